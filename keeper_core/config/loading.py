@@ -1,0 +1,128 @@
+"""The user's config.toml, and the overrides.toml that the keeper writes beside it."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import tomli_w
+
+from keeper_core.config.reading import read_tables, spell
+from keeper_core.config.rules import Rules
+from keeper_core.config.schema import ConfigFile, OverridesFile, SessionOverride, Table
+from keeper_core.errors import ConfigError
+from keeper_core.files import make_folder, write_file
+
+
+def home_of(env: Mapping[str, str]) -> Path:
+    return Path(env.get("HOME") or Path.home())
+
+
+def default_config_path(env: Mapping[str, str] = os.environ) -> Path:
+    return Path(env.get("XDG_CONFIG_HOME") or home_of(env) / ".config") / "keeper-tui/config.toml"
+
+
+def normal_key(typed: str) -> str:
+    """A session key as the Gateway spells it."""
+    return typed.strip().lower()
+
+
+def is_glob(pattern: str) -> bool:
+    return any(sign in pattern for sign in "*?[")
+
+
+@dataclass(frozen=True)
+class Config:
+    """Both files as they were when read, and the environment that the keeper looks things up in."""
+
+    path: Path
+    file: ConfigFile = field(default_factory=ConfigFile)
+    overrides: OverridesFile = field(default_factory=OverridesFile)
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+    @property
+    def overrides_path(self) -> Path:
+        return self.path.with_name("overrides.toml")
+
+    @property
+    def state_dir(self) -> Path:
+        if self.file.state_dir:
+            return self.locate(self.file.state_dir)
+        return Path(self.env.get("XDG_STATE_HOME") or home_of(self.env) / ".local/state") / "keeper-tui"
+
+    @property
+    def listed_keys(self) -> set[str]:
+        """The managed sessions that are named outright, and so are expected to exist."""
+        named = [*self.file.sessions, *self.overrides.sessions]
+        return {key for key in named if not is_glob(key) and self.rules_for(key).managed}
+
+    def locate(self, typed: str) -> Path:
+        """A path from the config: `~` is the home folder, and a relative one starts beside the file."""
+        first, _, rest = typed.partition("/")
+        return home_of(self.env) / rest if first == "~" else self.path.parent / typed
+
+    def rules_for(self, key: str) -> Rules:
+        """Precedence: overrides.toml, the exact key, longer globs, shorter globs, the general tables."""
+        sessions = self.file.sessions
+        globs = sorted((name for name in sessions if name != key and fnmatchcase(key, name)), key=len)
+        listed = [sessions[name] for name in [*globs, key] if name in sessions]
+        layers: list[Table] = [self.file.thresholds, self.file.rollover, *listed]
+        if key in self.overrides.sessions:
+            layers.append(self.overrides.sessions[key])
+        return Rules.layered(layers, listed=bool(listed))
+
+    def stamp(self) -> tuple[object, ...]:
+        """Differs after either file has changed on disk."""
+        files = (path.stat() for path in (self.path, self.overrides_path) if path.exists())
+        return tuple((file.st_ino, file.st_mtime_ns, file.st_size) for file in files)
+
+    def reloaded(self) -> "Config":
+        if self.file != ConfigFile() and not self.path.exists():
+            raise ConfigError(f"{self.path} is gone. Put it back, or start the keeper again without it.")
+        return _read(self.path, self.env)
+
+    def with_override(self, key: str, **choices: Any) -> "Config":
+        """Save choices for one session, named as in `Rules`. None takes a choice back."""
+        return self._save(key=key, **choices)
+
+    def with_theme(self, theme: str) -> "Config":
+        return self._save(theme=theme)
+
+    def _save(self, key: str | None = None, **choices: Any) -> "Config":
+        from filelock import FileLock  # slow to import, and most runs save nothing
+
+        path = self.overrides_path
+        try:
+            make_folder(path.parent)
+            with FileLock(path.with_name(".overrides.lock"), mode=0o600):
+                saved = read_tables(path, OverridesFile) if path.exists() else OverridesFile()
+                if key is not None:
+                    session = msgspec.structs.replace(saved.sessions.get(key, SessionOverride()), **choices)
+                    choices = {"sessions": {**saved.sessions, key: session}}
+                saved = msgspec.structs.replace(saved, **choices)
+                write_file(path, tomli_w.dumps(msgspec.to_builtins(saved)).encode())
+        except OSError as error:
+            raise ConfigError(f"Cannot write {path}: {error.strerror}. Make its folder writable.") from None
+        return replace(self, overrides=saved)
+
+
+def load_config(path: Path | None = None, env: Mapping[str, str] = os.environ) -> Config:
+    """Read `path`, or the default file. Only the default may be absent: then nothing is managed."""
+    if path is not None and not os.path.exists(path):  # noqa: PTH110 - Path.exists raises on a closed folder
+        raise ConfigError(f"There is no config at {path}. Check the path, or create one: keeper-tui init")
+    return _read((path or default_config_path(env)).absolute(), env)
+
+
+def _read(path: Path, env: Mapping[str, str]) -> Config:
+    config = Config(path, read_tables(path, ConfigFile) if path.exists() else ConfigFile(), env=env)
+    places = {("thresholds",): Rules.layered([config.file.thresholds], listed=False)}
+    places_by_session = {("sessions", name): config.rules_for(name) for name in config.file.sessions}
+    for place, rules in [*places.items(), *places_by_session.items()]:
+        if disorder := rules.disorder():
+            raise ConfigError(f"{path}: in [{spell(place)}], {disorder}. Keep them in rising order.")
+    if config.overrides_path.exists():
+        return replace(config, overrides=read_tables(config.overrides_path, OverridesFile))
+    return config

@@ -1,0 +1,154 @@
+"""Turn a TOML file into tables, or into an error that names the file, the key and the fix."""
+
+import difflib
+import json
+import re
+import sys
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import inspect
+
+from keeper_core.config.schema import ConfigFile, Table
+from keeper_core.errors import ConfigError
+from keeper_core.files import read_typed_file
+from keeper_core.text import one_line, parse_number
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+T = TypeVar("T", bound=Table)
+Place = tuple[str, ...]
+
+_SECRET_KEY = re.compile(r"(^|_)(token|password|secret|api_?key)$")
+# TOML has no `235k` or `235,000`. Strings are matched first, so that one quoted inside them is left alone.
+_STRING_OR_BARE_NUMBER = re.compile(
+    r'''"""(?:\\.|[^\\])*?"""|\'\'\'.*?\'\'\'|"(?:\\.|[^"\\\n])*"|'[^'\n]*'|\#[^\n]*'''
+    r"|(?<==)[ \t]*(\d[\d.]*[ ]?[kKmM]\b|\d+(?:,\d+)+(?=[ \t]*(?:\#|\n|\Z)))",
+    re.DOTALL,
+)
+
+
+class _MistakeError(Exception):
+    def __init__(self, place: Place, problem: str) -> None:
+        super().__init__(f"{spell(place)} {problem}")
+
+
+def spell(place: Place) -> str:
+    """A key's place as TOML writes it, such as `sessions."agent:main:x".query`."""
+    quoted = (part if part.isidentifier() else json.dumps(part, ensure_ascii=False) for part in place)
+    return one_line(".".join(quoted))
+
+
+def read_tables(path: Path, kind: type[T]) -> T:
+    text = _STRING_OR_BARE_NUMBER.sub(_quote_bare_number, read_typed_file(path))
+    try:
+        return msgspec.convert(_tidy(tomllib.loads(text), inspect.type_info(kind), ()), kind)
+    except _MistakeError as mistake:
+        raise ConfigError(f"{path}: {mistake}") from None
+    except ValueError as error:
+        raise ConfigError(
+            f"{path} is not valid TOML: {error}. Compare it with config.example.toml."
+        ) from None
+    except RecursionError:
+        raise ConfigError(f"{path} nests too deeply. No key needs more than 4 levels.") from None
+
+
+def _quote_bare_number(match: re.Match[str]) -> str:
+    return f' "{match[1]}"' if match[1] else match[0]
+
+
+def _tidy(value: Any, expected: inspect.Type, place: Place) -> Any:
+    """Check one value, forgiving letter case, stray spaces and the ways people write numbers."""
+    match expected, value:
+        case inspect.UnionType(types=(optional, _)), _:
+            return _tidy(value, optional, place)
+        case inspect.StructType(), dict():
+            return _tidy_table(value, expected, place)
+        case inspect.DictType(value_type=each), dict():
+            return {name: _tidy(item, each, (*place, name)) for name, item in _folded(value, place).items()}
+        case inspect.VarTupleType(item_type=each), list():
+            return [_tidy(item, each, place) for item in value]
+        case inspect.IntType() | inspect.FloatType(), str() | int() | float() if not isinstance(value, bool):
+            return _tidy_number(str(value), expected, place)
+        case inspect.LiteralType(values=choices), str() if value.strip().lower() in choices:
+            return value.strip().lower()
+        case inspect.StrType(), str() if "\0" not in value:
+            return value.strip()
+        case inspect.BoolType(), bool():
+            return value
+    raise _MistakeError(place, f"must be {_describe(expected)}.")
+
+
+def _folded(table: dict[str, Any], place: Place) -> dict[str, Any]:
+    folded: dict[str, Any] = {}
+    for typed, value in table.items():
+        if (name := typed.strip().lower()) in folded:
+            raise _MistakeError((*place, name), "is there twice, in different spellings. Keep one.")
+        folded[name] = value
+    return folded
+
+
+def _tidy_table(table: dict[str, Any], expected: inspect.StructType, place: Place) -> dict[str, Any]:
+    fields = {field.name: field for field in expected.fields}
+    table = _folded(table, place)
+    for name in table.keys() - fields.keys():
+        raise _MistakeError((*place, name), _explain_unknown(name, list(fields)))
+    for name, field in fields.items():
+        if field.required and name not in table:
+            raise _MistakeError((*place, name), "is missing. Add it.")
+    return {name: _tidy(value, fields[name].type, (*place, name)) for name, value in table.items()}
+
+
+def _explain_unknown(name: str, known: list[str]) -> str:
+    if _SECRET_KEY.search(name):
+        return (
+            "is a secret, and this file must hold none. Remove it, and set OPENCLAW_GATEWAY_TOKEN, "
+            "or token_env, token_file or password_env under [gateway]."
+        )
+    for table in msgspec.structs.fields(ConfigFile):
+        if name in getattr(table.type, "__struct_fields__", ()):
+            return f"is not a known key here. Move it under [{table.name}]."
+    if name in ConfigFile.__struct_fields__:
+        return "is not a known key here. Move it to the top of the file."
+    close = difflib.get_close_matches(name, known, n=1)
+    return "is not a known key. " + (f"Did you mean {close[0]}?" if close else f"Use: {', '.join(known)}.")
+
+
+def _tidy_number(typed: str, expected: inspect.IntType | inspect.FloatType, place: Place) -> float:
+    whole = isinstance(expected, inspect.IntType)
+    mistake = _MistakeError(place, f"must be {_describe(expected)}, written like 235000, 235,000 or 235k.")
+    try:
+        number = parse_number(typed)
+    except ValueError:
+        raise mistake from None
+    too_low = (expected.ge is not None and number < expected.ge) or (
+        expected.gt is not None and number <= expected.gt
+    )
+    if too_low or (expected.le is not None and number > expected.le) or (whole and not number.is_integer()):
+        raise mistake
+    return int(number) if whole else number
+
+
+def _describe(expected: inspect.Type) -> str:
+    match expected:
+        case inspect.IntType(ge=low, le=high):
+            return f"a whole number from {low:,} to {high:,}"
+        case inspect.FloatType(le=None):
+            return "a number"
+        case inspect.FloatType(gt=None, ge=lowest, le=highest):
+            return f"a number from {lowest:,.0f} to {highest:,.0f}"
+        case inspect.FloatType(le=highest):
+            return f"a number above 0, up to {highest:,.0f}"
+        case inspect.LiteralType(values=choices):
+            return "one of " + ", ".join(f'"{choice}"' for choice in choices)
+        case inspect.BoolType():
+            return "true or false, without quotes"
+        case inspect.StrType():
+            return "text in quotes"
+        case inspect.VarTupleType():
+            return "a list of tables"
+    return "a table, with its keys on the lines under its [name]"

@@ -1,0 +1,114 @@
+"""The tables and keys of config.toml and overrides.toml. config.example.toml explains each."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, field
+
+Tokens = Annotated[int, Meta(ge=1, le=100_000_000)]
+Price = Annotated[float, Meta(ge=0, le=1e9)]
+Timeout = Annotated[float, Meta(gt=0, le=3600)]
+Cutover = Literal["auto", "rewind", "reset"]
+MemoryProvider = Literal["auto", "nmem", "openclaw", "none"]
+
+
+class Table(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    pass
+
+
+class GatewayTable(Table, frozen=True):
+    url: str | None = None
+    name: str | None = None
+    token_env: str | None = None
+    token_file: str | None = None
+    password_env: str | None = None
+    ca_file: str | None = None
+    allow_plaintext: bool = False
+    same_machine: bool | None = None
+    timeout_seconds: Timeout = 60
+
+
+class ThresholdsTable(Table, frozen=True):
+    checkpoint_tokens: Tokens | None = None
+    rollover_tokens: Tokens | None = None
+    emergency_tokens: Tokens | None = None
+    max_age_days: Annotated[float, Meta(gt=0, le=36_500)] | None = None
+    min_idle_seconds: Annotated[float, Meta(ge=0, le=31_536_000)] | None = None
+
+
+class RolloverTable(Table, frozen=True):
+    cutover: Cutover | None = None
+    announce: bool | None = None
+    drop_model_override: bool | None = None
+    accept_incomplete_archive: bool | None = None
+    flush_prompt: str | None = None
+
+
+class SessionTable(ThresholdsTable, frozen=True):
+    managed: bool | None = None
+    label: str | None = None
+    project: str | None = None
+    query: str | None = None
+    pinned: str | None = None
+    # Structs cannot inherit from two tables, so these repeat [rollover].
+    cutover: Cutover | None = None
+    announce: bool | None = None
+    drop_model_override: bool | None = None
+    accept_incomplete_archive: bool | None = None
+    flush_prompt: str | None = None
+
+
+class NoteTable(Table, frozen=True):
+    budget_chars: Annotated[int, Meta(ge=4_000, le=200_000)] = 16_000
+    recent_messages: Annotated[int, Meta(ge=0, le=200)] = 12
+    workflow_dir: str | None = None
+
+
+class MemoryTable(Table, frozen=True):
+    provider: MemoryProvider = "auto"
+    nmem_path: str = "nmem"
+    results: Annotated[int, Meta(ge=1, le=50)] = 5
+    timeout_seconds: Timeout = 20
+
+
+class WebhookTable(Table, frozen=True):
+    url: str | None = None
+    url_env: str | None = None
+
+
+class TierTable(Table, frozen=True):
+    above: Tokens
+    input: Price
+    output: Price
+    cached_input: Price | None = None
+    cache_write: Price | None = None
+
+
+class PriceTable(Table, frozen=True):
+    input: Price
+    output: Price
+    cached_input: Price | None = None
+    cache_write: Price | None = None
+    unit: str = "USD"
+    tiers: tuple[TierTable, ...] = ()
+
+
+class ConfigFile(Table, frozen=True):
+    state_dir: str | None = None
+    gateway: GatewayTable = GatewayTable()
+    thresholds: ThresholdsTable = ThresholdsTable()
+    rollover: RolloverTable = RolloverTable()
+    note: NoteTable = NoteTable()
+    memory: MemoryTable = MemoryTable()
+    webhook: WebhookTable = WebhookTable()
+    prices: dict[str, PriceTable] = field(default_factory=dict)
+    sessions: dict[str, SessionTable] = field(default_factory=dict)
+
+
+class SessionOverride(SessionTable, frozen=True):
+    snoozed_until: float | None = None
+    held: bool | None = None
+
+
+class OverridesFile(Table, frozen=True):
+    theme: str | None = None
+    sessions: dict[str, SessionOverride] = field(default_factory=dict)

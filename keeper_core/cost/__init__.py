@@ -1,0 +1,1 @@
+"""Prices, and what rolling over saves."""

@@ -1,0 +1,64 @@
+"""Every failure that a user can meet. The message names the cause and the fix, and holds no secret."""
+
+
+class KeeperError(Exception):
+    """A step failed. `code` is stable for scripts; `exit_status` is what the command line returns."""
+
+    code = "failed"
+    exit_status = 1
+
+    def __init__(self, message: str, *, code: str | None = None) -> None:
+        super().__init__(message)
+        if code is not None:
+            self.code = code
+
+    @staticmethod
+    def from_disk(error: OSError) -> "KeeperError":
+        place = error.filename or "the state folder"
+        return KeeperError(
+            f"Cannot use {place}: {error.strerror}. Check free space and permissions.", code="disk"
+        )
+
+
+class ConfigError(KeeperError):
+    """The command line, the config or OpenClaw's config cannot be used as it is."""
+
+    code = "config"
+    exit_status = 2
+
+
+class GatewayError(KeeperError):
+    """The Gateway is unreachable or refuses."""
+
+    code = "gateway"
+    exit_status = 3
+
+
+class UnreachableError(GatewayError):
+    """No answer came. If a request was under way, it may or may not have been carried out."""
+
+    code = "unreachable"
+
+
+class AccessError(GatewayError):
+    """The token, the pairing or a scope is at fault, so trying again is pointless until the user acts."""
+
+    code = "access"
+
+
+class RefusedError(GatewayError):
+    """The Gateway answered a request with an error."""
+
+    code = "refused"
+
+    def __init__(self, method: str, reason: str, *, retry_after: float | None = None) -> None:
+        super().__init__(f"The Gateway refused {method}: {reason}")
+        self.reason = reason
+        self.retry_after = retry_after
+
+
+class BusyError(KeeperError):
+    """Not now: the session is working, or another keeper has it. Nothing was changed."""
+
+    code = "deferred"
+    exit_status = 4

@@ -1,0 +1,49 @@
+"""Numbers as people type them, and text and figures as people read them."""
+
+import math
+import re
+
+_NUMBER = re.compile(
+    r"([+-]?(?:(?:[1-9]\d{0,2}(?:[, ]\d{3})+|\d[\d_]*)(?:\.\d+)?|\.\d+)(?:e[+-]?\d+)?) ?([km]?)"
+)
+_SCALE = {"": 1, "k": 1_000, "m": 1_000_000}
+# Control characters drive a terminal, bidi overrides reorder it, and half a surrogate pair cannot be encoded.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def parse_number(typed: str) -> float:
+    """Read `235000`, `235,000`, `235k` or `1.05M`. A decimal comma could mean two things, so it is refused."""
+    match = _NUMBER.fullmatch(typed.strip().lower())
+    number = float(re.sub("[, _]", "", match[1])) * _SCALE[match[2]] if match else math.nan
+    if not math.isfinite(number):
+        raise ValueError(f"{typed[:40]!r} is not a number. Write it like 235000, 235,000, 235k or 12.5.")
+    return round(number, 9)  # 1.005k is 1005, not 1004.999...
+
+
+def printable(text: str) -> str:
+    """Text with line breaks and tabs kept, and all that a terminal would obey spelled out."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def one_line(text: str) -> str:
+    return " ".join(printable(text).split())
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    """The two largest units: `45s`, `3m 07s`, `5h 02m`, `12d 04h`."""
+    minutes, second = divmod(max(0, int(seconds)), 60)
+    hours, minute = divmod(minutes, 60)
+    days, hour = divmod(hours, 24)
+    if days:
+        return f"{days}d {hour:02}h"
+    if hours:
+        return f"{hour}h {minute:02}m"
+    return f"{minute}m {second:02}s" if minute else f"{second}s"
+
+
+def file_size(size: int) -> str:
+    return f"{size / 1e6:,.1f} MB" if size >= 1e6 else f"{size / 1e3:.1f} kB"

@@ -1,0 +1,5 @@
+import sys
+
+from keeper_tui.cli import main
+
+sys.exit(main())

@@ -1,0 +1,146 @@
+"""The `keeper-tui` command line. Only the command that runs is imported, so scripts start fast."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from importlib import import_module
+from pathlib import Path
+from typing import Any, NoReturn
+
+from keeper_core.config import Config, default_config_path, load_config, normal_key
+from keeper_core.errors import ConfigError, KeeperError
+from keeper_core.version import __version__
+from keeper_tui.output import print_json, tell
+
+SUBCOMMANDS = {
+    "cost": "estimate what rolling over saves",
+    "archive": "list, read, search and verify archived generations",
+    "undo": "bring a session's previous generation back",
+    "abandon": "close a rollover that cannot be finished",
+    "doctor": "check the set-up, with a fix for each fault",
+    "init": "write a first config",
+    "service": "run --watch under systemd or launchd",
+}
+DESCRIPTION = """\
+Roll long OpenClaw sessions over to a fresh context: archive the transcript, cut over when
+idle, and hand the agent a note to carry on from. With no arguments, open the dashboard."""
+EXIT_STATUSES = """\
+exit status: 0 done, nothing due or deferred; 1 a step failed; 2 bad usage or config;
+3 Gateway unreachable or refusing; 4 a --force, undo or abandon was deferred"""
+INTERRUPTED = 130
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options, allow_abbrev=False)
+        # SUPPRESS lets these stand on either side of a subcommand.
+        source = self.add_argument_group("where to look")
+        source.add_argument(
+            "--config", type=Path, metavar="PATH", default=argparse.SUPPRESS, help="use this config file"
+        )
+        source.add_argument(
+            "--demo",
+            action="store_true",
+            default=argparse.SUPPRESS,
+            help="use a stand-in Gateway, and touch nothing of yours",
+        )
+
+    def error(self, message: str) -> NoReturn:
+        raise ConfigError(f"{message}. See `{self.prog} --help`.", code="usage")
+
+
+def build_parser(argv: Sequence[str]) -> Parser:
+    parser = Parser(
+        prog="keeper-tui",
+        description=DESCRIPTION,
+        epilog=EXIT_STATUSES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.set_defaults(config=None, demo=False)
+    parser.add_argument("--version", action="version", version=f"keeper-tui {__version__}")
+    mode = parser.add_mutually_exclusive_group().add_argument
+    mode("--read-only", action="store_true", help="dashboard: ask only for the read scope, offer no action")
+    mode("--auto", action="store_true", help="dashboard: apply the policy, as --watch does")
+    mode("--run-once", action="store_true", help="list every session, act on the managed ones that are due")
+    mode("--watch", action="store_true", help="apply the policy continuously, without a screen")
+    option = parser.add_argument
+    option(
+        "--session",
+        metavar="KEY",
+        type=normal_key,
+        help="select this session; with --run-once, only this one",
+    )
+    option("--force", action="store_true", help="with --run-once --session: roll it over now, due or not")
+    option("--dry-run", action="store_true", help="with --run-once: say what would happen, change nothing")
+    option("--json", action="store_true", help="with --run-once, one JSON object; with --watch, JSON lines")
+    subcommands = parser.add_subparsers(dest="command", metavar="COMMAND", title="commands")
+    for name, summary in SUBCOMMANDS.items():
+        subparser = subcommands.add_parser(
+            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
+        )
+        if name in argv:
+            import_module(f"keeper_tui.commands.{name}").add_arguments(subparser)
+    return parser
+
+
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    parser = build_parser(argv)
+    args = parser.parse_args(argv)
+    mistakes = {
+        "--demo brings its own config, so leave out --config": args.demo and args.config,
+        "--session needs a key": args.session == "",
+        "--force needs --run-once and --session KEY": args.force and not (args.run_once and args.session),
+        "--dry-run needs --run-once": args.dry_run and not args.run_once,
+        "--json needs --run-once or --watch": args.json and not (args.run_once or args.watch or args.command),
+        "--watch takes no --session: list the sessions in the config": args.watch and args.session,
+        f"{args.command} does not go with --run-once, --watch, --auto or --read-only": args.command
+        and (args.run_once or args.watch or args.auto or args.read_only),
+    }
+    for mistake, made in mistakes.items():
+        if made:
+            parser.error(mistake)
+    args.command = args.command or ("run_once" if args.run_once else "watch" if args.watch else "dashboard")
+    return args
+
+
+def open_config(args: argparse.Namespace) -> AbstractContextManager[Config]:
+    if args.demo:
+        from keeper_core.demo import running_demo
+
+        return running_demo()
+    if args.command in ("init", "doctor"):  # one writes the file and the other reports on it
+        return nullcontext(Config((args.config or default_config_path()).absolute(), env=os.environ))
+    return nullcontext(load_config(args.config))
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    try:
+        args = parse(argv)
+        with open_config(args) as config:
+            return int(import_module(f"keeper_tui.commands.{args.command}").run(args, config))
+    except KeeperError as error:
+        return fail(error, argv)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python reports it again at exit
+        return 0
+    except OSError as error:
+        return fail(KeeperError.from_disk(error), argv)
+    except KeyboardInterrupt:
+        fail(
+            KeeperError(
+                "Interrupted. The next run finishes any rollover that was under way.", code="interrupted"
+            ),
+            argv,
+        )
+        return INTERRUPTED
+
+
+def fail(error: KeeperError, argv: Sequence[str]) -> int:
+    tell(f"keeper-tui: {error}")
+    if "--json" in argv:
+        contract = {"dry_run": "--dry-run" in argv, "sessions": []} if "--run-once" in argv else {}
+        print_json(ok=False, **contract, error={"code": error.code, "message": str(error)})
+    return error.exit_status
