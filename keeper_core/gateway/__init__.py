@@ -1,0 +1,1 @@
+"""Talking to OpenClaw. Only this package knows method names, wire fields and how versions differ."""

@@ -1,0 +1,176 @@
+"""One WebSocket to a Gateway, opened when first needed and again after it drops."""
+
+import asyncio
+import itertools
+import json
+import ssl
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from websockets.asyncio.client import ClientConnection, connect
+from websockets.exceptions import ConnectionClosed, WebSocketException
+
+from keeper_core.errors import AccessError, ConfigError, RefusedError, UnreachableError
+from keeper_core.gateway.discovery import Endpoint
+from keeper_core.gateway.handshake import Hello, connect_params, explain_refusal
+from keeper_core.gateway.identity import Device
+
+Frame = dict[str, Any]
+Listener = Callable[[str, Frame], None]
+
+_MAX_FRAME_BYTES = 64 * 2**20
+_OPEN_TIMEOUT = 15
+_READ_PAUSES = (0.1, 0.25, 0.5, 1, 2, 4, 8)
+_RECONNECTS_PER_READ = 3
+
+
+class _Dial(connect):
+    def process_redirect(self, exc: Exception) -> Exception:
+        return exc  # following it would hand the token to whoever it names
+
+
+class Connection:
+    def __init__(self, endpoint: Endpoint, device: Device, scopes: Sequence[str], timeout: float) -> None:
+        self.endpoint, self.device, self.scopes, self.timeout = endpoint, device, scopes, timeout
+        self.hello: Hello | None = None
+        self.listeners: list[Listener] = []
+        self.requests_sent = 0
+        self._socket: ClientConnection | None = None
+        self._reader: asyncio.Task[None] | None = None
+        self._waiting: dict[str, asyncio.Future[Frame | None]] = {}
+        self._ids = itertools.count(1)
+        self._opening = asyncio.Lock()
+
+    async def open(self) -> Hello:
+        async with self._opening:
+            if self.hello is None or self._reader is None or self._reader.done():
+                try:
+                    self.hello = await self._greet()
+                except BaseException:
+                    await self.close()
+                    raise
+            return self.hello
+
+    async def close(self) -> None:
+        if self._socket is not None:
+            await self._socket.close()
+        await self.dropped()
+
+    def dropped(self) -> "asyncio.Future[Any]":
+        """Done when the socket that is open now has closed, even if another has been opened since."""
+        return asyncio.shield(self._reader or asyncio.sleep(0))
+
+    async def request(self, method: str, params: Frame, *, timeout: float | None = None) -> Any:
+        """Send once. After an UnreachableError, nobody knows whether the Gateway carried it out."""
+        await self.open()
+        return await self._exchange(method, params, timeout or self.timeout)
+
+    async def read(self, method: str, params: Frame) -> Any:
+        """Like `request`, for what is safe to repeat: it outlasts a dropped socket and a "try again"."""
+        for attempt, pause in enumerate(_READ_PAUSES):
+            try:
+                return await self.request(method, params)
+            except RefusedError as refusal:
+                if refusal.retry_after is None:
+                    raise
+                await asyncio.sleep(max(pause, min(refusal.retry_after, 10)))
+            except UnreachableError as failure:
+                if self.hello is None or failure.code == "timeout" or attempt >= _RECONNECTS_PER_READ:
+                    raise
+                await asyncio.sleep(pause)
+        return await self.request(method, params)
+
+    async def _greet(self) -> Hello:
+        url = self.endpoint.url
+        try:
+            self._socket = await _Dial(
+                url,
+                ssl=self._tls() if url.startswith("wss:") else None,
+                proxy=None if self.endpoint.is_loopback else True,
+                max_size=_MAX_FRAME_BYTES,
+                compression=None,
+                open_timeout=_OPEN_TIMEOUT,
+                ping_timeout=max(self.timeout, 20),
+                close_timeout=1,
+            )
+            challenge = json.loads(await asyncio.wait_for(self._socket.recv(), _OPEN_TIMEOUT))["payload"]
+            params = connect_params(challenge, self.endpoint, self.device, self.scopes)
+        except ssl.SSLCertVerificationError as error:
+            raise AccessError(
+                f"The certificate of {url} is not trusted: {error.verify_message}. If it is your own, "
+                "name it in ca_file under [gateway].",
+                code="tls",
+            ) from None
+        except (
+            OSError,
+            asyncio.TimeoutError,
+            WebSocketException,
+            ValueError,
+            LookupError,
+            TypeError,
+        ) as error:
+            cause = (
+                "nothing listens there" if isinstance(error, ConnectionRefusedError) else type(error).__name__
+            )
+            raise UnreachableError(
+                f"No OpenClaw Gateway answers at {url} ({cause}). Check it with `openclaw gateway status`, "
+                "or set url under [gateway] in the keeper's config."
+            ) from None
+        self._reader = asyncio.create_task(self._receive(self._socket))
+        return Hello.from_wire(await self._exchange("connect", params, self.timeout))
+
+    def _tls(self) -> ssl.SSLContext:
+        try:
+            return ssl.create_default_context(cafile=self.endpoint.ca_file)
+        except OSError:
+            raise ConfigError(
+                f"gateway.ca_file: {self.endpoint.ca_file} is no readable PEM certificate."
+            ) from None
+
+    async def _exchange(self, method: str, params: Frame, timeout: float) -> Any:
+        assert self._socket is not None
+        request_id = str(next(self._ids))
+        answer = self._waiting[request_id] = asyncio.get_running_loop().create_future()
+        self.requests_sent += 1
+        try:
+            await self._socket.send(
+                json.dumps({"type": "req", "id": request_id, "method": method, "params": params})
+            )
+            frame = await asyncio.wait_for(answer, timeout)
+        except ConnectionClosed:
+            frame = None
+        except asyncio.TimeoutError:
+            raise UnreachableError(
+                f"The Gateway did not answer {method} within {timeout:g} s. Check its load with `openclaw "
+                "gateway status`, or raise timeout_seconds under [gateway].",
+                code="timeout",
+            ) from None
+        finally:
+            del self._waiting[request_id]
+        if frame is None:
+            raise UnreachableError(
+                f"The connection to the Gateway dropped during {method}. Try again once it is back."
+            )
+        if not frame.get("ok"):
+            raise explain_refusal(method, frame.get("error") or {}, self.endpoint, self.device)
+        return frame.get("payload") or {}
+
+    async def _receive(self, socket: ClientConnection) -> None:
+        try:
+            async for text in socket:
+                # Not msgspec: it rejects the half emoji that OpenClaw leaves when it cuts a tool's output.
+                self._dispatch(json.loads(text))
+        except (ConnectionClosed, json.JSONDecodeError):
+            pass
+        finally:
+            socket.transport.abort()
+            for answer in self._waiting.values():
+                if not answer.done():
+                    answer.set_result(None)
+
+    def _dispatch(self, frame: Frame) -> None:
+        if frame.get("type") == "event":
+            for listener in list(self.listeners):
+                listener(frame["event"], frame.get("payload") or {})
+        elif (answer := self._waiting.get(frame.get("id", ""))) and not answer.done():
+            answer.set_result(frame)

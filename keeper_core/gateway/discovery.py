@@ -1,0 +1,131 @@
+"""Which Gateway to dial, and which secret may go to it."""
+
+import ipaddress
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from keeper_core.config import Config
+from keeper_core.errors import ConfigError
+from keeper_core.files import read_typed_file
+from keeper_core.gateway.installation import Installation
+
+Credential = Mapping[str, str]  # {"token": ...}, {"password": ...}, both or neither
+_KINDS = ("token", "password")
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    url: str
+    credential: Credential = field(default_factory=dict, repr=False)
+    ca_file: Path | None = None
+
+    @property
+    def is_loopback(self) -> bool:
+        return _is_loopback(self.url)
+
+
+def gateway_name(config: Config) -> str:
+    """What state is filed under: the host and not the port, so that a new port loses nothing."""
+    if config.file.gateway.name:
+        return config.file.gateway.name
+    url = _url(config)
+    return "localhost" if _is_loopback(url) else str(urlsplit(url).hostname)
+
+
+def discover(config: Config) -> Endpoint:
+    table, url = config.file.gateway, _url(config)
+    credential = _named_in_config(config) or _found(config, url)
+    if credential and url.startswith("ws://") and not _is_loopback(url) and not table.allow_plaintext:
+        raise ConfigError(
+            f"The Gateway's secret would travel unencrypted to {url}. Use wss:// or an SSH tunnel, or on a "
+            f"network that you trust set allow_plaintext = true under [gateway] in {config.path}."
+        )
+    return Endpoint(url, credential, config.locate(table.ca_file) if table.ca_file else None)
+
+
+def _url(config: Config) -> str:
+    if typed := config.file.gateway.url:
+        return _checked(typed, f"{config.path}: gateway.url")
+    if typed := config.env.get("OPENCLAW_GATEWAY_URL", "").strip():
+        return _checked(typed, "OPENCLAW_GATEWAY_URL")
+    return _own_url(Installation.find(config.env))
+
+
+def _own_url(openclaw: Installation) -> str:
+    if openclaw.setting("gateway", "mode") == "remote":
+        return _checked(
+            str(openclaw.setting("gateway", "remote", "url")), f"{openclaw.path}: gateway.remote.url"
+        )
+    scheme = "wss" if openclaw.setting("gateway", "tls", "enabled") else "ws"
+    return f"{scheme}://127.0.0.1:{openclaw.port}"
+
+
+def _checked(typed: str, place: str) -> str:
+    try:
+        parts = urlsplit(typed)
+        valid = parts.scheme in ("ws", "wss") and parts.hostname and parts.port != 0 and " " not in typed
+    except ValueError:
+        valid = False
+    if not valid:
+        raise ConfigError(f"{place} must look like ws://127.0.0.1:18789 or wss://gateway.example.")
+    if "@" in parts.netloc or parts.query or parts.fragment:
+        raise ConfigError(
+            f"{place} may hold a secret (a login, `?` or `#`). Remove that part, and set OPENCLAW_GATEWAY_TOKEN."
+        )
+    return parts.geturl()
+
+
+def _named_in_config(config: Config) -> Credential:
+    table = config.file.gateway
+    for kind, variable in zip(_KINDS, (table.token_env, table.password_env), strict=True):
+        if variable and (secret := config.env.get(variable, "").strip()):
+            return {kind: secret}
+        if variable:
+            # People paste the secret itself here, so only what looks like a variable's name is repeated.
+            name = (
+                variable if variable.isidentifier() and variable.isupper() else "the variable that it names"
+            )
+            raise ConfigError(f"{config.path}: gateway.{kind}_env names an empty variable. Set {name}.")
+    if not table.token_file:
+        return {}
+    if token := read_typed_file(config.locate(table.token_file)).strip():
+        return {"token": token}
+    raise ConfigError(f"{config.path}: gateway.token_file is empty. Put the Gateway's token in that file.")
+
+
+def _from_variables(env: Mapping[str, str]) -> Credential:
+    found = {kind: env.get(f"OPENCLAW_GATEWAY_{kind.upper()}", "").strip() for kind in _KINDS}
+    return {kind: secret for kind, secret in found.items() if secret}
+
+
+def _found(config: Config, url: str) -> Credential:
+    """The environment's secret, or OpenClaw's own where `url` is the Gateway that it belongs to."""
+    exported = _from_variables(config.env)
+    if exported and (config.file.gateway.url or config.env.get("OPENCLAW_GATEWAY_URL")):
+        return exported
+    openclaw = Installation.find(config.env)
+    if _address(url) != _address(_own_url(openclaw)):
+        return {}
+    # gateway.auth guards this machine's Gateway, so it never goes to a remote one.
+    section = "remote" if openclaw.setting("gateway", "mode") == "remote" else "auth"
+    mode = openclaw.setting("gateway", "auth", "mode") if section == "auth" else None
+    variables = _from_variables(openclaw.env)
+    kinds = [kind for kind in _KINDS if mode in (None, kind)]
+    found = {kind: openclaw.secret(section, kind) or variables.get(kind) for kind in kinds}
+    return {kind: secret for kind, secret in found.items() if secret}
+
+
+def _address(url: str) -> tuple[object, ...]:
+    parts = urlsplit(url)
+    host = "localhost" if parts.hostname in ("127.0.0.1", "::1") else parts.hostname
+    return parts.scheme, host, parts.port, parts.path.rstrip("/")
+
+
+def _is_loopback(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

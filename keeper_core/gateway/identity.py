@@ -1,0 +1,44 @@
+"""The key by which a Gateway knows this keeper. Each new key pairs a new device, so it is kept."""
+
+import base64
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from keeper_core.errors import ConfigError
+from keeper_core.files import write_file
+
+
+@dataclass(frozen=True)
+class Device:
+    key: Ed25519PrivateKey
+
+    @classmethod
+    def kept_in(cls, path: Path) -> "Device":
+        try:
+            if not path.exists():
+                write_file(path, Ed25519PrivateKey.generate().private_bytes_raw().hex().encode())
+            return cls(Ed25519PrivateKey.from_private_bytes(bytes.fromhex(path.read_text())))
+        except ValueError:
+            raise ConfigError(f"The device key {path} is damaged. Delete it to pair afresh.") from None
+        except OSError as error:
+            raise ConfigError(
+                f"Cannot keep the device key {path}: {error.strerror}. Set state_dir to a writable folder."
+            ) from None
+
+    @property
+    def id(self) -> str:
+        return hashlib.sha256(self.key.public_key().public_bytes_raw()).hexdigest()
+
+    @property
+    def public_key(self) -> str:
+        return _base64url(self.key.public_key().public_bytes_raw())
+
+    def sign(self, text: str) -> str:
+        return _base64url(self.key.sign(text.encode()))
+
+
+def _base64url(raw: bytes) -> str:
+    return base64.urlsafe_b64encode(raw).rstrip(b"=").decode()

@@ -1,0 +1,120 @@
+"""OpenClaw's installation on this machine, read as its own command line reads it."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import pyjson5
+
+from keeper_core.config.loading import home_of
+from keeper_core.errors import ConfigError
+from keeper_core.files import read_typed_file
+
+DEFAULT_PORT = 18789
+_MAX_DEPTH = 64
+_VARIABLE = re.compile(r"\$\{([A-Z_][A-Z0-9_]*)\}|^\$([A-Z_][A-Z0-9_]*)$")
+_DOTENV_LINE = re.compile(
+    r"""^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*=[ \t]*(["']?)(.*?)\2[ \t]*(?: #.*)?$""", re.M
+)
+
+
+@dataclass(frozen=True)
+class Installation:
+    path: Path
+    config: dict[str, Any] = field(repr=False)
+    env: Mapping[str, str] = field(repr=False)
+
+    @classmethod
+    def find(cls, env: Mapping[str, str]) -> "Installation":
+        def located(variable: str, base: Path, default: Path) -> Path:
+            typed = env.get(variable, "").strip()
+            return Path(re.sub("^~(?=/|$)", lambda _: str(base), typed)) if typed else default
+
+        home = located("OPENCLAW_HOME", home_of(env), home_of(env))
+        profile = _profile(env)
+        state = located(
+            "OPENCLAW_STATE_DIR", home, home / (f".openclaw-{profile}" if profile else ".openclaw")
+        )
+        path = located("OPENCLAW_CONFIG_PATH", home, state / "openclaw.json")
+        dotenv = read_typed_file(state / ".env") if (state / ".env").exists() else ""
+        variables = {name: value for name, _, value in _DOTENV_LINE.findall(dotenv)}
+        return cls(path, _read_json5(path) if path.exists() else {}, {**variables, **env})
+
+    def setting(self, *names: str) -> Any:
+        value: Any = self.config
+        folder = self.path.parent
+        for name in names:
+            value, folder = _with_includes(value, folder)
+            value = value.get(name) if isinstance(value, dict) else None
+        return value
+
+    @property
+    def port(self) -> int:
+        typed = self.env.get("OPENCLAW_GATEWAY_PORT", "").strip().rpartition(":")[2]
+        for port in (typed, self.setting("gateway", "port")):
+            if str(port).isdecimal() and 0 < int(port) < 65536:
+                return int(port)
+        if profile := _profile(self.env):
+            fnv1a = reduce(
+                lambda total, byte: (total ^ byte) * 16777619 % 2**32, profile.encode(), 2166136261
+            )
+            return 20_000 + fnv1a % 40_000
+        return DEFAULT_PORT
+
+    def secret(self, section: str, kind: str) -> str | None:
+        """`gateway.<section>.<kind>`, with a reference to the environment resolved."""
+        value = self.setting("gateway", section, kind)
+        stand_in = f"OPENCLAW_GATEWAY_{kind.upper()}"
+        if isinstance(value, dict) and value.get("source") == "env":
+            value = f"${{{value.get('id')}}}"
+        if not value:
+            return None
+        names = (
+            [braced or bare for braced, bare in _VARIABLE.findall(value)] if isinstance(value, str) else []
+        )
+        unset = [name for name in names if not self.env.get(name)]
+        if isinstance(value, str) and not unset:
+            return _VARIABLE.sub(lambda match: self.env[match[1] or match[2]], value).strip()
+        if self.env.get(stand_in):
+            return self.env[stand_in].strip()
+        raise ConfigError(
+            f"{self.path}: gateway.{section}.{kind} refers to a secret that the keeper cannot read. "
+            f"Set {unset[0] if unset else stand_in} in the keeper's environment."
+        )
+
+
+def _profile(env: Mapping[str, str]) -> str:
+    profile = env.get("OPENCLAW_PROFILE", "").strip()
+    return "" if profile.lower() == "default" else profile
+
+
+def _read_json5(path: Path) -> dict[str, Any]:
+    try:
+        content = pyjson5.decode(read_typed_file(path), maxdepth=_MAX_DEPTH)
+    except pyjson5.Json5Exception:
+        content = None  # the parser's message quotes the file, which holds secrets
+    if not isinstance(content, dict):
+        raise ConfigError(
+            f"{path} is not a JSON5 object of at most {_MAX_DEPTH} levels. Check it with `openclaw config "
+            "validate`, or set gateway.url and gateway.token_env in the keeper's config."
+        )
+    return content
+
+
+def _with_includes(table: Any, folder: Path) -> tuple[Any, Path]:
+    """Resolve OpenClaw's `$include` at this level; keys beside it win."""
+    if not isinstance(table, dict) or "$include" not in table:
+        return table, folder
+    names = table["$include"]
+    paths = [folder / str(name) for name in (names if isinstance(names, list) else [names])]
+    merged = reduce(_merge, [*map(_read_json5, paths), table])
+    return merged, paths[-1].parent if paths else folder
+
+
+def _merge(base: Any, over: Any) -> Any:
+    if isinstance(base, dict) and isinstance(over, dict):
+        return base | {name: _merge(base.get(name), value) for name, value in over.items()}
+    return over

@@ -1,0 +1,31 @@
+"""How the keeper recognises its own messages in a transcript."""
+
+import re
+import secrets
+
+from keeper_core.gateway.messages import Message
+
+# Fixed openings also keep OpenClaw from reading the text as a command, as it would a leading /new.
+NOTE_OPENING = "[keeper-tui handover note]"
+FLUSH_OPENING = "[keeper-tui memory flush]"
+_MARKER = re.compile(r"keeper-handover-[0-9a-f]{16}")
+
+
+def new_marker() -> str:
+    return f"keeper-handover-{secrets.token_hex(8)}"
+
+
+def marker_of(message: Message) -> str | None:
+    """The marker of a handover note, which is the first one in it; None for any other message."""
+    if message.is_user and message.text.startswith(NOTE_OPENING) and (found := _MARKER.search(message.text)):
+        return found[0]
+    return None
+
+
+def is_from_keeper(message: Message) -> bool:
+    return message.is_user and message.text.startswith((NOTE_OPENING, FLUSH_OPENING))
+
+
+def is_request(message: Message) -> bool:
+    """Somebody asked the agent something: not a heartbeat, and not the keeper."""
+    return message.is_user and not message.is_heartbeat and not is_from_keeper(message)
