@@ -1,0 +1,53 @@
+"""Install the real OpenClaw versions, and a Node that runs them, into a cache outside the checkout."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from filelock import FileLock
+
+NEW, OLD = VERSIONS = ("2026.9.6", "2026.7.1")
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "keeper-tui-tests"
+
+
+def is_suitable(node):
+    version = subprocess.run([node, "--version"], capture_output=True, text=True, timeout=30).stdout
+    return (24, 16) <= tuple(map(int, version.lstrip("v").split(".")[:2])) < (25, 0)
+
+
+def node_folder():
+    """The folder of a Node that OpenClaw 2026.9 accepts: from PATH, else from conda-forge."""
+    if (node := shutil.which("node")) and is_suitable(node):
+        return Path(node).parent
+    prefix = CACHE / "node"
+    if not (prefix / "bin/node").exists():
+        conda = next(filter(None, map(shutil.which, ["micromamba", "mamba", "conda"])), None)
+        if conda is None:
+            raise SystemExit(
+                "The real Gateways need Node >=24.16 <25. Put one on PATH, or install micromamba so that "
+                "it can be fetched from conda-forge. `make test-fast` needs neither."
+            )
+        create = [conda, "create", "-qy", "-p", prefix, "--override-channels", "-c", "conda-forge"]
+        subprocess.run([*create, "nodejs>=24.16,<25"], check=True, timeout=1800)
+    return prefix / "bin"
+
+
+def install(version):
+    """Return the `openclaw` program of this version, and the PATH it needs."""
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with FileLock(CACHE / "install.lock"):
+        path = f"{node_folder()}{os.pathsep}{os.environ['PATH']}"
+        folder = CACHE / f"openclaw-{version}"
+        finished = folder / "installed"
+        if not finished.exists():
+            folder.mkdir(exist_ok=True)
+            command = ["npm", "install", "--prefix", folder, "--no-audit", "--no-fund", f"openclaw@{version}"]
+            subprocess.run(command, check=True, timeout=1800, env={**os.environ, "PATH": path})
+            finished.touch()
+    return folder / "node_modules/.bin/openclaw", path
+
+
+if __name__ == "__main__":
+    for wanted in VERSIONS:
+        print(install(wanted)[0])

@@ -1,0 +1,137 @@
+"""A model server that records every request: the only proof of what an agent was told."""
+
+import json
+import threading
+import uuid
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+@dataclass
+class Reply:
+    """How the model answers one request."""
+
+    text: str = "Understood."
+    prompt_tokens: int | None = None  # by default a quarter of the request's characters
+    cached_tokens: int = 0
+    output_tokens: int = 10
+    reports_usage: bool = True
+    thinking: str = ""
+    tool: tuple[str, dict] | None = None
+    status: int = 200
+    held: bool = False  # answer only after release(), so that a turn runs for as long as a test needs
+    asked: threading.Event = field(default_factory=threading.Event)
+    released: threading.Event = field(default_factory=threading.Event)
+
+    def release(self):
+        self.released.set()
+
+
+def text_of(message):
+    content = message.get("content") or ""
+    return content if isinstance(content, str) else "\n".join(part.get("text", "") for part in content)
+
+
+def newest_input(request):
+    """All that follows the agent's last words: the user's message, OpenClaw's additions, tool results."""
+    texts = []
+    for message in reversed(request["messages"]):
+        if message["role"] in ("system", "developer") or (
+            message["role"] == "assistant" and text_of(message)
+        ):
+            break
+        texts.append(text_of(message))
+    return "\n".join(reversed(texts))
+
+
+class ModelServer(ThreadingHTTPServer):
+    daemon_threads = True
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Completions)
+        self.requests = []
+        self._scripts = []
+        self._lock = threading.Lock()
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    @property
+    def url(self):
+        return f"http://127.0.0.1:{self.server_port}/v1"
+
+    def when(self, trigger, **how):
+        """Answer the next request whose newest input holds `trigger` with `Reply(**how)`, once."""
+        reply = Reply(**how)
+        with self._lock:
+            self._scripts.append((trigger, reply))
+        return reply
+
+    def request_for(self, trigger):
+        """The latest request whose newest input holds `trigger`."""
+        return next(request for request in reversed(self.requests) if trigger in newest_input(request))
+
+    def context_for(self, trigger):
+        """All the text that the model saw in that request."""
+        return "\n".join(map(text_of, self.request_for(trigger)["messages"]))
+
+    def take(self, request):
+        with self._lock:
+            self.requests.append(request)
+            newest = newest_input(request)
+            for index, (trigger, _) in enumerate(self._scripts):
+                if trigger in newest:
+                    return self._scripts.pop(index)[1]
+        return Reply()
+
+    def handle_error(self, request, client_address):
+        """An aborted turn hangs up on the model, which is no error here."""
+
+    def stop(self):
+        self.shutdown()
+        self.server_close()
+
+
+class Completions(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        request = json.loads(body)
+        reply = self.server.take(request)
+        reply.asked.set()
+        if reply.held:
+            reply.released.wait(300)
+        self.send_response(reply.status)
+        self.send_header("Content-Type", "text/event-stream" if reply.status == 200 else "application/json")
+        self.end_headers()
+        if reply.status != 200:
+            self.wfile.write(json.dumps({"error": {"message": reply.text}}).encode())
+            return
+        for chunk in chunks(reply, len(body) // 4):
+            frame = {"id": "lab", "object": "chat.completion.chunk", "model": request["model"], **chunk}
+            self.wfile.write(f"data: {json.dumps(frame)}\n\n".encode())
+        self.wfile.write(b"data: [DONE]\n\n")
+
+    def log_message(self, *_):
+        pass
+
+
+def chunks(reply, default_prompt_tokens):
+    def delta(finish=None, **fields):
+        return {"choices": [{"index": 0, "delta": fields, "finish_reason": finish}]}
+
+    if reply.thinking:
+        yield delta(role="assistant", reasoning_content=reply.thinking)
+    if reply.tool:
+        function = {"name": reply.tool[0], "arguments": json.dumps(reply.tool[1])}
+        call = {"index": 0, "id": f"call{uuid.uuid4().hex[:12]}", "type": "function", "function": function}
+        yield delta(role="assistant", tool_calls=[call])
+    else:
+        yield delta(role="assistant", content=reply.text)
+    yield delta("tool_calls" if reply.tool else "stop")
+    if reply.reports_usage:
+        prompt = reply.prompt_tokens or default_prompt_tokens
+        usage = {
+            "prompt_tokens": prompt,
+            "completion_tokens": reply.output_tokens,
+            "total_tokens": prompt + reply.output_tokens,
+            "prompt_tokens_details": {"cached_tokens": reply.cached_tokens},
+        }
+        yield {"choices": [], "usage": usage}

@@ -1,0 +1,115 @@
+"""A stock OpenClaw Gateway in a home folder and on a port of its own."""
+
+import json
+import os
+import secrets
+import signal
+import socket
+import subprocess
+import time
+
+import httpx
+
+from tests.lab.install import NEW, install
+
+QUIET = ["DO_NOT_TRACK", "OPENCLAW_NO_AUTO_UPDATE", "OPENCLAW_DISABLE_BONJOUR", "OPENCLAW_SKIP_CHANNELS"]
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def merged(base, changes):
+    result = dict(base)
+    for key, value in changes.items():
+        both_tables = isinstance(value, dict) and isinstance(base.get(key), dict)
+        result[key] = merged(base[key], value) if both_tables else value
+    return result
+
+
+def lab_model(name, **changes):
+    prices = {"input": 5, "output": 30, "cacheRead": 0.5, "cacheWrite": 0}
+    model = {"id": name, "name": name, "reasoning": True, "input": ["text", "image"], "cost": prices}
+    return merged({**model, "contextWindow": 1_000_000, "maxTokens": 8000}, changes)
+
+
+class RealGateway:
+    """`config` is merged over the lab's openclaw.json, and `env` over its environment."""
+
+    def __init__(self, version, home, model, config=None, env=None):
+        self.version, self.home, self.model = version, home, model
+        self.port, self.token = free_port(), secrets.token_hex(16)
+        self.url = f"ws://127.0.0.1:{self.port}"
+        self.program, path = install(version)
+        quiet = dict.fromkeys([*QUIET, "OPENCLAW_NO_RESPAWN"], "1")
+        self.env = {"HOME": str(home), "PATH": path, **quiet, **(env or {})}
+        self.process = None
+        (home / ".openclaw").mkdir(parents=True, exist_ok=True)
+        (home / ".openclaw/openclaw.json").write_text(json.dumps(merged(self._config(), config or {})))
+
+    def _config(self):
+        provider = {"baseUrl": self.model.url, "apiKey": "none", "api": "openai-completions"}
+        auth = {"mode": "token", "token": self.token}
+        agent = {"model": {"primary": "lab/small"}, "heartbeat": {"every": "0m"}, "skipBootstrap": True}
+        common = {
+            "gateway": {"mode": "local", "bind": "loopback", "port": self.port, "auth": auth},
+            "update": {"checkOnStart": False},
+            "discovery": {"mdns": {"mode": "off"}},
+            "cron": {"enabled": False},
+            "tools": {"toolSearch": False},
+            "models": {
+                "mode": "replace",
+                "providers": {"lab": {**provider, "models": [lab_model("small"), lab_model("large")]}},
+            },
+            "agents": {"defaults": {**agent, "compaction": {"mode": "default"}, "maxConcurrent": 32}},
+        }
+        if self.version == NEW:
+            memory = {"plugins": {"allow": ["memory-core"]}, "memory": {"search": {"provider": "none"}}}
+            return merged(common, {**memory, "models": {"catalogRefresh": {"enabled": False}}})
+        return merged(common, {"plugins": {"enabled": False}, "models": {"pricing": {"enabled": False}}})
+
+    def launch(self):
+        with (self.home / "gateway.log").open("ab") as log:
+            self.process = subprocess.Popen(
+                [self.program, "gateway", "run"],
+                env=self.env,
+                cwd=self.home,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+
+    def wait_until_ready(self):
+        deadline = time.monotonic() + 300
+        while time.monotonic() < deadline and self.process.poll() is None:
+            try:
+                ready = httpx.get(f"http://127.0.0.1:{self.port}/readyz", trust_env=False, verify=False)
+                if ready.is_success:
+                    return
+            except httpx.TransportError:
+                pass
+            time.sleep(0.3)
+        self.stop()
+        log = (self.home / "gateway.log").read_text()[-3000:]
+        raise RuntimeError(f"OpenClaw {self.version} did not start:\n{log}")
+
+    def start(self):
+        self.launch()
+        self.wait_until_ready()
+        return self
+
+    def stop(self):
+        if self.process.poll() is None:
+            os.killpg(self.process.pid, signal.SIGTERM)
+            try:
+                self.process.wait(20)
+            except subprocess.TimeoutExpired:
+                os.killpg(self.process.pid, signal.SIGKILL)
+                self.process.wait()
+
+    def restart(self):
+        self.stop()
+        self.start()

@@ -1,0 +1,86 @@
+"""Someone who talks to the agent, over a connection of their own."""
+
+import asyncio
+import inspect
+import time
+import uuid
+
+from keeper_core.gateway.messages import Message
+
+
+def unique(word):
+    """Text that no other test on the shared Gateway will send."""
+    return f"{word}-{uuid.uuid4().hex[:10]}"
+
+
+async def eventually(check, seconds=60):
+    """Wait for `check()`, plain or async, to give something true, and return that."""
+    deadline = time.monotonic() + seconds
+    while True:
+        result = check()
+        if result := await result if inspect.isawaitable(result) else result:
+            return result
+        assert time.monotonic() < deadline, f"still not true after {seconds} s"
+        await asyncio.sleep(0.03)
+
+
+class User:
+    def __init__(self, gateway, model, key):
+        self.gateway, self.model, self.key = gateway, model, key
+
+    def in_session(self, key):
+        return User(self.gateway, self.model, key)
+
+    async def call(self, method, **params):
+        return await self.gateway.connection.request(method, params)
+
+    async def send(self, text):
+        run = await self.call("chat.send", sessionKey=self.key, message=text, idempotencyKey=unique("send"))
+        return run["runId"]
+
+    async def say(self, text, reply=None, **how):
+        """One whole turn. `reply` and `how` script the model's answer, as in ModelServer.when."""
+        if reply is not None:
+            how["text"] = reply
+        if how:
+            self.model.when(text, **how)
+        return await self.finish(await self.send(text))
+
+    async def begin_turn(self, text, **how):
+        """Start a turn that runs until the returned Reply is released."""
+        reply = self.model.when(text, held=True, **how)
+        run_id = await self.send(text)
+        await eventually(reply.asked.is_set)
+        return reply, run_id
+
+    async def finish(self, run_id):
+        result = await self.gateway.turn_result(run_id, 120)
+        await self.until_idle()
+        return result
+
+    async def until_idle(self):
+        async def idle():
+            history = await self.gateway.connection.read("chat.history", {"sessionKey": self.key, "limit": 1})
+            return not history["sessionInfo"].get("hasActiveRun")
+
+        await eventually(idle)
+
+    async def inject(self, text):
+        """An assistant message that costs no turn."""
+        await self.call("chat.inject", sessionKey=self.key, message=text)
+
+    async def choose(self, **settings):
+        await self.call("sessions.patch", key=self.key, **settings)
+
+    async def row(self):
+        return (await self.call("sessions.describe", key=self.key))["session"]
+
+    async def messages(self):
+        tail = await self.gateway.connection.read("sessions.get", {"key": self.key, "limit": 100_000})
+        return [Message(raw) for raw in tail["messages"]]
+
+    async def next_context(self):
+        """All that the model sees when the user speaks next."""
+        probe = unique("go-on")
+        await self.say(probe)
+        return self.model.context_for(probe)
