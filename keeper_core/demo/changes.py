@@ -1,0 +1,160 @@
+"""The methods that change a session or start a turn."""
+
+import asyncio
+from collections.abc import Sequence
+from types import EllipsisType
+
+from keeper_core.demo.model import text_message
+from keeper_core.demo.protocol import ADMIN, WRITE, Json, Methods, RequestError, without_none
+from keeper_core.demo.store import StoredSession
+from keeper_core.demo.turns import abort_turns, start_turn
+from keeper_core.demo.world import World
+from keeper_core.gateway.messages import Message
+
+methods = Methods()
+
+_RESET_ROW = {**text_message("system", "Reset"), "__openclaw": {"kind": "reset"}}
+
+
+@methods.serve("sessions.create", WRITE)
+def create(world: World, key: str, label: str | None = None) -> Json:
+    session = world.find_or_create(key)
+    session.fields |= without_none(label=label)
+    return _changed(world, session, "create")
+
+
+@methods.serve("sessions.delete", ADMIN)
+def delete(world: World, key: str) -> Json:
+    if session := world.find(key):
+        abort_turns(world, session)
+        del world.sessions[session.key]
+        world.emit("sessions.changed", {"sessionKey": session.key, "reason": "delete"})
+    return {"ok": True, "key": key, "deleted": session is not None}
+
+
+@methods.serve("sessions.patch", WRITE)
+def patch(
+    world: World,
+    key: str,
+    label: str | EllipsisType | None = ...,
+    model: str | EllipsisType | None = ...,
+    thinking_level: str | EllipsisType | None = ...,
+    fast_mode: bool | str | EllipsisType | None = ...,
+) -> Json:
+    """What is left out stays, and null clears."""
+    if isinstance(model, str) and model not in world.models:
+        raise RequestError(f"model not allowed: {model}")
+    session = world.find_or_create(key)
+    if model is not ...:
+        session.model_override = None if model == session.default_model else model
+    given = {"label": label, "thinkingLevel": thinking_level, "fastMode": fast_mode}
+    session.fields |= {name: value for name, value in given.items() if value is not ...}
+    return _changed(world, session, "patch")
+
+
+@methods.serve("sessions.reset", ADMIN)
+def reset(world: World, key: str, expected_session_id: str | None = None) -> Json:
+    session = world.find_or_create(key)
+    if expected_session_id not in (None, session.session_id):
+        raise RequestError(f"Session {key} changed before reset. Retry.")
+    for working in (session, *session.subagents):
+        abort_turns(world, working)
+    session.reset()
+    session.append(_RESET_ROW, world.new_id(), world.clock())
+    return _changed(world, session, "reset")
+
+
+@methods.serve("sessions.rewind", ADMIN)
+def rewind(world: World, session_key: str, entry_id: str) -> Json:
+    session = _idle(world, session_key, "Rewind")
+    session.rewind(entry_id, world.new_id())
+    return _changed(world, session, "rewind")
+
+
+@methods.serve("sessions.branches.switch", ADMIN)
+def switch_branch(world: World, session_key: str, leaf_entry_id: str) -> Json:
+    session = _idle(world, session_key, "Branch switch")
+    session.switch_branch(leaf_entry_id, world.new_id())
+    return _changed(world, session, "branch-switch")
+
+
+@methods.serve("progressCard.put", WRITE)
+def put_progress_card(world: World, session_key: str, markdown: str = "", plan: Sequence[Json] = ()) -> Json:
+    session = world.existing(session_key)
+    session.card = {"markdown": markdown, "steps": plan} if markdown or plan else None
+    return {"card": session.card}
+
+
+@methods.serve("chat.send", WRITE)
+def chat(
+    world: World, session_key: str, message: str, idempotency_key: str, attachments: Sequence[Json] = ()
+) -> Json:
+    run = start_turn(world, world.find_or_create(session_key), message, idempotency_key)
+    if attachments:  # a transcript holds only a reference to an upload
+        run.message["__openclaw"] = {"media": [{"url": f"media://{world.new_id()}"} for _ in attachments]}
+    return {"runId": run.id, "status": "started"}
+
+
+@methods.serve("agent", WRITE)
+def agent(
+    world: World,
+    session_key: str,
+    message: str,
+    idempotency_key: str,
+    deliver: bool = False,
+    disable_message_tool: bool = False,
+) -> Json:
+    run = start_turn(world, world.find_or_create(session_key), message, idempotency_key)
+    return {"runId": run.id, "status": "accepted"}
+
+
+@methods.serve("agent.wait", WRITE)
+async def wait_for_run(world: World, run_id: str, timeout_ms: int = 30_000) -> Json:
+    run = world.runs.get(run_id)
+    await asyncio.wait([run.task if run else asyncio.Future()], timeout=timeout_ms / 1000)
+    if run is None or not run.task.done():
+        return {"runId": run_id, "status": "timeout"}
+    return {"runId": run_id, "status": "error" if run.task.cancelled() else run.task.result()}
+
+
+@methods.serve("chat.inject", ADMIN)
+def inject(world: World, session_key: str, message: str) -> Json:
+    injected = {**text_message("assistant", message), "provider": "openclaw", "model": "gateway-injected"}
+    return {"ok": True, "messageId": Message(world.record(world.existing(session_key), injected)).id}
+
+
+@methods.serve("chat.abort", WRITE)
+def abort(world: World, session_key: str) -> Json:
+    aborted = abort_turns(world, world.existing(session_key))
+    return {"ok": True, "aborted": bool(aborted), "runIds": [run.id for run in aborted]}
+
+
+@methods.serve("send", WRITE)
+def send_to_chat(
+    world: World,
+    channel: str,
+    to: str,
+    message: str,
+    idempotency_key: str,
+    agent_id: str | None = None,
+    account_id: str | None = None,
+    thread_id: str | None = None,
+) -> Json:
+    """Records what a real Gateway would deliver."""
+    route = without_none(channel=channel, to=to, agentId=agent_id, accountId=account_id, threadId=thread_id)
+    world.deliveries.setdefault(idempotency_key, {**route, "message": message})
+    return {"runId": idempotency_key, "channel": channel}
+
+
+def _idle(world: World, key: str, action: str) -> StoredSession:
+    session = world.existing(key)
+    if session.runs:
+        raise RequestError(f"{action} is unavailable while the agent is working.", "UNAVAILABLE")
+    return session
+
+
+def _changed(world: World, session: StoredSession, reason: str) -> Json:
+    session.updated_at = world.clock()
+    world.changed(session, reason=reason)
+    entry = {"sessionId": session.session_id, **without_none(**session.fields)}
+    return {"ok": True, "key": session.key, "entry": entry}

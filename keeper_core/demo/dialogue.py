@@ -1,0 +1,180 @@
+"""What the demo's people and agents say to each other. `$subject` is whatever a turn is about."""
+
+from dataclasses import dataclass
+from string import Template
+
+from keeper_core.demo.model import ToolCall
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """A request, the command that the agent runs for it, and its reply."""
+
+    request: str
+    command: str
+    reply: str
+
+    def about(self, subject: str) -> "Exchange":
+        parts = (self.request, self.command, self.reply)
+        return Exchange(*(Template(part).safe_substitute(subject=subject) for part in parts))
+
+
+@dataclass(frozen=True)
+class Trade:
+    """A kind of work: how its turns go, and what a line of its commands' output looks like."""
+
+    exchanges: tuple[Exchange, ...]
+    output_line: str
+
+    def tool_call(self, exchange: Exchange, chars: int) -> ToolCall:
+        numbers = range(1, chars // len(self.output_line) + 2)
+        output = "\n".join(self.output_line.format(n, n * 37 % 900) for n in numbers)
+        return ToolCall("exec", {"command": exchange.command}, output[:chars])
+
+
+CODING = Trade(
+    (
+        Exchange(
+            "Walk me through how $subject works today.",
+            "rg -n -C8 '$subject' src/",
+            "$subject has three callers. Two go through the service layer; the admin script writes directly.",
+        ),
+        Exchange(
+            "The tests for $subject fail on CI but pass here. Why?",
+            "pytest -vv -k '$subject'",
+            "CI runs in UTC, and the fixture builds its dates in local time. I pinned the zone, and they pass.",
+        ),
+        Exchange(
+            "Make $subject safe to retry.",
+            "git log -p -n 12 -S '$subject'",
+            "Done. $subject now takes an idempotency key, and a repeat returns the first result.",
+        ),
+        Exchange(
+            "Review the $subject diff before I merge it.",
+            "git diff main...HEAD",
+            "One real problem: an empty batch skips the commit, so its lock stays held. The rest is naming.",
+        ),
+        Exchange(
+            "Where does $subject spend its time?",
+            "make profile TARGET='$subject'",
+            "In one query per row. Fetching them in a batch takes $subject from 4.1 s to 0.3 s.",
+        ),
+    ),
+    "tests/integration/test_service.py::test_replays_recorded_request[case-{0}] PASSED in {1} ms",
+)
+OPERATIONS = Trade(
+    (
+        Exchange(
+            "$subject is alerting again. What do the logs say?",
+            "kubectl logs deploy/$subject --since=30m",
+            "Timeouts against the database pool, all from one node. I cordoned it, and the errors have stopped.",
+        ),
+        Exchange(
+            "Is it safe to roll $subject out now?",
+            "kubectl describe deploy/$subject",
+            "Yes. The canary has served 5% of traffic for an hour, and its p99 is within 3 ms of the rest.",
+        ),
+        Exchange(
+            "Check last night's backup of $subject.",
+            "restic check --tag $subject",
+            "It is complete, and a test restore matches. The volume is 81% full, so it needs pruning this month.",
+        ),
+    ),
+    "level=info msg=request route=/v2/orders/{0} status=200 upstream=pool-a zone=eu-west-1b took={1}ms",
+)
+ERRANDS = Trade(
+    (
+        Exchange(
+            "What is still open on $subject?",
+            "notes search '$subject'",
+            "Two things: the quote runs out on Friday, and Sam has not confirmed the date. Shall I remind Sam?",
+        ),
+        Exchange(
+            "Find three options for $subject and compare them.",
+            "web search '$subject'",
+            "I put a table in your notes. The second costs a little more, but it alone can be cancelled for free.",
+        ),
+        Exchange(
+            "Put $subject in the calendar, some morning next week.",
+            "calendar free --next-week",
+            "Booked for Tuesday at 9:30, with a reminder the evening before.",
+        ),
+    ),
+    "[{0}] notes/household.md: compared prices and opening hours, read the reviews, saved {1} words",
+)
+RESEARCH = Trade(
+    (
+        Exchange(
+            "Summarise the recent papers on $subject.",
+            "papers search '$subject' --full-text",
+            "Nine are relevant. Most report gains on $subject, but only two control for the size of the data.",
+        ),
+        Exchange(
+            "Does the evidence on $subject hold up?",
+            "papers citations '$subject'",
+            "Partly. The main result was reproduced twice; the claim about long inputs rests on one small run.",
+        ),
+        Exchange(
+            "Draft the section on $subject, with citations.",
+            "cat notes/reading/*.md",
+            "The draft is in review/draft.md: 640 words and 11 citations. I marked two claims for you to check.",
+        ),
+    ),
+    "Table {0}: held-out accuracy by input length, mean of five seeds, {1} examples in each bucket.",
+)
+PLANNING_IN_CHINESE = Trade(
+    (
+        Exchange(
+            "帮我整理一下$subject的进展。",
+            "notes search '$subject'",
+            "$subject已完成七成，剩下两项在等法务确认。",
+        ),
+        Exchange(
+            "$subject还有哪些风险？",
+            "tracker list '$subject'",
+            "主要风险是审核时间。建议提前一周提交，并准备回滚方案。",
+        ),
+        Exchange(
+            "把$subject的结论写成周报。",
+            "cat reports/weekly.md",
+            "周报已写好，包括结论、数据和下周的三项安排。",
+        ),
+    ),
+    "任务 {0}：已与设计和测试团队确认验收标准，文档已更新，等待负责人最终审批，相关评论 {1} 条。",
+)
+
+BILLING_OPENING = Exchange(
+    "We are moving billing from the monolith to its own service. Invoice numbers must never change, and "
+    "nobody may be charged twice. Start by mapping what exists.",
+    "rg -l 'Invoice|Subscription' src/",
+    "Billing touches 41 files and 6 tables. I suggest: dual writes, a backfill, a reconciliation, then the switch.",
+)
+BILLING_ENDING = (
+    Exchange(
+        "How far has the backfill come?",
+        "billing-admin backfill status",
+        "1,840,000 of 2,310,000 invoices are copied. It paused at batch 368, on rows that have no currency.",
+    ),
+    Exchange(
+        "Those are from before 2019, and all in euros. Default them to EUR, but log each one.",
+        "billing-admin backfill resume --default-currency EUR",
+        "Resumed. 212 invoices got EUR, and they are listed in reports/defaulted-currency.csv.",
+    ),
+    Exchange(
+        "Run the reconciliation on what is there.",
+        "billing-admin reconcile --through 2025-12",
+        "The totals match, except for 14 credit notes that are a cent off: the old code rounds each line.",
+    ),
+    Exchange(
+        "Keep the old rounding for anything already issued. Finance has filed those numbers.",
+        "pytest tests/billing -k rounding",
+        "Done, in billing/rounding.py. Issued documents round per line, and new ones per total. All 14 match.",
+    ),
+    Exchange(
+        "Good. What is left before Thursday's switch?",
+        "billing-admin checklist",
+        "Three things: finish the backfill, replay a day of webhooks against staging, and get Priya's sign-off. "
+        "I will start with the webhooks.",
+    ),
+)
+HANDOVER_REPLY = "I have read the note and know where we stand. Ready to carry on."

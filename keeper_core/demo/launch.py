@@ -1,0 +1,65 @@
+"""The demo from start to end: a folder, a Gateway with its scenario, and a config that points at both."""
+
+import random
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from keeper_core.config import Config, load_config
+from keeper_core.demo import cast
+from keeper_core.demo.scenario import Scenario
+from keeper_core.demo.server import DemoGateway
+from keeper_core.files import make_folder, write_file
+
+
+@dataclass(frozen=True)
+class Demo:
+    config: Config
+    gateway: DemoGateway
+
+
+@contextmanager
+def open_demo(
+    *,
+    clock: Callable[[], float] = time.time,
+    live: bool = True,
+    folder: Path | None = None,
+    extra_sessions: int = 0,
+) -> Iterator[Demo]:
+    """Everything lives in `folder`, which must be new or empty, and is removed afterwards.
+
+    Unless `live`, nothing moves by itself, the agent answers at once, and ids are the same in every run.
+    """
+    with ExitStack() as cleanup:
+        home = _empty_folder(folder)
+        cleanup.callback(shutil.rmtree, home)
+        scenario = Scenario(home, clock, random.Random(None if live else 0), live=live)
+        scenario.write_history(extra_sessions)
+        gateway = DemoGateway(scenario.world)
+        cleanup.callback(gateway.close)
+        gateway.apply(lambda _: scenario.begin())
+        gateway.start()
+        write_file(home / "config.toml", cast.CONFIG.format(url=gateway.url).encode())
+        env = {"HOME": str(home), "OPENCLAW_GATEWAY_TOKEN": gateway.token}
+        yield Demo(load_config(home / "config.toml", env), gateway)
+
+
+@contextmanager
+def running_demo(**options: Any) -> Iterator[Config]:
+    """`open_demo`, for those who need only the config."""
+    with open_demo(**options) as demo:
+        yield demo.config
+
+
+def _empty_folder(folder: Path | None) -> Path:
+    if folder is None:
+        return Path(tempfile.mkdtemp(prefix="keeper-demo-"))
+    make_folder(folder)
+    if any(folder.iterdir()):
+        raise FileExistsError(f"{folder} is not empty, and the demo would remove it.")
+    return folder.absolute()

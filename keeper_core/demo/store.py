@@ -1,0 +1,110 @@
+"""One session as the Gateway stores it: its row, its transcript and the branches that it left behind."""
+
+import asyncio
+from dataclasses import dataclass, field
+
+from keeper_core.demo.protocol import Json, RequestError, milliseconds, without_none
+from keeper_core.gateway.messages import Message
+
+Generation = list[Json]
+
+
+@dataclass(eq=False)
+class Run:
+    """One turn. Its message is in the transcript only once it has `begun`."""
+
+    id: str
+    message: Json
+    task: "asyncio.Task[str]" = field(init=False)
+    begun: bool = False
+
+
+@dataclass(eq=False)
+class StoredSession:
+    key: str
+    session_id: str
+    default_model: str
+    created_at: float
+    updated_at: float
+    model_override: str | None = None
+    fields: Json = field(default_factory=dict)  # row fields that are simply kept, such as label
+    tokens: int | None = None
+    tokens_fresh: bool = False
+    card: Json | None = None
+    messages: Generation = field(default_factory=list)
+    before_resets: Generation = field(default_factory=list)
+    branches: list[Generation] = field(default_factory=list)
+    ended: list[tuple[str, Generation]] = field(default_factory=list)  # each with its sessionId
+    runs: list[Run] = field(default_factory=list)  # the running one, then those that wait
+    interrupted: list[Run] = field(default_factory=list)
+    subagents: list["StoredSession"] = field(default_factory=list)
+
+    @property
+    def model(self) -> str:
+        return self.model_override or self.default_model
+
+    def row(self, window: int) -> Json:
+        """As `sessions.describe` gives it: silent on whether a turn runs."""
+        provider, _, model = self.model.partition("/")
+        return {
+            "key": self.key,
+            "kind": "group" if ":group:" in self.key else "direct",
+            "sessionId": self.session_id,
+            "createdAt": milliseconds(self.created_at),
+            "updatedAt": milliseconds(self.updated_at),
+            "totalTokens": self.tokens,
+            "totalTokensFresh": self.tokens_fresh,
+            "contextTokens": window,
+            "modelProvider": provider,
+            "model": model,
+            "modelOverrideSource": "user" if self.model_override else None,
+            "hasActiveSubagentRun": any(child.runs for child in self.subagents),
+            **without_none(**self.fields),
+        }
+
+    def append(self, message: Json, message_id: str, at: float) -> Json:
+        place = {"id": message_id, "seq": len(self.messages) + 1, "recordTimestampMs": milliseconds(at)}
+        stored = {
+            **message,
+            "timestamp": milliseconds(at),
+            "__openclaw": message.get("__openclaw", {}) | place,
+        }
+        self.messages.append(stored)
+        self.updated_at = at
+        if usage := Message(stored).usage:
+            self.tokens, self.tokens_fresh = usage.prompt, True
+        return stored
+
+    def rewind(self, message_id: str, new_session_id: str) -> None:
+        index = index_of(message_id, self.messages)
+        if index is None:
+            raise RequestError(f"message entry not found: {message_id}")
+        if not Message(self.messages[index]).is_user:
+            raise RequestError(f"entry is not a user message: {message_id}")
+        self._move_to(self.messages[:index], new_session_id)
+
+    def switch_branch(self, leaf_id: str, new_session_id: str) -> None:
+        branch = next((branch for branch in self.branches if Message(branch[-1]).id == leaf_id), None)
+        if branch is None:
+            raise RequestError(f"branch entry not found: {leaf_id}")
+        self.branches.remove(branch)
+        self._move_to(list(branch), new_session_id)
+
+    def reset(self) -> None:
+        """The sessionId and the settings stay."""
+        self.ended.append((self.session_id, self.messages))
+        self.before_resets += self.messages
+        self.messages, self.branches, self.card = [], [], None
+        self.tokens, self.tokens_fresh = 0, True
+        self.fields.pop("goal", None)
+
+    def _move_to(self, messages: Generation, new_session_id: str) -> None:
+        self.ended.append((self.session_id, self.messages))
+        if any(Message(message).is_user for message in self.messages):
+            self.branches.append(self.messages)
+        self.messages, self.session_id = messages, new_session_id
+        self.tokens, self.tokens_fresh = None, False
+
+
+def index_of(message_id: str, messages: Generation) -> int | None:
+    return next((index for index, raw in enumerate(messages) if Message(raw).id == message_id), None)
