@@ -1,16 +1,69 @@
-"""Find a model's prices: in the keeper's config, else in the Gateway's."""
+"""Find a model's prices: in the keeper's config, else in the Gateway's, else in the bundled table."""
 
 from collections.abc import Mapping
 
-from keeper_core.config.schema import PriceTable
-from keeper_core.cost.pricing import Pricing
+from keeper_core.config.schema import PriceTable, TierTable
+from keeper_core.cost.bundled import price_list
+from keeper_core.cost.pricing import Pricing, Rates, Tier
 
 
 class PriceBook:
+    """Models are named `provider/model`, in any letter case."""
+
     def __init__(self, configured: Mapping[str, PriceTable], from_gateway: Mapping[str, Pricing]) -> None:
-        self._configured = configured
-        self._from_gateway = from_gateway
+        own = {model.lower(): pricing for model, pricing in from_gateway.items()}
+        own |= {model.lower(): _from_config(table) for model, table in configured.items()}
+        self._own_models = sorted(own)
+        self._found: dict[str, Pricing | None] = dict(own)
 
     def lookup(self, model: str) -> Pricing | None:
         """The prices of `provider/model`, or None when nobody knows them."""
-        return self._from_gateway.get(model)
+        model = model.strip().lower()
+        if model not in self._found:
+            self._found[model] = _from_bundle(model)
+        return self._found[model]
+
+    def models(self) -> list[str]:
+        """Every model with a price, the user's own first."""
+        return list(dict.fromkeys([*self._own_models, *price_list().models]))
+
+    def search(self, words: str) -> list[str]:
+        """The models whose name holds every word: the user's own, then makers' before resellers'."""
+        wanted = words.lower().split()
+        found = (model for model in self.models() if all(word in model for word in wanted))
+        return sorted(found, key=lambda model: (model not in self._own_models, not model.startswith(_MAKERS)))
+
+
+_MAKERS = ("anthropic/", "openai/", "google/gemini", "x-ai/", "deepseek/", "moonshotai/", "minimax/", "zai/")
+
+
+def listed_window(model: str) -> int | None:
+    """The context window that the bundled table gives. A Gateway may use a smaller one."""
+    name = price_list().find(model.strip().lower())
+    return price_list().entry(name).window if name else None
+
+
+def _from_config(table: PriceTable) -> Pricing:
+    def rates(row: PriceTable | TierTable) -> Rates:
+        # A tier that leaves a cache price out keeps it in proportion to its input price.
+        scale = row.input / table.input if table.input else 1
+        cached = row.input if table.cached_input is None else table.cached_input * scale
+        write = None if table.cache_write is None else table.cache_write * scale
+        return Rates(
+            row.input,
+            cached if row.cached_input is None else row.cached_input,
+            row.output,
+            write if row.cache_write is None else row.cache_write,
+        )
+
+    tiers = tuple(Tier(row.above, rates(row)) for row in sorted(table.tiers, key=lambda row: row.above))
+    return Pricing(rates(table), tiers, table.unit, source="the keeper's config")
+
+
+def _from_bundle(model: str) -> Pricing | None:
+    table = price_list()
+    name = table.find(model)
+    if name is None:
+        return None
+    source = f"the bundled genai-prices table of {table.date}"
+    return table.entry(name).pricing(source if name == model else f"{source}, as {name}")

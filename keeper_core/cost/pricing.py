@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+MILLION = 1_000_000
+
 
 @dataclass(frozen=True)
 class Rates:
@@ -11,6 +13,11 @@ class Rates:
     cached_input: float
     output: float
     cache_write: float | None = None
+
+    @property
+    def uncached_input(self) -> float:
+        """An agent caches all that it sends, so new input pays for the cache write where there is one."""
+        return max(self.input, self.cache_write or 0)
 
 
 @dataclass(frozen=True)
@@ -29,3 +36,28 @@ class Pricing:
     tiers: tuple[Tier, ...] = ()
     unit: str = "USD"
     source: str = ""
+
+    def rates_at(self, prompt: float) -> Rates:
+        """The whole prompt picks the tier, cached or not. Output does not count."""
+        for tier in reversed(self.tiers):
+            if prompt > tier.above:
+                return tier.rates
+        return self.base
+
+    def request_cost(self, prompt: float, cached: float, output: float) -> float:
+        """The price of one request, where `cached` is the part of `prompt` that is read from the cache."""
+        rates = self.rates_at(prompt)
+        uncached = prompt - cached
+        return (
+            uncached * rates.uncached_input + cached * rates.cached_input + output * rates.output
+        ) / MILLION
+
+
+def amount(cost: float) -> str:
+    """Two decimals, or two significant digits where that says more: a small cost never reads as 0."""
+    decimals = next((places for places in range(2, 8) if abs(cost) >= 10 ** (1 - places)), 8) if cost else 2
+    return f"{cost:,.{decimals}f}"
+
+
+def money(cost: float, unit: str) -> str:
+    return f"${amount(cost)}" if unit.upper() == "USD" else f"{amount(cost)} {unit}"

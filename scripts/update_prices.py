@@ -1,0 +1,98 @@
+"""Regenerate keeper_core/cost/prices.json from the installed genai-prices.
+
+pip install --upgrade genai-prices && python scripts/update_prices.py
+"""
+
+import argparse
+from collections.abc import Iterator
+from datetime import date, datetime, time, timezone
+from importlib.metadata import distribution
+from typing import Any
+
+import msgspec
+from genai_prices.data import providers
+from genai_prices.types import ModelInfo, ModelPrice, Provider, TieredPrices
+
+from keeper_core.cost.bundled import TABLE_PATH, Band, Entry
+
+LICENCE_PATH = TABLE_PATH.with_name("prices.LICENSE")
+PRICE_FIELDS = ("input_mtok", "cache_read_mtok", "output_mtok", "cache_write_mtok")
+
+
+def price_above(price: Any, tokens: int) -> float | None:
+    if isinstance(price, TieredPrices):
+        price = next((tier.price for tier in reversed(price.tiers) if tier.start <= tokens), price.base)
+    return None if price is None else float(price)
+
+
+def dearest_prices(model: ModelInfo, day: date) -> ModelPrice:
+    """Some providers give a discount at night. An estimate should not count on it."""
+    hourly = (model.get_prices(datetime.combine(day, time(hour), timezone.utc)) for hour in range(24))
+    return max(hourly, key=lambda prices: price_above(prices.input_mtok, 0) or 0)
+
+
+def entry_of(model: ModelInfo, day: date) -> Entry | None:
+    """None unless both input and output are sold by the token: a missing price must not become 0."""
+    listed = dearest_prices(model, day)
+    prices = [getattr(listed, field) for field in PRICE_FIELDS]
+    edges = {tier.start for price in prices if isinstance(price, TieredPrices) for tier in price.tiers}
+    bands = []
+    for above in sorted({0, *edges}):
+        fresh, cached, output, write = (price_above(price, above) for price in prices)
+        if not fresh or not output:
+            return None
+        surcharge = write if write and write > fresh else None
+        bands.append(Band(above, fresh, fresh if cached is None else cached, output, surcharge))
+    return Entry(model.context_window, tuple(bands))
+
+
+def names_in(clause: Any) -> Iterator[str]:
+    """The literal names in a model's matching rule."""
+    for part in getattr(clause, "or_", ()):
+        yield from names_in(part)
+    for kind in ("equals", "starts_with", "ends_with", "contains"):
+        if (name := getattr(clause, kind, "")) and name[0] not in "-./" and name[-1].isalnum():
+            yield name.lower()
+
+
+def aliases_of(provider: Provider, model: ModelInfo) -> set[str]:
+    """The other names that genai-prices itself resolves to this model."""
+    return {name for name in names_in(model.match) if provider.find_model(name) is model}
+
+
+def build(day: date) -> tuple[dict[str, Entry], dict[str, str]]:
+    models, aliases = {}, {}
+    for provider in providers:
+        for model in provider.models:
+            if entry := entry_of(model, day):
+                name = f"{provider.id}/{model.id}".lower()
+                models[name] = entry
+                aliases |= {f"{provider.id}/{alias}": name for alias in aliases_of(provider, model)}
+    return models, {alias: name for alias, name in aliases.items() if alias not in models}
+
+
+def one_per_line(table: dict[str, Any]) -> msgspec.Raw:
+    """So that a diff shows which prices moved."""
+    rows = (
+        b"%s:%s" % (msgspec.json.encode(name), msgspec.json.encode(table[name])) for name in sorted(table)
+    )
+    return msgspec.Raw(b"{\n" + b",\n".join(rows) + b"\n}")
+
+
+def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
+    library, today = distribution("genai-prices"), datetime.now(timezone.utc).date()
+    models, aliases = build(today)
+    table = {
+        "date": today,
+        "credit": f"genai-prices {library.version}, https://github.com/pydantic/genai-prices (MIT licence)",
+        "models": one_per_line(models),
+        "aliases": one_per_line(aliases),
+    }
+    TABLE_PATH.write_bytes(msgspec.json.encode(table) + b"\n")
+    LICENCE_PATH.write_text(next(file for file in library.files or () if file.name == "LICENSE").read_text())
+    print(f"Wrote {len(models):,} models and {len(aliases):,} aliases from genai-prices {library.version}.")
+
+
+if __name__ == "__main__":
+    main()
