@@ -59,7 +59,7 @@ class Message:
         return self.raw.get("__openclaw") or {}
 
     @property
-    def _blocks(self) -> list[dict[str, Any]]:
+    def blocks(self) -> list[dict[str, Any]]:
         content = self.raw.get("content") or []
         if isinstance(content, str):
             return [{"type": "text", "text": content}]
@@ -87,14 +87,14 @@ class Message:
     @property
     def text(self) -> str:
         """Its words, without thinking or tool calls."""
-        text = "\n".join(str(block.get("text", "")) for block in self._blocks if block.get("type") == "text")
+        text = "\n".join(str(block.get("text", "")) for block in self.blocks if block.get("type") == "text")
         return text.encode(errors="replace").decode()
 
     @property
     def context_chars(self) -> int:
         """How much of the model's context it takes, media aside."""
         parts = (
-            block.get("text") or block.get("thinking") or block.get("arguments") for block in self._blocks
+            block.get("text") or block.get("thinking") or block.get("arguments") for block in self.blocks
         )
         return sum(len(str(part)) for part in parts if part)
 
@@ -133,13 +133,13 @@ class Message:
 
     @property
     def uses_tools(self) -> bool:
-        return any(block.get("type") == "toolCall" for block in self._blocks)
+        return any(block.get("type") == "toolCall" for block in self.blocks)
 
     @property
     def lacks_media(self) -> bool:
         """It had an image or an upload whose bytes are not in it."""
         uploads = self._meta.get("media") or self.raw.get("MediaPaths") or self.raw.get("MediaPath")
-        media = (block for block in self._blocks if block.get("type") in ("image", "audio", "video", "file"))
+        media = (block for block in self.blocks if block.get("type") in ("image", "audio", "video", "file"))
         return bool(uploads) or any(not block.get("data") for block in media)
 
     def with_body(self, whole: dict[str, Any]) -> "Message":

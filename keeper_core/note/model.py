@@ -19,6 +19,7 @@ class Occasion:
     transcript: Path  # <session folder>/<generation folder>/transcript.jsonl
     sha256: str
     card: ProgressCard | None = None
+    earlier: tuple[Path, ...] = ()  # transcripts of earlier generations, newest first
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,93 @@
+"""Who speaks in a message, what a chat would show of it, and how it leaves the turn."""
+
+import re
+from enum import Enum, auto
+from typing import Any
+
+from keeper_core.gateway.envelopes import unwrapped, without_reply_tags
+from keeper_core.gateway.messages import Message
+
+_WAKE_PROMPTS = ("[OpenClaw exec completion]", "[OpenClaw cron wake]", "[OpenClaw session event]")
+_FAILURE_PLACEHOLDER = "[assistant turn failed before producing content]"
+_SILENCE = ("NO_REPLY", "HEARTBEAT_OK", "ANNOUNCE_SKIP", "REPLY_SKIP")
+_OWN_CLIENTS = ("cli", "webchat", "webchat-ui", "openclaw-control-ui", "openclaw-tui", "gateway-client")
+_SENDER_IN_TEXT = re.compile(
+    r'^Sender[^\n]{1,40}\n```json\n\{[^`]{0,500}?"(?:label|name)": ?"([^"\n]+)"', re.M
+)
+
+
+class Origin(Enum):
+    """What started a turn."""
+
+    PERSON = auto()
+    OTHER_SESSION = auto()
+    GATEWAY = auto()  # a scheduled job, a finished command, a restart
+    HEARTBEAT = auto()
+
+
+class Ending(Enum):
+    """How one of the agent's messages leaves its turn."""
+
+    CONTINUES = auto()
+    FINISHED = auto()
+    FAILED = auto()
+    ABORTED = auto()
+
+
+def origin_of(message: Message) -> Origin:
+    provenance = _table(message.raw.get("provenance"))
+    if message.is_heartbeat or provenance.get("sourceTool") == "heartbeat":
+        return Origin.HEARTBEAT
+    if provenance.get("kind") == "inter_session" or message.text.startswith("[Inter-session message]"):
+        return Origin.OTHER_SESSION
+    hidden = message.raw.get("display") is False or provenance.get("kind") == "internal_system"
+    return Origin.GATEWAY if hidden or message.text.startswith(_WAKE_PROMPTS) else Origin.PERSON
+
+
+def speaker_of(message: Message) -> str:
+    """A role that the Gateway vouches for comes first, and the name that the sender chose after it."""
+    if origin_of(message) is Origin.OTHER_SESSION:
+        source = _table(message.raw.get("provenance")).get("sourceSessionKey")
+        return f"another session ({source})" if source else "another session"
+    sender = {**message.raw, **_table(message.raw.get("__openclaw"))}
+    known_as = (sender.get(field) for field in ("senderName", "senderUsername", "senderLabel", "senderId"))
+    name = next(filter(None, known_as), None)
+    if name is None and (found := _SENDER_IN_TEXT.search(message.text, 0, 4000)):
+        name = found[1]
+    owner = sender.get("senderIsOwner")
+    if sender.get("senderId") in _OWN_CLIENTS or (name is None and owner is not False):
+        return "user"
+    role = {True: "owner", False: "participant, not the owner"}.get(owner, "participant")  # type: ignore[arg-type]
+    return f"{role}, named {str(name)[:60]}" if name else role
+
+
+def ending_of(message: Message) -> Ending:
+    reason = message.raw.get("stopReason")
+    if reason == "aborted" or _table(message.raw.get("openclawAbort")).get("aborted"):
+        return Ending.ABORTED
+    if reason == "error":
+        return Ending.FAILED
+    return Ending.CONTINUES if message.uses_tools else Ending.FINISHED
+
+
+def is_injected(message: Message) -> bool:
+    """Put in the agent's name by the Gateway, outside any turn."""
+    return message.raw.get("model") in ("gateway-injected", "delivery-mirror")
+
+
+def words_of(message: Message) -> str:
+    """Empty for a silent reply, and for a message that is all context for the model."""
+    words = unwrapped(message.text)
+    if message.is_user:
+        return words or ("(an attachment, without text)" if _has_attachment(message) else "")
+    words = without_reply_tags(words).strip("\n")
+    is_silent = len(words) < 30 and words.strip("*`. ").upper() in _SILENCE
+    return "" if is_silent or words == _FAILURE_PLACEHOLDER else words
+
+
+def _has_attachment(message: Message) -> bool:
+    return message.lacks_media or any(block.get("type") != "text" for block in message.blocks)
+
+
+def _table(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}

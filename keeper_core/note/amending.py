@@ -1,0 +1,82 @@
+"""Changes to a finished note: the user's edits, and what happened after it was written."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from keeper_core.errors import KeeperError
+from keeper_core.gateway.envelopes import disarmed
+from keeper_core.gateway.messages import Message
+from keeper_core.markers import NOTE_OPENING
+from keeper_core.note import parts
+from keeper_core.note.conversation import fold
+from keeper_core.note.quoting import QUOTE_END, QUOTE_START, Heading, cut_before, open_fence
+
+_MARKER = re.compile(r"keeper-handover-[0-9a-f]{16}")
+_CAUGHT_MESSAGES = 12
+_OVERTAKEN = (
+    "\n\nThis note arrives late: the messages before it in your context are NEWER than everything in it. "
+    "Continue from those messages, and use this note as their background."
+)
+_END_CUT = "\n[… the rest of this note is cut for room …]"
+_CLOSING_ROOM = 80  # for a code fence, a quote tag and a rescued marker
+
+
+def check_edited(text: str, marker: str, budget: int) -> None:
+    """Refuses an edit that the keeper could not recognise afterwards, or that would not arrive whole."""
+    if not text.startswith(NOTE_OPENING):
+        problem = f"must start with {NOTE_OPENING}. Put that back at the very top."
+    elif marker not in text:
+        problem = f"has lost its marker. Put {marker} back on the first line."
+    elif _MARKER.findall(text) not in ([marker], []) or text.count(marker) > 1:
+        problem = f"holds more than one marker. Keep only {marker}, once, on the first line."
+    elif len(text) > budget:
+        problem = (
+            f"is {len(text):,} characters long, and its budget is {budget:,}. "
+            f"Cut {len(text) - budget:,}, or raise budget_chars under [note]."
+        )
+    elif armed := [number for number, line in enumerate(text.split("\n"), 1) if disarmed(line) != line]:
+        problem = f"holds one of OpenClaw's own delimiters, which hides text from the agent. Reword line {armed[0]}."
+    else:
+        return
+    raise KeeperError(f"The note {problem}", code="note")
+
+
+def amend(text: str, *, caught: Sequence[Message] = (), overtaken: bool = False, budget: int) -> str:
+    """Put late news straight after the header, and cut the note's end to make room for it."""
+    news = _OVERTAKEN if overtaken else ""
+    news += _caught(caught, max(budget - len(text), budget // 2) - len(news))
+    if not news:
+        return text
+    place = _end_of_header(text, budget - len(news) - len(_END_CUT) - _CLOSING_ROOM)
+    amended = text[:place] + news + text[place:]
+    return amended if len(amended) <= budget else _without_end(amended, budget)
+
+
+def _caught(messages: Sequence[Message], room: int) -> str:
+    conversation = fold(messages, _CAUGHT_MESSAGES)
+    exchange, others = parts.exchange(conversation), parts.recent(conversation)
+    if not (entries := [*exchange.entries, *others.entries]):
+        return ""
+    lead = "These messages are newer than all below."
+    if conversation.request:
+        lead += f" The true last request is here, and replaces the one below. {exchange.lead}"
+    return replace(exchange, heading=Heading.CAUGHT, lead=lead, entries=entries).render(room)
+
+
+def _end_of_header(text: str, latest: int) -> int:
+    """Before the first part; in a note that an edit has reshaped, as early as need be."""
+    places = (text.find("\n\n## "), len(text), text.find("\n"))
+    return next((place for place in places if 0 < place <= latest), len(NOTE_OPENING))
+
+
+def _without_end(text: str, budget: int) -> str:
+    kept = text[: cut_before(text, budget - len(_END_CUT) - _CLOSING_ROOM)]
+    start = kept.rfind(f"\n{QUOTE_START}")
+    if start > kept.rfind(f"\n{QUOTE_END}"):
+        _, has_words, words = kept[start + 1 :].partition("\n")
+        fence = open_fence(words)
+        kept = kept + (fence and f"\n{fence}") + f"\n{QUOTE_END}" if has_words else kept[:start]
+    if (marker := _MARKER.search(text)) and marker[0] not in kept:  # an edit moved it to the end
+        kept = kept.replace(NOTE_OPENING, f"{NOTE_OPENING} {marker[0]}", 1)
+    return kept + _END_CUT

@@ -1,0 +1,175 @@
+"""Folding a transcript of any size into the little that a note quotes."""
+
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from enum import Enum
+
+from keeper_core.gateway.messages import Message
+from keeper_core.gateway.speech import Ending, Origin, ending_of, is_injected, origin_of, speaker_of, words_of
+from keeper_core.gateway.tools import ToolCall, calls_in, result_in
+from keeper_core.markers import is_from_keeper
+from keeper_core.note.files import FileLog
+
+AGENT = "you"
+_REMARK_CHARS = 300  # up to this long, words beside a tool call only announce it
+
+
+class Outcome(Enum):
+    UNANSWERED = "The last request has NOT been answered."
+    UNFINISHED = "The last request has NO final answer: its turn stopped part-way, so some work may be done."
+    FAILED = "The last request has NOT been answered: its turn failed, perhaps after some of the work."
+    ABORTED = "The last request has NOT been answered: its turn was aborted, perhaps on purpose."
+    SILENT = "The last request was handled without a visible reply."
+    ANSWERED = "The last request was answered."
+
+
+_OUTCOMES = {
+    Ending.CONTINUES: Outcome.UNFINISHED,
+    Ending.FAILED: Outcome.FAILED,
+    Ending.ABORTED: Outcome.ABORTED,
+    Ending.FINISHED: Outcome.SILENT,
+}
+
+
+@dataclass(frozen=True)
+class Said:
+    """One visible message. Places rise with time, across generations too."""
+
+    speaker: str
+    text: str
+    at: float
+    place: int = field(compare=False)
+    aside: str = ""
+
+
+@dataclass
+class Conversation:
+    recent: deque[Said]
+    request: Said | None = None  # the last thing that a person said
+    outcome: Outcome = Outcome.UNANSWERED
+    answer: Said | None = None  # the last answer to a person, perhaps to an earlier request
+    latest: Said | None = None  # the agent's last words, which may answer a subagent or a scheduled job
+    files: FileLog = field(default_factory=FileLog)
+
+    @property
+    def is_thin(self) -> bool:
+        return self.request is None or self.answer is None or len(self.recent) != self.recent.maxlen
+
+    def after(self, earlier: "Conversation") -> "Conversation":
+        """This conversation, filled up from the one before it. After an undo, the two overlap."""
+        older = (said for said in earlier.recent if said not in self.recent)
+        asked = self if self.request else earlier
+        return Conversation(
+            recent=deque([*older, *self.recent], self.recent.maxlen),
+            request=asked.request,
+            outcome=asked.outcome,
+            answer=self.answer or earlier.answer,
+            latest=self.latest or earlier.latest,
+            files=self.files.after(earlier.files),
+        )
+
+
+def fold(messages: Iterable[Message], keep: int, *, age: int = 0) -> Conversation:
+    """Reads once, and holds `keep` messages. `age` is how many generations back these lie."""
+    reader = _Reader(Conversation(deque(maxlen=keep)), place=-age * 2**40)
+    for message in messages:
+        reader.read(message)
+    reader.end_turn()
+    return reader.conversation
+
+
+@dataclass
+class _Reader:
+    """Follows the turns, as what the agent's words mean depends on what prompted them."""
+
+    conversation: Conversation
+    place: int
+    origin: Origin | None = None  # of the open turn
+    is_muted: bool = False  # the turn answers a heartbeat or the keeper
+    answered: bool = False
+    remark: Said | None = None  # quoted only if the turn ends on it
+    calls: dict[str, ToolCall] = field(default_factory=dict)
+
+    def read(self, message: Message) -> None:
+        self.place += 1
+        if result := result_in(message):
+            call_id, worked = result
+            if (call := self.calls.pop(call_id, None)) and worked:
+                self._took_effect(call, message)
+        elif message.is_user:
+            self._read_prompt(message)
+        elif message.is_assistant and is_injected(message) and ending_of(message) is Ending.FINISHED:
+            self._read_injected(message)
+        elif message.is_assistant:
+            self._read_reply(message)
+
+    def end_turn(self) -> None:
+        if self.remark:
+            self._quote(self.remark)
+        self.origin, self.remark = None, None
+        self.is_muted = self.answered = False
+        self.calls.clear()
+
+    def _read_prompt(self, message: Message) -> None:
+        self.end_turn()
+        self.origin = Origin.GATEWAY if is_from_keeper(message) else origin_of(message)
+        self.is_muted = is_from_keeper(message) or self.origin is Origin.HEARTBEAT
+        if self.origin not in (Origin.PERSON, Origin.OTHER_SESSION):
+            return
+        if not (words := words_of(message)):
+            self.origin = Origin.GATEWAY
+            return
+        said = Said(speaker_of(message), words, message.at, self.place)
+        self._quote(said)
+        if self.origin is Origin.PERSON:
+            self.conversation.request, self.conversation.outcome = said, Outcome.UNANSWERED
+
+    def _read_injected(self, message: Message) -> None:
+        words, latest = words_of(message), self.conversation.latest
+        sending = (call.sent_words.strip() for call in self.calls.values())
+        # The Gateway also stores a copy of what it delivers.
+        if words and words not in sending and not (latest and latest.text == words):
+            self.conversation.latest = Said(AGENT, words, message.at, self.place, "posted outside a turn")
+            self._quote(self.conversation.latest)
+
+    def _read_reply(self, message: Message) -> None:
+        ending = ending_of(message)
+        if self.origin is not Origin.HEARTBEAT:
+            self.calls |= {call.id: call for call in calls_in(message)}
+        if self.origin is Origin.PERSON:
+            finished = self.answered and ending is Ending.FINISHED
+            self.conversation.outcome = Outcome.ANSWERED if finished else _OUTCOMES[ending]
+        if not self.is_muted and (words := words_of(message)):
+            said = Said(AGENT, words, message.at, self.place)
+            if ending is Ending.FINISHED:
+                self._answer(said)
+            elif ending is Ending.CONTINUES and len(words) > _REMARK_CHARS:
+                self.remark = None
+                self._quote(replace(said, aside="while working"))
+            else:
+                self.remark = replace(
+                    said, aside="while working" if ending is Ending.CONTINUES else "cut off"
+                )
+        if ending is Ending.FINISHED:
+            self.end_turn()
+
+    def _took_effect(self, call: ToolCall, result: Message) -> None:
+        for path, verb in call.files():
+            self.conversation.files.touch(path, verb, self.place)
+        if call.sent_words and not self.is_muted:
+            aside = f"sent to {call.recipient}" if call.recipient else ""
+            self._answer(Said(AGENT, call.sent_words.strip(), result.at, self.place, aside))
+
+    def _answer(self, said: Said) -> None:
+        self.remark, self.conversation.latest = None, said
+        self._quote(said)
+        if self.origin is Origin.PERSON:
+            # A "Sent." after the message tool does not displace what was sent.
+            if not self.answered or len(said.text) > _REMARK_CHARS:
+                self.conversation.answer = said
+            self.answered, self.conversation.outcome = True, Outcome.ANSWERED
+
+    def _quote(self, said: Said) -> None:
+        self.conversation.recent.append(said)
+        self.conversation.files.hear(said.text, said.place)

@@ -1,0 +1,97 @@
+"""Fitting parts into a budget. Parts share the note, and entries share a part, by the same rule."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from keeper_core.note.quoting import QUOTE_END, QUOTE_START, Heading, clipped, shortened
+
+_OMISSION_ROOM = 40
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A quotation if it has a `source`, else a line of a list. Both texts are already harmless."""
+
+    text: str
+    source: str = ""
+    least: int = 240  # cut shorter than this, it is not worth its room
+    most: int = 3_000
+    place: int = 0  # entries are listed by importance, and shown by place
+
+    @property
+    def _frame(self) -> tuple[str, str]:
+        return (f'\n{QUOTE_START} from="{self.source}">\n', f"\n{QUOTE_END}") if self.source else ("\n- ", "")
+
+    def size(self, text_room: int) -> int:
+        return len("".join(self._frame)) + min(len(self.text), text_room)
+
+    def render(self, room: int) -> str:
+        before, after = self._frame
+        cut = shortened if self.source else clipped
+        return before + cut(self.text, room - len(before) - len(after)) + after
+
+
+@dataclass(frozen=True)
+class Part:
+    heading: Heading
+    share: float  # of the room after the header; it gets this much at least, if it needs it
+    lead: str
+    entries: Sequence[Entry]
+
+    @property
+    def _opening(self) -> str:
+        return f"\n\n{self.heading.value}\n{self.lead}"
+
+    @property
+    def wanted(self) -> int:
+        return len(self._opening) + sum(entry.size(entry.most) for entry in self.entries)
+
+    def render(self, room: int) -> str:
+        """At most `room` characters. The least important entries go first, and are counted."""
+        room -= len(self._opening)
+        kept = list(self.entries)
+        if sum(entry.size(entry.least) for entry in kept) > room:
+            room -= _OMISSION_ROOM
+            kept = _leading(kept, room)
+        if not kept:
+            return f"\n\n{self.heading.value}{_omission(len(self.entries))}"
+        rooms = allot(room, [(entry.size(entry.least), entry.size(entry.most)) for entry in kept])
+        shown = sorted(zip(kept, rooms, strict=True), key=lambda pair: pair[0].place)
+        body = "".join(entry.render(granted) for entry, granted in shown)
+        return self._opening + body + _omission(len(self.entries) - len(kept))
+
+
+def allot(room: int, claims: Sequence[tuple[int, int]]) -> list[int]:
+    """Each (least, most) gets its least, and the remainder goes to the earliest claims."""
+    grants = [min(claim) for claim in claims]
+    spare = room - sum(grants)
+    for index, (_, most) in enumerate(claims):
+        extra = min(spare, most - grants[index])
+        grants[index] += extra
+        spare -= extra
+    return grants
+
+
+def fit(parts: Sequence[Part], room: int) -> str:
+    """Parts in order of priority. What one leaves unused passes to the next."""
+    parts = [part for part in parts if part.entries]
+    grants = allot(room, [(int(part.share * room), part.wanted) for part in parts])
+    text = ""
+    for index, part in enumerate(parts):
+        text += part.render(sum(grants[: index + 1]) - len(text))
+    return text
+
+
+def _leading(entries: list[Entry], room: int) -> list[Entry]:
+    """As many as fit. The first is kept even below its least, if anything of it can be shown."""
+    for count, entry in enumerate(entries):
+        if entry.size(entry.least) > room:
+            text_room = room - entry.size(0)
+            squeezed = Entry(entry.text, entry.source, text_room, text_room, entry.place)
+            return entries[:count] or ([squeezed] if text_room >= 2 * _OMISSION_ROOM else [])
+        room -= entry.size(entry.least)
+    return entries
+
+
+def _omission(count: int) -> str:
+    return f"\n[… {count:,} more cut for room …]" if count else ""

@@ -1,0 +1,123 @@
+"""Long-term memory. A provider that is down, degraded or slow is an error; one that finds nothing is not."""
+
+import asyncio
+import json
+import os
+import shutil
+import signal
+from contextlib import suppress
+from subprocess import DEVNULL, PIPE
+from typing import Any
+
+from keeper_core.config import Config
+from keeper_core.errors import KeeperError, RefusedError
+from keeper_core.gateway.client import Gateway, Memory
+from keeper_core.gateway.setup import Setup
+from keeper_core.note.quoting import phrase
+
+_FIXES = {
+    "nmem": "Check that Nowledge Mem runs: nmem status",
+    "openclaw": "Check it on the Gateway's machine: openclaw memory status",
+}
+
+
+def provider_for(config: Config, setup: Setup) -> str:
+    """`nmem`, `openclaw` or `none`: the configured one, or for `auto` the first that is installed."""
+    if config.file.memory.provider != "auto":
+        return config.file.memory.provider
+    return "nmem" if _nmem_program(config) else "openclaw" if setup.has_memory else "none"
+
+
+async def recall(gateway: Gateway, setup: Setup, config: Config, agent: str, query: str) -> list[Memory]:
+    provider, table = provider_for(config, setup), config.file.memory
+    if provider == "none":
+        return []
+    search = (
+        _ask_nmem(config, query)
+        if provider == "nmem"
+        else _ask_openclaw(gateway, setup, config, agent, query)
+    )
+    try:
+        return (await asyncio.wait_for(search, table.timeout_seconds))[: table.results]
+    except asyncio.TimeoutError:
+        problem = f"gave no answer within {table.timeout_seconds:g} s (timeout_seconds)"
+        raise _failure(provider, problem) from None
+
+
+async def _ask_openclaw(
+    gateway: Gateway, setup: Setup, config: Config, agent: str, query: str
+) -> list[Memory]:
+    if not setup.has_memory:
+        raise _failure(
+            "openclaw", "is not offered by this Gateway", "Turn on memory search in OpenClaw 2026.9"
+        )
+    try:
+        return await gateway.search_memory(agent, query, config.file.memory.results)
+    except RefusedError as refusal:
+        raise _failure("openclaw", f"failed ({phrase(refusal.reason, 200)})") from None
+
+
+async def _ask_nmem(config: Config, query: str) -> list[Memory]:
+    match await _run_nmem(config, "status"):
+        case {"status": "ok" | "healthy", "database": True | "connected"}:
+            pass
+        case {"status": status, **health}:
+            state = phrase(f"status {status}, database {health.get('database')}", 100)
+            raise _failure("nmem", f"is degraded ({state})")
+        case _:
+            raise _failure("nmem", "gave no status")
+    match await _run_nmem(config, "m", "search", "-n", str(config.file.memory.results), "--", query):
+        case {"memories": list(hits)} if all(isinstance(hit, dict) for hit in hits):
+            return [Memory(str(hit.get("title") or ""), str(hit.get("content") or "")) for hit in hits]
+    raise _failure("nmem", "gave no list of memories")
+
+
+def _nmem_program(config: Config) -> str | None:
+    typed = config.file.memory.nmem_path
+    return shutil.which(str(config.locate(typed)) if "/" in typed else typed, path=config.env.get("PATH", ""))
+
+
+async def _run_nmem(config: Config, *arguments: str) -> Any:
+    if (program := _nmem_program(config)) is None:
+        raise _failure("nmem", "is not installed", "Install nmem-cli, or set nmem_path")
+    try:
+        process = await asyncio.create_subprocess_exec(
+            *(program, "--json", *arguments),
+            env=_nmem_environment(config),
+            stdin=DEVNULL,
+            stdout=PIPE,
+            stderr=PIPE,
+            start_new_session=True,
+        )
+    except OSError as error:
+        raise _failure("nmem", f"cannot be started ({error.strerror})", f"Check {program}") from None
+    try:
+        output, complaint = await process.communicate()
+    except asyncio.CancelledError:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)  # the group, as nmem_path may be a wrapper script
+        await process.wait()
+        raise
+    if process.returncode:
+        reason = phrase((complaint or output).decode(errors="replace"), 200)
+        raise _failure("nmem", f"failed ({reason or f'exit status {process.returncode}'})")
+    try:
+        return json.loads(output)
+    except (ValueError, RecursionError):
+        raise _failure("nmem", "did not answer in JSON", f"Check that {program} is from nmem-cli") from None
+
+
+def _nmem_environment(config: Config) -> dict[str, str]:
+    """The keeper's own, without the Gateway's credentials."""
+    table = config.file.gateway
+    private = {"OPENCLAW_GATEWAY_TOKEN", "OPENCLAW_GATEWAY_PASSWORD", table.token_env, table.password_env}
+    shared = {name: value for name, value in config.env.items() if name not in private}
+    return shared | {"NMEM_NO_UPDATE_NOTICE": "1"}
+
+
+def _failure(provider: str, problem: str, fix: str = "") -> KeeperError:
+    return KeeperError(
+        f"The memory provider {provider} {problem}. {fix or _FIXES[provider]}. "
+        'To do without memory, set provider = "none" under [memory].',
+        code="memory",
+    )

@@ -1,0 +1,108 @@
+"""Other people's text, made safe to stand in a note and cut to size."""
+
+import re
+import unicodedata
+from enum import Enum
+
+from keeper_core.gateway.envelopes import disarmed
+from keeper_core.note.redaction import mask
+from keeper_core.text import printable
+
+QUOTE_START, QUOTE_END = "<quote", "</quote>"
+
+
+class Heading(Enum):
+    CAUGHT = "## Said while this note was being written"
+    PINNED = "## Pinned by the user"
+    EXCHANGE = "## Last request and answer"
+    WORKFLOWS = "## Active workflows"
+    RECENT = "## Other recent messages"
+    FILES = "## Files from this conversation"
+    MEMORY = "## From long-term memory"
+
+
+# A backslash goes in at the end of each match, which leaves the words readable and the structure unforgeable.
+_STRUCTURE = re.compile(
+    r"<(?= ?/? ?quote\b)|\[(?=keeper-tui (?:handover note|memory flush)\])|keeper-handover(?=-[0-9a-f]{16})"
+    rf"|#(?={'|'.join(re.escape(heading.value[1:]) for heading in Heading)})",
+    re.I,
+)
+_FENCE = re.compile(r"^ {0,3}(`{3,12}|~{3,12})([^`\n]*)$", re.M)
+_JOINER = "\u200d"
+_NEAR = 80  # how far a cut moves to fall between lines or words
+
+
+def harmless(text: str) -> str:
+    """Masked, printable, and unable to pose as the note's structure or as OpenClaw's."""
+    masked, _ = mask(text)
+    return disarmed(_STRUCTURE.sub(lambda found: found[0] + "\\", printable(masked)))
+
+
+def phrase(text: str, room: int) -> str:
+    """Harmless text on one line."""
+    return clipped(harmless(" ".join(text.split())), room)
+
+
+def clipped(line: str, room: int) -> str:
+    return line if len(line) <= room else line[: cut_before(line, room - 1)].rstrip() + "…"
+
+
+def shortened(text: str, room: int) -> str:
+    """The start and the end, with the size of the gap between them. A code block stays fenced."""
+    if len(text) <= room:
+        return text
+    kept = room - len(_gap(len(text)))
+    while kept > 0:
+        head = text[: cut_before(text, kept * 2 // 3)]
+        resume = _cut_after(text, len(text) - kept // 3)
+        closing, reopening = open_fence(head), open_fence(text[:resume])
+        gap = _gap(resume - len(head))
+        result = head + (closing and f"\n{closing}") + gap + (reopening and f"{reopening}\n") + text[resume:]
+        if len(result) <= room:
+            return result
+        kept -= len(result) - room
+    return "…"
+
+
+def open_fence(text: str) -> str:
+    """The fence of the code block in which the text ends, if it ends in one."""
+    opened = ""
+    for fence, language in _FENCE.findall(text):
+        if not opened:
+            opened = fence
+        elif fence.startswith(opened) and not language.strip():
+            opened = ""
+    return opened
+
+
+def cut_before(text: str, index: int) -> int:
+    """The best place to cut at or before `index`: between lines, else words, else whole characters."""
+    earliest = max(0, index - min(_NEAR, index // 3))
+    for separator in "\n ":
+        if (found := text.rfind(separator, earliest, index + 1)) > 0:
+            return found
+    return next((place for place in range(index, earliest - 1, -1) if _is_boundary(text, place)), index)
+
+
+def _cut_after(text: str, index: int) -> int:
+    latest = index + min(_NEAR, (len(text) - index) // 3)
+    for separator in "\n ":
+        if (found := text.find(separator, index - 1, latest)) > 0:
+            return found + 1
+    return next((place for place in range(index, latest + 1) if _is_boundary(text, place)), index)
+
+
+def _gap(size: int) -> str:
+    return f"\n[… {size:,} characters cut …]\n"
+
+
+def _is_boundary(text: str, index: int) -> bool:
+    """False inside what a reader sees as one character: an accented letter, a flag, a joined emoji."""
+    if not 0 < index < len(text):
+        return True
+    sign = text[index]
+    if "\U0001f1e6" <= sign <= "\U0001f1ff":
+        before = re.search("[\U0001f1e6-\U0001f1ff]*$", text[max(0, index - _NEAR) : index])
+        return before is None or len(before[0]) % 2 == 0
+    is_modifier = "\U0001f3fb" <= sign <= "\U0001f3ff" or "\U000e0020" <= sign <= "\U000e007f"
+    return not (is_modifier or _JOINER in text[index - 1 : index + 1] or unicodedata.category(sign)[0] == "M")
