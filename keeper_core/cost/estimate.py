@@ -1,0 +1,84 @@
+"""A scenario worked out, and put in the words that the command and the Cost tab share."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from keeper_core.cost.estimator import Comparison, compare
+from keeper_core.cost.pricing import amount, money
+from keeper_core.cost.scenario import Scenario
+from keeper_core.cost.search import TOLERANCE_PERCENT, Advice, Option, advise
+from keeper_core.text import plural
+
+DISCLAIMER = "An estimate, not a bill."
+
+
+class Row(NamedTuple):
+    label: str
+    without: str
+    with_keeper: str
+    change: str = ""
+
+
+@dataclass(frozen=True)
+class Estimate:
+    scenario: Scenario
+    comparison: Comparison
+    advice: Advice
+
+    @classmethod
+    def of(cls, scenario: Scenario) -> "Estimate":
+        workload, pricing = scenario.workload, scenario.pricing
+        return cls(scenario, compare(workload, pricing), advise(workload, pricing))
+
+    @property
+    def verdict(self) -> str:
+        saved, percent = self.comparison.cost_savings, abs(self.comparison.cost_savings_percent)
+        difference = money(abs(saved), self.scenario.pricing.unit)
+        if saved > 0:
+            return f"Rolling over saves {difference} ({percent:.1f}%)."
+        if saved < 0:
+            return f"Rolling over costs more: {difference} ({percent:.1f}%)."
+        if self.comparison.with_keeper.totals.rollovers:
+            return "Rolling over costs the same."
+        return "This run never rolls over."
+
+    def rows(self) -> Iterator[Row]:
+        comparison = self.comparison
+        before, after = comparison.without_keeper.totals, comparison.with_keeper.totals
+        tokens_change, cost_change = -comparison.token_savings_percent, -comparison.cost_savings_percent
+        yield Row(
+            "Total tokens", f"{before.total_tokens:,}", f"{after.total_tokens:,}", _signed(tokens_change)
+        )
+        yield Row("Long requests", f"{before.long_context_requests:,}", f"{after.long_context_requests:,}")
+        yield Row("Rollovers", f"{before.rollovers:,}", f"{after.rollovers:,}")
+        if self.scenario.workload.compaction_tokens:
+            yield Row("Compactions", f"{before.compactions:,}", f"{after.compactions:,}")
+        unit = self.scenario.pricing.unit
+        yield Row(f"Cost, {unit}", amount(before.cost), amount(after.cost), _signed(cost_change))
+
+    def options(self) -> Iterator[tuple[str, str]]:
+        """The cheapest threshold and the highest near it, each with a label."""
+        yield "Cheapest", self._describe(self.advice.cheapest)
+        yield f"Within {TOLERANCE_PERCENT}%", self._describe(self.advice.highest_within_5_percent)
+
+    def _describe(self, option: Option) -> str:
+        if option.rollover_total_tokens is None:
+            return f"no rollover: {amount(option.cost)}"
+        return (
+            f"{option.rollover_total_tokens:,}: {amount(option.cost)}, {plural(option.rollovers, 'rollover')}"
+        )
+
+    def warnings(self) -> Iterator[str]:
+        """What would make the figures mislead."""
+        workload, window = self.scenario.workload, self.scenario.window
+        if workload.post_rollover_prompt_tokens >= workload.rollover_total_tokens:
+            yield "A fresh generation is already at the threshold, so every turn rolls over."
+        if self.comparison.with_keeper.totals.compactions:
+            yield "OpenClaw compacts before the threshold is reached."
+        if window and max(self.comparison.without_keeper.prompts) > window:
+            yield f"The prompt outgrows the window of {window:,}: set compaction for a fair comparison."
+
+
+def _signed(percent: float) -> str:
+    return f"{percent:+.1f}%" if percent else ""

@@ -1,0 +1,67 @@
+"""The scenario for a model or a session, with what the Gateway knows about it."""
+
+import asyncio
+import difflib
+from contextlib import suppress
+
+from keeper_core.config import Config
+from keeper_core.config.rules import DEFAULT_ROLLOVER
+from keeper_core.cost.calibration import fitted
+from keeper_core.cost.prices import PriceBook, listed_window
+from keeper_core.cost.pricing import Pricing
+from keeper_core.cost.scenario import Scenario
+from keeper_core.cost.usage import read_usage
+from keeper_core.errors import ConfigError, KeeperError
+from keeper_core.gateway.client import Gateway
+
+_PATIENCE_SECONDS = 5
+
+
+async def model_preset(config: Config, model: str, if_unknown: Pricing | None) -> Scenario:
+    """The reference workload at this model's prices. It does without the Gateway if none answers."""
+    from_gateway = {} if model in config.file.prices else await _gateway_prices(config)
+    pricing = _pricing(PriceBook(config.file.prices, from_gateway or {}), model, if_unknown)
+    notes = (
+        ("No Gateway answered, so any prices in its config are not used.",) if from_gateway is None else ()
+    )
+    return Scenario(listed=pricing, model=model, window=listed_window(model), notes=notes)
+
+
+async def session_preset(config: Config, key: str, model: str | None, if_unknown: Pricing | None) -> Scenario:
+    """The session's own workload, threshold and window. `model` tries another model's prices on it."""
+    gateway = Gateway.from_config(config, read_only=True)
+    try:
+        session, setup = await gateway.session(key), await gateway.setup()
+        usage = await read_usage(gateway, key)
+    finally:
+        await gateway.connection.close()
+    window = listed_window(model) if model else session.window
+    model = model or session.model
+    pricing = _pricing(PriceBook(config.file.prices, setup.prices), model, if_unknown)
+    scenario = Scenario(listed=pricing, model=model, window=window).changed(
+        rollover_total_tokens=config.rules_for(key).rollover_tokens or DEFAULT_ROLLOVER,
+        compaction_tokens=max(0, (window or 0) - setup.compaction_reserve),
+    )
+    return fitted(scenario, usage)
+
+
+async def _gateway_prices(config: Config) -> dict[str, Pricing] | None:
+    with suppress(KeeperError, OSError, asyncio.TimeoutError):
+        gateway = Gateway.from_config(config, read_only=True)
+        try:
+            return dict((await asyncio.wait_for(gateway.setup(), _PATIENCE_SECONDS)).prices)
+        finally:
+            await gateway.connection.close()
+    return None
+
+
+def _pricing(book: PriceBook, model: str, if_unknown: Pricing | None) -> Pricing:
+    if pricing := book.lookup(model) or if_unknown:
+        return pricing
+    named = [known for known in book.search(model) if known.endswith(f"/{model}")]
+    close = named or difflib.get_close_matches(model, book.models(), n=1, cutoff=0.85)
+    raise ConfigError(
+        f"No price is known for {model!r}.{f' Did you mean {close[0]}?' if close else ''} Give --input-rate "
+        'and --output-rate, or add a [prices."provider/model"] table to the config.',
+        code="no_price",
+    )

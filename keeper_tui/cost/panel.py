@@ -1,0 +1,253 @@
+"""The Cost tab: sliders on the left, and what they come to on the right."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import ClassVar
+
+from textual import events, on
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal, Vertical
+from textual.content import Content
+from textual.message import Message
+from textual.widgets import Static
+
+from keeper_core.cost.calibration import fitted
+from keeper_core.cost.estimate import Estimate
+from keeper_core.cost.parameters import PRICES, WORKLOAD
+from keeper_core.cost.prices import PriceBook, listed_window
+from keeper_core.cost.scenario import REFERENCE_PRICING, Scenario
+from keeper_core.gateway.messages import Usage
+from keeper_core.text import one_line
+from keeper_tui.cost import summary
+from keeper_tui.cost.chart import RunChart
+from keeper_tui.cost.picker import PresetPicker
+from keeper_tui.cost.slider import ParameterRow
+
+_REFERENCE, _THIS_SESSION = "Reference", "This session"  # a model's name is in lower case, so none clashes
+_ROOMY_WIDTH, _ROOMY_HEIGHT = 110, 41
+
+
+@dataclass(frozen=True)
+class _Session:
+    key: str
+    title: str
+    model: str
+    usage: list[Usage]
+    limits: dict[str, int]
+
+
+class CostPanel(Vertical):
+    DEFAULT_CSS = Path(__file__).with_suffix(".tcss").read_text()
+    HELP = """\
+Move a slider with ← and →, by ten steps with Shift, or with the mouse. Enter types an exact value.
+`p` picks a preset or a model, `s` fits the selected session, `b` takes the highest threshold within 5% of
+the cheapest, and `t` applies the threshold to the session. `v` charts cost in place of prompt size.
+"""
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("down,j", "move(1)", "Next slider", show=False),
+        Binding("up,k", "move(-1)", "Previous slider", show=False),
+        Binding("p", "pick", "Preset"),
+        Binding("s", "this_session", "Session", tooltip="Fit the sliders to the selected session"),
+        Binding("b", "best", "Best", tooltip="Take the highest threshold within 5% of the cheapest"),
+        Binding("t", "apply", "Apply", tooltip="Make this the selected session's rollover threshold"),
+        Binding("v", "other_chart", "Chart", tooltip="Chart the cost so far, or the prompt's size"),
+    ]
+
+    @dataclass
+    class ApplyThreshold(Message):
+        """The user wants this session to roll over at `rollover_tokens`."""
+
+        key: str
+        rollover_tokens: int
+
+    def __init__(self, read_only: bool = False, *, id: str | None = None) -> None:  # noqa: A002 - Textual's name
+        super().__init__(id=id)
+        self.read_only = read_only
+        self.scenario = Scenario()
+        self.estimate = Estimate.of(self.scenario)
+        self._book = PriceBook({}, {})
+        self._session: _Session | None = None
+        self._fitted_to: _Session | None = None
+        self._rows = {parameter.name: ParameterRow(parameter) for parameter in (*WORKLOAD, *PRICES)}
+        self._current = self._rows["rollover_total_tokens"]
+
+    def set_prices(self, book: PriceBook) -> None:
+        """Used from the next preset on."""
+        self._book = book
+
+    def set_session(
+        self,
+        key: str,
+        title: str,
+        model: str,
+        usage: list[Usage],
+        *,
+        rollover_tokens: int | None = None,
+        compaction_tokens: int | None = None,
+    ) -> None:
+        """Offer this session as a preset. `usage` is best taken from `keeper_core.cost.usage.read_usage`.
+
+        Sliders that are fitted to another session follow. News of the same one leaves them as they are.
+        """
+        limits = {"rollover_total_tokens": rollover_tokens, "compaction_tokens": compaction_tokens}
+        known = {name: tokens for name, tokens in limits.items() if tokens}
+        self._session = _Session(key, one_line(title or key), model, usage, known)
+        if self._fitted_to and self._fitted_to.key != key:
+            self.action_this_session()
+        if self.is_mounted:
+            self.refresh_bindings()
+
+    def focus(self, scroll_visible: bool = True) -> "CostPanel":
+        """Focus goes to the slider that had it last."""
+        self._current.track.focus(scroll_visible)
+        return self
+
+    def compose(self) -> ComposeResult:
+        yield Static(id="headline")
+        with Horizontal(id="columns"):
+            with Vertical(id="sliders"):
+                for name, parameters in (("workload", WORKLOAD), ("prices", PRICES)):
+                    yield Static(id=name, classes="heading")
+                    yield from (self._rows[parameter.name] for parameter in parameters)
+            with Vertical(id="results"):
+                yield Static(id="figures")
+                yield Static(id="remarks")
+                yield RunChart("Prompt", id="prompts")
+                yield RunChart("Cost so far", id="spent")
+        yield Static(id="source")
+        yield Static(id="hint", markup=False)
+
+    def on_mount(self) -> None:
+        self._show()
+
+    def on_resize(self, event: events.Resize) -> None:
+        self.set_class(event.size.width >= _ROOMY_WIDTH, "-wide")
+        self.set_class(event.size.height >= _ROOMY_HEIGHT, "-tall")
+        self.call_after_refresh(self._show)
+        self.refresh_bindings()
+
+    # Recomputing
+
+    def _use(self, scenario: Scenario) -> None:
+        self.scenario = scenario
+        self.check_idle()
+
+    def on_idle(self) -> None:
+        """A drag sends many changes, and only the last of a burst is worked out."""
+        if self.is_mounted and self.estimate.scenario is not self.scenario:
+            self.estimate = Estimate.of(self.scenario)
+            self._show()
+
+    def _show(self) -> None:
+        estimate, scenario = self.estimate, self.estimate.scenario
+        pricing = scenario.pricing
+        for name, value in self.scenario.values.items():
+            self._rows[name].show(value)
+        whose = self._fitted_to.title if self._fitted_to else "reference"
+        self._write("workload", _heading("Workload", whose))
+        self._write("prices", _heading("Prices", f"{pricing.unit} per million"))
+        self._write("source", Content(one_line(f"{scenario.model or 'Prices'}: {pricing.source}")))
+        self._write("headline", summary.headline(estimate))
+        self._write("figures", summary.figures(estimate, self.query_one("#results").size.width))
+        self._write("remarks", summary.remarks(estimate))
+        without, with_keeper = estimate.comparison.without_keeper, estimate.comparison.with_keeper
+        tiers = [tier.above for tier in pricing.tiers]
+        self.query_one("#prompts", RunChart).show(without.prompts, with_keeper.prompts, tiers)
+        self.query_one("#spent", RunChart).show(without.spent, with_keeper.spent)
+
+    def _write(self, name: str, content: Content) -> None:
+        """Laying the screen out again is slow, so it is done only where the height may change."""
+        static = self.query_one(f"#{name}", Static)
+        before = str(static.content)
+        if content.plain != before:
+            static.update(
+                content, layout=name == "remarks" or content.plain.count("\n") != before.count("\n")
+            )
+        static.display = bool(content)
+
+    @on(ParameterRow.Changed)
+    def _change(self, event: ParameterRow.Changed) -> None:
+        event.stop()
+        self._use(self.scenario.changed(**{event.parameter.name: event.value}))
+
+    @on(ParameterRow.Hint)
+    def _hint(self, event: ParameterRow.Hint) -> None:
+        event.stop()
+        self._say(event.text, is_error=event.is_error)
+
+    def _say(self, text: str, *, is_error: bool = False) -> None:
+        hint = self.query_one("#hint", Static).set_class(is_error, "-error")
+        hint.update(one_line(text), layout=False)
+
+    def on_descendant_focus(self, event: events.DescendantFocus) -> None:
+        if isinstance(event.widget.parent, ParameterRow):
+            self._current = event.widget.parent
+
+    # Actions
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        unavailable = {"apply": self.read_only, "other_chart": self.has_class("-tall")}
+        return not unavailable.get(action)
+
+    def action_move(self, step: int) -> None:
+        rows = list(self._rows.values())
+        self._current = rows[(rows.index(self._current) + step) % len(rows)]
+        self.screen.set_focus(self._current.track)
+
+    def action_other_chart(self) -> None:
+        self.toggle_class("-chart-cost")
+
+    def action_pick(self) -> None:
+        presets = {_REFERENCE: "Reference scenario"}
+        if self._session:
+            presets[_THIS_SESSION] = f"This session: {self._session.title}"
+        self.app.push_screen(PresetPicker(self._book, presets), self._picked)
+
+    def _picked(self, choice: str | None) -> None:
+        if choice == _REFERENCE:
+            self._fitted_to = None
+            self._use(Scenario())
+        elif choice == _THIS_SESSION:
+            self.action_this_session()
+        elif choice and (pricing := self._book.lookup(choice)):
+            self._use(Scenario(self.scenario.workload, pricing, choice, listed_window(choice)))
+
+    def action_this_session(self) -> None:
+        if (session := self._selected_session()) is None:
+            return
+        if pricing := self._book.lookup(session.model):
+            scenario = Scenario(listed=pricing, model=session.model)
+        else:
+            source = f"none known for {session.model}; these are the reference's"
+            scenario = Scenario(listed=replace(REFERENCE_PRICING, source=source))
+            scenario = replace(
+                scenario, notes=("No price is known for its model: set the prices, or pick one with p.",)
+            )
+        self._fitted_to = session
+        self._use(fitted(scenario.changed(**session.limits), session.usage))
+
+    def action_best(self) -> None:
+        threshold = Estimate.of(self.scenario).advice.highest_within_5_percent.rollover_total_tokens
+        if threshold is None:
+            self._say("Over this many turns, not rolling over is within 5% of the cheapest.")
+        else:
+            self._use(self.scenario.changed(rollover_total_tokens=threshold))
+
+    def action_apply(self) -> None:
+        if (session := self._selected_session()) is None:
+            return
+        workload = self.scenario.workload
+        if workload.rollover_total_tokens <= workload.post_rollover_prompt_tokens:
+            self._say("Not applied: the threshold must be above the restart size.", is_error=True)
+        else:
+            self.post_message(self.ApplyThreshold(session.key, workload.rollover_total_tokens))
+
+    def _selected_session(self) -> _Session | None:
+        if self._session is None:
+            self._say("Select a session first, on the Sessions tab.", is_error=True)
+        return self._session
+
+
+def _heading(title: str, detail: str) -> Content:
+    return Content.assemble((title, "bold"), (f" · {one_line(detail)}", "$text-muted"))
