@@ -1,0 +1,40 @@
+"""The keeper without a screen. `__all__` is the public API, and docs/scripting.md describes it.
+
+Anything that is reached through a submodule may change between releases.
+"""
+
+from keeper_core.archive import Archive, list_archives
+from keeper_core.config import Config, load_config
+from keeper_core.errors import BusyError, ConfigError, GatewayError, KeeperError
+from keeper_core.keeper import Assessment, Keeper
+from keeper_core.monitor import Monitor
+from keeper_core.progress import Outcome, Progress, Step
+from keeper_core.rollover import Plan, Rollover, Undo, abandon
+from keeper_core.sweep import Result, run_once
+from keeper_core.version import __version__
+from keeper_core.watch import Watcher
+
+__all__ = [
+    "Archive",
+    "Assessment",
+    "BusyError",
+    "Config",
+    "ConfigError",
+    "GatewayError",
+    "Keeper",
+    "KeeperError",
+    "Monitor",
+    "Outcome",
+    "Plan",
+    "Progress",
+    "Result",
+    "Rollover",
+    "Step",
+    "Undo",
+    "Watcher",
+    "__version__",
+    "abandon",
+    "list_archives",
+    "load_config",
+    "run_once",
+]

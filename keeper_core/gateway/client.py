@@ -62,6 +62,11 @@ class Gateway:
         return "sessions.rewind" in self.hello.methods
 
     @property
+    def events_are_complete(self) -> bool:
+        """2026.7's last event of a turn still says that it runs, and has the old token count."""
+        return self.can_rewind
+
+    @property
     def is_on_this_machine(self) -> bool:
         """Loopback alone does not tell: it may be an SSH tunnel or a container."""
         if self._same_machine is not None:
@@ -114,6 +119,7 @@ class Gateway:
             queued=tuple(Message(item["message"]) for item in inputs if item["state"] == "queued"),
             interrupted=tuple(Message(item["message"]) for item in inputs if item["state"] == "interrupted"),
             tasks=tasks,
+            shown_id=Message(history["messages"][-1]).id if history["messages"] else "",
         )
 
     async def tasks(self, key: str) -> tuple[Task, ...]:

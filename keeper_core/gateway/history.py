@@ -1,15 +1,17 @@
 """Reading transcripts. No single call returns a whole one, so this module combines them."""
 
 import json
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass, field
+from itertools import dropwhile, islice, takewhile
 from pathlib import Path
 from typing import Any
 
 from keeper_core.errors import BusyError, GatewayError
 from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.messages import Message
-from keeper_core.gateway.sessions import Session
+from keeper_core.gateway.sessions import Session, SessionEvent
 
 _PAGE_MESSAGES = 1000
 _PAGE_CHARS = 500_000
@@ -129,28 +131,44 @@ def transcript_file(gateway: Gateway, session: Session) -> Path | None:
     )
 
 
-async def read_after_cutover(gateway: Gateway, ended: Session, last_id: str) -> list[Message]:
-    """What an ended generation holds after `last_id`: a turn that slipped in just before the cutover."""
+async def read_after_cutover(
+    gateway: Gateway, ended: Session, shown_id: str, newest_id: str
+) -> list[Message]:
+    """What an ended generation holds beyond the newest message that was seen, and the newest one shown."""
     if gateway.can_rewind:
-        params = {"sessionKey": ended.key, "sessionId": ended.session_id, "messageId": last_id}
+        anchor = shown_id or newest_id
+        params = {"sessionKey": ended.key, "sessionId": ended.session_id, "messageId": anchor}
         page = await gateway.connection.read(
             "chat.history", {**params, "limit": 200, "maxChars": _PAGE_CHARS}
         )
-        messages = [Message(raw) for raw in page["messages"]]
+        messages: Iterable[Message] = map(Message, page["messages"])
     elif path := transcript_file(gateway, ended):
-        messages = [
-            Message({**entry["message"], "__openclaw": {"id": entry["id"]}}) for entry in _entries(path)
-        ]
+        anchor = newest_id
+        messages = (
+            Message({**entry.get("message", {}), "__openclaw": {"id": entry["id"]}})
+            for entry in _entries(path)
+        )
     else:
         return []
-    ids = [message.id for message in messages]
-    later = messages[ids.index(last_id) + 1 :] if last_id in ids else []
-    cut = next((index for index, message in enumerate(later) if message.is_reset_row), len(later))
-    return later[:cut]
+    later = islice(dropwhile(lambda message: message.id != anchor, messages), 1, None)
+    return [message for message in takewhile(lambda message: not message.is_reset_row, later) if message.role]
+
+
+@asynccontextmanager
+async def overheard(gateway: Gateway, session: Session) -> AsyncIterator[list[Message]]:
+    """Collects what this generation stores meanwhile. From another machine, 2026.7 shows it only so."""
+    messages: list[Message] = []
+
+    def collect(event: SessionEvent) -> None:
+        if event.message and (event.key, event.session_id) == (session.key, session.session_id):
+            messages.append(event.message)
+
+    async with nullcontext() if gateway.can_rewind else gateway.events(collect):
+        yield messages
 
 
 def _entries(path: Path) -> Iterator[dict[str, Any]]:
     with path.open("rb") as file:
         for line in file:
-            if line.endswith(b"\n") and "message" in (entry := json.loads(line)):
+            if line.endswith(b"\n") and "id" in (entry := json.loads(line)):
                 yield entry

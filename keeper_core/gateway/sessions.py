@@ -113,6 +113,7 @@ class Status:
     queued: tuple[Message, ...]
     interrupted: tuple[Message, ...]  # accepted, but ended before they reached the transcript
     tasks: tuple[Task, ...]
+    shown_id: str = ""  # the newest message that the history does not hide
 
     @property
     def newest_id(self) -> str:

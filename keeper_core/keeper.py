@@ -1,0 +1,162 @@
+"""A Gateway, the config and the saved state, and what they say about a session together."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from keeper_core.activity import Activity, measured, read_activity
+from keeper_core.archive import Manifest
+from keeper_core.archive.archive import FOLDERS, MANIFEST
+from keeper_core.config import Config, Rules
+from keeper_core.cost.prices import PriceBook
+from keeper_core.cost.pricing import Pricing
+from keeper_core.errors import ConfigError
+from keeper_core.gateway.client import Gateway
+from keeper_core.gateway.discovery import discover
+from keeper_core.gateway.sessions import Session
+from keeper_core.gateway.setup import Setup
+from keeper_core.journal import Journal
+from keeper_core.limits import Limits, limits_for
+from keeper_core.policy import Decision, decide
+from keeper_core.store import Store, load_readable
+from keeper_core.tokens import Count, count_tokens
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """All that is known of one session. `activity` is None until its transcript has been looked at."""
+
+    session: Session
+    activity: Activity | None
+    rules: Rules
+    count: Count
+    pricing: Pricing | None
+    limits: Limits
+    decision: Decision
+    model_override: str | None
+    unfinished: bool
+    warnings: tuple[str, ...]
+
+    @property
+    def key(self) -> str:
+        return self.session.key
+
+    @property
+    def title(self) -> str:
+        return self.rules.label or self.session.title
+
+    @property
+    def born_at(self) -> float | None:
+        return self.activity.birth.at if self.activity and self.activity.birth else None
+
+    @property
+    def idle_since(self) -> float | None:
+        """Heartbeats and the keeper's own messages do not move it."""
+        return (self.activity and self.activity.spoke_at) or self.born_at
+
+
+class Keeper:
+    """Use as `async with Keeper(load_config()) as keeper`. With `read_only` it can change no session."""
+
+    def __init__(
+        self, config: Config, *, read_only: bool = False, clock: Callable[[], float] = time.time
+    ) -> None:
+        self.config, self.read_only, self.clock = config, read_only, clock
+        self.gateway = Gateway.from_config(config, read_only=read_only)
+        self.store = Store.from_config(config)
+        self.journal = Journal(self.store)
+        self.setup = Setup()
+        self.prices = PriceBook(config.file.prices, {})
+
+    async def __aenter__(self) -> "Keeper":
+        try:
+            await self.connect()
+        except BaseException:
+            await self.close()
+            raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def connect(self) -> None:
+        await self.gateway.connection.open()
+        self.setup = await self.gateway.setup()
+        self.prices = PriceBook(self.config.file.prices, self.setup.prices)
+
+    async def close(self) -> None:
+        await self.gateway.connection.close()
+
+    def rediscover(self) -> None:
+        """The same Gateway may have come back on another port, or with another token."""
+        if Store.from_config(self.config) == self.store:
+            self.gateway.connection.endpoint = discover(self.config)
+
+    def reconfigure(self, config: Config) -> None:
+        if (config.file.gateway, config.state_dir) != (self.config.file.gateway, self.config.state_dir):
+            raise ConfigError(
+                f"{config.path}: a change to [gateway] or state_dir needs a restart of the keeper."
+            )
+        self.config = config
+        self.prices = PriceBook(config.file.prices, self.setup.prices)
+
+    def choose(self, key: str, **choices: object) -> None:
+        """Save choices for one session in overrides.toml, named as in `Rules`. None takes one back."""
+        self.config = self.config.with_override(key, **choices)
+
+    async def examine(self, key: str, earlier: Activity | None = None) -> Assessment:
+        """Assess a session from its row and its transcript as they are now."""
+        session = await self.gateway.session(key)
+        activity = await read_activity(self.gateway, session, earlier)
+        if activity.birth and count_tokens(session, activity).trust in ("suspect", "unknown"):
+            activity = await measured(self.gateway, session, activity)
+        session = replace(session, running=activity.running)
+        return self.assess(session, activity, unfinished=self.journal.is_unfinished(key))
+
+    def assess(
+        self, session: Session, activity: Activity | None = None, *, unfinished: bool = False
+    ) -> Assessment:
+        """Makes no request."""
+        rules = self.config.rules_for(session.key)
+        count = count_tokens(session, activity)
+        pricing = self.prices.lookup(session.model)
+        # A confirmed count beyond the window shows that the row's window is wrong.
+        outgrown = count.trust == "confirmed" and count.tokens != session.window
+        window = None if outgrown else session.window
+        start_tokens = activity.birth.tokens if activity and activity.birth else None
+        limits = limits_for(rules, pricing, window, start_tokens)
+        last_archive = self._last_archive(session.key) if rules.managed and activity else None
+        decision = decide(session, activity, count, rules, limits, self.clock(), last_archive)
+        if unfinished:
+            decision = Decision("rollover", decision.level, "unfinished", "an earlier rollover is unfinished")
+        warnings = self._warnings(session, limits, window, start_tokens) if rules.managed else ()
+        override = self.setup.model_override(session)
+        return Assessment(
+            session, activity, rules, count, pricing, limits, decision, override, unfinished, warnings
+        )
+
+    def _last_archive(self, key: str) -> Manifest | None:
+        newest = self.store.files(f"{FOLDERS}/{MANIFEST}", key)[-1:]
+        return next((manifest for _, manifest in load_readable(newest, Manifest)), None)
+
+    def _warnings(
+        self, session: Session, limits: Limits, window: int | None, start: int | None
+    ) -> tuple[str, ...]:
+        warnings = []
+        if when := self.setup.own_reset(session):
+            warnings.append(
+                f"OpenClaw resets this session {when}, which drops the note. To stop that, set session.reset to "
+                '{mode: "idle", idleMinutes: 5256000} in openclaw.json, and remove any resetByType or '
+                "resetByChannel rule for it."
+            )
+        if window and 0 < (compacts_at := window - self.setup.compaction_reserve) <= limits.rollover:
+            warnings.append(
+                f"OpenClaw compacts this session at about {compacts_at:,} tokens, before the rollover at "
+                f"{limits.rollover:,}. Set rollover_tokens below that."
+            )
+        if start and start >= limits.rollover:
+            warnings.append(
+                f"This generation started at {start:,} tokens, above the rollover at {limits.rollover:,}, so it "
+                "is not rolled over. Raise rollover_tokens, or trim the agent's system prompt and tools."
+            )
+        return tuple(warnings)

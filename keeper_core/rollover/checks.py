@@ -1,0 +1,38 @@
+"""The conditions under which a session may be cut over."""
+
+import asyncio
+
+from keeper_core.errors import BusyError
+from keeper_core.gateway.client import Gateway
+from keeper_core.gateway.sessions import Status
+from keeper_core.progress import Check
+from keeper_core.text import plural
+
+_SETTLE_PAUSES = (0.05, 0.1, 0.2, 0.4, 0.8, 1.5)
+
+
+def idle_checks(status: Status) -> tuple[Check, ...]:
+    subagents = sum(task.kind == "subagent" for task in status.tasks) or status.session.subagent_running
+    tasks = sum(task.kind != "subagent" for task in status.tasks)
+    return (
+        Check("the session exists"),
+        Check("no turn is running", "a turn is running" if status.session.running else ""),
+        Check(
+            "no input is queued", f"{plural(len(status.queued), 'message')} queued" if status.queued else ""
+        ),
+        Check("no subagent is running", f"{plural(int(subagents), 'subagent')} running" if subagents else ""),
+        Check("no task is running", f"{plural(tasks, 'task')} running" if tasks else ""),
+    )
+
+
+def require(checks: tuple[Check, ...]) -> None:
+    if findings := [check.finding for check in checks if not check.passed]:
+        raise BusyError(", ".join(findings))
+
+
+async def settle(gateway: Gateway, key: str) -> None:
+    """A turn counts as running for a moment after the Gateway has reported its end."""
+    for pause in _SETTLE_PAUSES:
+        if not (await gateway.status(key)).session.running:
+            return
+        await asyncio.sleep(pause)

@@ -1,0 +1,136 @@
+"""Giving the agent its note exactly once, and its turn to save memory before that."""
+
+import asyncio
+from collections.abc import Iterator
+from dataclasses import replace
+
+from keeper_core.activity import read_activity
+from keeper_core.archive import Archive
+from keeper_core.errors import BusyError, GatewayError, KeeperError
+from keeper_core.gateway.history import Transcript
+from keeper_core.gateway.messages import Message
+from keeper_core.gateway.sessions import Session
+from keeper_core.journal import Intent
+from keeper_core.keeper import Keeper
+from keeper_core.markers import FLUSH_OPENING, is_request, marker_of, new_marker
+from keeper_core.note import amend
+from keeper_core.rollover.checks import settle
+from keeper_core.text import plural
+
+TURN_SECONDS = 120
+_FLUSH_SECONDS = 300
+_POLL_SECONDS = 0.5
+
+
+async def flush_memory(keeper: Keeper, session: Session) -> bool:
+    """Send the session's flush_prompt, if it has one and this generation has not had it. True if sent."""
+    gateway, prompt = keeper.gateway, keeper.config.rules_for(session.key).flush_prompt
+    birth = (await read_activity(gateway, session)).birth if prompt else None
+    if birth is None or not keeper.journal.first_time(session.key, "flushed", birth.first_id):
+        return False
+    run = await gateway.start_turn(session.key, f"{FLUSH_OPENING}\n{prompt}", once=new_marker())
+    match await gateway.turn_result(run, _FLUSH_SECONDS):
+        case "timeout":
+            raise BusyError("the agent is still saving its memory")
+        case "error":
+            raise KeeperError(
+                "The agent's memory flush failed. The next run goes on without it.", code="flush"
+            )
+    await settle(gateway, session.key)
+    return True
+
+
+class Handover:
+    def __init__(self, keeper: Keeper, intent: Intent, archive: Archive) -> None:
+        self.keeper, self.intent, self.archive = keeper, intent, archive
+        self.gateway, self.key = keeper.gateway, intent.key
+        self._messages: list[Message] = []
+        self._busy = False
+
+    async def deliver(self) -> list[str]:
+        """Returns once the note has been read back from the history, with what the user should know."""
+        await self._look()
+        for _ in range(int(TURN_SECONDS / _POLL_SECONDS)):
+            # An earlier run may have left the note queued, and the Gateway forgets a send within minutes.
+            if self._copies or not (self.intent.sent and self._busy):
+                break
+            await asyncio.sleep(_POLL_SECONDS)
+            await self._look()
+        else:
+            raise self._not_there_yet()
+        result = "ok" if self._copies else await self._send()
+        return list(self._observations(result))
+
+    async def _send(self) -> str:
+        intent, journal = self.intent, self.keeper.journal
+        text = amend(
+            intent.note.replace(intent.sha256, self.archive.sha256),
+            caught=[Message(raw) for raw in intent.caught],
+            overtaken=self._busy or any(map(is_request, self._messages)),
+            budget=self.keeper.config.file.note.budget_chars,
+        )
+        self.archive = self.archive.with_note(text, intent.marker)
+        self.intent = journal.save(replace(intent, sent=True))
+        run = await self.gateway.start_turn(self.key, text, once=f"{intent.marker}-{intent.attempt}")
+        result = await self.gateway.turn_result(run, TURN_SECONDS)
+        if result != "timeout":
+            await settle(self.gateway, self.key)
+        await self._look()
+        if self._copies:
+            return result
+        if self._busy:
+            raise self._not_there_yet()
+        self.intent = journal.save(replace(self.intent, attempt=intent.attempt + 1))
+        if intent.sent:  # the Gateway took this for a repeat of a send that came to nothing
+            self.intent = replace(self.intent, sent=False)
+            return await self._send()
+        raise KeeperError(
+            "The Gateway took the note, but it is not in the history. See `openclaw logs`.", code="handover"
+        )
+
+    async def _look(self) -> None:
+        status = await self.gateway.status(self.key)
+        self._busy = status.session.running or bool(status.queued)
+        self._messages = await Transcript(self.gateway, status.session).read_all()
+
+    @property
+    def _copies(self) -> list[int]:
+        return [
+            index for index, message in enumerate(self._messages) if marker_of(message) == self.intent.marker
+        ]
+
+    def _not_there_yet(self) -> KeeperError:
+        return KeeperError("The note is queued behind a turn that is still running.", code="handover")
+
+    def _observations(self, result: str) -> Iterator[str]:
+        position, *repeats = self._copies
+        if spoken := sum(map(is_request, self._messages[:position])):
+            yield f"The user spoke after the cutover: {plural(spoken, 'message')} reached the agent before the note."
+        if repeats:
+            yield f"The note is in the history {len(repeats) + 1} times."
+        later = self._messages[position + 1 :]
+        reply = later[: next((index for index, message in enumerate(later) if message.is_user), len(later))]
+        if any(message.uses_tools for message in reply):
+            yield "The agent started working on the note, although it asks for one line. Look at the session."
+        elif result == "timeout":
+            yield f"The agent has not answered the note after {TURN_SECONDS} s."
+        elif result != "ok":
+            yield "The model call for the note failed. The note stays, and the next turn sees it."
+
+    async def announce(self, session: Session) -> list[str]:
+        """One line to the session's chat. Journalled first: a crash may lose it, but never repeats it."""
+        if self.intent.announced or not self.keeper.config.rules_for(self.key).announce:
+            return []
+        if session.route is None:
+            return ["Nothing was announced: this session delivers to no chat."]
+        self.intent = self.keeper.journal.save(replace(self.intent, announced=True))
+        line = "keeper-tui archived this conversation. The agent carries on from a handover note."
+        if self.intent.caught:
+            line += " A message sent just now may have gone unanswered."
+        try:
+            await self.gateway.announce(
+                session.route, session.agent, line, once=f"{self.intent.marker}-announce"
+            )
+        except GatewayError as error:
+            return [f"The announcement to {session.route.channel} failed. {error}"]
+        return []

@@ -1,0 +1,127 @@
+"""A rollover that is prepared and can be looked at, before anything on the Gateway has changed."""
+
+import asyncio
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from keeper_core.archive import Archive, Outline, ancestors, current_generation, list_archives
+from keeper_core.archive.archive import TRANSCRIPT
+from keeper_core.archive.writing import check_complete
+from keeper_core.gateway.history import Transcript
+from keeper_core.gateway.messages import Message
+from keeper_core.gateway.sessions import Settings, Status
+from keeper_core.journal import Intent
+from keeper_core.keeper import Keeper
+from keeper_core.markers import new_marker
+from keeper_core.note import Note, Occasion, check_edited, compose
+from keeper_core.progress import Check, Outcome
+from keeper_core.rollover.checks import idle_checks
+from keeper_core.rollover.cutover import GUARANTEES, choose_method
+
+
+@dataclass(frozen=True)
+class Plan:
+    status: Status
+    archive: Archive
+    note: Note
+    intent: Intent
+    budget: int
+
+    @property
+    def checks(self) -> tuple[Check, ...]:
+        return idle_checks(self.status)
+
+    @property
+    def settings(self) -> Settings:
+        """What the session is to have afterwards."""
+        return replace(self.intent.settings, model=None) if self.intent.drop_model else self.intent.settings
+
+    @property
+    def guarantee(self) -> str:
+        return GUARANTEES[self.intent.method]
+
+    def with_note(self, text: str) -> "Plan":
+        """The user's own wording. Raises KeeperError if it has lost its marker or outgrown the budget."""
+        check_edited(text, self.intent.marker, self.budget)
+        intent = replace(self.intent, note=text, edited=self.intent.edited or text != self.note.text)
+        return replace(self, note=replace(self.note, text=text), intent=intent)
+
+    def dropping_model(self, drop: bool) -> "Plan":
+        return replace(self, intent=replace(self.intent, drop_model=drop))
+
+
+async def make_plan(
+    keeper: Keeper, status: Status, archive: Archive, reason: str, kept: Intent | None
+) -> Plan:
+    """`kept` is an earlier plan for the same conversation, whose choices and edits carry over."""
+    session, outline = status.session, archive.manifest.outline
+    rules = keeper.config.rules_for(session.key)
+    method = choose_method(keeper.gateway, outline, rules.cutover)
+    occasion = await _occasion(keeper, status, outline, reason, archive.transcript, archive.sha256)
+    occasion = replace(occasion, marker=kept.marker) if kept and kept.edited else occasion
+    note = await compose(keeper.gateway, keeper.setup, keeper.config, occasion, archive.messages())
+    if kept and kept.edited:
+        moved = kept.note.replace(kept.archive, archive.folder.name).replace(kept.sha256, archive.sha256)
+        note = replace(note, text=moved)
+    intent = Intent(
+        key=session.key,
+        reason=reason,
+        method=method,
+        session_id=session.session_id,
+        archive=archive.folder.name,
+        sha256=archive.sha256,
+        marker=occasion.marker,
+        note=note.text,
+        edited=bool(kept and kept.edited),
+        settings=Settings(keeper.setup.model_override(session), session.thinking, session.fast),
+        drop_model=kept.drop_model if kept else rules.drop_model_override,
+    )
+    return Plan(
+        status,
+        archive.with_note(note.text, intent.marker),
+        note,
+        intent,
+        keeper.config.file.note.budget_chars,
+    )
+
+
+async def rehearse(keeper: Keeper, status: Status, reason: str) -> Outcome:
+    """The note that a rollover would send, made in memory: nothing is written."""
+    key, rules = status.session.key, keeper.config.rules_for(status.session.key)
+    transcript, outline = Transcript(keeper.gateway, status.session), Outline()
+    messages = await transcript.read_all()
+    outline.add_older(messages)
+    check_complete(outline, transcript, accept_incomplete=rules.accept_incomplete_archive)
+    method = choose_method(keeper.gateway, outline, rules.cutover)
+    path = keeper.store.folder(key) / "dry-run" / TRANSCRIPT
+    occasion = await _occasion(
+        keeper, status, outline, reason, path, await asyncio.to_thread(_sha256, messages)
+    )
+    note = await compose(keeper.gateway, keeper.setup, keeper.config, occasion, messages)
+    return Outcome(
+        key, "rollover", reason, note=note, cutover=method, warnings=(*outline.faults, *outline.withheld)
+    )
+
+
+async def _occasion(
+    keeper: Keeper, status: Status, outline: Outline, reason: str, transcript: Path, sha256: str
+) -> Occasion:
+    key = status.session.key
+    archives = list_archives(keeper.store, key)
+    return Occasion(
+        status=status,
+        rules=keeper.config.rules_for(key),
+        generation=current_generation(archives) + 1,
+        reason=reason,
+        marker=new_marker(),
+        transcript=transcript,
+        sha256=sha256,
+        card=await keeper.gateway.progress_card(key),
+        earlier=tuple(archive.transcript for archive in ancestors(archives, outline.began_with)),
+    )
+
+
+def _sha256(messages: Iterable[Message]) -> str:
+    return hashlib.sha256(b"".join(message.to_line() for message in messages)).hexdigest()

@@ -1,0 +1,36 @@
+"""Putting back what a cutover may have dropped."""
+
+from dataclasses import asdict, replace
+
+from keeper_core.errors import KeeperError
+from keeper_core.gateway.sessions import Session, Settings
+from keeper_core.journal import Intent
+from keeper_core.keeper import Keeper
+
+
+async def restore_settings(keeper: Keeper, session: Session, intent: Intent, *, resumed: bool) -> Settings:
+    """Patch what differs from the user's choices, and read it back."""
+    gateway = keeper.gateway
+    wanted = replace(intent.settings, model=None) if intent.drop_model else intent.settings
+    current = await gateway.chosen_settings(session, keeper.setup)
+    if resumed:  # a value that is neither unset nor the old one was chosen in the meantime
+        before = asdict(intent.settings)
+        wanted = replace(
+            wanted, **{name: v for name, v in asdict(current).items() if v not in (None, before[name])}
+        )
+    if current != wanted:
+        await gateway.patch_settings(session.key, wanted, current)
+        current = await gateway.chosen_settings(await gateway.session(session.key), keeper.setup)
+    if current != wanted:
+        raise KeeperError(
+            f"The settings read back as {current}, not {wanted}. Set them in OpenClaw.", code="settings"
+        )
+    return current
+
+
+async def restore_card(keeper: Keeper, intent: Intent) -> None:
+    gateway = keeper.gateway
+    if intent.card and await gateway.progress_card(intent.key) is None:
+        await gateway.put_progress_card(intent.key, intent.card)
+        if await gateway.progress_card(intent.key) is None:
+            raise KeeperError("The progress card did not come back. It is quoted in the note.", code="card")

@@ -1,0 +1,97 @@
+"""`keeper-tui --run-once`: one pass, for scripts and cron."""
+
+from argparse import Namespace
+from collections import defaultdict
+
+from keeper_core.config import Config
+from keeper_core.errors import BusyError
+from keeper_core.keeper import Keeper
+from keeper_core.sweep import Result, run_once
+from keeper_core.text import one_line
+from keeper_core.webhook import notify
+from keeper_tui.output import console, print_json, say, tell
+from keeper_tui.results import error_fields, result_fields, status_of_stop, warnings_of
+from keeper_tui.running import run_until_stopped, show_progress
+
+_ACTION_STYLES = {"rollover": "bold green", "checkpoint": "cyan", "deferred": "yellow", "stopped": "bold red"}
+
+
+def run(args: Namespace, config: Config) -> int:
+    results = run_until_stopped(_one_pass(args, config))
+    stops = [result.outcome for result in results if result.outcome.action == "stopped"]
+    errors = [stop.error for stop in stops if stop.error]
+    status = max(map(status_of_stop, errors), default=0)
+    if args.force and results[0].outcome.action == "deferred":
+        status, errors = (
+            BusyError.exit_status,
+            [BusyError(f"The rollover was deferred: {results[0].outcome.reason}.")],
+        )
+        tell(f"keeper-tui: {errors[0]}")
+    if args.json:
+        sessions = [result_fields(result, dry_run=args.dry_run) for result in results]
+        failure = {"error": error_fields(errors[0])} if errors else {}
+        print_json(ok=not status, dry_run=args.dry_run, sessions=sessions, **failure)
+    else:
+        _print_report(results, dry_run=args.dry_run)
+    for stop in stops:
+        tell(f"keeper-tui: {stop.key} stopped. {stop.reason}")
+    return status
+
+
+async def _one_pass(args: Namespace, config: Config) -> list[Result]:
+    async with Keeper(config) as keeper:
+        progress = None if args.json else show_progress
+        results = await run_once(
+            keeper, only=args.session, force=args.force, dry_run=args.dry_run, on_progress=progress
+        )
+        for result in [] if args.dry_run else results:
+            if failure := await notify(keeper, result):
+                tell(f"keeper-tui: {failure}")
+        return results
+
+
+def _print_report(results: list[Result], *, dry_run: bool) -> None:
+    if not results:
+        say("The Gateway has no sessions yet.")
+        return
+    _print_table(results, dry_run=dry_run)
+    keys_by_warning = defaultdict(list)
+    for result in results:
+        outcome = result.outcome
+        for warning in warnings_of(result):
+            keys_by_warning[warning].append(outcome.key)
+        if outcome.archive:
+            say(
+                f"\n{outcome.key}\n  archive  {outcome.archive.transcript}\n  sha256   {outcome.archive.sha256}"
+            )
+        if outcome.note and outcome.archive:
+            say(f"  memory   {outcome.note.memory_provider}")
+        elif outcome.note:
+            say(
+                f"\nThe note that would be sent (memory: {outcome.note.memory_provider}):\n\n{outcome.note.text}"
+            )
+    for warning, keys in keys_by_warning.items():
+        tell(f"warning: {', '.join(keys)}: {warning}")
+
+
+def _print_table(results: list[Result], *, dry_run: bool) -> None:
+    from rich.table import Column, Table  # JSON output should not pay for these imports
+    from rich.text import Text
+
+    session, tokens = Column("Session", overflow="fold"), Column("Tokens", justify="right")
+    table = Table(
+        session, tokens, "Managed", "Would do" if dry_run else "Action", "Why", box=None, pad_edge=False
+    )
+    for result in results:
+        outcome, before = result.outcome, result.before
+        table.add_row(
+            Text(one_line(outcome.key)),
+            str(before.count) if before else "unknown",
+            "yes" if result_fields(result)["managed"] else "no",
+            Text(outcome.action, _ACTION_STYLES.get(outcome.action, "dim")),
+            Text(one_line(outcome.reason)),
+        )
+    screen = console()
+    with screen.capture() as capture:
+        screen.print(table)
+    print(*map(str.rstrip, capture.get().splitlines()), sep="\n")  # noqa: T201 - Rich pads every line

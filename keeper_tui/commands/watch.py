@@ -1,0 +1,94 @@
+"""`keeper-tui --watch`: the policy, continuously, with one line per decision."""
+
+import asyncio
+from argparse import Namespace
+from contextlib import suppress
+from datetime import datetime
+from typing import Any
+
+from keeper_core.config import Config
+from keeper_core.keeper import Keeper
+from keeper_core.monitor import Monitor
+from keeper_core.sweep import Result
+from keeper_core.text import one_line, plural
+from keeper_core.watch import Watcher
+from keeper_core.webhook import webhook_url
+from keeper_tui.output import print_json, say
+from keeper_tui.results import result_fields
+from keeper_tui.running import run_until_stopped
+
+
+class Log:
+    def __init__(self, *, as_json: bool) -> None:
+        self.as_json = as_json
+        self._warned: dict[str, tuple[str, ...]] = {}
+
+    def line(self, event: str, message: str, **fields: Any) -> None:
+        now = datetime.now().astimezone().isoformat(timespec="seconds")
+        if self.as_json:
+            print_json(time=now, event=event, message=message, **fields)
+        else:
+            say(f"{now} {one_line(message)}")
+
+    def result(self, result: Result) -> None:
+        outcome = result.outcome
+        standing = result.before.warnings if result.before else ()
+        warnings = [*outcome.warnings, *(standing if standing != self._warned.get(outcome.key) else ())]
+        self._warned[outcome.key] = standing
+        archive = f" (archive {outcome.archive.transcript})" if outcome.archive else ""
+        message = " Warning: ".join([f"{outcome.key} {outcome.action}: {outcome.reason}{archive}", *warnings])
+        self.line("decision", message, **result_fields(result))
+
+
+def run(args: Namespace, config: Config) -> int:
+    log = Log(as_json=args.json)
+    webhook_url(config)  # a bad one should fail now, and not at the first rollover
+    with suppress(KeyboardInterrupt):
+        run_until_stopped(_watch(Keeper(config), log))
+    log.line("stopped", "stopped")
+    return 0
+
+
+async def _watch(keeper: Keeper, log: Log) -> None:
+    monitor = Monitor(keeper)
+    jobs = [Watcher(monitor, log.result).run(), _log_conditions(monitor, log), monitor.run()]
+    tasks = [asyncio.create_task(job) for job in jobs]
+    try:
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_EXCEPTION)
+    finally:
+        for task in tasks:  # the watcher first, as it may still need the Gateway
+            task.cancel()
+            with suppress(asyncio.CancelledError):
+                await task
+        await keeper.close()
+
+
+async def _log_conditions(monitor: Monitor, log: Log) -> None:
+    """The link, the config and absent sessions, each when it changes."""
+    changes, keeper = monitor.changes(), monitor.keeper
+    told = {"config": ""}
+    config = keeper.config.file
+    while True:
+        await changes.next()
+        conditions = {
+            "config": f"{monitor.config_error} The old config stays in use." if monitor.config_error else ""
+        }
+        if monitor.link == "live":
+            gateway = keeper.gateway
+            conditions["link"] = (
+                f"connected to OpenClaw {gateway.hello.version} at {gateway.connection.endpoint.url}"
+            )
+            missing = ", ".join(sorted(monitor.missing))
+            conditions["missing"] = missing and f"listed in the config, but not on the Gateway: {missing}"
+            managed = sum(one.rules.managed for one in monitor.sessions.values())
+            advice = "" if managed else "; list some in the config, or run `keeper-tui init`"
+            conditions["managed"] = f"managing {plural(managed, 'session')}{advice}"
+        elif monitor.error:
+            conditions["link"] = str(monitor.error)
+        if keeper.config.file != config:
+            config = keeper.config.file
+            log.line("config", f"reloaded {keeper.config.path}")
+        for event, message in conditions.items():
+            if message and message != told.get(event):
+                log.line(event, message)
+        told |= conditions

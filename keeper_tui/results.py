@@ -1,0 +1,43 @@
+"""Results as scripts see them: JSON fields and exit statuses."""
+
+from typing import Any
+
+from keeper_core.errors import AccessError, KeeperError, UnreachableError
+from keeper_core.sweep import Result
+
+
+def result_fields(result: Result, *, dry_run: bool = False) -> dict[str, Any]:
+    before, outcome = result.before, result.outcome
+    archive, note = outcome.archive, outcome.note
+    fields: dict[str, Any] = {
+        "key": outcome.key,
+        "managed": before.rules.managed if before else result.listed,
+        "tokens": before.count.tokens if before else None,
+        "action": outcome.action,
+        "reason": outcome.reason,
+        "archive": {"path": str(archive.transcript), "sha256": archive.sha256} if archive else None,
+        "tokens_trust": before.count.trust if before else "unknown",
+        "level": before.decision.level if before else None,
+        "state": before.decision.state if before else None,
+        "cutover": outcome.cutover,
+        "memory": note.memory_provider if note else None,
+        "warnings": warnings_of(result),
+    }
+    if outcome.action == "stopped" and outcome.error:
+        fields["error"] = error_fields(outcome.error)
+    if dry_run and note:
+        fields["note"] = note.text
+    return fields
+
+
+def warnings_of(result: Result) -> list[str]:
+    return [*result.outcome.warnings, *(result.before.warnings if result.before else ())]
+
+
+def error_fields(error: KeeperError) -> dict[str, str]:
+    return {"code": error.code, "message": str(error)}
+
+
+def status_of_stop(error: KeeperError) -> int:
+    """Within a step, only a Gateway that is gone or shuts the keeper out is more than a failed step."""
+    return error.exit_status if isinstance(error, UnreachableError | AccessError) else KeeperError.exit_status
