@@ -17,7 +17,8 @@ _BLOCK_ENDS = {_INTERNAL_BEGIN: _INTERNAL_END, _MEMORY_BEGIN: _MEMORY_END}
 # 2026.9 marks the heading of a context block; 2026.7 calls it untrusted.
 _HEADING = re.compile(rf".{{1,200}}(?:{_CONTEXT_MARK}|\(untrusted(?: metadata|, [^)]{{1,200}})\):)")
 _NOTICE = re.compile(
-    r"Delivery: .{0,400}`message`|\[Inter-session message\] |This content was routed by OpenClaw "
+    r"Delivery: (?:to send a message|Final assistant text|No visible reply)"
+    r"|\[Inter-session message\] |This content was routed by OpenClaw "
 )
 _SIGNS = ("<<<BEGIN_", _CONTEXT_MARK, "ntrusted", _MEMORY_BEGIN, "Delivery: ", "[Inter-session message]")
 _TIMESTAMP = re.compile(r"\[[A-Z][a-z]{2} \d{4}-\d\d-\d\d \d\d:\d\d[^\]\n]{0,40}\] *")
@@ -25,7 +26,7 @@ _REPLY_TAG = re.compile(r"(?<!`)\[\[ ?(?:reply_to_current|reply_to ?:[^\]\n]{1,2
 _DELIMITER = re.compile(
     r"<<(?=<(?:BEGIN|END)_OPENCLAW_INTERNAL_CONTEXT>>>)|⟦openclaw(?=:ctx⟧)|<(?=active_memory_plugin>)"
     r"|\((?=untrusted(?: metadata\):|, for context|, chronological))|Untrusted context \((?=metadata, do)"
-    r"|\[(?=Inter-session message\])"
+    r"|\[(?=Inter-session message\])|Delivery(?=: (?:to send a message|Final assistant text|No visible reply))"
 )
 
 

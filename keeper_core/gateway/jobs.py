@@ -7,8 +7,6 @@ from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.sessions import Session
 from keeper_core.text import duration
 
-_JOBS_PER_PAGE = 200
-
 
 @dataclass(frozen=True)
 class Job:
@@ -31,7 +29,7 @@ async def scheduled_jobs(gateway: Gateway, session: Session) -> list[Job]:
     jobs: list[Job] = []
     offset = 0
     while True:
-        page = await gateway.connection.read("cron.list", {"limit": _JOBS_PER_PAGE, "offset": offset})
+        page = await gateway.connection.read("cron.list", {"offset": offset} if offset else {})
         jobs += [Job.from_wire(job) for job in page["jobs"] if _belongs(job, session)]
         if not page.get("hasMore") or page["nextOffset"] <= offset:
             return sorted(jobs, key=lambda job: (job.name, job.id))

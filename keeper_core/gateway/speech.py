@@ -34,6 +34,13 @@ class Ending(Enum):
     ABORTED = auto()
 
 
+def is_prompt(message: Message) -> bool:
+    """It starts a turn. Older pages of history show a forwarded prompt in the agent's role."""
+    return message.is_user or (
+        message.is_assistant and bool(_table(message.raw.get("provenance")).get("kind"))
+    )
+
+
 def origin_of(message: Message) -> Origin:
     provenance = _table(message.raw.get("provenance"))
     if message.is_heartbeat or provenance.get("sourceTool") == "heartbeat":
@@ -78,7 +85,7 @@ def is_injected(message: Message) -> bool:
 def words_of(message: Message) -> str:
     """Empty for a silent reply, and for a message that is all context for the model."""
     words = unwrapped(message.text)
-    if message.is_user:
+    if is_prompt(message):
         return words or ("(an attachment, without text)" if _has_attachment(message) else "")
     words = without_reply_tags(words).strip("\n")
     is_silent = len(words) < 30 and words.strip("*`. ").upper() in _SILENCE

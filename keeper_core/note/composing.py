@@ -11,9 +11,10 @@ from keeper_core.errors import KeeperError
 from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.jobs import scheduled_jobs
 from keeper_core.gateway.messages import Message
+from keeper_core.gateway.runs import last_mishap
 from keeper_core.gateway.setup import Setup
 from keeper_core.note import parts
-from keeper_core.note.conversation import Conversation, fold
+from keeper_core.note.conversation import OUTCOMES, Conversation, fold
 from keeper_core.note.files import MAX_CHANGED, MAX_NAMED, FileLog, state_of
 from keeper_core.note.layout import Part, fit
 from keeper_core.note.ledger import CONVENTIONAL_FOLDER, LedgerTask, active_tasks
@@ -37,6 +38,8 @@ async def compose(
     conversation = await asyncio.to_thread(
         _read, messages, occasion.earlier, config.file.note.recent_messages
     )
+    if conversation.ends_mid_turn and (mishap := await last_mishap(gateway, session.key)):
+        conversation.outcome = OUTCOMES[mishap]
     ledger = await asyncio.to_thread(_ledger, config, occasion, workspace if is_local else None)
     jobs = await scheduled_jobs(gateway, session)
     provider = provider_for(config, setup)

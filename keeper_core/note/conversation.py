@@ -6,7 +6,16 @@ from dataclasses import dataclass, field, replace
 from enum import Enum
 
 from keeper_core.gateway.messages import Message
-from keeper_core.gateway.speech import Ending, Origin, ending_of, is_injected, origin_of, speaker_of, words_of
+from keeper_core.gateway.speech import (
+    Ending,
+    Origin,
+    ending_of,
+    is_injected,
+    is_prompt,
+    origin_of,
+    speaker_of,
+    words_of,
+)
 from keeper_core.gateway.tools import ToolCall, calls_in, result_in
 from keeper_core.markers import is_from_keeper
 from keeper_core.note.files import FileLog
@@ -24,7 +33,7 @@ class Outcome(Enum):
     ANSWERED = "The last request was answered."
 
 
-_OUTCOMES = {
+OUTCOMES = {
     Ending.CONTINUES: Outcome.UNFINISHED,
     Ending.FAILED: Outcome.FAILED,
     Ending.ABORTED: Outcome.ABORTED,
@@ -50,6 +59,7 @@ class Conversation:
     outcome: Outcome = Outcome.UNANSWERED
     answer: Said | None = None  # the last answer to a person, perhaps to an earlier request
     latest: Said | None = None  # the agent's last words, which may answer a subagent or a scheduled job
+    ends_mid_turn: bool = False  # nothing in the transcript closes the request's turn
     files: FileLog = field(default_factory=FileLog)
 
     @property
@@ -66,6 +76,7 @@ class Conversation:
             outcome=asked.outcome,
             answer=self.answer or earlier.answer,
             latest=self.latest or earlier.latest,
+            ends_mid_turn=self.ends_mid_turn,
             files=self.files.after(earlier.files),
         )
 
@@ -75,6 +86,8 @@ def fold(messages: Iterable[Message], keep: int, *, age: int = 0) -> Conversatio
     reader = _Reader(Conversation(deque(maxlen=keep)), place=-age * 2**40)
     for message in messages:
         reader.read(message)
+    is_open = reader.conversation.outcome in (Outcome.UNANSWERED, Outcome.UNFINISHED)
+    reader.conversation.ends_mid_turn = is_open and reader.origin is Origin.PERSON
     reader.end_turn()
     return reader.conversation
 
@@ -85,6 +98,7 @@ class _Reader:
 
     conversation: Conversation
     place: int
+    seq: int = 0
     origin: Origin | None = None  # of the open turn
     is_muted: bool = False  # the turn answers a heartbeat or the keeper
     answered: bool = False
@@ -93,11 +107,15 @@ class _Reader:
 
     def read(self, message: Message) -> None:
         self.place += 1
+        if self.origin is None and 0 < self.seq < message.seq - 1:
+            # Older pages of history hide a heartbeat's prompt, and leave only a gap before its reply.
+            self.origin, self.is_muted = Origin.HEARTBEAT, True
+        self.seq = message.seq
         if result := result_in(message):
             call_id, worked = result
             if (call := self.calls.pop(call_id, None)) and worked:
                 self._took_effect(call, message)
-        elif message.is_user:
+        elif is_prompt(message):
             self._read_prompt(message)
         elif message.is_assistant and is_injected(message) and ending_of(message) is Ending.FINISHED:
             self._read_injected(message)
@@ -134,13 +152,13 @@ class _Reader:
             self._quote(self.conversation.latest)
 
     def _read_reply(self, message: Message) -> None:
-        ending = ending_of(message)
+        ending, words = ending_of(message), words_of(message)
         if self.origin is not Origin.HEARTBEAT:
             self.calls |= {call.id: call for call in calls_in(message)}
         if self.origin is Origin.PERSON:
             finished = self.answered and ending is Ending.FINISHED
-            self.conversation.outcome = Outcome.ANSWERED if finished else _OUTCOMES[ending]
-        if not self.is_muted and (words := words_of(message)):
+            self.conversation.outcome = Outcome.ANSWERED if finished else OUTCOMES[ending]
+        if words and not self.is_muted:
             said = Said(AGENT, words, message.at, self.place)
             if ending is Ending.FINISHED:
                 self._answer(said)
@@ -151,7 +169,7 @@ class _Reader:
                 self.remark = replace(
                     said, aside="while working" if ending is Ending.CONTINUES else "cut off"
                 )
-        if ending is Ending.FINISHED:
+        if words and ending is Ending.FINISHED:  # after a silent reply, 2026.9 may ask the model again
             self.end_turn()
 
     def _took_effect(self, call: ToolCall, result: Message) -> None:

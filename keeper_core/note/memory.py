@@ -12,6 +12,7 @@ from typing import Any
 from keeper_core.config import Config
 from keeper_core.errors import KeeperError, RefusedError
 from keeper_core.gateway.client import Gateway, Memory
+from keeper_core.gateway.memory import search_memory
 from keeper_core.gateway.setup import Setup
 from keeper_core.note.quoting import phrase
 
@@ -52,14 +53,14 @@ async def _ask_openclaw(
             "openclaw", "is not offered by this Gateway", "Turn on memory search in OpenClaw 2026.9"
         )
     try:
-        return await gateway.search_memory(agent, query, config.file.memory.results)
+        return await search_memory(gateway, agent, query, config.file.memory.results)
     except RefusedError as refusal:
         raise _failure("openclaw", f"failed ({phrase(refusal.reason, 200)})") from None
 
 
 async def _ask_nmem(config: Config, query: str) -> list[Memory]:
     match await _run_nmem(config, "status"):
-        case {"status": "ok" | "healthy", "database": True | "connected"}:
+        case {"status": "ok", "database": True}:
             pass
         case {"status": status, **health}:
             state = phrase(f"status {status}, database {health.get('database')}", 100)

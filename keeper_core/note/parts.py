@@ -84,7 +84,10 @@ def recent(conversation: Conversation) -> Part:
         if said not in (request, conversation.answer, conversation.latest)
     ]
     return Part(
-        Heading.RECENT, 0.15, "Oldest first, without tool calls or the messages quoted above.", entries
+        Heading.RECENT,
+        0.15,
+        "Oldest first, and without tool calls. Unless marked, they came BEFORE the last request.",
+        entries,
     )
 
 
@@ -107,7 +110,12 @@ def workflows(occasion: Occasion, jobs: Sequence[Job], ledger: Sequence[LedgerTa
     entries += [
         _line(f"Scheduled job {job.name} ({job.schedule}; id {job.id}): {job.prompt}") for job in jobs
     ]
-    return Part(Heading.WORKFLOWS, 0.10, "These still exist. Do not create them again.", entries)
+    return Part(
+        Heading.WORKFLOWS,
+        0.10,
+        "As they stood when this note was written. Do not start one a second time.",
+        entries,
+    )
 
 
 def files(states: Sequence[tuple[File, str]], unlisted: int, workspace: Path | None) -> Part:
