@@ -11,6 +11,7 @@ from keeper_core.cost.search import TOLERANCE_PERCENT, Advice, Option, advise
 from keeper_core.text import plural
 
 DISCLAIMER = "An estimate, not a bill."
+_LARGEST_WINDOW = 2_000_000
 
 
 class Row(NamedTuple):
@@ -65,9 +66,7 @@ class Estimate:
     def _describe(self, option: Option) -> str:
         if option.rollover_total_tokens is None:
             return f"no rollover: {amount(option.cost)}"
-        return (
-            f"{option.rollover_total_tokens:,}: {amount(option.cost)}, {plural(option.rollovers, 'rollover')}"
-        )
+        return f"at {option.rollover_total_tokens:,}: {amount(option.cost)}, {plural(option.rollovers, 'rollover')}"
 
     def warnings(self) -> Iterator[str]:
         """What would make the figures mislead."""
@@ -76,8 +75,9 @@ class Estimate:
             yield "A fresh generation is already at the threshold, so every turn rolls over."
         if self.comparison.with_keeper.totals.compactions:
             yield "OpenClaw compacts before the threshold is reached."
-        if window and max(self.comparison.without_keeper.prompts) > window:
-            yield f"The prompt outgrows the window of {window:,}: set compaction for a fair comparison."
+        if max(self.comparison.without_keeper.prompts) > (window or _LARGEST_WINDOW):
+            outgrown = f"the window of {window:,}" if window else "any usual window"
+            yield f"The prompt outgrows {outgrown}: set compaction for a fair comparison."
 
 
 def _signed(percent: float) -> str:

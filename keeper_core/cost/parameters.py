@@ -38,7 +38,7 @@ class Parameter:
         whole, highest = self.kind in ("turns", "tokens"), _HIGHEST[self.kind]
         if not self.lowest <= number <= highest or (whole and number != int(number)):
             allowed = f"a {'whole ' if whole else ''}number from {self.lowest:,} to {highest:,}"
-            raise ValueError(f"must be {allowed}, not {typed.strip()[:40]}.")
+            raise ValueError(f"{typed.strip()[:40]!r} is not {allowed}.")
         return int(number) if whole else abs(number)  # no "-0"
 
     def show(self, value: float) -> str:

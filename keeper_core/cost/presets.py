@@ -5,7 +5,6 @@ import difflib
 from contextlib import suppress
 
 from keeper_core.config import Config
-from keeper_core.config.rules import DEFAULT_ROLLOVER
 from keeper_core.cost.calibration import fitted
 from keeper_core.cost.prices import PriceBook, listed_window
 from keeper_core.cost.pricing import Pricing
@@ -13,6 +12,7 @@ from keeper_core.cost.scenario import Scenario
 from keeper_core.cost.usage import read_usage
 from keeper_core.errors import ConfigError, KeeperError
 from keeper_core.gateway.client import Gateway
+from keeper_core.limits import limits_for
 
 _PATIENCE_SECONDS = 5
 
@@ -36,10 +36,12 @@ async def session_preset(config: Config, key: str, model: str | None, if_unknown
     finally:
         await gateway.connection.close()
     window = listed_window(model) if model else session.window
+    if window and not model and any(request.prompt > window for request in usage):
+        window = None  # the row is wrong, as the model has taken more
     model = model or session.model
     pricing = _pricing(PriceBook(config.file.prices, setup.prices), model, if_unknown)
     scenario = Scenario(listed=pricing, model=model, window=window).changed(
-        rollover_total_tokens=config.rules_for(key).rollover_tokens or DEFAULT_ROLLOVER,
+        rollover_total_tokens=limits_for(config.rules_for(key), pricing, window).rollover,
         compaction_tokens=max(0, (window or 0) - setup.compaction_reserve),
     )
     return fitted(scenario, usage)

@@ -1,6 +1,7 @@
 """`keeper-tui cost`: what rolling over saves, for given numbers, a model or a session."""
 
 import argparse
+import asyncio
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from typing import Any
@@ -9,6 +10,7 @@ from keeper_core.config import Config, normal_key
 from keeper_core.cost.estimate import DISCLAIMER, Estimate
 from keeper_core.cost.parameters import PARAMETERS, PRICES, WORKLOAD, Parameter
 from keeper_core.cost.payback import HANDOVER_OUTPUT
+from keeper_core.cost.presets import model_preset, session_preset
 from keeper_core.cost.pricing import Pricing, Rates
 from keeper_core.cost.scenario import Scenario, Surcharge
 from keeper_core.errors import ConfigError
@@ -110,16 +112,11 @@ def _read_unit(typed: str) -> str:
 
 
 def _preset(args: argparse.Namespace, config: Config) -> Scenario:
-    if not args.session and not args.model:
-        return Scenario()
-    # Plain numbers should not pay for importing the Gateway client.
-    import asyncio
-
-    from keeper_core.cost.presets import model_preset, session_preset
-
     if args.session:
         return asyncio.run(session_preset(config, args.session, args.model, _typed_pricing(args)))
-    return asyncio.run(model_preset(config, args.model, _typed_pricing(args)))
+    if args.model:
+        return asyncio.run(model_preset(config, args.model, _typed_pricing(args)))
+    return Scenario()
 
 
 def _scenario(args: argparse.Namespace, config: Config) -> Scenario:

@@ -4,7 +4,8 @@ The three differ in shape as well as in colour. They are drawn here because plot
 slider move's 50 ms for a single large chart.
 """
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Sequence
 from itertools import groupby, pairwise
 from typing import ClassVar
 
@@ -20,7 +21,8 @@ _EIGHTHS = " ▁▂▃▄▅▆▇█"
 _BRAILLE = 0x2800
 _DOTS_UPWARDS = ((0x40, 0x04, 0x02, 0x01), (0x80, 0x20, 0x10, 0x08))  # a cell's left and right column
 _GUTTER = 6
-_ROWS_PER_LABEL = 4
+_ROWS_PER_LABEL = 2
+_HEADROOM = 3
 
 
 class RunChart(Widget):
@@ -66,22 +68,17 @@ class RunChart(Widget):
         """Top line first: the legend, the plot, the turns."""
         if not self._with or width < 1 or height < 1:
             return []
-        # The first tier is always in view, as the distance to it is what the chart is for.
-        top = max(*self._without, *self._with, *self._tiers[:1]) * 1.02 or 1
-
-        def in_rows(value: float) -> float:
-            return value / top * height
-
+        top = self._top()
+        rows_per_unit = height / top
         grid = [[_BLANK] * width for _ in range(height)]
-        _fill(grid, _resampled(self._with, width, in_rows))
-        labels = {
-            row: (short(top * (row + 0.5) / height), "axis") for row in range(height - 1, 0, -_ROWS_PER_LABEL)
-        }
+        _fill(grid, _resampled(self._with, width, rows_per_unit))
+        ticks = _ticks(top, height // _ROWS_PER_LABEL)
+        labels = {int(tick * rows_per_unit): (short(tick), "axis") for tick in ticks}
         for tier in (tier for tier in self._tiers if tier < top):
-            row = int(in_rows(tier))
+            row = int(tier * rows_per_unit)
             grid[row] = [("╌", "tier") if cell == _BLANK else cell for cell in grid[row]]
             labels[row] = (short(tier), "tier")
-        _trace(grid, _resampled(self._without, 2 * width, in_rows))
+        _trace(grid, *(_resampled(run, 2 * width, rows_per_unit) for run in (self._without, self._with)))
         plot = []
         for row in reversed(range(height)):
             label, part = labels.get(row, ("", "axis"))
@@ -89,11 +86,17 @@ class RunChart(Widget):
                 [*_cells(label.rjust(_GUTTER - 1), part), ("┤" if label else "│", "axis"), *grid[row]]
             )
         turns = "0└".rjust(_GUTTER) + f" turn {len(self._with):,}".rjust(width, "─")
-        return [self._legend(), *plot, _cells(turns, "axis")]
+        return [self._legend(top), *plot, _cells(turns, "axis")]
 
-    def _legend(self) -> list[Cell]:
-        keys = [*_cells("  ⠒⠒ without", "without"), *_cells("  ▆▆ with", "with")]
-        return [*_cells(self._title, "title"), *keys, *_cells("  ╌╌ tier" if self._tiers else "", "tier")]
+    def _top(self) -> float:
+        """The first tier is always in view, and the line leaves the chart before it flattens the rest."""
+        needed = max([*self._with, *self._tiers[:1]])
+        return max(needed, min(max(self._without), needed * _HEADROOM)) * 1.02 or 1
+
+    def _legend(self, top: float) -> list[Cell]:
+        beyond = f" ↑{short(peak)}" if (peak := max(self._without)) > top else ""
+        keys = [*_cells(f"  ⠒ without{beyond}", "without"), *_cells("  ▆ with", "with")]
+        return [*_cells(self._title, "title"), *keys, *_cells("  ╌ tier" if self._tiers else "", "tier")]
 
 
 def short(value: float) -> str:
@@ -108,10 +111,18 @@ def _cells(text: str, part: str) -> list[Cell]:
     return [(char, part) for char in text]
 
 
-def _resampled(series: Sequence[float], columns: int, scale: Callable[[float], float]) -> list[float]:
+def _ticks(top: float, most: int) -> list[float]:
+    """Round values below `top`."""
+    least_step = top / (min(most, 6) + 1)
+    decade = 10.0 ** math.floor(math.log10(least_step))
+    step = next(decade * factor for factor in (1, 2, 5, 10) if decade * factor >= least_step)
+    return [step * count for count in range(1, math.ceil(top / step))]
+
+
+def _resampled(series: Sequence[float], columns: int, scale: float) -> list[float]:
     """A column that stands for several turns shows their peak, so no crossing of a tier is lost."""
     edges = (len(series) * column // columns for column in range(columns + 1))
-    return [scale(max(series[start : max(end, start + 1)])) for start, end in pairwise(edges)]
+    return [scale * max(series[start : max(end, start + 1)]) for start, end in pairwise(edges)]
 
 
 def _fill(grid: Grid, heights: list[float]) -> None:
@@ -124,17 +135,16 @@ def _fill(grid: Grid, heights: list[float]) -> None:
             grid[rows][column] = (_EIGHTHS[eighths], "with")
 
 
-def _trace(grid: Grid, heights: list[float]) -> None:
-    """A braille line, two dots to a column. It yields to the area's edge, where both runs are the same."""
+def _trace(grid: Grid, heights: list[float], area: list[float]) -> None:
+    """A braille line, two dots to a column. It is left out where it would only fray the area's edge."""
     levels = [int(height * 4) for height in heights]
     dots: dict[tuple[int, int], int] = {}
     for x, (before, level) in enumerate(pairwise([levels[0], *levels])):
-        for y in range(min(before + 1, level), max(before - 1, level) + 1):
+        if heights[x] == area[x]:
+            continue
+        for y in range(min(before + 1, level), min(max(before - 1, level) + 1, 4 * len(grid))):
             place = (y // 4, x // 2)
             dots[place] = dots.get(place, 0) | _DOTS_UPWARDS[x % 2][y % 4]
     for (row, column), pattern in dots.items():
-        is_edge = grid[row][column][1] == "with" and (
-            row + 1 == len(grid) or grid[row + 1][column][1] != "with"
-        )
-        if not is_edge:
+        if grid[row][column][0] not in _EIGHTHS[3:-1]:
             grid[row][column] = (chr(_BRAILLE + pattern), "without")

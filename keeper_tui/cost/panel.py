@@ -12,12 +12,14 @@ from textual.content import Content
 from textual.message import Message
 from textual.widgets import Static
 
+from keeper_core.config import Rules
 from keeper_core.cost.calibration import fitted
 from keeper_core.cost.estimate import Estimate
 from keeper_core.cost.parameters import PRICES, WORKLOAD
 from keeper_core.cost.prices import PriceBook, listed_window
 from keeper_core.cost.scenario import REFERENCE_PRICING, Scenario
 from keeper_core.gateway.messages import Usage
+from keeper_core.limits import limits_for
 from keeper_core.text import one_line
 from keeper_tui.cost import summary
 from keeper_tui.cost.chart import RunChart
@@ -216,16 +218,11 @@ the cheapest, and `t` applies the threshold to the session. `v` charts cost in p
     def action_this_session(self) -> None:
         if (session := self._selected_session()) is None:
             return
-        if pricing := self._book.lookup(session.model):
-            scenario = Scenario(listed=pricing, model=session.model)
-        else:
-            source = f"none known for {session.model}; these are the reference's"
-            scenario = Scenario(listed=replace(REFERENCE_PRICING, source=source))
-            scenario = replace(
-                scenario, notes=("No price is known for its model: set the prices, or pick one with p.",)
-            )
+        pricing = self._book.lookup(session.model)
+        scenario = Scenario(listed=pricing, model=session.model) if pricing else _unpriced(session.model)
+        limits = {"rollover_total_tokens": limits_for(Rules(), pricing, None).rollover} | session.limits
         self._fitted_to = session
-        self._use(fitted(scenario.changed(**session.limits), session.usage))
+        self._use(fitted(scenario.changed(**limits), session.usage))
 
     def action_best(self) -> None:
         threshold = Estimate.of(self.scenario).advice.highest_within_5_percent.rollover_total_tokens
@@ -249,5 +246,10 @@ the cheapest, and `t` applies the threshold to the session. `v` charts cost in p
         return self._session
 
 
+def _unpriced(model: str) -> Scenario:
+    stand_in = replace(REFERENCE_PRICING, source="no price known, so the reference's credits stand in")
+    return Scenario(listed=stand_in, model=model, notes=("No price is known for this model.",))
+
+
 def _heading(title: str, detail: str) -> Content:
-    return Content.assemble((title, "bold"), (f" · {one_line(detail)}", "$text-muted"))
+    return Content.assemble((title, "bold"), (f" · {one_line(detail)}", summary.MUTED))

@@ -19,6 +19,7 @@ from keeper_core.text import one_line
 from keeper_tui.cost.chart import short
 
 _MOST_LISTED = 60
+_WIDEST_COLUMN = 46
 
 
 class PresetPicker(ModalScreen[str | None]):
@@ -62,23 +63,23 @@ class PresetPicker(ModalScreen[str | None]):
             if words.strip().lower() in title.lower()
         ]
         models = self._book.search(words)
+        listed = models[:_MOST_LISTED]
+        column = min(max(map(len, listed), default=0), _WIDEST_COLUMN)
         self._list.set_options(
-            [*presets, *(Option(self._describe(model), id=model) for model in models[:_MOST_LISTED])]
+            [*presets, *(Option(self._describe(model, column), id=model) for model in listed)]
         )
         self._list.action_first()
-        count = (
-            f"{min(len(models), _MOST_LISTED)} of {len(models):,} models. Prices: input / output per million."
-        )
+        count = f"{len(listed)} of {len(models):,} models. Prices: input / output per million."
         self._count.update(
             count if models else "No price is known for such a model. Add it under [prices] in the config."
         )
 
-    def _describe(self, model: str) -> Text:
+    def _describe(self, model: str, column: int) -> Text:
         pricing = self._book.lookup(model)
         assert pricing is not None, "the book lists only models with a price"
         prices = " / ".join(money(price, pricing.unit) for price in (pricing.base.input, pricing.base.output))
         tier = f", tier {short(pricing.tiers[0].above)}" if pricing.tiers else ""
-        return Text.assemble(f"{one_line(model):<38}  ", (one_line(prices + tier), "dim"))
+        return Text.assemble(f"{one_line(model):<{column}}  ", (one_line(prices + tier), "dim"))
 
     async def action_browse(self, action: str) -> None:
         await self._list.run_action(action)

@@ -17,29 +17,15 @@ from keeper_core.cost.parameters import Kind, Parameter
 
 _LEAP = 10
 # Steps widen as values grow, so one short track serves both 0.05 and 750.
+_ONE_DECADE = [*range(10, 30), *range(30, 100, 5)]
 _STOPS: dict[Kind, list[float]] = {
     "turns": [*range(1, 100), *range(100, 1_001, 10)],
-    "tokens": [
-        *range(0, 300_000, 5_000),
-        *range(300_000, 600_000, 10_000),
-        *range(600_000, 2_000_001, 50_000),
-    ],
+    "tokens": [1_000 * k for k in (*range(0, 300, 5), *range(300, 600, 10), *range(600, 2_001, 50))],
     "percent": [*range(101)],
-    "rate": [
-        0,
-        *(
-            tenths * 10**decade / 1_000
-            for decade in range(6)
-            for tenths in (*range(10, 30), *range(30, 100, 5))
-        ),
-    ],
+    "rate": [0, *(digits * 10**decade / 1_000 for decade in range(6) for digits in _ONE_DECADE)],
     "multiplier": [tenths / 10 for tenths in range(10, 51)],
 }
-_SMALL_TOKENS: list[float] = [
-    *range(0, 2_000, 100),
-    *range(2_000, 20_000, 500),
-    *range(20_000, 50_001, 1_000),
-]
+_SMALL_TOKENS: list[float] = [100 * n for n in (*range(20), *range(20, 200, 5), *range(200, 501, 10))]
 _PER_TURN = ("growth_per_turn", "output_per_turn", "handover_output_tokens")
 
 
@@ -115,6 +101,7 @@ class ParameterRow(Horizontal):
     def _choose(self, value: float) -> None:
         self.show(value)
         self.post_message(self.Changed(self.parameter, value))
+        self._explain()
 
     @on(Slider.Changed)
     def _dragged(self, event: Slider.Changed) -> None:
@@ -132,7 +119,11 @@ class ParameterRow(Horizontal):
         self._choose(self._stops[index])
 
     def on_descendant_focus(self) -> None:
+        self.add_class("-current")
         self._explain()
+
+    def on_descendant_blur(self) -> None:
+        self.set_class(self.has_focus_within, "-current")
 
     def _explain(self) -> None:
         self.post_message(self.Hint(f"{self.parameter.label}: {self.parameter.meaning}"))
@@ -162,7 +153,7 @@ class ParameterRow(Horizontal):
             self._choose(self.parameter.parse(event.value))
         except ValueError as error:
             event.input.select_all()
-            self.post_message(self.Hint(f"{self.parameter.label}: {error}", is_error=True))
+            self.post_message(self.Hint(str(error), is_error=True))
         else:
             self.action_cancel()
 
