@@ -224,6 +224,7 @@ CRON_JOBS = (
         "name": "Nightly checks",
         "enabled": True,
         "schedule": {"kind": "cron", "expr": "0 3 * * *"},
+        "payload": {"kind": "agentTurn", "message": "Check the backups and the disks."},
         "sessionKey": "agent:ops:cron:nightly-checks",
     },
     {
@@ -231,6 +232,7 @@ CRON_JOBS = (
         "name": "Reconcile yesterday's invoices",
         "enabled": True,
         "schedule": {"kind": "cron", "expr": "30 6 * * 1-5"},
+        "payload": {"kind": "agentTurn", "message": "Compare both databases, and report any difference."},
         "sessionKey": "agent:main:billing-migration",
     },
 )

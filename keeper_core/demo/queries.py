@@ -13,12 +13,10 @@ methods = Methods()
 @methods.serve("sessions.list", READ)
 def list_sessions(world: World, limit: int = 100, offset: int = 0) -> Json:
     sessions = sorted(world.sessions.values(), key=lambda session: session.updated_at, reverse=True)
-    has_more = offset + limit < len(sessions)
     return {
         "sessions": [world.live_row(session) for session in sessions[offset : offset + limit]],
         "totalCount": len(sessions),
-        "hasMore": has_more,
-        "nextOffset": offset + limit if has_more else None,
+        **_paging(len(sessions), offset + limit),
     }
 
 
@@ -80,15 +78,15 @@ def progress_card(world: World, session_key: str) -> Json:
 
 
 @methods.serve("cron.list", READ)
-def list_cron_jobs(world: World, session_key: str | None = None, include_disabled: bool = False) -> Json:
-    jobs = [job for job in world.cron_jobs if job["enabled"] or include_disabled]
-    return {"jobs": [job for job in jobs if session_key in (None, job.get("sessionKey"))]}
+def list_cron_jobs(world: World, session_key: str | None = None, limit: int = 200, offset: int = 0) -> Json:
+    jobs = [job for job in world.cron_jobs if job["enabled"] and session_key in (None, job.get("sessionKey"))]
+    return {"jobs": jobs[offset : offset + limit], **_paging(len(jobs), offset + limit)}
 
 
 @methods.serve("memory.search", READ)
 def search_memory(world: World, query: str, agent_id: str = "main", max_results: int = 6) -> Json:
     wanted = _words(query)
-    hits = [
+    hits: list[Json] = [
         {"path": path, "startLine": 1, "endLine": 1, "score": len(shared) / len(wanted), "snippet": text}
         for path, text in world.memories.items()
         if (shared := wanted & _words(text))
@@ -113,6 +111,10 @@ def configuration(world: World) -> Json:
         provider, _, model = name.partition("/")
         providers.setdefault(provider, {"models": []})["models"].append({**entry, "id": model})
     return {"config": {"models": {"providers": providers}}}
+
+
+def _paging(total: int, end: int) -> Json:
+    return {"hasMore": end < total, "nextOffset": end if end < total else None}
 
 
 def _words(text: str) -> set[str]:
