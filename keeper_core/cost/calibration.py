@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import pairwise
 from statistics import fmean
 
-from keeper_core.cost.estimator import Workload
+from keeper_core.cost.generation import Workload
 from keeper_core.cost.payback import HANDOVER_OUTPUT
 from keeper_core.cost.scenario import Scenario
 from keeper_core.gateway.messages import Usage

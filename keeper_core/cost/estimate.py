@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from keeper_core.cost.estimator import Comparison, compare
+from keeper_core.cost.estimator import Comparison, Estimator
 from keeper_core.cost.pricing import amount, money
 from keeper_core.cost.scenario import Scenario
 from keeper_core.cost.search import TOLERANCE_PERCENT, Advice, Option, advise
@@ -29,8 +29,8 @@ class Estimate:
 
     @classmethod
     def of(cls, scenario: Scenario) -> "Estimate":
-        workload, pricing = scenario.workload, scenario.pricing
-        return cls(scenario, compare(workload, pricing), advise(workload, pricing))
+        estimator = Estimator(scenario.workload, scenario.pricing)
+        return cls(scenario, estimator.compare(), advise(estimator))
 
     @property
     def verdict(self) -> str:

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from keeper_core.config.rules import DEFAULT_LIMIT
-from keeper_core.cost.estimator import Workload
+from keeper_core.cost.generation import Workload
 from keeper_core.cost.pricing import Pricing, Rates, Tier
 
 REFERENCE_PRICING = Pricing(

@@ -7,6 +7,7 @@ slider move's 50 ms for a single large chart.
 import math
 from collections.abc import Sequence
 from itertools import groupby, pairwise
+from operator import itemgetter
 from typing import ClassVar
 
 from rich.segment import Segment
@@ -40,7 +41,7 @@ class RunChart(Widget):
         self._without: Sequence[float] = ()
         self._with: Sequence[float] = ()
         self._tiers: Sequence[int] = ()
-        self._lines: Grid | None = None
+        self._lines: list[Strip] | None = None
 
     def show(self, without: Sequence[float], with_keeper: Sequence[float], tiers: Sequence[int] = ()) -> None:
         """Each series has one value for each turn."""
@@ -54,15 +55,29 @@ class RunChart(Widget):
         self._lines = None
         self.refresh()
 
+    def notify_style_update(self) -> None:
+        super().notify_style_update()
+        self._lines = None
+
     def render_line(self, y: int) -> Strip:
         if self._lines is None:
-            self._lines = self._draw(self.size.width - _GUTTER, self.size.height - 2)
-        runs = groupby(self._lines[y] if y < len(self._lines) else (), key=lambda cell: cell[1])
-        segments = [
-            Segment("".join(char for char, _ in cells), self.get_component_rich_style(f"chart--{part}"))
-            for part, cells in runs
-        ]
-        return Strip(segments).adjust_cell_length(self.size.width, self.rich_style)
+            self._lines = self._styled(self._draw(self.size.width - _GUTTER, self.size.height - 2))
+        return self._lines[y] if y < len(self._lines) else Strip.blank(self.size.width, self.rich_style)
+
+    def _styled(self, lines: Grid) -> list[Strip]:
+        styles = {
+            name.removeprefix("chart--"): self.get_component_rich_style(name)
+            for name in self.COMPONENT_CLASSES
+        }
+
+        def strip(cells: list[Cell]) -> Strip:
+            runs = groupby(cells, key=itemgetter(1))
+            return Strip(
+                [Segment("".join(map(itemgetter(0), run)), styles[part]) for part, run in runs], len(cells)
+            )
+
+        width, background = self.size.width, self.rich_style
+        return [strip(cells).adjust_cell_length(width, background) for cells in lines]
 
     def _draw(self, width: int, height: int) -> Grid:
         """Top line first: the legend, the plot, the turns."""

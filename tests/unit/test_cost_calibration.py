@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from keeper_core.cost.calibration import fit, fitted
-from keeper_core.cost.estimator import Workload
+from keeper_core.cost.generation import Workload
 from keeper_core.cost.scenario import Scenario
 from keeper_core.gateway.messages import Usage
 

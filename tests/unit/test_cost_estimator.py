@@ -1,11 +1,10 @@
-from dataclasses import replace
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from keeper_core.cost.estimate import Estimate
-from keeper_core.cost.estimator import Totals, Workload, compare, simulate
+from keeper_core.cost.estimator import Estimator, Totals
+from keeper_core.cost.generation import Workload
 from keeper_core.cost.parameters import PARAMETERS
 from keeper_core.cost.payback import HANDOVER_OUTPUT, payback
 from keeper_core.cost.pricing import Pricing, Rates, Tier
@@ -31,11 +30,11 @@ small_workloads = st.builds(
 
 def rolling(**changes):
     scenario = Scenario().changed(**changes)
-    return simulate(scenario.workload, scenario.pricing, rolling=True).totals
+    return Estimator(scenario.workload, scenario.pricing).compare().with_keeper.totals
 
 
 def test_the_reference_scenario():
-    result = compare(Workload(), REFERENCE_PRICING)
+    result = Estimator(Workload(), REFERENCE_PRICING).compare()
     without, with_keeper = result.without_keeper.totals, result.with_keeper.totals
     assert without == Totals(40, 8_240_000, 7_800_000, 360_000, 80_000, 11, 0, 0, pytest.approx(264.65))
     assert with_keeper == Totals(40, 5_240_000, 4_760_000, 400_000, 80_000, 0, 1, 0, pytest.approx(169.5))
@@ -71,7 +70,7 @@ def test_the_handover_is_an_uncached_request_that_the_next_turn_builds_on():
 
 
 def test_compaction_reads_the_whole_prompt_and_keeps_the_recent_part():
-    run = simulate(Workload(turns=21, compaction_tokens=200_000), REFERENCE_PRICING, rolling=False)
+    run = Estimator(Workload(turns=21, compaction_tokens=200_000), REFERENCE_PRICING).without_rollovers
     assert run.prompts[-2:] == [200_000, 68_000]
     assert run.totals.compactions == 1
     assert run.totals.uncached_input_tokens == 200_000 + 200_000 + 68_000
@@ -82,29 +81,52 @@ def test_payback_agrees_with_the_estimator():
         workload = Workload(
             1 + turns, 120_000, rollover_total_tokens=122_000, handover_output_tokens=HANDOVER_OUTPUT
         )
-        return compare(workload, REFERENCE_PRICING).cost_savings
+        return Estimator(workload, REFERENCE_PRICING).compare().cost_savings
 
     turns = payback(REFERENCE_PRICING, 120_000, 48_000).turns
     assert savings(turns - 1) < 0 <= savings(turns)
 
 
 @given(small_workloads)
-def test_the_search_finds_what_trying_every_threshold_finds(workload):
-    def totals(threshold):
-        return simulate(replace(workload, rollover_total_tokens=threshold), TWO_TIERS, rolling=True).totals
+def test_a_run_follows_the_rules_turn_by_turn(workload):
+    prompt, cached, cost, prompts = workload.initial_prompt_tokens, 0, 0, []
+    restart, output = workload.post_rollover_prompt_tokens, workload.output_per_turn
 
+    def grown(prompt):
+        return prompt + workload.growth_per_turn, round(prompt * workload.cache_hit_percent / 100)
+
+    for turns_left in reversed(range(workload.turns)):
+        prompts.append(prompt)
+        cost += TWO_TIERS.request_cost(prompt, cached, output)
+        if turns_left and prompt + output >= workload.rollover_total_tokens:
+            prompt, cached = restart, 0
+            if workload.handover_output_tokens:
+                cost += TWO_TIERS.request_cost(restart, 0, workload.handover_output_tokens)
+                prompt, cached = grown(restart)
+        elif turns_left and 0 < workload.compaction_tokens <= prompt + output:
+            cost += TWO_TIERS.request_cost(prompt, 0, 2_000)
+            prompt, cached = min(prompt, restart + 20_000), 0
+        else:
+            prompt, cached = grown(prompt)
+    run = Estimator(workload, TWO_TIERS).compare().with_keeper
+    assert (run.prompts, run.totals.cost) == (prompts, pytest.approx(cost))
+
+
+@given(small_workloads)
+def test_the_search_finds_what_trying_every_threshold_finds(workload):
+    estimator = Estimator(workload, TWO_TIERS)
     never = 10**9
     thresholds = [
         *range(workload.post_rollover_prompt_tokens + 1, (workload.compaction_tokens or 280) + 1),
         never,
     ]
-    costs = {threshold: totals(threshold).cost for threshold in thresholds}
+    costs = {threshold: estimator.run(threshold).totals.cost for threshold in thresholds}
     least = min(costs.values())
-    advice = advise(workload, TWO_TIERS)
+    advice = advise(estimator)
     highest = advice.highest_within_5_percent
     assert advice.cheapest.cost == pytest.approx(least)
     assert (highest.rollover_total_tokens or never) == max(t for t in costs if costs[t] <= least * 1.05)
-    assert highest.rollovers == totals(highest.rollover_total_tokens or never).rollovers
+    assert highest.rollovers == estimator.run(highest.rollover_total_tokens or never).totals.rollovers
 
 
 @pytest.mark.parametrize(
