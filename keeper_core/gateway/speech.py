@@ -62,9 +62,9 @@ def speaker_of(message: Message) -> str:
     if name is None and (found := _SENDER_IN_TEXT.search(message.text, 0, 4000)):
         name = found[1]
     owner = sender.get("senderIsOwner")
-    if sender.get("senderId") in _OWN_CLIENTS or (name is None and owner is not False):
+    if owner is not False and (name is None or sender.get("senderId") in _OWN_CLIENTS):
         return "user"
-    role = {True: "owner", False: "participant, not the owner"}.get(owner, "participant")  # type: ignore[arg-type]
+    role = "owner" if owner else "participant" if owner is None else "participant, not the owner"
     return f"{role}, named {str(name)[:60]}" if name else role
 
 

@@ -87,6 +87,8 @@ def state_of(file: File, workspace: Path, home: Path) -> str:
         if file.verb == "named" and not path.resolve().is_relative_to(workspace.resolve()):
             return ""
         if not path.exists():
+            if file.verb == "deleted":
+                return ""
             return "not found in the workspace" if file.verb == "named" else "no longer exists"
         if not path.is_file():
             return "exists"

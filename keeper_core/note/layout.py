@@ -55,7 +55,9 @@ class Part:
             kept = _leading(kept, room)
         if not kept:
             return f"\n\n{self.heading.value}{_omission(len(self.entries))}"
-        rooms = allot(room, [(entry.size(entry.least), entry.size(entry.most)) for entry in kept])
+        # A quarter of the spare room is spread evenly, so that one long entry starves no other.
+        bonus = (room - sum(entry.size(entry.least) for entry in kept)) // (4 * len(kept))
+        rooms = allot(room, [(entry.size(entry.least) + bonus, entry.size(entry.most)) for entry in kept])
         shown = sorted(zip(kept, rooms, strict=True), key=lambda pair: pair[0].place)
         body = "".join(entry.render(granted) for entry, granted in shown)
         return self._opening + body + _omission(len(self.entries) - len(kept))

@@ -42,7 +42,8 @@ def header(occasion: Occasion, *, is_local: bool) -> str:
         folder = shlex.quote(str(occasion.transcript.parent.parent))
         lines += [
             "To find later what is cut or missing here, search all earlier generations:",
-            f"grep -rioh --include=transcript.jsonl -E '.{{0,200}}TEXT.{{0,200}}' {folder} | head -20",
+            # A line can be megabytes long, and asking for context before the match makes grep crawl.
+            f"grep -rioE --include=transcript.jsonl 'TEXT.{{0,250}}' {folder} | head -20",
             f"or, where it is installed: keeper-tui archive search {shlex.quote(key)} TEXT",
         ]
     else:
@@ -68,7 +69,7 @@ def exchange(conversation: Conversation, interrupted: Sequence[Message] = ()) ->
     roles[request] = "LAST REQUEST"
     # The answer is first in line for spare room, as "the second option" points into it.
     leading = [said for said in dict.fromkeys((answer, request, latest)) if said]
-    entries = [quotation(said, roles[said], least=600, most=MAX_VERBATIM) for said in leading]
+    entries = [quotation(said, roles[said], most=MAX_VERBATIM) for said in leading]
     for message in interrupted:
         if (words := words_of(message)) and (request is None or message.at > request.at):
             lost = Said(speaker_of(message), words, message.at, place=2**40)
@@ -91,11 +92,11 @@ def recent(conversation: Conversation) -> Part:
     )
 
 
-def quotation(said: Said, role: str = "", *, least: int = 240, most: int = 3_000) -> Entry:
+def quotation(said: Said, role: str = "", *, most: int = 3_000) -> Entry:
     moment = datetime.fromtimestamp(said.at, timezone.utc) if 0 < said.at < _YEAR_9999 else None
     facts = (said.speaker, role, said.aside, f"{moment:%Y-%m-%d %H:%M} UTC" if moment else "")
     source = "; ".join(_attribute(fact) for fact in facts if fact)
-    return Entry(harmless(said.text), source, least, most, said.place)
+    return Entry(harmless(said.text), source, most=most, place=said.place)
 
 
 def workflows(occasion: Occasion, jobs: Sequence[Job], ledger: Sequence[LedgerTask]) -> Part:
@@ -119,14 +120,11 @@ def workflows(occasion: Occasion, jobs: Sequence[Job], ledger: Sequence[LedgerTa
 
 
 def files(states: Sequence[tuple[File, str]], unlisted: int, workspace: Path | None) -> Part:
-    entries = [
-        Entry(
-            f"{phrase(file.path, 400)} ({', '.join(filter(None, (file.verb, state)))})",
-            least=600,
-            place=-file.place,
-        )
-        for file, state in states
-    ]
+    entries = []
+    for file, state in states:
+        path = phrase(file.path.removeprefix(f"{workspace}/"), 400)
+        line = f"{path} ({file.verb}, {state})" if state else f"{path} ({file.verb})"
+        entries.append(Entry(line, least=len(line), place=-file.place))
     if unlisted:
         entries.append(Entry(f"[… {unlisted:,} or more older ones cut …]", place=2**62))
     start = f" Relative paths start at {phrase(str(workspace), 200)}" if workspace else ""

@@ -29,6 +29,7 @@ _STRUCTURE = re.compile(
 )
 _FENCE = re.compile(r"^ {0,3}(`{3,12}|~{3,12})([^`\n]*)$", re.M)
 _JOINER = "\u200d"
+_FLAG_LETTERS = "".join(map(chr, range(0x1F1E6, 0x1F200)))  # two make a flag
 _NEAR = 80  # how far a cut moves to fall between lines or words
 
 
@@ -101,8 +102,7 @@ def _is_boundary(text: str, index: int) -> bool:
     if not 0 < index < len(text):
         return True
     sign = text[index]
-    if "\U0001f1e6" <= sign <= "\U0001f1ff":
-        before = re.search("[\U0001f1e6-\U0001f1ff]*$", text[max(0, index - _NEAR) : index])
-        return before is None or len(before[0]) % 2 == 0
+    if sign in _FLAG_LETTERS:
+        return (index - len(text[:index].rstrip(_FLAG_LETTERS))) % 2 == 0
     is_modifier = "\U0001f3fb" <= sign <= "\U0001f3ff" or "\U000e0020" <= sign <= "\U000e007f"
     return not (is_modifier or _JOINER in text[index - 1 : index + 1] or unicodedata.category(sign)[0] == "M")

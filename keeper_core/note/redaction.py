@@ -6,9 +6,8 @@ so the time is linear in the text. Only the group `secret` is replaced, and it e
 
 import re
 
-_START = r"(?<![A-Za-z0-9_-])"
 # An encoded line break or space, as in JSON or a URL, ends a word too.
-_KEY_START = rf"(?:{_START}|(?<=\\[nrt])|(?<=%[0-9A-F]{{2}}))"
+_WORD_START = r"(?:(?<![A-Za-z0-9_-])|(?<=\\[nrt])|(?<=%[0-9A-F]{2}))"
 _PROVIDER_KEYS = (
     r"sk-(?=[\w-]{0,80}[A-Z\d])(?![a-z]+-[a-z]+-[a-z]+-)[\w-]{20,}",  # OpenAI, Anthropic, OpenRouter, DeepSeek
     r"[sr]k_(?:live|test)_\w{16,}|whsec_\w{24,}",  # Stripe
@@ -24,8 +23,8 @@ _PROVIDER_KEYS = (
 _SECRET_NAME = (
     r"(?:api[_-]?key|(?:secret|access|private)[_-]?key|secret|token|passw(?:or)?d|passphrase|密码|密钥)"
 )
-# A variable, a path, a placeholder or an earlier mask says where a secret is, not what it is.
-_NOT_A_REFERENCE = r"(?![$<{\[(*%~]|\.{0,2}/[a-z.]{1,40}/)"
+# A variable, a path, a call, a placeholder or an earlier mask says where a secret is, not what it is.
+_NOT_A_REFERENCE = r"(?![$<{\[(*%~]|\.{0,2}/[a-z.]{1,40}/|[\w.]{1,60}[(\[]|process\.env\.)"
 
 PATTERNS: dict[str, re.Pattern[str]] = {
     "private-key": re.compile(
@@ -37,12 +36,16 @@ PATTERNS: dict[str, re.Pattern[str]] = {
     "webhook": re.compile(
         r"(?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/(?P<secret>[\w/-]{30,})", re.A
     ),
-    "api-key": re.compile(rf"{_KEY_START}(?P<secret>{'|'.join(_PROVIDER_KEYS)})", re.A),
-    "jwt": re.compile(rf"{_START}(?P<secret>eyJ[\w-]{{8,}}\.eyJ[\w-]{{8,}}\.[\w-]*)", re.A),
+    "api-key": re.compile(rf"{_WORD_START}(?P<secret>{'|'.join(_PROVIDER_KEYS)})", re.A),
+    "jwt": re.compile(rf"{_WORD_START}(?P<secret>eyJ[\w-]{{8,}}\.eyJ[\w-]{{8,}}\.[\w-]*)", re.A),
     "bearer-token": re.compile(
         r"(?:authorization[\"']?: {0,4}[\"']?(?:bearer|basic|token) {1,4}|bearer {1,4}(?=[a-z._~+/-]{0,60}\d))"
         r"(?P<secret>[\w.~+/-]{8,}=*)",
         re.A | re.I,
+    ),
+    "password": re.compile(  # quoted, or set in an environment, it needs no digit to tell it from prose
+        r"""(?:(?i:passw(?:or)?d|passphrase)["']? ?[=:] ?["']|PASSW(?:OR)?D=)"""
+        rf"""{_NOT_A_REFERENCE}(?P<secret>[^\s"'`]{{4,}})"""
     ),
     "named-secret": re.compile(
         rf"(?:{_SECRET_NAME}\\?[\"'`*]{{0,2}} {{0,4}}[=:：]|--{_SECRET_NAME} ) {{0,4}}\\?[\"'`]?{_NOT_A_REFERENCE}"

@@ -3,6 +3,7 @@
 import json
 import sys
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
@@ -22,9 +23,12 @@ class NmemServer(ThreadingHTTPServer):
         self.answering = threading.Event()  # cleared, searches hang
         self.answering.set()
 
-    @property
-    def env(self):
-        return {"NMEM_API_URL": f"http://127.0.0.1:{self.server_port}"}
+    def env_for(self, home):
+        """`nmem status` asks PyPI for updates unless its home says that it just has."""
+        (home / ".nowledge-mem").mkdir(parents=True, exist_ok=True)
+        checked = {"last_checked_epoch": int(time.time()), "latest": "0.0.1", "last_hinted_epoch": 0}
+        (home / ".nowledge-mem/cli-update-check.json").write_text(json.dumps(checked))
+        return {"HOME": str(home), "NMEM_API_URL": f"http://127.0.0.1:{self.server_port}"}
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()

@@ -1,0 +1,86 @@
+"""Transcripts in the shapes that both real Gateways store, and a desk at which to make notes from them."""
+
+import re
+from dataclasses import replace
+from types import SimpleNamespace
+
+import msgspec
+
+from keeper_core.config import Config, Rules
+from keeper_core.config.schema import ConfigFile
+from keeper_core.gateway.messages import Message
+from keeper_core.gateway.sessions import Session, Status
+from keeper_core.gateway.setup import Setup
+from keeper_core.note import Occasion, compose
+
+KEY = "agent:main:billing"
+MARKER = "keeper-handover-0123456789abcdef"
+SHA256 = "5e" * 32
+HEARTBEAT = "[OpenClaw heartbeat poll]"
+
+
+def asked(text, provenance=None, **meta):
+    return Message({"role": "user", "content": text, "provenance": provenance, "__openclaw": meta})
+
+
+def answered(text, *blocks, **fields):
+    content = [*blocks, {"type": "text", "text": text}]
+    return Message({"role": "assistant", "content": content, "stopReason": "stop", **fields})
+
+
+def injected(text):
+    return answered(text, provider="openclaw", model="gateway-injected")
+
+
+def used(tool, saying="", output="ok", failed=False, **arguments):
+    """A tool call and its result."""
+    call = {"type": "toolCall", "id": "call-1", "name": tool, "arguments": arguments}
+    result = {"role": "toolResult", "toolCallId": "call-1", "content": output, "isError": failed}
+    return [answered(saying, call, stopReason="toolUse"), Message(result)]
+
+
+def quotes_in(text):
+    """Each quotation as (source, words)."""
+    return re.findall(r'^<quote from="([^"\n]*)">\n(.*?)\n</quote>$', text, re.M | re.S)
+
+
+def words_in(text):
+    return [words for _, words in quotes_in(text)]
+
+
+class Desk:
+    """Stands for the Gateway too: `answers` holds its reply to each method."""
+
+    def __init__(self, folder):
+        self.folder, self.workspace = folder, folder / "workspace"
+        self.workspace.mkdir()
+        self.env = {"HOME": str(folder), "PATH": ""}
+        self.tables = {}
+        self.answers = {"sessions.describe": {"session": {"status": "done"}}}
+        self.is_on_this_machine = True
+        self.connection = self
+        status = Status(Session(KEY, label="Billing"), None, (), (), ())
+        transcript = folder / "my archives/0003-20260101/transcript.jsonl"
+        self.occasion = Occasion(status, Rules(), 4, "240,000 tokens", MARKER, transcript, SHA256)
+
+    @property
+    def hello(self):
+        return SimpleNamespace(methods=self.answers.keys())
+
+    async def read(self, method, params):
+        answer = self.answers[method]
+        return answer(params) if callable(answer) else answer
+
+    def archive(self, name, messages):
+        path = self.occasion.transcript.parent.with_name(name) / "transcript.jsonl"
+        path.parent.mkdir(parents=True)
+        path.write_bytes(b"".join(message.to_line() for message in messages))
+        return path
+
+    async def note(self, messages=(), **changes):
+        config = Config(self.folder / "config.toml", msgspec.convert(self.tables, ConfigFile), env=self.env)
+        setup = Setup(workspaces={"main": self.workspace}, has_memory="memory.search" in self.answers)
+        return await compose(self, setup, config, replace(self.occasion, **changes), iter(messages))
+
+    async def text(self, messages=(), **changes):
+        return (await self.note(messages, **changes)).text
