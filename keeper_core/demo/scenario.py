@@ -1,8 +1,8 @@
 """Plays the cast: writes each session's past, then lets its people and its agent carry on."""
 
-import asyncio
 import itertools
 import random
+from asyncio import Event, Task, create_task, sleep, wait
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -29,7 +29,7 @@ class Scenario:
         self.world.memories |= cast.MEMORIES
         self.world.cron_jobs += cast.CRON_JOBS
         self._live = live
-        self._people: list[asyncio.Task[None]] = []
+        self._people: list[Task[None]] = []
 
     def write_history(self, extra_sessions: int) -> None:
         for part in cast.PARTS:
@@ -43,7 +43,7 @@ class Scenario:
             if part.subagent:
                 spawn_subagent(self.world, self.world.existing(part.key), part.subagent, self._work_long)
             if self._live:
-                self._people.append(asyncio.create_task(self._carry_on(part)))
+                self._people.append(create_task(self._carry_on(part)))
 
     # The past
 
@@ -88,21 +88,21 @@ class Scenario:
         session = self.world.existing(part.key)
         if part.pause is None:
             while not session.ended:
-                await asyncio.sleep(5)
-            await asyncio.sleep(cast.MINUTE)  # time to look at the fresh generation, or to undo it
+                await sleep(5)
+            await sleep(cast.MINUTE)  # time to look at the fresh generation, or to undo it
         pause = part.pause or cast.MINUTE
-        await asyncio.sleep(pause * self.world.chance.uniform(0.05, 0.4))
+        await sleep(pause * self.world.chance.uniform(0.05, 0.4))
         for turn in itertools.count():
             exchange = part.exchange(turn)
             run = start_turn(self.world, session, exchange.request, model=self._playing(part, exchange))
-            await asyncio.wait([run.task])
-            await asyncio.sleep(pause * self.world.chance.uniform(0.9, 1.2))
+            await wait([run.task])
+            await sleep(pause * self.world.chance.uniform(0.9, 1.2))
 
     def _playing(self, part: Part, exchange: Exchange) -> Model:
         growth = round(_TOKENS_PER_TURN * self.world.chance.uniform(0.5, 1.3))
 
         async def model(prompt: Prompt) -> Answer:
-            await asyncio.sleep(self.world.chance.uniform(1.5, 4))
+            await sleep(self.world.chance.uniform(1.5, 4))
             before = _last_count(prompt)
             call, reply = _answers(part, exchange, before, before + growth, is_warm=True)
             return call if Message(prompt.messages[-1]).is_user else reply
@@ -111,13 +111,13 @@ class Scenario:
 
     async def _acknowledge(self, prompt: Prompt) -> Answer:
         """The answer to whatever a client sends, which is mostly a handover note."""
-        await asyncio.sleep(1.2 if self._live else 0)
+        await sleep(1.2 if self._live else 0)
         before = _last_count(prompt)
         tokens = before + Message(prompt.messages[-1]).context_chars // _CHARS_PER_TOKEN
         return Answer(dialogue.HANDOVER_REPLY, prompt_tokens=tokens, cached_tokens=before, output_tokens=18)
 
     async def _work_long(self, prompt: Prompt) -> Answer:
-        await (asyncio.sleep(_SUBAGENT_SECONDS) if self._live else asyncio.Event().wait())
+        await (sleep(_SUBAGENT_SECONDS) if self._live else Event().wait())
         return Answer("The timeline is in reviews/tuesday.md.", prompt_tokens=41_800, output_tokens=900)
 
 

@@ -1,0 +1,140 @@
+"""Rewind and reset: what each clears, keeps and refuses."""
+
+import pytest
+
+from keeper_core.errors import BusyError, RefusedError
+from keeper_core.gateway.history import read_after_cutover
+from keeper_core.gateway.sessions import CardStep, ProgressCard, Settings
+from tests.lab.install import NEW, OLD
+from tests.lab.user import eventually, unique
+
+with_rewind = pytest.mark.on("demo", NEW)
+CHOSEN = Settings("lab/large", "high", True)
+CARD = ProgressCard("Halfway.", (CardStep("Backfill", "in_progress"),))
+
+
+async def settings_of(user):
+    return await user.gateway.chosen_settings(
+        await user.gateway.session(user.key), await user.gateway.setup()
+    )
+
+
+async def reset(user):
+    await user.gateway.reset(user.key, (await user.row())["sessionId"])
+
+
+async def test_settings_are_chosen_and_taken_back_one_by_one(user):
+    await user.say("hello")
+    assert await settings_of(user) == Settings()
+    await user.gateway.patch_settings(user.key, CHOSEN, Settings())
+    assert await settings_of(user) == CHOSEN
+    await user.gateway.patch_settings(user.key, Settings(thinking="high"), CHOSEN)
+    assert await settings_of(user) == Settings(thinking="high")
+
+
+@with_rewind
+async def test_rewind_empties_the_context_and_a_branch_switch_brings_it_back(user):
+    await user.say(old := unique("old"))
+    await user.gateway.patch_settings(user.key, CHOSEN, Settings())
+    await user.gateway.put_progress_card(user.key, CARD)
+    before, messages = await user.gateway.session(user.key), await user.messages()
+
+    await user.gateway.rewind(user.key, messages[0].id)
+    after = await user.gateway.session(user.key)
+    assert after.session_id != before.session_id
+    assert (after.tokens, await user.messages()) == (None, [])
+    assert (await settings_of(user), await user.gateway.progress_card(user.key)) == (CHOSEN, CARD)
+    assert old not in await user.next_context()
+
+    assert await user.gateway.branch_leaves(user.key) == [messages[-1].id]
+    await user.gateway.switch_branch(user.key, messages[-1].id)
+    assert old in await user.next_context()
+
+
+@with_rewind
+async def test_rewind_and_branch_switch_are_refused_while_a_turn_runs(user):
+    await user.say("hello")
+    left = await user.messages()
+    await user.gateway.rewind(user.key, left[0].id)
+    await user.say("hello again")
+    reply, run_id = await user.begin_turn(unique("work"))
+    with pytest.raises(BusyError):
+        await user.gateway.rewind(user.key, (await user.messages())[0].id)
+    with pytest.raises(BusyError):
+        await user.gateway.switch_branch(user.key, left[-1].id)
+    reply.release()
+    assert await user.finish(run_id) == "ok"
+
+
+async def test_reset_empties_the_context_and_keeps_the_settings(user):
+    await user.say(old := unique("old"))
+    await user.gateway.patch_settings(user.key, CHOSEN, Settings())
+    await reset(user)
+    assert await settings_of(user) == CHOSEN
+    assert old not in await user.next_context()
+
+
+@with_rewind
+async def test_reset_keeps_the_session_id_adds_a_row_and_clears_the_card(user):
+    await user.say("hello")
+    await user.gateway.put_progress_card(user.key, CARD)
+    before = await user.gateway.session(user.key)
+    with pytest.raises(BusyError):
+        await user.gateway.reset(user.key, "an-earlier-session-id")
+    await reset(user)
+    after = await user.gateway.session(user.key)
+    assert (after.session_id, after.tokens) == (before.session_id, 0)
+    assert [(message.is_reset_row, message.seq) for message in await user.messages()] == [(True, 1)]
+    assert await user.gateway.progress_card(user.key) is None
+
+
+@pytest.mark.on(OLD)
+async def test_reset_starts_a_new_session_id_and_takes_no_fence(user):
+    await user.say("hello")
+    before = (await user.row())["sessionId"]
+    with pytest.raises(RefusedError, match="expectedSessionId"):
+        await user.call("sessions.reset", key=user.key, expectedSessionId=before)
+    await reset(user)
+    assert (await user.row())["sessionId"] != before
+    assert await user.messages() == []
+
+
+async def test_reset_creates_an_unknown_key(user):
+    await user.call("sessions.reset", key=user.key)
+    assert (await user.row())["key"] == user.key
+
+
+async def test_reset_aborts_a_running_turn(user):
+    await user.say("hello")
+    reply, _ = await user.begin_turn(unique("work"), text="too late")
+    await reset(user)
+    await user.until_idle()
+    reply.release()
+    assert "too late" not in await user.next_context()
+
+
+@with_rewind
+async def test_a_waiting_message_is_queued_and_a_reset_leaves_it_interrupted(user):
+    async def texts(state):
+        return [message.text for message in getattr(await user.gateway.status(user.key), state)]
+
+    await user.say("hello")
+    reply, _ = await user.begin_turn(unique("work"))
+    await user.send(waiting := unique("waiting"))
+    assert await eventually(lambda: texts("queued"), 15) == [waiting]
+    await reset(user)
+    reply.release()
+    assert await eventually(lambda: texts("interrupted"), 15) == [waiting]
+
+
+@pytest.mark.parametrize("cutover", ["preferred", "reset"])
+async def test_a_turn_that_slipped_in_can_be_read_after_the_cutover(user, cutover):
+    await user.say("hello")
+    seen = await user.gateway.status(user.key)
+    await user.say(late := unique("late"), "noted")
+    if cutover == "preferred" and user.gateway.can_rewind:
+        await user.gateway.rewind(user.key, (await user.messages())[0].id)
+    else:
+        await reset(user)
+    slipped = await read_after_cutover(user.gateway, seen.session, seen.shown_id, seen.newest_id)
+    assert [message.text for message in slipped] == [late, "noted"]
