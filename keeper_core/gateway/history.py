@@ -8,7 +8,7 @@ from itertools import dropwhile, islice, takewhile
 from pathlib import Path
 from typing import Any
 
-from keeper_core.errors import BusyError, GatewayError
+from keeper_core.errors import BusyError, RefusedError, UnreachableError
 from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.messages import Message
 from keeper_core.gateway.sessions import Session, SessionEvent
@@ -80,9 +80,11 @@ class Transcript:
         while unread > 0:
             try:
                 page = await read_page(self.gateway, self.session.key, offset=max(0, total - unread))
-            except GatewayError as error:
-                raise GatewayError(
-                    f"Messages 1 to {unread:,} were not read. {error}", code=error.code
+            except RefusedError:
+                break
+            except UnreachableError as error:
+                raise UnreachableError(
+                    f"Messages #1-{unread} were not read. {error}", code=error.code
                 ) from None
             if page.total != total:
                 raise BusyError("the transcript changed while it was being read")
@@ -90,11 +92,12 @@ class Transcript:
             # A last page is not taken at its word: paging goes on until one comes back empty.
             below = min((message.seq for message in messages if message.seq), default=1) - 1
             left = below if page.next_offset is None else total - page.next_offset
-            if left >= unread or (not messages and page.next_offset is None and unread > _PAGE_MESSAGES * 8):
-                self.missing.append((1, unread))
-                return
+            if left >= unread:
+                break
             yield messages
             unread = left
+        if unread > 0:
+            self.missing.append((1, unread))
 
     async def _untruncated(self, messages: list[Message]) -> list[Message]:
         return [await self._whole(message) if message.is_truncated else message for message in messages]

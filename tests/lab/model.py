@@ -65,6 +65,11 @@ class ModelServer(ThreadingHTTPServer):
             self._scripts.append((trigger, reply))
         return reply
 
+    def forget(self, replies):
+        """Withdraw scripted replies that may not have been used."""
+        with self._lock:
+            self._scripts = [script for script in self._scripts if script[1] not in replies]
+
     def request_for(self, trigger):
         """The latest request whose newest input holds `trigger`."""
         return next(request for request in reversed(self.requests) if trigger in newest_input(request))

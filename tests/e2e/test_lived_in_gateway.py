@@ -1,0 +1,134 @@
+"""Real Gateways with what people switch on: a Telegram bot, cron, a fallback model and an idle reset."""
+
+import asyncio
+import itertools
+
+import pytest
+
+from keeper_core import Undo
+from tests.lab.install import NEW, OLD
+from tests.lab.openclaw import RealGateway
+from tests.lab.scene import Scene
+from tests.lab.telegram import Telegram
+from tests.lab.user import eventually, unique
+
+pytestmark = pytest.mark.on(NEW, OLD)
+chats = itertools.count(1001)
+
+
+@pytest.fixture(scope="module")
+def telegram():
+    server = Telegram()
+    yield server
+    server.shutdown()
+    server.server_close()
+
+
+@pytest.fixture(scope="module")
+def labs(model, telegram, tmp_path_factory):
+    config = {
+        "channels": {"telegram": telegram.channel_config},
+        "plugins": {"enabled": True, "allow": ["telegram"]},
+        "cron": {"enabled": True},
+        "session": {
+            "dmScope": "per-channel-peer",
+            "resetByType": {"group": {"mode": "idle", "idleMinutes": 1}},
+        },
+        "agents": {"defaults": {"model": {"fallbacks": ["lab/large"]}}},
+    }
+    started = {}
+
+    def lab_named(version):
+        if version not in started:
+            folder = tmp_path_factory.mktemp(f"lived-in-{version}")
+            started[version] = RealGateway(
+                version, folder, model, config, {"OPENCLAW_SKIP_CHANNELS": "0"}
+            ).start()
+        return started[version]
+
+    yield lab_named
+    for gateway in started.values():
+        gateway.stop()
+
+
+@pytest.mark.parametrize("announce", [False, True], ids=["quiet", "announce"])
+async def test_the_chat_hears_only_what_is_asked_for_and_its_route_keeps_working(
+    home, user, model, telegram, announce
+):
+    chat = next(chats)
+    user = user.in_session(f"agent:main:telegram:direct:{chat}")
+    scene = Scene(home, user)
+    scene.configure(announce=announce)
+
+    async def write(text, answer):
+        model.when(text, text=answer, prompt_tokens=240_000)
+        telegram.write(chat, text)
+        await eventually(lambda: answer in telegram.texts_in(chat), 120)
+        await user.until_idle()
+
+    await write(scene.opening, "one")
+    await write(scene.last_request, "two")
+    route = (await user.gateway.session(user.key)).route
+
+    assert (await scene.run_once())["action"] == "rollover"
+    assert (await scene.run_once())["action"] == "none"
+
+    assert route.channel == "telegram"
+    assert (await user.gateway.session(user.key)).route == route
+    await write(unique("next"), "three")
+    _, _, *between, _ = telegram.texts_in(chat)
+    assert ["keeper-tui archived" in line for line in between] == [True] * announce
+
+
+async def test_a_scheduled_job_still_runs_in_the_session(scene, user):
+    reminder = unique("water-the-plants")
+    job = await user.call(
+        "cron.add",
+        name="plants",
+        schedule={"kind": "every", "everyMs": 86_400_000},
+        sessionTarget=f"session:{user.key}",
+        wakeMode="now",
+        payload={"kind": "agentTurn", "message": reminder},
+        delivery={"mode": "none"},
+    )
+    archive = (await scene.roll()).archive
+
+    await user.call("cron.run", id=job["id"], mode="force")
+
+    await eventually(
+        lambda: any(reminder in str(request["messages"][-2:]) for request in user.model.requests[-1:])
+    )
+    assert archive.sha256 in user.model.context_for(reminder)
+
+
+async def test_an_automatic_fallback_is_never_pinned(scene, user, model, relay):
+    await user.say(unique("falls-back"), status=404, text="model not found")
+    assert model.requests[-1]["model"] == "large"
+
+    assert (await scene.roll()).action == "rollover"
+
+    assert [params for params in relay.sent("sessions.patch") if "model" in params] == []
+    await scene.assert_rolled_over_once()
+    assert model.requests[-1]["model"] == "small"
+
+
+@pytest.mark.on(NEW)
+async def test_openclaws_own_reset_neither_survives_a_rollover_nor_drops_its_note(home, user, tmp_path):
+    """Both sessions wait out the same idle minute: one is then reset by the user's turn, one by the handover."""
+    kept, overdue = (Scene(home, user.in_session(unique("agent:main:webchat:group:g"))) for _ in range(2))
+    await kept.fill()
+    await overdue.fill()
+    await asyncio.sleep(62)
+
+    await kept.user.say(unique("next-morning"))
+    assert any(message.is_reset_row and message.seq > 1 for message in await kept.user.messages())
+    assert kept.opening in await kept.user.next_context()
+    assert (await kept.roll()).cutover == "reset"
+    await kept.assert_rolled_over_once()
+
+    overdue.configure()
+    entry = await overdue.run_once()
+    assert (entry["cutover"], "after 1 idle minutes" in entry["warnings"][-1]) == ("rewind", True)
+    await overdue.assert_rolled_over_once()
+    async with overdue.keeper() as keeper:
+        assert (await Undo(keeper, overdue.key).run()).error.code == "no_undo"

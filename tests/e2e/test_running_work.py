@@ -1,0 +1,185 @@
+"""Never kill work, and never lose a message that races the cutover."""
+
+import asyncio
+
+import pytest
+
+from keeper_core import Step
+from tests.lab.install import NEW, OLD
+from tests.lab.relay import CUTOVERS
+from tests.lab.user import eventually, unique
+
+
+def before_the_recheck(relay, action, times=1):
+    """Runs `action` between the archive and step 5's look at the session."""
+    remaining = iter(range(times))
+
+    def on_progress(progress):
+        if (progress.step, progress.state) == (Step.RECHECK, "running") and next(remaining, None) is not None:
+            done = asyncio.ensure_future(action())
+            relay.trap(
+                "sessions.describe",
+                "chat.history",
+                "sessions.get",
+                "tasks.list",
+                times=4,
+                before=lambda: done,
+            )
+
+    return on_progress
+
+
+async def test_a_turn_that_starts_after_the_archive_defers_and_is_in_the_next_archive(scene, user, relay):
+    late, turns = unique("late"), []
+
+    async def begin():
+        turns.append(await user.begin_turn(late))
+
+    assert (await scene.roll(before_the_recheck(relay, begin))).action == "deferred"
+    ((reply, run),) = turns
+    reply.release()
+    assert await user.finish(run) == "ok"
+
+    assert late in (await scene.roll()).archive.transcript.read_text()
+    await scene.assert_rolled_over_once()
+
+
+async def test_a_turn_that_ends_before_the_recheck_is_archived_again(scene, user, relay):
+    late = unique("late")
+    outcome = await scene.roll(before_the_recheck(relay, lambda: user.say(late)))
+    assert late in outcome.archive.transcript.read_text()
+    assert late in await scene.assert_rolled_over_once()
+
+
+@pytest.mark.on("demo")
+async def test_a_session_that_keeps_changing_is_deferred_after_two_retakes(scene, user, relay):
+    outcome = await scene.roll(before_the_recheck(relay, lambda: user.say(unique("again")), times=3))
+    assert (outcome.action, outcome.reason, relay.cutovers) == ("deferred", "new messages keep arriving", [])
+
+
+async def test_an_idle_parent_whose_subagent_runs_is_deferred(scene, user, model, relay):
+    task = unique("child-task")
+    child = model.when(task, held=True)
+    await user.say(unique("delegate"), tool=("sessions_spawn", {"task": task}))
+    await eventually(child.asked.is_set)
+
+    entry = await scene.run_once("--session", user.key, "--force", status=4)
+
+    assert "subagent" in entry["reason"]
+    assert relay.sent(*CUTOVERS) == []
+    child.release()
+
+    async def all_ended():
+        return not await user.gateway.tasks(user.key)
+
+    await eventually(all_ended)
+
+
+@pytest.mark.on("demo")
+async def test_queued_input_defers(scene, relay):
+    def queue(history):
+        history["pendingInputs"] = {
+            "items": [{"state": "queued", "message": {"role": "user", "content": "hi"}}]
+        }
+
+    relay.trap("chat.history", rewrite=queue)
+    assert (await scene.roll()).reason == "1 message queued"
+
+
+@pytest.mark.on("demo", NEW)
+async def test_a_rewind_refused_as_busy_is_deferred_and_never_becomes_a_reset(scene, user, relay):
+    turns = []
+
+    async def begin():
+        turns.append(await user.begin_turn(unique("racer")))
+
+    relay.trap("sessions.rewind", before=begin)
+    outcome = await scene.roll()
+
+    assert (outcome.action, relay.sent("sessions.reset")) == ("deferred", [])
+    assert not scene.journal.is_unfinished(user.key)
+    ((reply, run),) = turns
+    reply.release()
+    assert await user.finish(run) == "ok"
+    await scene.assert_untouched()
+
+
+@pytest.mark.on("demo")
+async def test_a_rewind_refused_for_good_stops_and_never_becomes_a_reset(scene, relay):
+    relay.trap(
+        "sessions.rewind", answer={"ok": False, "error": {"message": "owned by an external agent harness."}}
+    )
+    entry = await scene.run_once(status=1)
+    assert 'cutover = "reset"' in entry["reason"]
+    assert relay.sent("sessions.reset") == []
+    await scene.assert_untouched()
+
+
+async def assert_caught(scene, outcome, racer):
+    assert "came just before the cutover" in " ".join(outcome.warnings)
+    assert racer in outcome.archive.transcript.read_text()
+    assert (await scene.assert_rolled_over_once()).count(racer) == 1
+
+
+@pytest.mark.parametrize("cutover", ["auto", "reset"])
+async def test_a_whole_turn_in_the_last_round_trip_goes_into_archive_and_note(scene, user, relay, cutover):
+    scene.configure(cutover=cutover)
+    racer = unique("racer")
+    relay.trap(*CUTOVERS, before=lambda: user.say(racer))
+    await assert_caught(scene, await scene.roll(), racer)
+
+
+@pytest.mark.parametrize("reached_model", [False, True], ids=["just sent", "running"])
+async def test_a_turn_that_a_reset_aborts_goes_into_archive_and_note(
+    scene, user, relay, model, reached_model
+):
+    scene.configure(cutover="reset")
+    racer = unique("racer")
+    reply = model.when(racer, held=True)
+
+    async def race():
+        await user.send(racer)
+        if reached_model:
+            await eventually(reply.asked.is_set)
+
+    relay.trap("sessions.reset", before=race, after=lambda: asyncio.to_thread(reply.release))
+    await assert_caught(scene, await scene.roll(), racer)
+
+
+@pytest.mark.on(OLD)
+async def test_a_turn_that_a_reset_aborts_is_overheard_from_another_machine(scene, user, relay):
+    scene.configure({"gateway": {"same_machine": False}})
+    racer, turns = unique("racer"), []
+
+    async def begin():
+        turns.append(await user.begin_turn(racer))
+
+    relay.trap("sessions.reset", before=begin)
+    outcome = await scene.roll()
+    turns[0][0].release()
+    await assert_caught(scene, outcome, racer)
+
+
+async def test_a_caught_turn_survives_a_lost_reply(scene, user, relay):
+    racer = unique("racer")
+    scene.configure({"gateway": {"timeout_seconds": 10}})
+    relay.trap(*CUTOVERS, before=lambda: user.say(racer), lose_reply=True)
+    assert (await scene.roll()).action == "stopped"
+    scene.configure()
+    await assert_caught(scene, await scene.roll(), racer)
+
+
+async def test_nothing_but_one_round_trip_lies_between_the_last_check_and_a_reset(scene, relay):
+    scene.configure(cutover="reset")
+    journalled = []
+
+    async def look():
+        journalled.append(scene.journal.is_unfinished(scene.key))
+
+    relay.trap("tasks.list", times=3, before=look)
+    await scene.roll()
+
+    methods = [method for method, _ in relay.requests]
+    last_check = methods[methods.index("sessions.reset") - 4 : methods.index("sessions.reset")]
+    assert sorted(last_check) == ["chat.history", "sessions.describe", "sessions.get", "tasks.list"]
+    assert journalled == [False, False, True]

@@ -1,0 +1,57 @@
+"""Settings come back as the user left them."""
+
+import pytest
+
+from keeper_core import Rollover
+from tests.lab.relay import CUTOVERS
+
+cutovers = pytest.mark.parametrize("cutover", ["auto", "reset"])
+
+
+def changes(relay):
+    return [
+        {name: value for name, value in patch.items() if name != "key"}
+        for patch in relay.sent("sessions.patch")
+        if len(patch) > 1
+    ]
+
+
+@cutovers
+async def test_what_is_kept_is_not_patched_and_unset_stays_unset(scene, user, relay, cutover):
+    scene.configure(cutover=cutover)
+    await user.choose(model="lab/large", thinkingLevel="medium")
+    assert (await scene.roll()).action == "rollover"
+    row = await user.row()
+    assert (row["model"], row["thinkingLevel"], row.get("fastMode")) == ("large", "medium", None)
+    assert changes(relay) == []
+
+
+async def test_what_the_cutover_changed_is_put_back(scene, user, relay, model):
+    await user.choose(model="lab/large", thinkingLevel="high")
+    relay.trap(*CUTOVERS, after=lambda: user.choose(model=None, fastMode=False))
+    await scene.roll()
+    assert changes(relay) == [{"model": "lab/large", "fastMode": None}]
+    await scene.assert_rolled_over_once()
+    assert model.requests[-1]["model"] == "large"
+
+
+@pytest.mark.on("demo")
+async def test_a_patch_that_does_not_read_back_stops_the_rollover_until_it_does(scene, user, relay):
+    await user.choose(thinkingLevel="high")
+    relay.trap(*CUTOVERS, after=lambda: user.choose(thinkingLevel=None))
+    relay.trap("sessions.patch", answer={"ok": True, "payload": {}})
+    assert (await scene.run_once(status=1))["error"]["code"] == "settings"
+    assert (await scene.run_once())["action"] == "rollover"
+    assert (await user.row())["thinkingLevel"] == "high"
+
+
+async def test_the_preview_shows_a_forgotten_override_and_can_drop_it(scene, user, model):
+    await user.choose(model="lab/large", thinkingLevel="high")
+    async with scene.keeper() as keeper:
+        assert (await keeper.examine(user.key)).model_override == "lab/large"
+        rollover = Rollover(keeper, user.key)
+        plan = await rollover.preview()
+        assert str(plan.settings) == "model lab/large, thinking high, fast unset"
+        await rollover.confirm(plan.dropping_model(True))
+    await scene.assert_rolled_over_once()
+    assert (model.requests[-1]["model"], (await user.row())["thinkingLevel"]) == ("small", "high")

@@ -1,0 +1,75 @@
+"""A way back."""
+
+import pytest
+
+from keeper_core.markers import NOTE_OPENING
+from tests.lab.install import NEW
+from tests.lab.user import unique
+
+with_branches = pytest.mark.on("demo", NEW)
+
+
+@with_branches
+async def test_undo_brings_the_context_back_and_holds_the_session_until_released(scene, user, relay):
+    await scene.run_once()
+    await user.say(since := unique("since"))
+
+    assert (await scene.home.run("undo", user.key)).status == 0
+
+    assert since in scene.archives("undo")[0].transcript.read_text()
+    context = await user.next_context()
+    assert (scene.opening in context, since in context, NOTE_OPENING in context) == (True, False, False)
+    await user.say(unique("big"), prompt_tokens=260_000)
+    entry = await scene.run_once()
+    assert (entry["action"], entry["state"]) == ("none", "held")
+    assert (await scene.home.run("undo", user.key, "--release")).status == 0
+    assert (await scene.run_once())["action"] == "rollover"
+    assert [record.kind for record in scene.journal.history()] == ["rollover", "undo", "rollover"]
+
+
+@with_branches
+async def test_undo_goes_back_one_generation_at_a_time(scene, user):
+    await scene.roll()
+    await user.say(second := unique("second"))
+    await user.say(unique("and-more"))
+    await scene.roll()
+
+    await scene.home.run("undo", user.key)
+    assert second in [message.text for message in await user.messages()]
+    await scene.home.run("undo", user.key)
+    await scene.assert_untouched()
+
+
+@with_branches
+async def test_undo_is_deferred_while_a_turn_runs(scene, user):
+    await scene.roll()
+    reply, run = await user.begin_turn(unique("job"))
+    assert (await scene.home.run("undo", user.key)).status == 4
+    reply.release()
+    assert await user.finish(run) == "ok"
+    assert not scene.home.config.rules_for(user.key).held
+
+
+async def test_after_a_cutover_by_reset_undo_points_to_the_archive(scene, user):
+    scene.configure(cutover="reset")
+    archive = (await scene.roll()).archive
+    finished = await scene.home.run("undo", user.key)
+    assert (finished.status, str(archive.transcript) in finished.stderr) == (1, True)
+    await scene.assert_rolled_over_once()
+
+
+@with_branches
+async def test_after_a_later_reset_undo_does_not_pretend(scene, user):
+    archive = (await scene.roll()).archive
+    await user.call("sessions.reset", key=user.key)
+    finished = await scene.home.run("undo", user.key)
+    assert (finished.status, str(archive.transcript) in finished.stderr) == (1, True)
+    assert scene.opening not in await user.next_context()
+
+
+@pytest.mark.on("demo")
+async def test_a_switch_that_answers_ok_and_does_nothing_is_a_failure(scene, user, relay):
+    await scene.roll()
+    relay.trap("sessions.branches.switch", answer={"ok": True, "payload": {}})
+    finished = await scene.home.run("undo", user.key)
+    assert (finished.status, "did not bring it back" in finished.stderr) == (1, True)

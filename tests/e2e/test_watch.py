@@ -1,0 +1,163 @@
+"""`keeper-tui --watch`, and the webhook."""
+
+import asyncio
+import json
+import signal
+import threading
+from contextlib import asynccontextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+from tests.lab.openclaw import free_port
+from tests.lab.relay import CUTOVERS
+from tests.lab.user import eventually, unique
+
+on_demo = pytest.mark.on("demo")
+
+
+class Log(list):
+    def saying(self, text):
+        return [line for line in self if text in line["message"]]
+
+    async def until(self, text, times=1):
+        await eventually(lambda: len(self.saying(text)) >= times, 180)
+
+
+@asynccontextmanager
+async def watching(home):
+    process, log = await home.start("--watch", "--json"), Log()
+
+    async def read():
+        async for line in process.stdout:
+            log.append(json.loads(line))
+
+    reader = asyncio.create_task(read())
+    try:
+        await log.until("connected")
+        yield log
+    finally:
+        process.send_signal(signal.SIGTERM)
+        await reader
+    assert (await process.wait(), await process.stderr.read(), log[-1]["event"]) == (0, b"", "stopped")
+
+
+async def test_it_rolls_a_session_over_each_time_that_a_turn_makes_it_due(scene, user, relay):
+    async with watching(scene.home) as log:
+        await log.until(f"{user.key} rollover")
+        await scene.assert_rolled_over_once()
+        user.model.when(big := unique("big"), prompt_tokens=250_000)
+        await user.send(big)
+        await log.until(f"{user.key} rollover", 2)
+    assert len(relay.cutovers) == 2
+
+
+@on_demo
+async def test_it_waits_for_the_idle_time_and_says_so_once(scene, user):
+    scene.configure(min_idle_seconds=4)
+    await user.say(unique("just-now"), prompt_tokens=240_000)
+    async with watching(scene.home) as log:
+        await log.until(f"{user.key} rollover")
+    assert len(log.saying("waiting until it has been idle")) == 1
+
+
+@on_demo
+async def test_it_catches_up_after_the_gateway_restarts(scene, user, lab):
+    await user.say(unique("small"), prompt_tokens=1000)
+    async with watching(scene.home) as log:
+        await asyncio.to_thread(lab.restart)
+        await user.until_idle()
+        await user.say(unique("big"), prompt_tokens=240_000)
+        await log.until(f"{user.key} rollover")
+    assert len(log.saying("connected to")) == 2
+
+
+@on_demo
+async def test_a_failing_session_is_backed_off_and_holds_up_no_other(scene, user, relay):
+    other = user.in_session(f"{user.key}-other")
+    await other.say(unique("small"))
+    scene.configure({"sessions": {f"{user.key}*": {}}})
+    refusal = {"ok": False, "error": {"message": "no"}}
+    relay.trap(*CUTOVERS, where=lambda params: params["sessionKey"] == user.key, answer=refusal, times=99)
+    async with watching(scene.home) as log:
+        await log.until(f"{user.key} stopped")
+        await other.say(unique("big"), prompt_tokens=240_000)
+        await log.until(f"{other.key} rollover")
+    assert len(log.saying(f"{user.key} stopped")) == 1
+
+
+@on_demo
+async def test_it_reloads_a_changed_config_and_keeps_it_when_the_next_is_bad(scene, user):
+    scene.configure(managed=False)
+    async with watching(scene.home) as log:
+        scene.configure(rollover_tokens=245_000, checkpoint_tokens=245_000)
+        await log.until("reloaded")
+        scene.home.config_path.write_text("[thresholds]\nrollover = 1")
+        await log.until("The old config stays in use")
+        assert log.saying(" rollover: ") == []
+        await user.say(unique("big"), prompt_tokens=246_000)
+        await log.until(f"{user.key} rollover")
+
+
+@on_demo
+async def test_a_snooze_from_the_dashboard_is_obeyed(scene, user):
+    scene.home.config.with_override(user.key, snoozed_until=4e9)
+    assert (await scene.run_once())["state"] == "snoozed"
+    async with watching(scene.home) as log:
+        await log.until("snoozed")
+        scene.home.config.with_override(user.key, snoozed_until=None)
+        await log.until(f"{user.key} rollover")
+
+
+@pytest.fixture
+def posts(scene):
+    received = []
+
+    class Hook(BaseHTTPRequestHandler):
+        def do_POST(self):
+            received.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(204)
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Hook) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        scene.home.env["KEEPER_TUI_WEBHOOK_URL"] = f"http://127.0.0.1:{server.server_port}/hook"
+        yield received
+        server.shutdown()
+
+
+@on_demo
+async def test_the_webhook_hears_once_of_an_emergency_a_stop_and_a_rollover(scene, user, relay, posts):
+    await user.say(said := unique("private"), prompt_tokens=260_000)
+    reply, run = await user.begin_turn(unique("job"), prompt_tokens=260_000)
+    await scene.run_once()
+    await scene.run_once()
+    reply.release()
+    await user.finish(run)
+    relay.trap(*CUTOVERS, answer={"ok": False, "error": {"message": said}}, times=2)
+    await scene.run_once(status=1)
+    await scene.run_once(status=1)
+    await scene.run_once()
+    assert [post["event"] for post in posts] == ["emergency", "stopped", "rollover"]
+    assert said not in str(posts)
+
+
+@on_demo
+async def test_watch_calls_the_webhook(scene, posts):
+    async with watching(scene.home):
+        await eventually(lambda: posts)
+    assert [(post["event"], post["key"], post["tokens"]) for post in posts] == [
+        ("rollover", scene.key, 240_000)
+    ]
+
+
+@on_demo
+async def test_a_dead_webhook_affects_no_rollover_and_its_url_is_never_shown(scene):
+    scene.home.env["KEEPER_TUI_WEBHOOK_URL"] = f"http://127.0.0.1:{free_port()}/hush-hush"
+    finished = await scene.home.run("--run-once", "--json")
+    assert (finished.status, "could not be reached" in finished.stderr) == (0, True)
+    assert "hush-hush" not in finished.stdout + finished.stderr
+    await scene.assert_rolled_over_once()
