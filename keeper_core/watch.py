@@ -99,7 +99,8 @@ class Watcher:
             decision.level,
             "" if decision.state in ("idle", "running") else decision.state,
         )
-        if outcome.action in ("none", "deferred") and self._told.get(outcome.key) == gist:
+        routine = outcome.action in ("none", "deferred") and not outcome.warnings
+        if routine and self._told.get(outcome.key) == gist:
             return
         self._told[outcome.key] = gist
         self._on_result(result)

@@ -25,6 +25,7 @@ from keeper_core.gateway.sessions import (
 )
 from keeper_core.gateway.setup import Setup
 
+STILL_ACTIVE = "still_active"  # the code of a reset that tried to abort a turn, and then gave up
 _ROWS_PER_PAGE = 1000
 _SETTING_FIELDS = {"model": "model", "thinking": "thinkingLevel", "fast": "fastMode"}
 
@@ -172,10 +173,13 @@ class Gateway:
         try:
             await self._change(method, **params)
         except RefusedError as refusal:
+            busy = f"the session became busy at the last moment ({refusal.reason})"
+            if "still active" in refusal.reason:
+                raise BusyError(busy, code=STILL_ACTIVE) from None
             if any(
-                sign in refusal.reason for sign in ("is working", "changed", "still active", "initializing")
+                sign in refusal.reason for sign in ("is working", "changed", "initializing", "in progress")
             ):
-                raise BusyError(f"the session became busy at the last moment ({refusal.reason})") from None
+                raise BusyError(busy) from None
             raise
 
     # Settings

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from keeper_core.archive import Archive, current_generation, list_archives
 from keeper_core.errors import BusyError, KeeperError
+from keeper_core.gateway.client import STILL_ACTIVE
 from keeper_core.gateway.history import overheard
 from keeper_core.gateway.sessions import Status
 from keeper_core.journal import Intent
@@ -182,8 +183,12 @@ class Rollover(Operation):
                     if not _is_unchanged(await self._idle_status(), plan):
                         raise BusyError("a message arrived at the last moment", code=CHANGED)
                     await cutover.cut(self.gateway, intent, plan.archive.manifest.outline)
-                except BusyError:
+                except BusyError as busy:
                     self.journal.clear(self.key)
+                    if busy.code == STILL_ACTIVE:
+                        self._warnings.append(
+                            "The refused reset may have aborted a turn. Check that the last request was answered."
+                        )
                     raise
                 finally:
                     if strays and self.journal.is_unfinished(self.key):

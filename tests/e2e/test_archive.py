@@ -115,7 +115,7 @@ async def test_a_message_that_stays_truncated_stops_the_rollover_unless_accepted
     "page",
     [
         {"answer": {"ok": False, "error": {"message": "history failed"}}},
-        {"rewrite": lambda page: page.update(messages=[], hasMore=True, nextOffset=page["offset"])},
+        {"rewrite": lambda page: page.update(messages=[], hasMore=True, nextOffset=2)},
     ],
     ids=["refused", "stuck"],
 )

@@ -168,7 +168,7 @@ async def test_a_user_who_spoke_after_a_crash_keeps_their_turn_and_their_setting
     assert "thinkingLevel" not in await user.row()
     context = await scene.assert_rolled_over_once()
     assert context.index(meanwhile) < context.index(NOTE_OPENING)
-    assert "older than" in (await scene.notes())[0]
+    assert "This note arrives late" in (await scene.notes())[0]
 
 
 async def test_a_user_who_speaks_right_after_the_cutover_is_noticed(scene, relay, user):
@@ -176,7 +176,7 @@ async def test_a_user_who_speaks_right_after_the_cutover_is_noticed(scene, relay
     relay.trap(*CUTOVERS, after=lambda: user.say(meanwhile))
     outcome = await scene.roll()
     assert "The user spoke after the cutover" in " ".join(outcome.warnings)
-    assert "older than" in outcome.note.text
+    assert "This note arrives late" in outcome.note.text
     assert meanwhile in await scene.assert_rolled_over_once()
 
 

@@ -115,6 +115,16 @@ async def test_a_rewind_refused_for_good_stops_and_never_becomes_a_reset(scene, 
     await scene.assert_untouched()
 
 
+@pytest.mark.on("demo")
+async def test_a_reset_that_gave_up_on_a_turn_is_deferred_and_the_user_is_told(scene, relay):
+    scene.configure(cutover="reset")
+    refusal = {"message": f"Session {scene.key} is still active; try again in a moment."}
+    relay.trap("sessions.reset", answer={"ok": False, "error": refusal})
+    entry = await scene.run_once()
+    assert (entry["action"], "may have aborted a turn" in entry["warnings"][0]) == ("deferred", True)
+    await scene.assert_untouched()
+
+
 async def assert_caught(scene, outcome, racer):
     assert "came just before the cutover" in " ".join(outcome.warnings)
     assert racer in outcome.archive.transcript.read_text()

@@ -46,10 +46,10 @@ class User:
             self.model.when(text, **how)
         return await self.finish(await self.send(text))
 
-    async def begin_turn(self, text, **how):
+    async def begin_turn(self, prompt, **how):
         """Start a turn that runs until the returned Reply is released."""
-        reply = self.model.when(text, held=True, **how)
-        run_id = await self.send(text)
+        reply = self.model.when(prompt, held=True, **how)
+        run_id = await self.send(prompt)
         await eventually(reply.asked.is_set)
         return reply, run_id
 
