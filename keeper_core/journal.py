@@ -1,17 +1,20 @@
 """The journal: the intent of a rollover that is under way, and a record of all that has ended."""
 
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
 from keeper_core.activity import Birth
+from keeper_core.errors import KeeperError
 from keeper_core.files import sync_folder
 from keeper_core.gateway.sessions import ProgressCard, Settings
 from keeper_core.progress import Progress
 from keeper_core.store import Store, load_readable, load_record, save_record
 
 Method = Literal["rewind", "reset"]
-_INTENT, _SEEN = "intent.json", "seen.json"
+_INTENT, _SEEN, _HISTORY = "intent.json", "seen.json", "history/*.json"
 
 
 @dataclass(frozen=True)
@@ -57,8 +60,22 @@ class Record:
 class Journal:
     store: Store
 
-    def unfinished_keys(self) -> set[str]:
-        return {intent.key for _, intent in load_readable(self.store.files(_INTENT), Intent)}
+    def unfinished_keys(self, known: Iterable[str] = ()) -> set[str]:
+        """A damaged intent does not say whose it is, so it is looked for among the `known` keys."""
+        paths = self.store.files(_INTENT)
+        keys = {intent.key for _, intent in load_readable(paths, Intent)}
+        return keys if len(keys) == len(paths) else keys | set(filter(self.is_unfinished, known))
+
+    def damage(self, key: str | None = None) -> dict[Path, str]:
+        """The files that listings leave out, and why."""
+        found = {}
+        for pattern, kind in ((_INTENT, Intent), (_HISTORY, Record)):
+            for path in self.store.files(pattern, key):
+                try:
+                    load_record(path, kind)
+                except KeeperError as error:
+                    found[path] = str(error)
+        return found
 
     def is_unfinished(self, key: str) -> bool:
         """True for a damaged intent too."""
@@ -80,12 +97,12 @@ class Journal:
 
     def history(self, key: str | None = None) -> list[Record]:
         """Newest first."""
-        paths = sorted(self.store.files("history/*.json", key), key=lambda path: path.name, reverse=True)
+        paths = sorted(self.store.files(_HISTORY, key), key=lambda path: path.name, reverse=True)
         return [record for _, record in load_readable(paths, Record)]
 
     def record(self, record: Record) -> None:
         """A stop that repeats the last one replaces it, or a cron job would write one every minute."""
-        last = load_readable(self.store.files("history/*.json", record.key)[-1:], Record)
+        last = load_readable(self.store.files(_HISTORY, record.key)[-1:], Record)
         repeated = [path for path, old in last if (old.kind, old.summary) == ("stop", record.summary)]
         save_record(self.store.folder(record.key) / f"history/{time.time_ns()}.json", record)
         for path in repeated:

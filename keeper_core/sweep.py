@@ -34,8 +34,8 @@ async def run_once(
     on_progress: OnProgress | None = None,
 ) -> list[Result]:
     """Unfinished rollovers first, then the largest sessions. `force` applies to `only`, and waives no step."""
-    unfinished = keeper.journal.unfinished_keys()
     listed = {} if only else {session.key: session for session in await keeper.gateway.sessions()}
+    unfinished = keeper.journal.unfinished_keys(listed)
     managed = {key for key in listed if keeper.config.rules_for(key).managed}
     closer_look = {only} if only else managed | unfinished | keeper.config.listed_keys
     turns = asyncio.Semaphore(_READS_AT_ONCE)

@@ -2,9 +2,10 @@
 
 import math
 import re
+from datetime import datetime
 
 _NUMBER = re.compile(
-    r"([+-]?(?:(?:[1-9]\d{0,2}(?:[, ]\d{3})+|\d[\d_]*)(?:\.\d+)?|\.\d+)(?:e[+-]?\d+)?) ?([km]?)"
+    r"([+-]?(?:(?:[1-9]\d{0,2}(?:[,\s]\d{3})+|\d[\d_]*)(?:\.\d+)?|\.\d+)(?:e[+-]?\d+)?)\s?([km]?)"
 )
 _SCALE = {"": 1, "k": 1_000, "m": 1_000_000}
 # Control characters drive a terminal, bidi overrides reorder it, and half a surrogate pair cannot be encoded.
@@ -14,7 +15,7 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u206
 def parse_number(typed: str) -> float:
     """Read `235000`, `235,000`, `235k` or `1.05M`. A decimal comma could mean two things, so it is refused."""
     match = _NUMBER.fullmatch(typed.strip().lower())
-    number = float(re.sub("[, _]", "", match[1])) * _SCALE[match[2]] if match else math.nan
+    number = float(re.sub(r"[,\s_]", "", match[1])) * _SCALE[match[2]] if match else math.nan
     if not math.isfinite(number):
         raise ValueError(f"{typed[:40]!r} is not a number. Write it like 235000, 235,000, 235k or 12.5.")
     return round(number, 9)  # 1.005k is 1005, not 1004.999...
@@ -45,5 +46,9 @@ def duration(seconds: float) -> str:
     return f"{minute}m {second:02}s" if minute else f"{second}s"
 
 
+def local_time(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds).astimezone().strftime("%Y-%m-%d %H:%M")
+
+
 def file_size(size: int) -> str:
-    return f"{size / 1e6:,.1f} MB" if size >= 1e6 else f"{size / 1e3:.1f} kB"
+    return f"{size / 1e6:,.1f} MB" if round(size, -2) >= 1e6 else f"{size / 1e3:.1f} kB"

@@ -114,6 +114,12 @@ def list_archives(store: Store, key: str | None = None) -> list[Archive]:
     return sorted(archives, key=lambda archive: (archive.manifest.created_at, archive.folder.name))
 
 
+def require_readable(store: Store, key: str) -> None:
+    """Raises, naming the file, if a listing would leave out one of this session's archives."""
+    for path in store.files(f"{FOLDERS}/{MANIFEST}", key):
+        load_record(path, Manifest)
+
+
 def current_generation(archives: Iterable[Archive]) -> int:
     return 1 + max(
         (one.manifest.generation for one in archives if one.manifest.kind != "checkpoint"), default=0

@@ -91,8 +91,13 @@ async def write_archive(
     # A checkpoint that this one does not continue is all that is left of a generation reset from outside.
     for checkpoint in superseded:
         if checkpoint.manifest.outline.first_id == outline.first_id and checkpoint.folder.name != keep:
-            shutil.rmtree(checkpoint.folder.rename(home / f"{_PARTIAL}{checkpoint.folder.name}"))
+            discard(checkpoint)
     return Archive(folder, manifest)
+
+
+def discard(archive: Archive) -> None:
+    """Renamed first, so that a crash leaves no half of an archive in the listings."""
+    shutil.rmtree(archive.folder.rename(archive.folder.with_name(f"{_PARTIAL}{archive.folder.name}")))
 
 
 def check_complete(outline: Outline, transcript: Transcript, *, accept_incomplete: bool) -> None:

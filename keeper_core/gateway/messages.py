@@ -91,6 +91,10 @@ class Message:
         return text.encode(errors="replace").decode()
 
     @property
+    def thinking(self) -> str:
+        return "\n".join(str(block["thinking"]) for block in self.blocks if block.get("thinking"))
+
+    @property
     def context_chars(self) -> int:
         """How much of the model's context it takes, media aside."""
         parts = (
@@ -139,8 +143,11 @@ class Message:
     def lacks_media(self) -> bool:
         """It had an image or an upload whose bytes are not in it."""
         uploads = self._meta.get("media") or self.raw.get("MediaPaths") or self.raw.get("MediaPath")
-        media = (block for block in self.blocks if block.get("type") in ("image", "audio", "video", "file"))
-        return bool(uploads) or any(not block.get("data") for block in media)
+        return bool(uploads) or any(not block.get("data") for block in self.media)
+
+    @property
+    def media(self) -> list[dict[str, Any]]:
+        return [block for block in self.blocks if block.get("type") in ("image", "audio", "video", "file")]
 
     def with_body(self, whole: dict[str, Any]) -> "Message":
         """The whole message in place of its placeholder, at the same position."""

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any, Literal, TypeVar
 
 from keeper_core.archive import Archive, write_archive
+from keeper_core.archive.archive import require_readable
 from keeper_core.errors import AccessError, BusyError, KeeperError
 from keeper_core.gateway.history import Transcript
 from keeper_core.gateway.sessions import Status
@@ -101,6 +102,7 @@ class Operation:
 
     async def _write_archive(self, status: Status) -> Archive:
         with self._step(Step.ARCHIVE):
+            require_readable(self.keeper.store, self.key)
             unfinished = self.journal.intent(self.key)
             self._archive = archive = await write_archive(
                 self.keeper.store,

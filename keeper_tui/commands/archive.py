@@ -1,48 +1,71 @@
-"""`keeper-tui archive`: list, read, search and verify archives. It needs no Gateway."""
+"""`keeper-tui archive`: list, read, search, verify and prune archives. It needs no Gateway."""
 
-from argparse import ArgumentParser, Namespace
-from datetime import datetime
+import math
+import time
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable
+from pathlib import Path
 
 from keeper_core.archive import Archive, list_archives
 from keeper_core.archive.archive import FOLDERS, strings_in
+from keeper_core.archive.markdown import as_markdown
+from keeper_core.archive.pruning import prune
 from keeper_core.config import Config, normal_key
 from keeper_core.errors import ConfigError, KeeperError
+from keeper_core.files import replacing
 from keeper_core.gateway.messages import Message
+from keeper_core.journal import Journal
 from keeper_core.store import Store
-from keeper_core.text import file_size, one_line, plural
+from keeper_core.text import file_size, local_time, one_line, plural
 from keeper_tui.output import print_json, say, tell
+from keeper_tui.results import error_fields
 
 _EXCERPT_CHARS = 100
+_DAY = 86_400
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.set_defaults(act=_list, key=None, generation=None)
     actions = parser.add_subparsers(metavar="ACTION", title="actions")
-    for name, act, summary in [
-        ("list", _list, "list archives (the default)"),
-        ("show", _show, "print a transcript, by default the newest"),
-        ("note", _note, "print the note that was made from an archive"),
-        ("search", _search, "find messages that hold a text, in any letter case"),
-        ("verify", _verify, "check every file against its SHA-256; exit 1 on a fault"),
-    ]:
-        action = actions.add_parser(name, help=summary, description=summary)
-        action.set_defaults(act=act)
-        optional = name in ("list", "verify")
-        action.add_argument(
-            "key", metavar="KEY", type=normal_key, nargs="?" if optional else None, help="the session's key"
-        )
-        if name == "search":
-            action.add_argument("text", metavar="TEXT", help="plain text, not a pattern")
-        action.add_argument("--generation", type=int, metavar="N", help="only this generation")
-        if name not in ("show", "note"):
-            action.add_argument("--json", action="store_true", help="print one JSON object")
+
+    def action(name: str, act: Callable[[Namespace, Store], int], summary: str) -> ArgumentParser:
+        one = actions.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        one.set_defaults(act=act)
+        if act in (_list, _verify, _prune):
+            one.add_argument("key", metavar="KEY", type=normal_key, nargs="?", help="only this session")
+        else:
+            one.add_argument("key", metavar="KEY", type=normal_key, help="the session's key")
+        if act is not _prune:
+            one.add_argument("--generation", type=_count, metavar="N", help="only this generation")
+        one.add_argument("--json", action="store_true", default=SUPPRESS, help="print one JSON object")
+        return one
+
+    parser.add_argument("--json", action="store_true", default=SUPPRESS, help="print one JSON object")
+    action("list", _list, "list archives (the default)")
+    action("show", _show, "describe the newest archive, and print the note that was made from it")
+    search = action("search", _search, "find the messages that hold a text, in every generation")
+    search.add_argument("text", metavar="TEXT", help="plain text in any letter case, not a pattern")
+    export = action("export", _export, "write every generation as Markdown")
+    export.add_argument("--output", type=Path, metavar="FILE", help="a new file to write, in place of stdout")
+    action("verify", _verify, "check every file against its SHA-256, and exit 1 on a fault")
+    option = action("prune", _prune, "delete old generations, but never a session's newest").add_argument
+    option("--keep", type=_count, metavar="N", help="keep each session's newest N generations")
+    option("--older-than", type=_count, metavar="DAYS", help="keep all that was archived in the last DAYS")
+    option("--yes", action="store_true", help="delete them; without it they are only listed")
 
 
 def run(args: Namespace, config: Config) -> int:
     return int(args.act(args, Store.from_config(config)))
 
 
+def _count(typed: str) -> int:
+    if not (typed.strip().isdecimal() and len(typed) < 10 and int(typed)):
+        raise ArgumentTypeError(f"{typed[:40]!r} is not a whole number from 1 up")
+    return int(typed)
+
+
 def _chosen(args: Namespace, store: Store) -> list[Archive]:
+    _warn_of_unreadable(args, store)
     archives = [
         one for one in list_archives(store, args.key) if args.generation in (None, one.manifest.generation)
     ]
@@ -54,24 +77,13 @@ def _chosen(args: Namespace, store: Store) -> list[Archive]:
     return archives
 
 
-def _when(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds).astimezone().strftime("%Y-%m-%d %H:%M")
-
-
-def _list(args: Namespace, store: Store) -> int:
-    archives = _chosen(args, store)
-    if args.json:
-        print_json(ok=True, archives=[_fields(archive) for archive in archives])
-    elif not archives:
-        say("No archives yet. A checkpoint or a rollover makes one.")
-    for archive in [] if args.json else archives:
-        made = archive.manifest
-        size = f"{plural(made.outline.messages, 'message')}, {file_size(made.size)}"
-        say(
-            f"{one_line(made.key)}  generation {made.generation}  {made.kind}  {_when(made.created_at)}  {size}"
-        )
-        say(f"  {archive.transcript}")
-    return 0
+def _warn_of_unreadable(args: Namespace, store: Store) -> None:
+    readable = {archive.folder for archive in list_archives(store, args.key)}
+    for folder in store.files(FOLDERS, args.key):
+        if folder not in readable:
+            tell(
+                f"warning: {folder} is left out, as its manifest cannot be read. grep still reads its files."
+            )
 
 
 def _fields(archive: Archive) -> dict[str, object]:
@@ -82,17 +94,31 @@ def _fields(archive: Archive) -> dict[str, object]:
     return {**facts, "messages": made.outline.messages, "path": str(archive.transcript)}
 
 
-def _show(args: Namespace, store: Store) -> int:
-    for message in _chosen(args, store)[-1].messages():
-        say(f"#{message.seq} {message.role}, {_when(message.at)}\n" + "\n".join(strings_in(message)) + "\n")
+def _summary(archive: Archive) -> str:
+    made = archive.manifest
+    size = f"{plural(made.outline.messages, 'message')}, {file_size(made.size)}"
+    what = f"generation {made.generation}  {made.kind}  {local_time(made.created_at)}  {size}"
+    return f"{one_line(made.key)}  {what}\n  {archive.transcript}"
+
+
+def _list(args: Namespace, store: Store) -> int:
+    archives = _chosen(args, store)
+    if args.json:
+        print_json(ok=True, archives=[_fields(archive) for archive in archives])
+    else:
+        say("\n".join(map(_summary, archives)) or "No archives yet. A checkpoint or a rollover makes one.")
     return 0
 
 
-def _note(args: Namespace, store: Store) -> int:
+def _show(args: Namespace, store: Store) -> int:
     archive = _chosen(args, store)[-1]
-    if (note := archive.note()) is None:
-        raise KeeperError(f"No note was made from {archive.folder}. Try another --generation.")
-    say(note)
+    outline, note = archive.manifest.outline, archive.note()
+    gaps = [*outline.faults, *outline.withheld]
+    if args.json:
+        print_json(ok=True, archive={**_fields(archive), "gaps": gaps, "note": note})
+    else:
+        say("\n  ".join([_summary(archive), f"SHA-256 {archive.sha256}", *gaps]))
+        say(f"\n{note or 'No note was made from it.'}")
     return 0
 
 
@@ -112,10 +138,10 @@ def _search(args: Namespace, store: Store) -> int:
     ]
     if args.json:
         print_json(ok=True, matches=matches)
-    elif not matches:
+    elif matches:
+        say("\n".join(map("generation {generation} #{seq} {role}: {excerpt}".format_map, matches)))
+    else:
         tell("No message holds that text.")
-    for match in [] if args.json else matches:
-        say("generation {generation} #{seq} {role}: {excerpt}".format_map(match))
     return 0
 
 
@@ -126,6 +152,25 @@ def _excerpt(message: Message, text: str) -> str:
     return one_line(f"{'…' * bool(start)}{whole[start:end]}{'…' * (end < len(whole))}")
 
 
+def _export(args: Namespace, store: Store) -> int:
+    archives = _chosen(args, store)
+    paragraphs = (f"{paragraph}\n" for archive in archives for paragraph in as_markdown(archive))
+    if args.output:
+        if args.output.exists():
+            raise ConfigError(f"{args.output} exists. Name another file, or remove it first.", code="usage")
+        with replacing(args.output.absolute()) as file:
+            file.writelines(f"{paragraph}\n".encode() for paragraph in paragraphs)
+    if args.json:
+        result = {"path": args.output.absolute()} if args.output else {"markdown": "\n".join(paragraphs)}
+        print_json(ok=True, archives=[_fields(archive) for archive in archives], **result)
+    elif args.output:
+        say(f"Wrote {plural(len(archives), 'generation')} to {args.output}")
+    else:
+        for paragraph in paragraphs:
+            say(paragraph)
+    return 0
+
+
 def _verify(args: Namespace, store: Store) -> int:
     faults = {}
     for folder in store.files(FOLDERS, args.key):
@@ -133,15 +178,40 @@ def _verify(args: Namespace, store: Store) -> int:
             archive = Archive.open(folder)
             if args.generation in (None, archive.manifest.generation):
                 faults[folder] = archive.verify()
-        except (KeeperError, FileNotFoundError) as error:
-            faults[folder] = [f"its manifest cannot be read: {error}"]
+        except KeeperError as error:
+            faults[folder] = [str(error)]
+        except FileNotFoundError:
+            faults[folder] = ["manifest.json is missing"]
     if not faults:
         _chosen(args, store)
-    ok = not any(faults.values())
+    journal = list(Journal(store).damage(args.key).values())
+    damaged = sum(map(bool, faults.values()))
     if args.json:
-        print_json(ok=ok, archives=[{"folder": folder, "faults": found} for folder, found in faults.items()])
+        archives = [{"folder": folder, "faults": found} for folder, found in faults.items()]
+        print_json(ok=not (damaged or journal), archives=archives, journal_faults=journal)
     else:
         for folder, found in faults.items():
-            say(f"{'DAMAGED' if found else 'ok'}  {folder}" + "".join(f"\n  {fault}" for fault in found))
-        say(f"{plural(len(faults), 'archive')} checked, {sum(map(bool, faults.values()))} damaged.")
-    return 0 if ok else 1
+            say("\n  ".join([f"{'DAMAGED' if found else 'ok'}  {folder}", *found]))
+        say("\n".join([*journal, f"{plural(len(faults), 'archive')} checked, {damaged} damaged."]))
+    return KeeperError.exit_status if damaged or journal else 0
+
+
+def _prune(args: Namespace, store: Store) -> int:
+    if not (args.keep or args.older_than):
+        raise ConfigError("Say what to keep, with --keep N, --older-than DAYS or both.", code="usage")
+    made_before = time.time() - args.older_than * _DAY if args.older_than else math.inf
+    pruned, errors = [], []
+    for key in sorted({archive.manifest.key for archive in _chosen(args, store)}):
+        try:
+            pruned += prune(store, key, keep=args.keep or 1, made_before=made_before, delete=args.yes)
+        except KeeperError as error:
+            tell(f"keeper-tui: {one_line(key)} was not pruned: {error}")
+            errors.append(error)
+    if args.json:
+        failure = {"error": error_fields(errors[0])} if errors else {}
+        print_json(ok=not errors, deleted=args.yes, archives=[_fields(one) for one in pruned], **failure)
+    else:
+        amount = f"{plural(len(pruned), 'archive')}, {file_size(sum(one.manifest.size for one in pruned))}"
+        verdict = f"Deleted {amount}." if args.yes else f"Would delete {amount}. Add --yes to do it."
+        say("\n".join([*map(_summary, pruned), verdict if pruned else "Nothing to delete."]))
+    return KeeperError.exit_status if errors else 0

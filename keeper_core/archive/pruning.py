@@ -1,0 +1,32 @@
+"""Deleting old archives. Nothing else in the keeper deletes a generation that was rolled over."""
+
+from collections.abc import Sequence
+
+from keeper_core.archive.archive import Archive, list_archives, require_readable
+from keeper_core.archive.writing import discard
+from keeper_core.errors import BusyError
+from keeper_core.journal import Journal
+from keeper_core.store import Store
+
+
+def prune(store: Store, key: str, *, keep: int, made_before: float, delete: bool) -> list[Archive]:
+    """The session's archives that are older than both its `keep` newest generations and `made_before`."""
+    with store.lock(key):
+        if Journal(store).is_unfinished(key):
+            raise BusyError("a rollover is unfinished: finish or abandon it first")
+        require_readable(store, key)
+        old = [
+            one for one in _beyond(list_archives(store, key), keep) if one.manifest.created_at < made_before
+        ]
+        for archive in old if delete else ():
+            discard(archive)
+        return old
+
+
+def _beyond(archives: Sequence[Archive], keep: int) -> list[Archive]:
+    """The live note points to the newest rollover, even if an undo was archived after it."""
+    ended = [one for one in archives if one.manifest.kind != "checkpoint"]
+    rollovers = [one for one in ended if one.manifest.kind == "rollover"]
+    kept = {one.folder for one in ended[-keep:] + rollovers[-1:]}
+    first_kept = ended[-keep:][0].manifest.generation if ended else 0
+    return [one for one in archives if one.manifest.generation < first_kept and one.folder not in kept]
