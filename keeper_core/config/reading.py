@@ -4,6 +4,7 @@ import difflib
 import json
 import re
 import sys
+import unicodedata
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -23,11 +24,13 @@ else:
 T = TypeVar("T", bound=Table)
 Place = tuple[str, ...]
 
-_SECRET_KEY = re.compile(r"(^|_)(token|password|secret|api_?key)$")
-# TOML has no `235k` or `235,000`. Strings are matched first, so that one quoted inside them is left alone.
+_SECRET_KEY = re.compile(r"(^|[_-])(token|password|secret|api[_-]?key)$")
+_DOTTED_THOUSANDS = re.compile(r"\d+\.\d{3}")  # 235.000 is 235 to some, and 235,000 to others
+# TOML has no `235k` or `235,000`, and would read `235.000` as 235, so these are put in quotes.
+# Strings and comments are matched first, so that a number inside them is left alone.
 _STRING_OR_BARE_NUMBER = re.compile(
     r'''"""(?:\\.|[^\\])*?"""|\'\'\'.*?\'\'\'|"(?:\\.|[^"\\\n])*"|'[^'\n]*'|\#[^\n]*'''
-    r"|(?<==)[ \t]*(\d[\d.]*[ ]?[kKmM]\b|\d+(?:,\d+)+(?=[ \t]*(?:\#|\n|\Z)))",
+    r"|(?<==)[ \t]*(\d[\d.]*[ ]?[kKmM]\b|\d+(?:(?:,\d+)+|\.\d{3})(?=[ \t]*(?:\#|\n|\Z)))",
     re.DOTALL,
 )
 
@@ -50,11 +53,18 @@ def read_tables(path: Path, kind: type[T]) -> T:
     except _MistakeError as mistake:
         raise ConfigError(f"{path}: {mistake}") from None
     except ValueError as error:
-        raise ConfigError(
-            f"{path} is not valid TOML: {error}. Compare it with config.example.toml."
-        ) from None
+        raise ConfigError(f"{path} is not valid TOML: {error}. {_advice(text, str(error))}") from None
     except RecursionError:
         raise ConfigError(f"{path} nests too deeply. No key needs more than 4 levels.") from None
+
+
+def _advice(text: str, complaint: str) -> str:
+    """What a word processor or a web page puts in a file looks right, so it has to be named."""
+    if place := re.search(r"line (\d+), column (\d+)", complaint):
+        sign = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
+        if not sign.isascii():
+            return f"Retype the {unicodedata.name(sign, 'character').lower()} there in plain ASCII."
+    return "Compare it with config.example.toml."
 
 
 def _quote_bare_number(match: re.Match[str]) -> str:
@@ -128,7 +138,8 @@ def _tidy_number(typed: str, expected: inspect.IntType | inspect.FloatType, plac
     too_low = (expected.ge is not None and number < expected.ge) or (
         expected.gt is not None and number <= expected.gt
     )
-    if too_low or (expected.le is not None and number > expected.le) or (whole and not number.is_integer()):
+    is_fraction = not number.is_integer() or _DOTTED_THOUSANDS.fullmatch(typed.strip())
+    if too_low or (expected.le is not None and number > expected.le) or (whole and is_fraction):
         raise mistake
     return int(number) if whole else number
 

@@ -22,6 +22,7 @@ _MAX_FRAME_BYTES = 64 * 2**20
 _OPEN_TIMEOUT = 15
 _READ_PAUSES = (0.1, 0.25, 0.5, 1, 2, 4, 8)
 _RECONNECTS_PER_READ = 3
+_NOT_THE_PROTOCOL = (ValueError, LookupError, TypeError)
 
 
 class _Dial(connect):
@@ -93,7 +94,7 @@ class Connection:
                 ping_timeout=max(self.timeout, 20),
                 close_timeout=1,
             )
-            challenge = json.loads(await asyncio.wait_for(self._socket.recv(), _OPEN_TIMEOUT))["payload"]
+            challenge = _decoded(await asyncio.wait_for(self._socket.recv(), _OPEN_TIMEOUT))["payload"]
             params = connect_params(challenge, self.endpoint, self.device, self.scopes)
         except ssl.SSLCertVerificationError as error:
             raise AccessError(
@@ -101,20 +102,10 @@ class Connection:
                 "name it in ca_file under [gateway].",
                 code="tls",
             ) from None
-        except (
-            OSError,
-            asyncio.TimeoutError,
-            WebSocketException,
-            ValueError,
-            LookupError,
-            TypeError,
-        ) as error:
-            cause = (
-                "nothing listens there" if isinstance(error, ConnectionRefusedError) else type(error).__name__
-            )
+        except (OSError, asyncio.TimeoutError, WebSocketException, *_NOT_THE_PROTOCOL) as error:
             raise UnreachableError(
-                f"No OpenClaw Gateway answers at {url} ({cause}). Check it with `openclaw gateway status`, "
-                "or set url under [gateway] in the keeper's config."
+                f"No OpenClaw Gateway answers at {url} ({_cause_of(error)}). Check it with "
+                "`openclaw gateway status`, or set url under [gateway] in the keeper's config."
             ) from None
         self._reader = asyncio.create_task(self._receive(self._socket))
         return Hello.from_wire(await self._exchange("connect", params, self.timeout))
@@ -158,19 +149,45 @@ class Connection:
     async def _receive(self, socket: ClientConnection) -> None:
         try:
             async for text in socket:
-                # Not msgspec: it rejects the half emoji that OpenClaw leaves when it cuts a tool's output.
-                self._dispatch(json.loads(text))
-        except (ConnectionClosed, json.JSONDecodeError):
+                match _decoded(text):
+                    case {"type": "event", "event": str(name)} as frame:
+                        for listener in list(self.listeners):
+                            listener(name, frame.get("payload") or {})
+                    case {"type": "res", "id": str(request_id)} as frame:
+                        self._settle(request_id, frame)
+                    case {"type": str(kind)} if kind not in ("event", "res"):
+                        pass  # a later Gateway may have more kinds
+                    case _:
+                        break  # this may have been an answer, which nobody should go on waiting for
+        except ConnectionClosed:
             pass
         finally:
             socket.transport.abort()
-            for answer in self._waiting.values():
-                if not answer.done():
-                    answer.set_result(None)
+            for request_id in self._waiting:
+                self._settle(request_id, None)
 
-    def _dispatch(self, frame: Frame) -> None:
-        if frame.get("type") == "event":
-            for listener in list(self.listeners):
-                listener(frame["event"], frame.get("payload") or {})
-        elif (answer := self._waiting.get(frame.get("id", ""))) and not answer.done():
+    def _settle(self, request_id: str, frame: Frame | None) -> None:
+        if (answer := self._waiting.get(request_id)) and not answer.done():
             answer.set_result(frame)
+
+
+def _decoded(text: str | bytes) -> Any:
+    """None for what is not JSON."""
+    try:
+        # Not msgspec: it rejects the half emoji that OpenClaw leaves when it cuts a tool's output.
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _cause_of(error: Exception) -> str:
+    match error:
+        case ConnectionRefusedError():
+            return "nothing listens there"
+        case asyncio.TimeoutError() | TimeoutError():
+            return f"no greeting within {_OPEN_TIMEOUT} s"
+        case ssl.SSLError():
+            return "TLS failed"
+        case OSError():
+            return error.strerror or "it cannot be reached"
+    return "what answers there speaks another protocol"

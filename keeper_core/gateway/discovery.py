@@ -1,6 +1,7 @@
 """Which Gateway to dial, and which secret may go to it."""
 
 import ipaddress
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -88,11 +89,20 @@ def _named_in_config(config: Config) -> Credential:
                 variable if variable.isidentifier() and variable.isupper() else "the variable that it names"
             )
             raise ConfigError(f"{config.path}: gateway.{kind}_env names an empty variable. Set {name}.")
-    if not table.token_file:
-        return {}
-    if token := read_typed_file(config.locate(table.token_file)).strip():
-        return {"token": token}
-    raise ConfigError(f"{config.path}: gateway.token_file is empty. Put the Gateway's token in that file.")
+    return {"token": _token_in(config.locate(table.token_file), config)} if table.token_file else {}
+
+
+def _token_in(path: Path, config: Config) -> str:
+    # A path that leads nowhere may be the secret itself, so it is not repeated either.
+    if not os.path.exists(path):  # noqa: PTH110 - Path.exists raises on a closed folder
+        raise ConfigError(
+            f"{config.path}: gateway.token_file names no file that the keeper can see. "
+            "Set it to the path of a file that holds the Gateway's token."
+        )
+    lines = read_typed_file(path).strip().splitlines()
+    if len(lines) != 1 or not lines[0].isprintable():
+        raise ConfigError(f"{path} must hold the Gateway's token, on one line, and nothing else.")
+    return lines[0]
 
 
 def _from_variables(env: Mapping[str, str]) -> Credential:

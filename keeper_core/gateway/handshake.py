@@ -78,11 +78,8 @@ def explain_refusal(method: str, error: dict[str, Any], endpoint: Endpoint, devi
             "devices list` and approve it for that scope, or connect with the Gateway's own token.",
             code="scope",
         )
-    if error.get("retryable"):
-        return RefusedError(method, reason, retry_after=error.get("retryAfterMs", 250) / 1000)
-    if method != "connect":
-        return RefusedError(method, reason)
-    if code.startswith("AUTH_") or reason.startswith("unauthorized"):
+    # Even where it is marked retryable: each further attempt would prolong a lockout.
+    if method == "connect" and (code.startswith("AUTH_") or reason.startswith("unauthorized")):
         sent = " and ".join(endpoint.credential)
         problem = f"rejected the {sent}" if sent else "needs a token or password, and none was found for it"
         wait = " It is limiting attempts, so wait a few minutes first." if "RATE" in code else ""
@@ -91,6 +88,10 @@ def explain_refusal(method: str, error: dict[str, Any], endpoint: Endpoint, devi
             f"OPENCLAW_GATEWAY_PASSWORD) to the value under gateway.auth in its openclaw.json.{wait}",
             code="auth",
         )
+    if error.get("retryable"):
+        return RefusedError(method, reason, retry_after=error.get("retryAfterMs", 250) / 1000)
+    if method != "connect":
+        return RefusedError(method, reason)
     return AccessError(
         f"The Gateway at {endpoint.url} refused the connection: {reason}. The keeper speaks protocol "
         f"{PROTOCOL}, as OpenClaw 2026.7 and 2026.9 do. Check its version, and this machine's clock."

@@ -1,7 +1,7 @@
 """OpenClaw's installation on this machine, read as its own command line reads it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from pathlib import Path
@@ -14,7 +14,8 @@ from keeper_core.errors import ConfigError
 from keeper_core.files import read_typed_file
 
 DEFAULT_PORT = 18789
-_MAX_DEPTH = 64
+_MAX_DEPTH, _MAX_INCLUDE_DEPTH = 64, 10
+_PORT = re.compile(r"(\d{1,5})(?:\.0)?")
 _VARIABLE = re.compile(r"\$\{([A-Z_][A-Z0-9_]*)\}|^\$([A-Z_][A-Z0-9_]*)$")
 _DOTENV_LINE = re.compile(
     r"""^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*=[ \t]*(["']?)(.*?)\2[ \t]*(?: #.*)?$""", re.M
@@ -41,22 +42,19 @@ class Installation:
         path = located("OPENCLAW_CONFIG_PATH", home, state / "openclaw.json")
         dotenv = read_typed_file(state / ".env") if (state / ".env").exists() else ""
         variables = {name: value for name, _, value in _DOTENV_LINE.findall(dotenv)}
-        return cls(path, _read_json5(path) if path.exists() else {}, {**variables, **env})
+        return cls(path, _read_config(path) if path.exists() else {}, {**variables, **env})
 
     def setting(self, *names: str) -> Any:
-        value: Any = self.config
-        folder = self.path.parent
-        for name in names:
-            value, folder = _with_includes(value, folder)
-            value = value.get(name) if isinstance(value, dict) else None
-        return value
+        """The value at a path of keys, or None. Only the `$include`s on that path are read."""
+        return _look_up(self.config, names, self.path)
 
     @property
     def port(self) -> int:
         typed = self.env.get("OPENCLAW_GATEWAY_PORT", "").strip().rpartition(":")[2]
         for port in (typed, self.setting("gateway", "port")):
-            if str(port).isdecimal() and 0 < int(port) < 65536:
-                return int(port)
+            # To JavaScript, 4100.0 is a whole number.
+            if (whole := _PORT.fullmatch(str(port))) and 0 < int(whole[1]) < 65536:
+                return int(whole[1])
         if profile := _profile(self.env):
             fnv1a = reduce(
                 lambda total, byte: (total ^ byte) * 16777619 % 2**32, profile.encode(), 2166136261
@@ -91,30 +89,42 @@ def _profile(env: Mapping[str, str]) -> str:
     return "" if profile.lower() == "default" else profile
 
 
-def _read_json5(path: Path) -> dict[str, Any]:
-    try:
-        content = pyjson5.decode(read_typed_file(path), maxdepth=_MAX_DEPTH)
-    except pyjson5.Json5Exception:
-        content = None  # the parser's message quotes the file, which holds secrets
-    if not isinstance(content, dict):
-        raise ConfigError(
-            f"{path} is not a JSON5 object of at most {_MAX_DEPTH} levels. Check it with `openclaw config "
-            "validate`, or set gateway.url and gateway.token_env in the keeper's config."
-        )
+def _read_config(path: Path) -> dict[str, Any]:
+    if not isinstance(content := _read_json5(path), dict):
+        raise _unreadable(path, "is not a JSON5 object")
     return content
 
 
-def _with_includes(table: Any, folder: Path) -> tuple[Any, Path]:
-    """Resolve OpenClaw's `$include` at this level; keys beside it win."""
-    if not isinstance(table, dict) or "$include" not in table:
-        return table, folder
-    names = table["$include"]
-    paths = [folder / str(name) for name in (names if isinstance(names, list) else [names])]
-    merged = reduce(_merge, [*map(_read_json5, paths), table])
-    return merged, paths[-1].parent if paths else folder
+def _read_json5(path: Path) -> Any:
+    try:
+        return pyjson5.decode(read_typed_file(path), maxdepth=_MAX_DEPTH)
+    except pyjson5.Json5Exception:  # its message quotes the file, which holds secrets
+        raise _unreadable(path, f"is not a JSON5 object of at most {_MAX_DEPTH} levels") from None
+
+
+def _look_up(value: Any, names: Sequence[str], file: Path, depth: int = 0) -> Any:
+    """An `$include` is relative to its own file. Later files win, and keys beside it win over them all."""
+    if not isinstance(value, dict):
+        return None if names else value
+    if "$include" not in value:
+        return _look_up(value.get(names[0]), names[1:], file, depth) if names else value
+    if depth == _MAX_INCLUDE_DEPTH:
+        raise _unreadable(file, f"has an $include that loops, or is over {_MAX_INCLUDE_DEPTH} files deep")
+    beside = dict(value)
+    listed = beside.pop("$include")
+    paths = [file.parent / str(name) for name in (listed if isinstance(listed, list) else [listed])]
+    layers = [_look_up(_read_json5(path), names, path, depth + 1) for path in paths]
+    return reduce(_merge, [*layers, _look_up(beside or None, names, file, depth)])
 
 
 def _merge(base: Any, over: Any) -> Any:
     if isinstance(base, dict) and isinstance(over, dict):
         return base | {name: _merge(base.get(name), value) for name, value in over.items()}
-    return over
+    return base if over is None else over
+
+
+def _unreadable(path: Path, problem: str) -> ConfigError:
+    return ConfigError(
+        f"{path} {problem}. Check it with `openclaw config validate`, "
+        "or set gateway.url and gateway.token_env in the keeper's config."
+    )

@@ -54,6 +54,8 @@ def test_a_config_that_is_named_must_exist(tmp_path):
         ("[thresholds]\ncheckpoint_tokens = 240k", "(240,000) is above rollover_tokens (235,000 by default)"),
         ("[thresholds]\nemergency_tokens = 250k\n[sessions.a]\nrollover_tokens = 260k", "in [sessions.a]"),
         ("[gateway", "not valid TOML"),
+        ("state_dir =\u00a0'x'", "Retype the no-break space"),
+        ("[gateway]\nname = “work”", "Retype the left double quotation mark"),
         ("# é".encode("utf-16"), "not UTF-8"),
     ],
 )

@@ -53,7 +53,7 @@ def test_with_nothing_installed_it_is_the_default_port_and_no_secret(machine):
 
 
 def test_openclaws_config_is_json5(machine):
-    text = f"\ufeff// mine\r\n{{gateway: {{port: 4100, /* ! */ auth: {{token: '{SECRET}',}},}},}}"
+    text = f"\ufeff// mine\r\n{{gateway: {{port: 4100.0, /* ! */ auth: {{token: '{SECRET}',}},}},}}"
     machine.write(".openclaw/openclaw.json", text)
     assert machine.find() == ("ws://127.0.0.1:4100", TOKEN)
 
@@ -187,6 +187,12 @@ def test_the_keepers_config_may_name_a_variable_or_a_file(machine):
     assert machine.find(env, token_file="~/token")[1] == TOKEN
     assert machine.find(env, password_env="MINE")[1] == {"password": SECRET}
     assert "Set UNSET" in machine.complaint(token_env="UNSET")
+
+
+@pytest.mark.parametrize("text", ["", "\n", f"# the Gateway's\n{SECRET}\n", "\0".join(SECRET)])
+def test_a_token_file_holds_one_line(machine, text):
+    machine.write("token", text)
+    assert "on one line" in machine.complaint(token_file="token")
 
 
 def test_a_secret_pasted_in_place_of_its_source_is_not_repeated(machine):
