@@ -1,0 +1,80 @@
+"""The archive's time against bare paging, and its memory at ten times the size."""
+
+import asyncio
+import json
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from statistics import median
+
+from keeper_core import Keeper
+from keeper_core.archive import write_archive
+from keeper_core.gateway.history import Transcript
+from tests.bench.rig import prose, real_gateway, run, verdict
+
+MESSAGE_CHARS, MESSAGES, ROUNDS = 100_000, 400, 5
+# A child's peak includes its parent's, so the keeper is started by a process that is smaller than it is.
+PEAK_OF_CHILD = """import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024))"""
+
+
+async def bare_paging(keeper, key):
+    """The obvious script. It neither syncs nor hashes, and it misses what paging hides."""
+    page = {"hasMore": True, "nextOffset": 0}
+    with tempfile.TemporaryFile("w") as file:
+        while page["hasMore"]:
+            params = {"sessionKey": key, "offset": page["nextOffset"], "limit": 1000, "maxChars": 500_000}
+            page = await keeper.gateway.connection.read("chat.history", params)
+            file.writelines(json.dumps(message) + "\n" for message in page["messages"])
+
+
+async def archiving(keeper, key):
+    transcript = Transcript(keeper.gateway, await keeper.gateway.session(key))
+    archive = await write_archive(keeper.store, transcript, now=time.time())
+    assert archive.manifest.size > MESSAGES * MESSAGE_CHARS
+
+
+async def seconds(work):
+    start = time.perf_counter()
+    await work
+    return time.perf_counter() - start
+
+
+async def fill(user, messages):
+    dice = random.Random(messages)
+    await user.say(f"start of {user.key}", prompt_tokens=240_000)
+    for _ in range(messages):
+        await user.inject(prose(dice, MESSAGE_CHARS))
+
+
+async def peak_of_rollover(home, key):
+    keeper = [sys.executable, "-m", "keeper_tui", "--run-once", "--json", "--session", key, "--force"]
+    command = [sys.executable, "-c", PEAK_OF_CHILD, *keeper]
+    return int(await asyncio.to_thread(subprocess.check_output, command, env=home.env, timeout=1800))
+
+
+async def main():
+    async with real_gateway() as rig:
+        small, large = rig.user("small"), rig.user("large")
+        await fill(small, MESSAGES)
+        async with Keeper(rig.home.config) as keeper:
+            _warm_up, *rounds = [
+                [await seconds(way(keeper, small.key)) for way in (archiving, bare_paging)]
+                for _ in range(1 + ROUNDS)
+            ]
+        ours, bare = map(median, zip(*rounds, strict=True))
+        figure = f"40 MB: archive {ours:.2f} s, bare paging {bare:.2f} s: {ours / bare:.2f} times"
+        speed = verdict(figure, "1.3 or less", ours / bare <= 1.3)
+
+        low = await peak_of_rollover(rig.home, small.key)
+        await fill(large, 10 * MESSAGES)
+        high = await peak_of_rollover(rig.home, large.key)
+    figure = f"peak memory of a rollover: {low / 1e6:.0f} MB at 40 MB, {high / 1e6:.0f} MB at 400 MB"
+    return [speed, verdict(f"{figure}: {high / low:.2f} times", "under 2", high / low < 2)]
+
+
+if __name__ == "__main__":
+    run(main)

@@ -1,0 +1,60 @@
+"""A real Gateway for one benchmark, and the way that figures are reported."""
+
+import asyncio
+import random
+import sys
+import tempfile
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from keeper_core.gateway.client import Gateway
+from tests.lab.home import Home
+from tests.lab.install import NEW
+from tests.lab.model import ModelServer
+from tests.lab.openclaw import RealGateway
+from tests.lab.user import User
+
+_SYLLABLES = [consonant + vowel for consonant in "bdfgklmnprstvz" for vowel in "aeiou"]
+_VOCABULARY = ["".join(random.Random(rank).choices(_SYLLABLES, k=1 + rank % 4)) for rank in range(20_000)]
+
+
+@dataclass
+class Rig:
+    lab: RealGateway
+    model: ModelServer
+    home: Home
+    gateway: Gateway
+
+    def user(self, name):
+        return User(self.gateway, self.model, f"agent:main:{name}")
+
+
+@asynccontextmanager
+async def real_gateway(version=NEW):
+    with tempfile.TemporaryDirectory(prefix="keeper-bench-") as folder:
+        model = ModelServer()
+        lab = await asyncio.to_thread(RealGateway(version, Path(folder, "gateway"), model).start)
+        gateway = Gateway.from_config(Home(Path(folder, "user"), lab.url, lab.token).config)
+        try:
+            await gateway.connection.open()
+            yield Rig(lab, model, Home(Path(folder, "keeper"), lab.url, lab.token), gateway)
+        finally:
+            await gateway.connection.close()
+            lab.stop()
+            model.stop()
+
+
+def prose(dice, chars):
+    """Text that does not repeat, so that a store cannot compress it away."""
+    return " ".join(dice.choices(_VOCABULARY, k=chars // 5))[:chars]
+
+
+def verdict(figure, target, met):
+    print(f"{figure} (target: {target}) {'ok' if met else 'MISSED'}", flush=True)
+    return met
+
+
+def run(benchmark):
+    """`benchmark` returns its verdicts."""
+    sys.exit(not all(asyncio.run(benchmark())))
