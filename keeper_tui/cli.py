@@ -110,7 +110,7 @@ def open_config(args: argparse.Namespace) -> AbstractContextManager[Config]:
         from keeper_core.demo import running_demo
 
         return running_demo()
-    if args.command in ("init", "doctor"):  # one writes the file and the other reports on it
+    if args.command in ("init", "doctor", "service"):  # these must work while the file is absent or broken
         return nullcontext(Config((args.config or default_config_path()).absolute(), env=os.environ))
     return nullcontext(load_config(args.config))
 

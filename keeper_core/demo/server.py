@@ -8,7 +8,8 @@ from collections import Counter
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
-from websockets.asyncio.server import Server, serve
+from websockets.asyncio.server import Server, ServerConnection, serve
+from websockets.http11 import Request, Response
 
 from keeper_core.demo.model import Answer, Prompt
 from keeper_core.demo.protocol import SCOPES, Json
@@ -116,6 +117,7 @@ class DemoGateway:
             self._switchboard.attend,
             "127.0.0.1",
             self.port,
+            process_request=_answer_probe,
             max_size=_MAX_FRAME_BYTES,
             compression=None,
             ping_interval=None,
@@ -130,6 +132,10 @@ class DemoGateway:
             await self._server.wait_closed()
         for session in self._world.sessions.values():
             abort_turns(self._world, session)
+
+
+def _answer_probe(socket: ServerConnection, request: Request) -> Response | None:
+    return socket.respond(200, '{"ready": true}') if request.path == "/readyz" else None
 
 
 async def _cancel_other_tasks() -> None:

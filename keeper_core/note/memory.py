@@ -26,7 +26,7 @@ def provider_for(config: Config, setup: Setup) -> str:
     """`nmem`, `openclaw` or `none`: the configured one, or for `auto` the first that is installed."""
     if config.file.memory.provider != "auto":
         return config.file.memory.provider
-    return "nmem" if _nmem_program(config) else "openclaw" if setup.has_memory else "none"
+    return "nmem" if nmem_program(config) else "openclaw" if setup.has_memory else "none"
 
 
 async def recall(gateway: Gateway, setup: Setup, config: Config, agent: str, query: str) -> list[Memory]:
@@ -73,13 +73,13 @@ async def _ask_nmem(config: Config, query: str) -> list[Memory]:
     raise _failure("nmem", "gave no list of memories")
 
 
-def _nmem_program(config: Config) -> str | None:
+def nmem_program(config: Config) -> str | None:
     typed = config.file.memory.nmem_path
     return shutil.which(str(config.locate(typed)) if "/" in typed else typed, path=config.env.get("PATH", ""))
 
 
 async def _run_nmem(config: Config, *arguments: str) -> Any:
-    if (program := _nmem_program(config)) is None:
+    if (program := nmem_program(config)) is None:
         raise _failure("nmem", "is not installed", "Install nmem-cli, or set nmem_path")
     try:
         process = await asyncio.create_subprocess_exec(
