@@ -1,0 +1,109 @@
+"""`keeper-tui service`: run --watch under systemd or launchd."""
+
+import re
+import shlex
+import sys
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Sequence
+
+from keeper_core.config import Config, load_config
+from keeper_core.errors import ConfigError
+from keeper_core.service import MANAGERS, Job, Manager, require_secrets_in_reach
+from keeper_core.service.manager import run_program
+from keeper_tui.output import say, tell
+
+_NAME = "keeper-tui"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.epilog = (
+        "The service runs as you, and its file holds no secret: it reads those from service.env beside the "
+        "config. With --demo, the commands are shown and not run."
+    )
+    parser.set_defaults(act=_status, name=_NAME, manager="launchd" if sys.platform == "darwin" else "systemd")
+    actions = parser.add_subparsers(metavar="ACTION", title="actions")
+    for name, act, summary in [
+        ("install", _install, "write the service file, start it now and at every login"),
+        ("status", _status, "say whether it runs; exit 1 if it does not (the default)"),
+        ("uninstall", _uninstall, "stop it and remove its file; the config and archives stay"),
+        ("print", _print, "print the service file, and change nothing"),
+    ]:
+        action = actions.add_parser(name, help=summary, description=summary)
+        action.set_defaults(act=act)
+        action.add_argument(
+            "--manager", choices=MANAGERS, default=SUPPRESS, help="default: launchd on macOS, else systemd"
+        )
+        action.add_argument(
+            "--name",
+            type=_read_name,
+            default=SUPPRESS,
+            help=f"a second service needs its own (default: {_NAME})",
+        )
+
+
+def _read_name(typed: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}", typed):
+        raise ArgumentTypeError("use up to 64 letters, digits, dots and dashes, such as keeper-tui-work")
+    return typed
+
+
+def run(args: Namespace, config: Config) -> int:
+    manager = MANAGERS[args.manager](args.name, config.env, _pretend if args.demo else run_program)
+    return int(args.act(args, config, manager))
+
+
+def _pretend(command: Sequence[str]) -> str:
+    say(f"The demo does not run: {shlex.join(command)}")
+    return ""
+
+
+def _loaded(args: Namespace, config: Config) -> Config:
+    """Only some actions read the config, so that a broken one cannot prevent an uninstall."""
+    return config if args.demo else load_config(args.config)
+
+
+def _install(args: Namespace, config: Config, manager: Manager) -> int:
+    config = _loaded(args, config)
+    job = Job.watching(config)
+    if not args.demo:
+        require_secrets_in_reach(job, config)
+    manager.install(job)
+    if args.demo:
+        say("Nothing was installed. See the file with: keeper-tui service print")
+        return 0
+    say("\n".join([f"Installed {manager.path}, and started it.", *manager.advice(job)]))
+    if not (config.file.sessions or config.overrides.sessions):
+        tell(
+            "warning: no session is managed yet. Choose some with `keeper-tui init`; the service will notice."
+        )
+    return 0
+
+
+def _status(args: Namespace, config: Config, manager: Manager) -> int:
+    state = manager.state()
+    say(f"{manager.name} is {state.description}.")
+    if not manager.path.exists():
+        say("Install it with: keeper-tui service install")
+    else:
+        say("\n".join([f"Its file: {manager.path}", *manager.advice(Job.watching(_loaded(args, config)))]))
+    return 0 if state.is_running else 1
+
+
+def _uninstall(args: Namespace, config: Config, manager: Manager) -> int:
+    if manager.uninstall():
+        say(f"Stopped {manager.name} and removed {manager.path}. The config and the archives stay.")
+    else:
+        say(f"{manager.name} is not installed.")
+    return 0
+
+
+def _print(args: Namespace, config: Config, manager: Manager) -> int:
+    config = _loaded(args, config)
+    job = Job.watching(config)
+    say(manager.render(job).rstrip())
+    try:
+        if not args.demo:
+            require_secrets_in_reach(job, config)
+    except ConfigError as error:
+        tell(f"warning: {error}")
+    return 0
