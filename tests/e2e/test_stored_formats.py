@@ -1,0 +1,54 @@
+"""What a release stored opens whole in every later one. The folders in tests/stored are never rewritten."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from keeper_core import Keeper, Rollover, list_archives
+from keeper_core.store import FORMAT
+
+pytestmark = pytest.mark.on("demo")
+KEY = "agent:main:plan"
+
+
+@pytest.fixture(params=range(1, FORMAT + 1))
+def stored(request, home):
+    """One rollover that ended, and one that stopped before its note was sent."""
+    folder = Path(__file__).parents[1] / f"stored/format-{request.param}"
+    shutil.copytree(folder, home.config_path.parent, dirs_exist_ok=True)
+    home.config_path.write_text(re.sub('ws://[^"]+', home.url, home.config_path.read_text()))
+    return home.config
+
+
+def test_config_archives_and_history_open_whole(stored):
+    keeper = Keeper(stored)
+    rules = stored.rules_for(KEY)
+    assert (rules.managed, rules.pinned, rules.rollover_tokens) == (True, "Answer in English.", 200_000)
+    assert (stored.overrides.theme, stored.rules_for("agent:main:other").snoozed_until) == ("nord", 4e9)
+    first, second = list_archives(keeper.store)
+    assert first.verify() == second.verify() == []
+    assert [message.text for message in first.messages()] == ["Plan the launch 发布", "Friday, then."]
+    assert [(record.kind, len(record.steps)) for record in keeper.journal.history()] == [
+        ("stop", 9),
+        ("rollover", 9),
+    ]
+
+
+async def test_an_unfinished_rollover_is_finished(stored, user):
+    await user.call("sessions.create", key=KEY)
+    async with Keeper(stored) as keeper:
+        assert (await Rollover(keeper, KEY).run()).action == "rollover"
+    user = user.in_session(KEY)
+    assert "Move it to Monday" in await user.next_context()
+    assert (await user.row())["thinkingLevel"] == "high"
+    await user.call("sessions.delete", key=KEY)
+
+
+async def test_a_later_format_stops_its_session_and_says_to_upgrade(stored):
+    async with Keeper(stored) as keeper:
+        intent = keeper.store.folder(KEY) / "intent.json"
+        intent.write_text(f'{{"format": {FORMAT + 1}}}')
+        outcome = await Rollover(keeper, KEY).run()
+    assert (outcome.error.code, intent.read_text()) == ("format", f'{{"format": {FORMAT + 1}}}')
