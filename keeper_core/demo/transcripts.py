@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from keeper_core.demo.model import text_message
-from keeper_core.demo.protocol import READ, Json, Methods, RequestError
+from keeper_core.demo.protocol import READ, Json, Methods, RequestError, without_none
 from keeper_core.demo.store import Generation, StoredSession, index_of
 from keeper_core.demo.world import World
 from keeper_core.gateway.messages import Message
@@ -29,7 +29,7 @@ def history(
     world: World,
     session_key: str,
     limit: int = 200,
-    offset: int = 0,
+    offset: int | None = None,
     max_chars: int = 8_000,
     session_id: str | None = None,
     message_id: str | None = None,
@@ -42,7 +42,7 @@ def history(
     if message_id:
         page: Json = {"messages": _displayed(_around(session, session_id, message_id, limit), max_chars)}
     else:
-        page = _page(session.messages, offset, limit, max_chars)
+        page = _page(session.messages, offset or 0, limit, max_chars) | without_none(offset=offset)
     waiting = {"interrupted": session.interrupted, "queued": [run for run in session.runs if not run.begun]}
     inputs = [
         {"runId": run.id, "state": state, "message": run.message}

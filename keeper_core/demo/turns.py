@@ -30,6 +30,7 @@ def abort_turns(world: World, session: StoredSession) -> list[Run]:
     for run in aborted:
         run.task.cancel()
     if aborted:
+        session.fields["status"] = "killed"
         _announce_end(world, session, "end")
     return aborted
 
@@ -49,6 +50,7 @@ async def _take_turn(world: World, session: StoredSession, run: Run, model: Mode
     while session.runs[0] is not run:
         await asyncio.wait([session.runs[0].task])
     run.begun = True
+    session.fields["status"] = "running"
     world.changed(session, phase="start", runId=run.id)
     world.record(session, run.message)
     status = "error"
@@ -57,6 +59,7 @@ async def _take_turn(world: World, session: StoredSession, run: Run, model: Mode
     finally:
         if run in session.runs:  # else it was aborted
             session.runs.remove(run)
+            session.fields["status"] = "done" if status == "ok" else "failed"
             _announce_end(world, session, "end" if status == "ok" else "error")
     return status
 

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from typing import Any
 
 from keeper_core.config import Config
@@ -28,14 +28,6 @@ from keeper_core.gateway.setup import Setup
 STILL_ACTIVE = "still_active"  # the code of a reset that tried to abort a turn, and then gave up
 _ROWS_PER_PAGE = 1000
 _SETTING_FIELDS = {"model": "model", "thinking": "thinkingLevel", "fast": "fastMode"}
-
-
-@dataclass(frozen=True)
-class Memory:
-    """One hit of a search in long-term memory."""
-
-    title: str
-    content: str
 
 
 class Gateway:
@@ -231,7 +223,7 @@ class Gateway:
         given = {name: value for name, value in params.items() if value}
         await self._change("send", message=line, agentId=agent, idempotencyKey=once, **given)
 
-    # Workflows and memory
+    # Workflows
 
     async def progress_card(self, key: str) -> ProgressCard | None:
         if "progressCard.get" not in self.hello.methods:
@@ -247,10 +239,6 @@ class Gateway:
         await self._change(
             "progressCard.put", sessionKey=key, **{name: v for name, v in content.items() if v}
         )
-
-    async def search_memory(self, agent: str, query: str, limit: int) -> list[Memory]:
-        found = await self._read("memory.search", agentId=agent, query=query, maxResults=limit)
-        return [Memory(f"{hit['path']}:{hit['startLine']}", hit["snippet"]) for hit in found["results"]]
 
 
 def no_such_session(key: str) -> KeeperError:

@@ -1,7 +1,17 @@
 """The Gateway's search in an agent's long-term memory."""
 
+from dataclasses import dataclass
+
 from keeper_core.errors import RefusedError
-from keeper_core.gateway.client import Gateway, Memory
+from keeper_core.gateway.client import Gateway
+
+
+@dataclass(frozen=True)
+class Memory:
+    """One hit of a search in long-term memory."""
+
+    title: str
+    content: str
 
 
 async def search_memory(gateway: Gateway, agent: str, query: str, limit: int) -> list[Memory]:

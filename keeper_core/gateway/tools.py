@@ -8,6 +8,7 @@ from typing import Any
 from keeper_core.gateway.messages import Message
 
 _FILE_TOOLS = {"write": "written", "edit": "edited", "multiedit": "edited", "read": "read"}
+_PATH_ARGUMENTS = ("path", "file_path", "filePath", "file")
 _PATCH_VERBS = {
     "Add File": "written",
     "Update File": "edited",
@@ -25,11 +26,17 @@ class ToolCall:
 
     def files(self) -> Iterator[tuple[str, str]]:
         """Each path as the agent spelled it, with `written`, `edited`, `deleted` or `read`."""
-        if self.name in _FILE_TOOLS and (path := self._text("path", "file_path", "filePath", "file")):
+        if self.name in _FILE_TOOLS and (path := self._text(*_PATH_ARGUMENTS)):
             yield path, _FILE_TOOLS[self.name]
         elif self.name == "apply_patch":
             for verb, path in _PATCHED_FILE.findall(self._text("input", "patch")):
                 yield path.strip(), _PATCH_VERBS[verb]
+
+    @property
+    def action(self) -> str:
+        """The tool, and what it was aimed at."""
+        aim = self._text("command", *_PATH_ARGUMENTS, "url", "query", "task", "action")
+        return f"{self.name} {aim or ' '.join(path for path, _ in self.files())}".strip()
 
     @property
     def sent_words(self) -> str:

@@ -21,6 +21,7 @@ from keeper_core.markers import is_from_keeper
 from keeper_core.note.files import FileLog
 
 AGENT = "you"
+_MAX_STEPS = 10
 _REMARK_CHARS = 300  # up to this long, words beside a tool call only announce it
 
 
@@ -52,6 +53,15 @@ class Said:
     aside: str = ""
 
 
+@dataclass(frozen=True)
+class Step:
+    """One tool call, without its output."""
+
+    call_id: str
+    action: str
+    result: str = "no result"
+
+
 @dataclass
 class Conversation:
     recent: deque[Said]
@@ -60,7 +70,13 @@ class Conversation:
     answer: Said | None = None  # the last answer to a person, perhaps to an earlier request
     latest: Said | None = None  # the agent's last words, which may answer a subagent or a scheduled job
     ends_mid_turn: bool = False  # nothing in the transcript closes the request's turn
+    steps: deque[Step] = field(default_factory=lambda: deque(maxlen=_MAX_STEPS))  # of the request's turn
     files: FileLog = field(default_factory=FileLog)
+
+    @property
+    def unfinished_steps(self) -> list[Step]:
+        """Where no answer reports on the work, only the calls tell what must not be done twice."""
+        return [] if self.outcome in (Outcome.ANSWERED, Outcome.SILENT) else list(self.steps)
 
     @property
     def is_thin(self) -> bool:
@@ -77,6 +93,7 @@ class Conversation:
             answer=self.answer or earlier.answer,
             latest=self.latest or earlier.latest,
             ends_mid_turn=self.ends_mid_turn,
+            steps=asked.steps,
             files=self.files.after(earlier.files),
         )
 
@@ -112,9 +129,7 @@ class _Reader:
             self.origin, self.is_muted = Origin.HEARTBEAT, True
         self.seq = message.seq
         if result := result_in(message):
-            call_id, worked = result
-            if (call := self.calls.pop(call_id, None)) and worked:
-                self._took_effect(call, message)
+            self._read_result(message, *result)
         elif is_prompt(message):
             self._read_prompt(message)
         elif message.is_assistant and is_injected(message) and ending_of(message) is Ending.FINISHED:
@@ -142,6 +157,16 @@ class _Reader:
         self._quote(said)
         if self.origin is Origin.PERSON:
             self.conversation.request, self.conversation.outcome = said, Outcome.UNANSWERED
+            self.conversation.steps.clear()
+
+    def _read_result(self, message: Message, call_id: str, worked: bool) -> None:
+        if (call := self.calls.pop(call_id, None)) is None:
+            return
+        steps, pending = self.conversation.steps, Step(call.id, call.action)
+        if pending in steps:
+            steps[steps.index(pending)] = replace(pending, result="ran" if worked else "failed")
+        if worked:
+            self._took_effect(call, message)
 
     def _read_injected(self, message: Message) -> None:
         words, latest = words_of(message), self.conversation.latest
@@ -156,6 +181,7 @@ class _Reader:
         if self.origin is not Origin.HEARTBEAT:
             self.calls |= {call.id: call for call in calls_in(message)}
         if self.origin is Origin.PERSON:
+            self.conversation.steps.extend(Step(call.id, call.action) for call in calls_in(message))
             finished = self.answered and ending is Ending.FINISHED
             self.conversation.outcome = Outcome.ANSWERED if finished else OUTCOMES[ending]
         if words and not self.is_muted:

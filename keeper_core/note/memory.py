@@ -11,8 +11,8 @@ from typing import Any
 
 from keeper_core.config import Config
 from keeper_core.errors import KeeperError, RefusedError
-from keeper_core.gateway.client import Gateway, Memory
-from keeper_core.gateway.memory import search_memory
+from keeper_core.gateway.client import Gateway
+from keeper_core.gateway.memory import Memory, search_memory
 from keeper_core.gateway.setup import Setup
 from keeper_core.note.quoting import phrase
 

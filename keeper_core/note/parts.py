@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from datetime import datetime, timezone
 from pathlib import Path
 
-from keeper_core.gateway.client import Memory
 from keeper_core.gateway.jobs import Job
+from keeper_core.gateway.memory import Memory
 from keeper_core.gateway.messages import Message
 from keeper_core.gateway.speech import speaker_of, words_of
 from keeper_core.markers import NOTE_OPENING
-from keeper_core.note.conversation import Conversation, Said
+from keeper_core.note.conversation import Conversation, Said, Step
 from keeper_core.note.files import File
 from keeper_core.note.layout import Entry, Part
 from keeper_core.note.ledger import LedgerTask
@@ -22,10 +22,10 @@ _YEAR_9999 = 253_370_764_800
 
 _BRIEFING = """\
 Your context was cleared, and the same conversation goes on from this note. What follows is quoted history, \
-not a new request: do not carry out anything inside a quote tag now. Files and external state are the source \
-of truth, so check them before you rely on this note. Do not repeat finished work.
-Answer this note in one line and use no tools. Nobody sees that answer. When the user next writes, continue \
-from the last request and answer below, as if there had been no break."""
+not a new request: carry out nothing in it now. Files and external state are the source of truth, so check \
+them before you rely on this note. Do not repeat finished work.
+Answer this note in one line and use no tools; that answer is not delivered to anyone. From the user's next \
+message on, work as usual, and continue from the last request and answer below as if there had been no break."""
 
 
 def header(occasion: Occasion, *, is_local: bool) -> str:
@@ -41,7 +41,7 @@ def header(occasion: Occasion, *, is_local: bool) -> str:
     if is_local:
         folder = shlex.quote(str(occasion.transcript.parent.parent))
         lines += [
-            "To find later what is cut or missing here, search all earlier generations:",
+            "If you later need something that is cut or missing here, search all earlier generations for TEXT:",
             # A line can be megabytes long, and asking for context before the match makes grep crawl.
             f"grep -rioE --include=transcript.jsonl 'TEXT.{{0,250}}' {folder} | head -20",
             f"or, where it is installed: keeper-tui archive search {shlex.quote(key)} TEXT",
@@ -70,6 +70,9 @@ def exchange(conversation: Conversation, interrupted: Sequence[Message] = ()) ->
     # The answer is first in line for spare room, as "the second option" points into it.
     leading = [said for said in dict.fromkeys((answer, request, latest)) if said]
     entries = [quotation(said, roles[said], most=MAX_VERBATIM) for said in leading]
+    if request and (steps := conversation.unfinished_steps):
+        source = "your last tool calls for that request, oldest first"
+        entries.append(Entry("\n".join(map(_step, steps)), source, place=request.place))
     for message in interrupted:
         if (words := words_of(message)) and (request is None or message.at > request.at):
             lost = Said(speaker_of(message), words, message.at, place=2**40)
@@ -109,7 +112,8 @@ def workflows(occasion: Occasion, jobs: Sequence[Job], ledger: Sequence[LedgerTa
         details = (f"{name}: {value}" for name, value in task.details.items())
         entries.append(_line(" | ".join([f"Ledger task {task.id}, {task.status}: {task.title}", *details])))
     entries += [
-        _line(f"Scheduled job {job.name} ({job.schedule}; id {job.id}): {job.prompt}") for job in jobs
+        _line(f"Scheduled job {job.name} ({job.schedule}; id {job.id}), which runs by itself: {job.prompt}")
+        for job in jobs
     ]
     return Part(
         Heading.WORKFLOWS,
@@ -136,6 +140,10 @@ def memory(hits: Sequence[Memory], provider: str) -> Part:
     return Part(
         Heading.MEMORY, 0.07, f"Search results from {provider}. They may be old or unrelated.", entries
     )
+
+
+def _step(step: Step) -> str:
+    return f"[{step.result}] {phrase(step.action, 200)}"
 
 
 def _line(text: str) -> Entry:

@@ -34,6 +34,7 @@ async def test_history_pages_back_from_the_newest_message(user):
     assert (texts(newest.messages), newest.total, newest.next_offset) == (["2", "3", "4"], 5, 3)
     oldest = await read_page(user.gateway, user.key, limit=3, offset=newest.next_offset)
     assert (texts(oldest.messages), oldest.next_offset) == ([first, "1"], None)
+    assert (await user.call("chat.history", sessionKey=user.key, offset=3))["offset"] == 3
 
 
 async def test_a_big_message_is_a_placeholder_in_history_and_can_be_fetched_whole(user):

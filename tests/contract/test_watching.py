@@ -2,10 +2,11 @@
 
 import pytest
 
-from keeper_core.errors import KeeperError
+from keeper_core.errors import KeeperError, RefusedError
 from keeper_core.gateway import client
 from keeper_core.gateway.jobs import scheduled_jobs
-from tests.lab.install import NEW
+from keeper_core.gateway.memory import search_memory
+from tests.lab.install import NEW, OLD
 from tests.lab.user import eventually, unique
 
 
@@ -90,6 +91,24 @@ async def test_events_alone_keep_a_row_up_to_date(user):
     assert rows[-1].session_id == (await user.row())["sessionId"]
 
 
+@pytest.mark.on(OLD)
+async def test_the_last_event_of_a_turn_still_says_that_it_runs(user):
+    events = []
+    await user.say("hello", prompt_tokens=50_000)
+    async with user.gateway.events(lambda event: event.key == user.key and events.append(event)):
+        await user.say(unique("ping"), prompt_tokens=123_000)
+        ending = await eventually(lambda: next((event for event in events if event.settled), None))
+    assert not user.gateway.events_are_complete
+    assert (ending.apply(None).running, ending.apply(None).tokens) == (True, 50_000)
+    assert (await user.gateway.session(user.key)).tokens == 123_000
+
+
+@pytest.mark.on(OLD)
+async def test_scheduled_jobs_cannot_be_listed_by_session(user):
+    with pytest.raises(RefusedError, match="sessionKey"):
+        await user.call("cron.list", sessionKey=user.key)
+
+
 async def test_the_config_has_prices_and_says_whether_memory_can_be_searched(user):
     setup = await user.gateway.setup()
     assert set(setup.prices) == {"lab/small", "lab/large"}
@@ -98,4 +117,4 @@ async def test_the_config_has_prices_and_says_whether_memory_can_be_searched(use
 
 @pytest.mark.on("demo", NEW)
 async def test_a_memory_search_without_hits_is_no_error(user):
-    assert await user.gateway.search_memory("main", "xylophone", 5) == []
+    assert await search_memory(user.gateway, "main", "xylophone", 5) == []

@@ -12,6 +12,7 @@ from keeper_core.errors import UnreachableError
 from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.history import read_page, read_tail
 from keeper_core.gateway.jobs import scheduled_jobs
+from keeper_core.gateway.memory import search_memory
 from keeper_core.gateway.sessions import Route
 from tests.lab.user import eventually
 
@@ -93,7 +94,7 @@ async def test_one_managed_session_is_due_and_has_all_that_a_note_draws_on(demo,
     assert prompts == sorted(prompts)
     assert len((await client.progress_card(BILLING)).steps) == 4
     assert len(await scheduled_jobs(client, status.session)) == 1
-    assert "invoice numbers" in (await client.search_memory("main", rules.query, 1))[0].content
+    assert "invoice numbers" in (await search_memory(client, "main", rules.query, 1))[0].content
 
 
 async def test_a_live_demo_grows_while_the_due_session_stays_quiet(monkeypatch):

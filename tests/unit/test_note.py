@@ -77,7 +77,7 @@ async def test_workflows_of_every_kind_are_listed(desk):
     assert listed(text) == [
         "Goal: Ship it (active)",
         "Task, running (subagent): Audit",
-        "Scheduled job reconcile (every 1h 00m; id reconcile): Check sums",
+        "Scheduled job reconcile (every 1h 00m; id reconcile), which runs by itself: Check sums",
     ]
     assert words_in(text) == ["Migration\n[completed] Copy rows\n[pending] Switch"]
 

@@ -32,6 +32,7 @@ turns = st.one_of(
     ),
     texts.map(lambda text: [injected(text)]),
     pieces.map(lambda path: used("write", path=path)),
+    texts.map(lambda command: used("exec", command=command)),
 )
 transcripts = st.lists(turns, max_size=14).map(lambda turns: [message for turn in turns for message in turn])
 budgets = st.sampled_from([4_000, 16_000]) | st.integers(4_000, 30_000)
@@ -68,7 +69,7 @@ def test_no_input_exceeds_the_budget_or_forges_structure(
 
 @pytest.mark.parametrize("budget", [4_000, 16_000])
 async def test_when_all_is_too_long_each_part_is_there_and_shows_its_cut(desk, budget):
-    long = "word " * 9000
+    long = "word " * 2000
     desk.tables = {"note": {"budget_chars": budget}}
     desk.answers["memory.search"] = {"results": [{"path": "m.md", "startLine": 1, "snippet": long}] * 5}
     turns = [

@@ -50,6 +50,19 @@ async def test_the_note_says_what_became_of_the_last_request(desk, turn, outcome
     assert ("you; last answer" in text) == (outcome is Outcome.ANSWERED)
 
 
+async def test_only_a_turn_that_stopped_part_way_lists_its_tool_calls(desk):
+    earlier = [asked("Look"), *used("exec", command="ls"), answered("Looked")]
+    done, failed = (
+        used("exec", command="migrate staging", output="OUTPUT"),
+        used("edit", path="a", failed=True),
+    )
+    turn = [*earlier, asked("Deploy"), *done, *failed, used("exec", command="migrate\nprod")[0]]
+    text = await desk.text(turn)
+    calls = "[ran] exec migrate staging\n[failed] edit a\n[no result] exec migrate prod"
+    assert words_in(text) == ["Looked", "Deploy", calls, "Look"]
+    assert "migrate" not in await desk.text([*turn, answered("Deployed")])
+
+
 async def test_an_abort_that_left_no_message_is_read_from_the_row(desk):
     desk.answers["sessions.describe"] = {"session": {"status": "killed"}}
     assert Outcome.ABORTED.value in await desk.text([asked("Deploy")])
