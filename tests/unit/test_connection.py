@@ -16,7 +16,7 @@ from keeper_core.gateway.handshake import ALL_SCOPES
 from keeper_core.gateway.identity import Device
 from tests.lab.openclaw import free_port
 
-SECRET = "s3cret-value"
+SECRET = "never-to-be-shown"
 CHALLENGE = json.dumps({"type": "event", "event": "connect.challenge", "payload": {"nonce": "n", "ts": 1}})
 OK = {"ok": True, "payload": {"answer": 42}}
 HANG_UP, SILENCE = object(), object()

@@ -11,7 +11,7 @@ from keeper_core.errors import ConfigError
 from keeper_core.gateway.discovery import discover, gateway_name
 from keeper_core.gateway.identity import Device
 
-SECRET = "s3cret-value"
+SECRET = "never-to-be-shown"
 TOKEN = {"token": SECRET}
 LOCAL = {"port": 4100, "auth": {"mode": "token", **TOKEN}}
 
@@ -89,6 +89,11 @@ def test_each_profile_has_a_port_of_its_own(machine):
 def test_the_port_variable_beats_the_config(machine):
     machine.install(LOCAL)
     assert machine.find({"OPENCLAW_GATEWAY_PORT": "4200"}) == ("ws://127.0.0.1:4200", TOKEN)
+
+
+def test_a_local_gateways_own_token_beats_the_environments(machine):
+    machine.install(LOCAL)
+    assert machine.find({"OPENCLAW_GATEWAY_TOKEN": "exported"})[1] == TOKEN
 
 
 def test_the_auth_mode_picks_the_secret(machine):
