@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal
+from weakref import WeakSet
 
 from keeper_core.activity import Activity
 from keeper_core.errors import AccessError, BusyError, ConfigError, KeeperError, UnreachableError
@@ -25,7 +26,7 @@ _LOOKS_AT_ONCE = 4
 _FIRST_SECOND_LOOK, _LAST_SECOND_LOOK = 0.2, 30
 
 
-@dataclass
+@dataclass(eq=False)
 class Changes:
     """One reader's view of what has changed. A burst of events arrives as one set of keys."""
 
@@ -50,7 +51,7 @@ class Monitor:
         self.error: KeeperError | None = None  # why the link is down
         self.config_error: ConfigError | None = None  # why the config on disk is not the one in use
         self.current_until: float | None = None  # when the data was last known to be current, if it is old
-        self._readers: list[Changes] = []
+        self._readers: WeakSet[Changes] = WeakSet()
         self._wanted: set[str] = set()
         self._unfinished: set[str] = set()
         self._outdated: set[str] = set()  # keys whose transcript has moved on since it was looked at
@@ -69,7 +70,7 @@ class Monitor:
         return self.keeper.config.listed_keys - self.sessions.keys() if self.link == "live" else set()
 
     def changes(self) -> Changes:
-        self._readers.append(reader := Changes())
+        self._readers.add(reader := Changes())
         return reader
 
     def want(self, keys: Iterable[str]) -> None:
@@ -157,7 +158,7 @@ class Monitor:
         elif self.link == "live":
             self.current_until = self.keeper.clock()
         self.link, self.error = link, error
-        self._publish()
+        self.announce()
 
     # Events
 
@@ -195,7 +196,7 @@ class Monitor:
             self._timers.pop(key, None)
         if assessment != self.sessions.get(key):
             self.sessions[key] = assessment
-            self._publish(key)
+            self.announce(key)
 
     def _reassess(self, key: str) -> None:
         if known := self.sessions.get(key):
@@ -205,9 +206,9 @@ class Monitor:
         for by_key in (self.sessions, self._timers, self._second_looks):
             by_key.pop(key, None)
         self._outdated.discard(key)
-        self._publish(key)
+        self.announce(key)
 
-    def _publish(self, *keys: str) -> None:
+    def announce(self, *keys: str) -> None:
         for reader in self._readers:
             reader.keys.update(keys)
             reader.arrived.set()
@@ -283,4 +284,4 @@ class Monitor:
             self._reassess(key)
             if key in self._outdated:
                 self._outdate(key)
-        self._publish()
+        self.announce()

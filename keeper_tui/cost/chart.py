@@ -18,7 +18,7 @@ Cell = tuple[str, str]  # a character, and what it is part of
 Grid = list[list[Cell]]  # the bottom row first
 
 _BLANK: Cell = (" ", "axis")
-_EIGHTHS = " ▁▂▃▄▅▆▇█"
+EIGHTHS = " ▁▂▃▄▅▆▇█"
 _BRAILLE = 0x2800
 _DOTS_UPWARDS = ((0x40, 0x04, 0x02, 0x01), (0x80, 0x20, 0x10, 0x08))  # a cell's left and right column
 _GUTTER = 6
@@ -86,14 +86,14 @@ class RunChart(Widget):
         top = self._top()
         rows_per_unit = height / top
         grid = [[_BLANK] * width for _ in range(height)]
-        _fill(grid, _resampled(self._with, width, rows_per_unit))
+        _fill(grid, resampled(self._with, width, rows_per_unit))
         ticks = _ticks(top, height // _ROWS_PER_LABEL)
         labels = {int(tick * rows_per_unit): (short(tick), "axis") for tick in ticks}
         for tier in (tier for tier in self._tiers if tier < top):
             row = int(tier * rows_per_unit)
             grid[row] = [("╌", "tier") if cell == _BLANK else cell for cell in grid[row]]
             labels[row] = (short(tier), "tier")
-        _trace(grid, *(_resampled(run, 2 * width, rows_per_unit) for run in (self._without, self._with)))
+        _trace(grid, *(resampled(run, 2 * width, rows_per_unit) for run in (self._without, self._with)))
         plot = []
         for row in reversed(range(height)):
             label, part = labels.get(row, ("", "axis"))
@@ -134,20 +134,20 @@ def _ticks(top: float, most: int) -> list[float]:
     return [step * count for count in range(1, math.ceil(top / step))]
 
 
-def _resampled(series: Sequence[float], columns: int, scale: float) -> list[float]:
+def resampled(series: Sequence[float], columns: int, scale: float) -> list[float]:
     """A column that stands for several turns shows their peak, so no crossing of a tier is lost."""
     edges = (len(series) * column // columns for column in range(columns + 1))
     return [scale * max(series[start : max(end, start + 1)]) for start, end in pairwise(edges)]
 
 
 def _fill(grid: Grid, heights: list[float]) -> None:
-    full: Cell = (_EIGHTHS[-1], "with")
+    full: Cell = (EIGHTHS[-1], "with")
     for column, height in enumerate(heights):
         rows, eighths = divmod(max(1, round(height * 8)), 8)
         for row in grid[:rows]:
             row[column] = full
         if eighths:
-            grid[rows][column] = (_EIGHTHS[eighths], "with")
+            grid[rows][column] = (EIGHTHS[eighths], "with")
 
 
 def _trace(grid: Grid, heights: list[float], area: list[float]) -> None:
@@ -161,5 +161,5 @@ def _trace(grid: Grid, heights: list[float], area: list[float]) -> None:
             place = (y // 4, x // 2)
             dots[place] = dots.get(place, 0) | _DOTS_UPWARDS[x % 2][y % 4]
     for (row, column), pattern in dots.items():
-        if grid[row][column][0] not in _EIGHTHS[3:-1]:
+        if grid[row][column][0] not in EIGHTHS[3:-1]:
             grid[row][column] = (chr(_BRAILLE + pattern), "without")

@@ -1,0 +1,101 @@
+"""The dashboard: it starts the monitor, shows the main screen, and ends in good order."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
+from typing import ClassVar, Literal
+
+from textual.app import App, SystemCommand
+from textual.binding import Binding, BindingType
+from textual.screen import Screen
+from textual.theme import Theme
+from textual.worker import WorkerCancelled
+
+from keeper_core.errors import KeeperError
+from keeper_core.keeper import Keeper
+from keeper_core.sweep import Result
+from keeper_core.watch import Watcher
+from keeper_tui.screens.help import HelpScreen
+from keeper_tui.screens.main import MainScreen
+from keeper_tui.widgets.toasts import toast, toast_outcome
+from keeper_tui.workbench import ACTING, Workbench
+
+
+class KeeperApp(App[Literal["demo"]]):
+    """It returns "demo" if the user, having no Gateway, asks for the demo instead."""
+
+    TITLE = "keeper-tui"
+    CSS_PATH = ["app.tcss", "screens/main.tcss"]  # noqa: RUF012 - Textual declares these three
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (120, "-wide")]  # noqa: RUF012
+    VERTICAL_BREAKPOINTS = [(0, "-short"), (36, "-tall")]  # noqa: RUF012
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("question_mark", "help", "Help", tooltip="The keys, and what the signs mean"),
+        Binding("q", "quit", "Quit", tooltip="A rollover that is past its cutover hands over first"),
+        Binding("ctrl+c", "quit", show=False),
+    ]
+
+    def __init__(self, keeper: Keeper, *, auto: bool = False, select: str | None = None) -> None:
+        super().__init__()
+        self.bench = Workbench(keeper, auto=auto)
+        self._select = select
+        self._quitting = False
+        if (theme := keeper.config.overrides.theme) in self.available_themes:
+            self.theme = theme
+        self._saved_theme = self.theme
+
+    def get_default_screen(self) -> MainScreen:
+        return MainScreen(self.bench, self._select)
+
+    def on_mount(self) -> None:
+        self.theme_changed_signal.subscribe(self, self._remember_theme)
+        self.run_worker(self.bench.monitor.run())
+        if self.bench.auto:
+            watcher = Watcher(self.bench.monitor, self._tell_result, self.bench.report)
+            self.run_worker(watcher.run(), group=ACTING)
+
+    async def on_unmount(self) -> None:
+        await self.bench.keeper.close()
+
+    def _tell_result(self, result: Result) -> None:
+        outcome = result.outcome
+        if outcome.key in self.bench.under_way and (outcome.archive or outcome.error):
+            self.bench.finish(outcome.key)
+        if outcome.action not in ("none", "deferred"):
+            toast_outcome(self, self.bench.title_of(outcome.key), outcome)
+
+    def _remember_theme(self, theme: Theme) -> None:
+        if theme.name != self._saved_theme:
+            keeper, self._saved_theme = self.bench.keeper, theme.name
+            try:
+                keeper.config = keeper.config.with_theme(theme.name)
+            except KeeperError as error:
+                toast(self, "The theme was not saved", str(error), "error")
+
+    def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
+        """The palette offers whatever a key would do here."""
+        offered = {
+            binding.description: (node, binding)
+            for node, binding, enabled, _ in screen.active_bindings.values()
+            if enabled and binding.tooltip and binding.description and not binding.system
+        }
+        for name, (node, binding) in offered.items():
+            hint = f"{binding.tooltip} ({self.get_key_display(binding)})"
+            yield SystemCommand(name, hint, partial(self.run_action, binding.action, node))
+        yield SystemCommand("Theme", "Change the colours, and remember them", self.action_change_theme)
+
+    def action_help(self) -> None:
+        self.push_screen(HelpScreen(read_only=self.bench.keeper.read_only))
+
+    async def action_quit(self) -> None:
+        if not self._quitting:
+            self._quitting = True
+            self.run_worker(self._wind_down())
+
+    async def _wind_down(self) -> None:
+        """Cancelled before its cutover, a rollover leaves the session alone. After it, it hands over first."""
+        if self.bench.under_way:
+            toast(self, "Quitting", "Waiting for the step that is under way.")
+        for worker in self.workers.cancel_group(self, ACTING):
+            with suppress(WorkerCancelled):
+                await worker.wait()
+        self.exit()

@@ -1,0 +1,41 @@
+"""`keeper-tui` with no command: the dashboard."""
+
+import asyncio
+import signal
+import sys
+from argparse import Namespace
+
+from keeper_core.config import Config
+from keeper_core.errors import ConfigError
+from keeper_core.keeper import Keeper
+from keeper_core.webhook import webhook_url
+from keeper_tui.app import KeeperApp
+from keeper_tui.output import tell
+
+
+def run(args: Namespace, config: Config) -> int:
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise ConfigError(
+            "The dashboard needs a terminal. From a script, use `keeper-tui --run-once` (add --dry-run to "
+            "change nothing) or `keeper-tui --watch`.",
+            code="usage",
+        )
+    if args.auto:
+        webhook_url(config)  # a bad one should fail now, and not at the first rollover
+    keeper = Keeper(config, read_only=args.read_only)
+    app = KeeperApp(keeper, auto=args.auto, select=args.session)
+    if asyncio.run(_show(app)) == "demo":
+        from keeper_core.demo import running_demo
+
+        with running_demo() as demo_config:
+            return run(Namespace(**{**vars(args), "session": None}), demo_config)
+    for key in sorted(keeper.journal.unfinished_keys()):
+        tell(f"The rollover of {key} is unfinished. `keeper-tui --run-once` finishes it.")
+    return app.return_code or 0
+
+
+async def _show(app: KeeperApp) -> str | None:
+    """A closed terminal or a SIGTERM quits as `q` does, so a handover is not cut short."""
+    for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        asyncio.get_running_loop().add_signal_handler(stop, app.call_later, app.action_quit)
+    return await app.run_async()

@@ -1,0 +1,1 @@
+"""The dashboard's screens, tabs and dialogs, each with its stylesheet."""

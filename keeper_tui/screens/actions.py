@@ -1,0 +1,108 @@
+"""The keys that act on a session, for every view that has one selected."""
+
+from functools import partial
+from typing import ClassVar
+
+from textual.binding import Binding, BindingType
+from textual.containers import Vertical
+
+from keeper_core.errors import KeeperError
+from keeper_core.keeper import Assessment
+from keeper_core.rollover import Rollover
+from keeper_tui.screens.preview import PreviewScreen
+from keeper_tui.screens.snooze import SnoozeScreen
+from keeper_tui.screens.undo import UndoScreen
+from keeper_tui.screens.unfinished import UnfinishedScreen
+from keeper_tui.widgets.spans import moment
+from keeper_tui.widgets.toasts import toast, toast_outcome
+from keeper_tui.workbench import ACTING, Workbench
+
+_ACTIONS = ("roll_over", "undo", "checkpoint", "manage", "snooze")
+
+
+class SessionActions(Vertical):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("o", "roll_over", "Roll over", tooltip="Preview the session's rollover, then confirm it"),
+        Binding("u", "undo", "Undo", show=False, tooltip="Bring the previous generation back"),
+        Binding("c", "checkpoint", "Checkpoint", show=False, tooltip="Archive it, and change nothing"),
+        Binding("a", "manage", "Manage", tooltip="Let the policy roll it over, or stop that"),
+        Binding("z", "snooze", "Snooze", show=False, tooltip="Keep the policy off it for a while"),
+    ]
+
+    def __init__(self, bench: Workbench, *, id: str | None = None) -> None:  # noqa: A002 - Textual's name
+        super().__init__(id=id)
+        self.bench = bench
+
+    @property
+    def selected(self) -> Assessment | None:
+        raise NotImplementedError
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action not in _ACTIONS or not self.bench.keeper.read_only
+
+    def action_roll_over(self) -> None:
+        if one := self._free_session():
+            self.app.push_screen((UnfinishedScreen if one.unfinished else PreviewScreen)(self.bench, one.key))
+
+    def action_undo(self) -> None:
+        if one := self._free_session():
+            self.app.push_screen(UndoScreen(self.bench, one.key))
+
+    def action_checkpoint(self) -> None:
+        app, bench = self.app, self.bench
+
+        async def checkpoint(one: Assessment) -> None:
+            rollover = Rollover(bench.keeper, one.key, on_progress=bench.report)
+            toast_outcome(app, one.title, await bench.perform(one.key, rollover.checkpoint()))
+
+        if one := self._free_session():
+            app.run_worker(checkpoint(one), group=ACTING)
+
+    def action_manage(self) -> None:
+        if (one := self.selected) is None:
+            return
+        if one.rules.held:
+            self._choose(one, "Released", "The policy applies to it as before the undo.", held=None)
+        elif one.rules.managed:
+            self._choose(one, "Not managed", "It is rolled over only by hand.", managed=False)
+        else:
+            self._choose(
+                one, "Managed", "--auto, --watch and --run-once roll it over when due.", managed=True
+            )
+
+    def action_snooze(self) -> None:
+        if (one := self.selected) is None:
+            return
+        if one.rules.managed:
+            snoozed = one.rules.snoozed_until > self.bench.keeper.clock()
+            self.app.push_screen(SnoozeScreen(one.title, snoozed=snoozed), partial(self._snooze, one))
+        else:
+            toast(
+                self.app,
+                f"Nothing to snooze: {one.title}",
+                "It is not managed, so the policy leaves it alone.",
+            )
+
+    def _snooze(self, one: Assessment, seconds: float | None) -> None:
+        if seconds:
+            until = self.bench.keeper.clock() + seconds
+            self._choose(
+                one, "Snoozed", f"The policy leaves it alone until {moment(until)}.", snoozed_until=until
+            )
+        elif seconds == 0:
+            self._choose(one, "Awake", "The policy applies to it again.", snoozed_until=None)
+
+    def _choose(self, one: Assessment, headline: str, text: str, **choices: object) -> None:
+        try:
+            self.bench.choose(one.key, **choices)
+        except KeeperError as error:
+            toast(self.app, f"Not saved: {one.title}", str(error), "error")
+        else:
+            toast(self.app, f"{headline}: {one.title}", text)
+
+    def _free_session(self) -> Assessment | None:
+        one = self.selected
+        if one and one.key in self.bench.under_way:
+            toast(self.app, f"Not now: {one.title}", "The keeper is already working on it.", "warning")
+            return None
+        return one

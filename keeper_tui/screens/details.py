@@ -1,0 +1,59 @@
+"""One session's details on a screen of their own, kept current."""
+
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.screen import Screen
+from textual.widgets import Footer
+
+from keeper_core.keeper import Assessment
+from keeper_tui.screens.actions import SessionActions
+from keeper_tui.widgets.banner import Banner
+from keeper_tui.widgets.details import Details
+from keeper_tui.widgets.pager import Pager
+from keeper_tui.workbench import Workbench
+
+
+class OneSession(SessionActions):
+    def __init__(self, bench: Workbench, key: str) -> None:
+        super().__init__(bench)
+        self._key = key
+        self._banner, self._details = Banner(), Details(bench)
+
+    @property
+    def selected(self) -> Assessment | None:
+        return self.bench.monitor.sessions.get(self._key)
+
+    def compose(self) -> ComposeResult:
+        yield self._banner
+        yield Pager(self._details)
+
+    def on_mount(self) -> None:
+        self.run_worker(self._follow())
+
+    async def _follow(self) -> None:
+        monitor = self.bench.monitor
+        changes = monitor.changes()
+        while True:
+            self._details.describe(self.selected)
+            if self.selected is None:
+                self._banner.say("This session is gone from the Gateway.", "Esc goes back.", "warning")
+            elif monitor.link != "live":
+                self._banner.say("This data is old.", str(monitor.error or "The Gateway is slow."), "error")
+            else:
+                self._banner.say()
+            await changes.next()
+
+
+class DetailsScreen(Screen[None]):
+    CSS_PATH = "details.tcss"
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss", "Back")]
+
+    def __init__(self, bench: Workbench, key: str) -> None:
+        super().__init__()
+        self._session = OneSession(bench, key)
+
+    def compose(self) -> ComposeResult:
+        yield self._session
+        yield Footer(compact=True)

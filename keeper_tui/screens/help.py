@@ -1,0 +1,73 @@
+"""The keys, and what the table's signs and states mean."""
+
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.screen import ModalScreen
+from textual.widgets import Static
+
+from keeper_tui.widgets.facts import Facts
+from keeper_tui.widgets.gauge import CHECKPOINT, ROLLOVER, TIER
+from keeper_tui.widgets.pager import Pager
+from keeper_tui.widgets.session_table import MANAGED, OVERRIDE, UNMANAGED
+from keeper_tui.widgets.spans import line
+
+_ACTING = "Acting on a session"
+_SECTIONS = {
+    _ACTING: {
+        "o": "preview a rollover (y confirms), or finish an unfinished one",
+        "u": "undo: bring the previous generation back",
+        "c": "checkpoint: archive it, and change nothing",
+        "a": "manage or unmanage it, or release it after an undo",
+        "z": "snooze: keep the policy off it for a while",
+    },
+    "Getting around": {
+        "1 2 3": "Sessions, History, Cost",
+        "j k g G": "down, up, first, last; the arrows and the mouse work too",
+        "Enter Esc": "open, and go back",
+        "/ s b": "filter, sort, fold background sessions away",
+        "r": "refresh, or reconnect now",
+        "Ctrl+P q": "commands and themes; quit",
+    },
+    "Signs": {
+        f"{MANAGED} {UNMANAGED}": "managed, so the policy may roll it over; or not",
+        f"{CHECKPOINT} {ROLLOVER} {TIER}": "in a gauge: the checkpoint, the rollover, the price tier",
+        "~ ≈ ?": "before a count: stale, estimated, suspect",
+        OVERRIDE: "before a model: not the agent's default",
+        "!": "after a state: a warning, which the details explain",
+    },
+    "States": {
+        "due": "past its rollover threshold or its age; overdue past emergency",
+        "waiting": "due, but a turn, task or subagent runs, or it was just active",
+        "held": "left alone since an undo",
+        "unfinished": "a rollover stopped midway",
+    },
+    "History": {
+        "Enter n": "read and search the transcript; read the note",
+        "v f": "verify the archive; finish or abandon an unfinished rollover",
+    },
+    "Cost": {
+        "← → Enter": "move a slider (by ten steps with Shift); type a value",
+        "p s": "pick a preset or a model; fit the selected session",
+        "b t": "take the best threshold; apply it to the session",
+        "v": "chart the cost in place of the prompt",
+    },
+}
+_KEYS_WIDTH = 10
+
+
+class HelpScreen(ModalScreen[None]):
+    CSS_PATH = "help.tcss"
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,question_mark,q", "dismiss", show=False)]
+
+    def __init__(self, *, read_only: bool) -> None:
+        super().__init__()
+        self._sections = {name: rows for name, rows in _SECTIONS.items() if name != _ACTING or not read_only}
+
+    def compose(self) -> ComposeResult:
+        with Pager(classes="dialog") as dialog:
+            dialog.border_title, dialog.border_subtitle = "Help", "↑↓ scroll · Esc closes"
+            for name, rows in self._sections.items():
+                yield Static(name)
+                yield Facts((keys.ljust(_KEYS_WIDTH), line(meaning)) for keys, meaning in rows.items())

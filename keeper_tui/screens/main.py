@@ -1,0 +1,104 @@
+"""The main screen: the header, three tabs, and the loop that brings them the monitor's news."""
+
+import asyncio
+from typing import ClassVar
+
+from textual import on
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.screen import Screen
+from textual.widgets import ContentSwitcher, Footer
+
+from keeper_tui.screens.cost import CostTab
+from keeper_tui.screens.history import HistoryTab
+from keeper_tui.screens.sessions import SessionsTab
+from keeper_tui.widgets.banner import Banner
+from keeper_tui.widgets.crossings import Crossings
+from keeper_tui.widgets.header import Header
+from keeper_tui.widgets.toasts import toast
+from keeper_tui.workbench import Workbench
+
+_FRAME_SECONDS = 1 / 30
+
+
+class MainScreen(Screen[None]):
+    AUTO_FOCUS = ""
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("1", "show_tab('sessions')", "Sessions", show=False, tooltip="Every session, live"),
+        Binding("2", "show_tab('history')", "History", show=False, tooltip="Rollovers, notes and archives"),
+        Binding("3", "show_tab('cost')", "Cost", show=False, tooltip="What rolling over saves"),
+        Binding("r", "refresh", "Refresh", show=False, tooltip="List the sessions again, or reconnect now"),
+    ]
+
+    def __init__(self, bench: Workbench, select: str | None) -> None:
+        super().__init__()
+        self._bench, self._monitor = bench, bench.monitor
+        self._changes = bench.monitor.changes()
+        self._crossings = Crossings()
+        self._header, self._banner = Header(bench), Banner(id="condition")
+        self.sessions, self.history = SessionsTab(bench, select), HistoryTab(bench)
+        self.cost = CostTab(bench)
+
+    def compose(self) -> ComposeResult:
+        yield self._header
+        yield self._banner
+        yield ContentSwitcher(self.sessions, self.history, self.cost, initial="sessions")
+        yield Footer(compact=True)
+
+    def on_mount(self) -> None:
+        self._header.mark_tab("sessions")
+        self._update(set())
+        self.run_worker(self._follow())
+        self.set_interval(1, self._tick)
+
+    async def _follow(self) -> None:
+        while True:
+            self._update(await self._changes.next())
+            await asyncio.sleep(_FRAME_SECONDS)  # a storm of events is drawn once a frame
+
+    def _update(self, changed: set[str]) -> None:
+        sessions = self._monitor.sessions
+        for key in changed & sessions.keys():
+            self._bench.notice(sessions[key])
+        self._header.show_link()
+        self._header.count(changed)
+        self._banner.say(*self._condition())
+        self.sessions.update(changed)
+        self.history.update(changed)
+        for title, text in self._crossings.among(changed, sessions):
+            toast(self.app, title, text, "warning")
+
+    def _tick(self) -> None:
+        self._header.show_link()
+        self.sessions.table.repaint()
+
+    def _condition(self) -> tuple[str, str, str]:
+        """The most pressing thing that is wrong with the dashboard's view of the world."""
+        monitor = self._monitor
+        if monitor.sessions and monitor.link == "down":
+            return "This data is old.", f"{monitor.error} r retries now.", "error"
+        if monitor.sessions and monitor.link == "slow":
+            return "This data is old.", "The Gateway is slow to list its sessions.", "warning"
+        if monitor.config_error:
+            return "The old config stays in use.", str(monitor.config_error), "warning"
+        if missing := sorted(monitor.missing):
+            more = f" and {len(missing) - 3} more" if len(missing) > 3 else ""
+            return "Listed in the config, but not on the Gateway:", ", ".join(missing[:3]) + more, "warning"
+        return "", "", "information"
+
+    @on(SessionsTab.Ready)
+    def _focus_sessions(self) -> None:
+        if self.query_one(ContentSwitcher).current == "sessions":
+            self.sessions.enter()
+
+    def action_show_tab(self, tab: str) -> None:
+        self.query_one(ContentSwitcher).current = tab
+        self._header.mark_tab(tab)
+        if tab == "cost":
+            self.cost.enter(self.sessions.selected)
+        else:
+            (self.sessions if tab == "sessions" else self.history).enter()
+
+    def action_refresh(self) -> None:
+        self._monitor.refresh()
+        self.history.reload()

@@ -1,0 +1,169 @@
+"""A rollover's preview: all that will happen, and the very note that will be sent."""
+
+from collections.abc import Awaitable
+from contextlib import suppress
+from typing import ClassVar
+
+from textual import work
+from textual.binding import Binding, BindingType
+from textual.containers import VerticalScroll
+from textual.widget import Widget
+from textual.widgets import Static
+
+from keeper_core.errors import KeeperError
+from keeper_core.gateway.sessions import Status
+from keeper_core.progress import Outcome
+from keeper_core.rollover import Plan, Rollover
+from keeper_core.rollover.pipeline import CHANGED
+from keeper_tui.screens.editor import EditorScreen
+from keeper_tui.screens.operation import OperationScreen, Stage
+from keeper_tui.widgets.note_text import note_text
+from keeper_tui.widgets.outlook import Outlook
+from keeper_tui.widgets.plan_facts import plan_facts
+from keeper_tui.workbench import Workbench
+
+
+class PreviewScreen(OperationScreen):
+    VERB = "Roll over"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("e", "edit_note", show=False),
+        Binding("p", "pin", show=False),
+        Binding("m", "drop_model", show=False),
+        Binding("r", "prepare", show=False),
+    ]
+
+    def __init__(self, bench: Workbench, key: str) -> None:
+        super().__init__(bench, key)
+        self.plan: Plan | None = None
+        self._rollover = Rollover(bench.keeper, key, on_progress=self.report)
+        self._note = Static()
+        self._note_panel = VerticalScroll(self._note, id="note", classes="panel", can_focus=False)
+        self._may_retry = False
+
+    def beside_facts(self) -> list[Widget]:
+        return [self._note_panel]
+
+    def keys(self) -> dict[str, str]:
+        if self.stage is Stage.ASKING and self.plan:
+            model = {"m": "keep model" if self.plan.intent.drop_model else "drop model"}
+            return {
+                "e": "edit",
+                "p": "pin",
+                **(model if self.plan.intent.settings.model else {}),
+                "↑↓": "scroll",
+            }
+        if self.stage is Stage.OUTDATED or (self.stage is Stage.ENDED and self._may_retry):
+            return {"r": "preview again"}
+        return {}
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        key = {"edit_note": "e", "pin": "p", "drop_model": "m", "prepare": "r"}.get(action)
+        return key is None or key in self.keys()
+
+    def on_mount(self) -> None:
+        self.action_prepare()
+        self.run_worker(self._watch_session())
+
+    def action_prepare(self) -> None:
+        self.reported.clear()
+        self.banner.say("Preparing the preview.", "The session is not touched.")
+        self.enter(Stage.PREPARING)
+        self._prepare()
+
+    @work(group="preparing", exclusive=True)
+    async def _prepare(self) -> None:
+        earlier = self.plan
+        if one := self.bench.monitor.sessions.get(self.key):
+            with suppress(KeeperError):  # typical figures stand in
+                await self.bench.usage(one)
+        plan = await self.bench.perform(self.key, self._rollover.preview())
+        if isinstance(plan, Outcome):
+            self.end(plan)
+            return
+        if earlier:
+            lost = " Your edits were to the old note, and are not in it." if earlier.intent.edited else ""
+            self.banner.say("This is a fresh preview.", f"It needs a yes of its own.{lost}")
+            plan = plan.dropping_model(earlier.intent.drop_model)
+        else:
+            self.banner.say()
+        self._show(plan)
+        self.enter(Stage.ASKING)
+
+    def _show(self, plan: Plan) -> None:
+        self.plan, bench = plan, self.bench
+        one = bench.monitor.sessions.get(self.key) or bench.keeper.assess(plan.status.session)
+        outlook = Outlook.of(one, bench.known_usage(self.key) or ())
+        self.facts.show(plan_facts(plan, outlook, bench.keeper.config, compact=self.has_class("-narrow")))
+        self._note.update(note_text(plan.note.text))
+        self._note_panel.border_title = (
+            f"The note, as {'you edited it' if plan.intent.edited else 'it will be sent'}"
+        )
+
+    # A session that moves on
+
+    async def _watch_session(self) -> None:
+        """The pipeline checks again before the cutover. This only tells the user sooner."""
+        changes = self.bench.monitor.changes()
+        while True:
+            if self.key in await changes.next() and self.stage is Stage.ASKING and (plan := self.plan):
+                with suppress(KeeperError):
+                    status = await self.bench.keeper.gateway.status(self.key)
+                    still_shown = self.stage is Stage.ASKING and self.plan.status is plan.status
+                    if still_shown and _gist(status) != _gist(plan.status):
+                        self._outdate()
+
+    def _outdate(self) -> None:
+        self.banner.say(
+            "The session changed after this preview was made.",
+            "Nothing was rolled over. Press r for a fresh preview, which needs a new yes.",
+            "warning",
+        )
+        self.enter(Stage.OUTDATED)
+
+    def operate(self) -> Awaitable[Outcome]:
+        assert self.plan is not None
+        return self._rollover.confirm(self.plan)
+
+    def end(self, outcome: Outcome) -> None:
+        if outcome.error and outcome.error.code == CHANGED and self.plan:
+            self._show(self.plan)
+            self._outdate()
+        else:
+            self._may_retry = bool(outcome.error) and not self.bench.keeper.journal.is_unfinished(self.key)
+            super().end(outcome)
+
+    # The user's changes
+
+    def action_drop_model(self) -> None:
+        assert self.plan is not None
+        self._show(self.plan.dropping_model(not self.plan.intent.drop_model))
+        self.enter(self.stage)
+
+    def action_edit_note(self) -> None:
+        assert self.plan is not None
+        plan = self.plan
+        hint = "Keep the first line: the keeper finds its note by it."
+        self.app.push_screen(
+            EditorScreen("Edit the note", hint, plan.note.text, lambda text: self._show(plan.with_note(text)))
+        )
+
+    def action_pin(self) -> None:
+        def pin(text: str) -> None:
+            self.bench.choose(self.key, pinned=text.strip())
+            self.action_prepare()
+
+        hint = "It opens this note, and every later one of this session."
+        pinned = self.bench.keeper.config.rules_for(self.key).pinned
+        self.app.push_screen(EditorScreen("Pinned text", hint, pinned, pin))
+
+
+def _gist(status: Status) -> tuple[object, ...]:
+    session = status.session
+    settings = session.model, session.thinking, session.fast
+    return (
+        session.session_id,
+        status.newest_id,
+        session.running,
+        bool(status.queued or status.tasks),
+        settings,
+    )

@@ -1,0 +1,174 @@
+"""The Sessions tab: the table, with the selected session's details under it."""
+
+from typing import ClassVar
+
+from textual import events, on
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Vertical
+from textual.message import Message
+from textual.timer import Timer
+
+from keeper_core.keeper import Assessment
+from keeper_tui.screens.actions import SessionActions
+from keeper_tui.screens.details import DetailsScreen
+from keeper_tui.widgets.banner import Banner
+from keeper_tui.widgets.details import Details
+from keeper_tui.widgets.gauge import LEGEND
+from keeper_tui.widgets.glance import Glance
+from keeper_tui.widgets.header import Strapline
+from keeper_tui.widgets.search_box import SearchBox
+from keeper_tui.widgets.session_order import SORTS, SessionOrder, Sort
+from keeper_tui.widgets.session_table import MANAGED, OVERRIDE, SessionTable
+from keeper_tui.widgets.spans import content
+from keeper_tui.widgets.table import Table
+from keeper_tui.widgets.toasts import toast
+from keeper_tui.widgets.welcome import Welcome
+from keeper_tui.workbench import Workbench
+
+_SETTLE_SECONDS = 0.08  # the table answers a key first, and what costs requests follows
+_ROOMY_WIDTH, _ROOMY_HEIGHT, _DETAILS_HEIGHT = 110, 32, 22
+_FIRST_START = (
+    "Nothing is managed yet, and nothing changes until you say so. o previews a rollover of the selected "
+    "session, a lets the policy manage it, and ? lists the keys. `keeper-tui init` writes a config."
+)
+
+
+class SessionsTab(SessionActions):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "details", "Details", tooltip="The session's chart, facts and last messages"),
+        Binding("slash", "filter", "Filter", tooltip="By name, key, model or state"),
+        Binding("s", "sort", "Sort", tooltip="By urgency, size, last activity, name or model"),
+        Binding("b", "fold", "Background", show=False, tooltip="Hide or show cron jobs and subagents"),
+        Binding("d", "demo", "Demo", tooltip="Leave for the demo"),
+        Binding("escape", "clear", show=False),
+    ]
+
+    class Ready(Message):
+        """The table has taken the welcome's place, or the other way round."""
+
+    def __init__(self, bench: Workbench, select: str | None) -> None:
+        super().__init__(bench, id="sessions")
+        self._order = SessionOrder(bench.monitor.sessions)
+        self.table = SessionTable(bench, self._order)
+        self._filter = SearchBox(self.table, "words from a name, key, model or state; is:due; is:managed")
+        self._welcome, self._listing, self._hint = Welcome(), Vertical(), Banner()
+        self._legend, self._glance, self._details = Strapline(id="legend"), Glance(bench), Details(bench)
+        self._select_at_start = select
+        self._started = False
+        self._is_listing: bool | None = None
+        self._is_first_start = not (bench.keeper.read_only or bench.keeper.config.path.exists())
+        self._settling: Timer | None = None
+
+    @property
+    def selected(self) -> Assessment | None:
+        return self.bench.monitor.sessions.get(self.table.selected or "")
+
+    def compose(self) -> ComposeResult:
+        yield self._welcome
+        with self._listing:
+            yield from (self._hint, self.table, self._filter, self._legend, self._glance, self._details)
+
+    def enter(self) -> None:
+        self.screen.set_focus(self.table if self._is_listing else self._welcome)
+
+    def update(self, changed: set[str]) -> None:
+        monitor = self.bench.monitor
+        self._order.update(changed)
+        self._show_rows()
+        if not self._started and monitor.link == "live":
+            self._started = True
+            self._select_first()
+        if self._is_listing != (is_listing := self._started and bool(monitor.sessions)):
+            self._is_listing = self._listing.display = is_listing
+            self._welcome.display = not is_listing
+            self.post_message(self.Ready())
+        if not is_listing:
+            self._welcome.describe(monitor)
+        self._is_first_start &= not self.bench.keeper.config.overrides.sessions
+        self._hint.say(*(("Welcome.", _FIRST_START) if self._is_first_start else ()))
+        self._share_height()
+
+    def _select_first(self) -> None:
+        self.table.action_jump(0)
+        if (key := self._select_at_start) and key in self.table.keys:
+            self.table.select(key)
+        elif key:
+            toast(self.app, "No such session", f"The Gateway has no session {key}.", "warning")
+
+    def _show_rows(self) -> None:
+        order, total = self._order, len(self.bench.monitor.sessions)
+        self.table.when_empty = (
+            "No session matches. Esc clears the filter." if order.words else "All are folded away."
+        )
+        self.table.show(order.keys)
+        view = [f"by {order.sort.name}"]
+        view += [f"{len(order.keys):,} of {total:,}"] if len(order.keys) != total else []
+        view += ["background folded"] if order.folded else []
+        self._legend.show(content(f"{', '.join(view)}   {LEGEND}  {MANAGED} managed  {OVERRIDE} override"))
+
+    def on_resize(self, event: events.Resize) -> None:
+        self.set_class(event.size.width >= _ROOMY_WIDTH and event.size.height >= _ROOMY_HEIGHT, "-roomy")
+        self._share_height()
+        self._settle_soon()
+
+    def _share_height(self) -> None:
+        """A short list leaves its room to the details. Filtering does not move the boundary."""
+        rows = len(self.bench.monitor.sessions) + 2
+        most = self.size.height - _DETAILS_HEIGHT
+        self.table.styles.height = max(6, min(rows, most)) if self.has_class("-roomy") else "1fr"
+
+    @on(Table.Moved)
+    def _settle_soon(self) -> None:
+        if self._settling is None:
+            self._settling = self.set_timer(_SETTLE_SECONDS, self._settle)
+
+    def _settle(self) -> None:
+        self._settling, one = None, self.selected
+        self.bench.monitor.want([*self.table.on_screen, *([one.key] if one else [])])
+        (self._details if self.has_class("-roomy") else self._glance).describe(one)
+
+    # Actions
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return (action == "demo") != bool(self._is_listing) and super().check_action(action, parameters)
+
+    @on(Table.Opened)
+    def action_details(self) -> None:
+        if one := self.selected:
+            self.app.push_screen(DetailsScreen(self.bench, one.key))
+
+    def action_filter(self) -> None:
+        self._filter.open()
+
+    def action_clear(self) -> None:
+        self._filter.action_close()
+        self._is_first_start = False
+        self._hint.say()
+
+    def action_sort(self) -> None:
+        self._sort_by(SORTS[(SORTS.index(self._order.sort) + 1) % len(SORTS)])
+
+    def action_fold(self) -> None:
+        self._order.folded = not self._order.folded
+        self._rearrange()
+
+    def action_demo(self) -> None:
+        self.app.exit("demo")
+
+    @on(Table.HeaderClicked)
+    def _sort_by_column(self, event: Table.HeaderClicked) -> None:
+        self._sort_by(next((sort for sort in SORTS if sort.column == event.title), self._order.sort))
+
+    @on(SearchBox.Changed)
+    def _narrow(self, event: SearchBox.Changed) -> None:
+        self._order.words = event.value.casefold().split()
+        self._rearrange()
+
+    def _sort_by(self, sort: Sort) -> None:
+        self._order.sort = sort
+        self._rearrange()
+
+    def _rearrange(self) -> None:
+        self._order.rebuild()
+        self._show_rows()

@@ -1,0 +1,44 @@
+"""The dialog that brings a session's previous generation back."""
+
+from collections.abc import Awaitable
+
+from keeper_core.errors import KeeperError
+from keeper_core.progress import Outcome, Step
+from keeper_core.rollover import Undo
+from keeper_core.text import file_size, plural
+from keeper_tui.screens.operation import OperationScreen, Stage
+from keeper_tui.widgets.spans import BOLD, line, moment
+
+
+class UndoScreen(OperationScreen):
+    VERB = "Undo"
+    STEPS = (Step.LOCK, Step.CHECK, Step.ARCHIVE, Step.RECHECK, Step.CUT_OVER, Step.VERIFY)
+
+    def on_mount(self) -> None:
+        self.banner.say("Looking for the previous generation.")
+        self.enter(Stage.PREPARING)
+        self.run_worker(self._prepare())
+
+    async def _prepare(self) -> None:
+        try:
+            made = (await Undo(self.bench.keeper, self.key).target()).manifest
+        except KeeperError as error:
+            self.banner.say("Cannot undo.", str(error), "warning")
+            self.enter(Stage.ENDED)
+            return
+        size = f"{plural(made.outline.messages, 'message')}, {file_size(made.size)}"
+        back = line(
+            (f"generation {made.generation}", BOLD), f", as it was at {moment(made.created_at)}: {size}"
+        )
+        self.banner.say()
+        self.facts.show(
+            [
+                ("Comes back", back),
+                ("Leaves", line("all that was said since. It is archived first, but the agent forgets it.")),
+                ("Afterwards", line("the policy leaves this session alone, until you release it with a")),
+            ]
+        )
+        self.enter(Stage.ASKING)
+
+    def operate(self) -> Awaitable[Outcome]:
+        return Undo(self.bench.keeper, self.key, self.report).run()

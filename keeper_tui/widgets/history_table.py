@@ -1,0 +1,123 @@
+"""The journal as a table: unfinished rollovers first, then all that has ended, newest first."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from keeper_core.archive import Archive
+from keeper_core.errors import KeeperError
+from keeper_core.journal import Journal
+from keeper_core.keeper import Keeper
+from keeper_core.progress import Progress
+from keeper_core.text import file_size, plural
+from keeper_tui.widgets.facts import Fact
+from keeper_tui.widgets.spans import (
+    ALARM,
+    CALM,
+    GOOD,
+    MUTED,
+    WARNING,
+    Line,
+    line,
+    moment,
+    safe_line,
+    short_path,
+)
+from keeper_tui.widgets.steps import step_facts
+from keeper_tui.widgets.table import Column, Table
+from keeper_tui.workbench import Workbench
+
+_KIND_STYLES = {"rollover": GOOD, "checkpoint": CALM, "stop": ALARM, "unfinished": f"bold reverse {ALARM}"}
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A record of the journal, or an intent that is still open."""
+
+    key: str
+    at: float
+    kind: str
+    summary: str
+    archive: str | None = None
+    steps: tuple[Progress, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    def open_archive(self, keeper: Keeper) -> Archive | None:
+        if self.archive is None:
+            return None
+        try:
+            return Archive.open(keeper.store.folder(self.key) / self.archive)
+        except FileNotFoundError:
+            why = "a newer archive has replaced it" if self.kind == "checkpoint" else "it was pruned or moved"
+            raise KeeperError(f"Its archive is gone: {why}.") from None
+        except OSError as error:
+            raise KeeperError.from_disk(error) from None
+
+
+def read_history(journal: Journal) -> dict[str, Entry]:
+    """By a name that stays the same as entries are added."""
+    ended = [
+        Entry(one.key, one.at, one.kind, one.summary, one.archive, one.steps, one.warnings)
+        for one in journal.history()
+    ]
+    named: dict[str, Entry] = {}
+    for entry in reversed([*_unfinished(journal), *ended]):
+        name = f"{entry.at} {entry.kind} {entry.key}"
+        while name in named:
+            name += "+"
+        named[name] = entry
+    return dict(reversed(named.items()))
+
+
+def _unfinished(journal: Journal) -> Iterator[Entry]:
+    for key in sorted(journal.unfinished_keys()):
+        try:
+            intent = journal.intent(key)
+        except (KeeperError, FileNotFoundError):  # it ended while we looked, or the Sessions tab shows it
+            continue
+        if intent:
+            summary = intent.error or "under way, or interrupted"
+            yield Entry(key, intent.started_at, "unfinished", summary, intent.archive)
+
+
+def entry_facts(entry: Entry, keeper: Keeper) -> Iterator[Fact]:
+    yield entry.kind.capitalize(), line(safe_line(entry.summary))
+    for warning in entry.warnings:
+        yield "Warning", line((safe_line(warning), WARNING))
+    yield from step_facts((one.step for one in entry.steps), {one.step: one for one in entry.steps})
+    try:
+        if archive := entry.open_archive(keeper):
+            made = archive.manifest
+            size = f"{plural(made.outline.messages, 'message')}, {file_size(made.size)}"
+            yield "Archive", line(f"generation {made.generation}, {size}")
+            yield "", line((short_path(archive.transcript, keeper.config), MUTED))
+            yield "SHA-256", line((made.sha256, MUTED))
+    except KeeperError as error:
+        yield "Archive", line((safe_line(str(error)), MUTED))
+
+
+class HistoryTable(Table):
+    def __init__(self, bench: Workbench) -> None:
+        super().__init__()
+        self.entries: dict[str, Entry] = {}
+        self._bench = bench
+
+    def narrow(self, words: Sequence[str]) -> None:
+        def matches(entry: Entry) -> bool:
+            text = f"{self._bench.title_of(entry.key)} {entry.key} {entry.kind} {entry.summary}".casefold()
+            return all(word in text for word in words)
+
+        nothing = "Nothing yet. Every checkpoint, rollover and undo will be listed here."
+        self.when_empty = "No entry matches. Esc clears the filter." if self.entries else nothing
+        self.show([name for name, entry in self.entries.items() if matches(entry)])
+
+    def columns_for(self, width: int) -> list[Column]:
+        return [Column("When", 17), Column("Event", 14), Column("Session", width // 4), Column("Summary", 0)]
+
+    def cells(self, key: str, columns: Sequence[Column]) -> tuple[Line, ...]:
+        entry = self.entries[key]
+        return (
+            line((moment(entry.at), MUTED)),
+            line((entry.kind, _KIND_STYLES.get(entry.kind, WARNING))),
+            line(safe_line(self._bench.title_of(entry.key))),
+            line(("! " if entry.warnings else "", f"bold {WARNING}"), safe_line(entry.summary)),
+        )

@@ -1,0 +1,17 @@
+"""A note word for word, with only its own structure picked out."""
+
+from textual.content import Content
+
+from keeper_core.note.quoting import QUOTE_END, QUOTE_START
+from keeper_tui.widgets.spans import CALM, MUTED, PLAIN, content, safe
+
+
+def note_text(note: str) -> Content:
+    spans, quoting = [], False
+    for text in safe(note).splitlines(keepends=True):
+        if text.startswith((QUOTE_START, QUOTE_END)):
+            quoting = text.startswith(QUOTE_START)
+            spans.append((text, MUTED))
+        else:
+            spans.append((text, f"bold {CALM}" if text.startswith("## ") and not quoting else PLAIN))
+    return content(*spans)

@@ -1,0 +1,58 @@
+"""What a prepared rollover will do, in words."""
+
+from collections.abc import Iterator
+
+from keeper_core.config import Config
+from keeper_core.rollover import Plan
+from keeper_core.text import file_size, plural
+from keeper_tui.widgets.facts import Fact
+from keeper_tui.widgets.outlook import Outlook
+from keeper_tui.widgets.spans import BOLD, MUTED, PLAIN, WARNING, Line, line, safe_line
+from keeper_tui.widgets.steps import check_results
+
+
+def plan_facts(plan: Plan, outlook: Outlook, config: Config, *, compact: bool) -> Iterator[Fact]:
+    made, one, method = plan.archive.manifest, outlook.one, plan.intent.method
+    yield "Checks", check_results(plan.checks, "  " if compact else "\n")
+    size = f"{plural(made.outline.messages, 'message')}, {file_size(made.size)}"
+    yield "Archive", line((size, BOLD), f", read back and verified; {one.count} tokens")
+    yield "SHA-256", line((made.sha256, MUTED))
+    for fault in made.outline.faults:
+        yield "Missing", line((fault, WARNING))
+    for withheld in made.outline.withheld:
+        yield "Withheld", line(f"by the Gateway: {withheld}")
+    yield (
+        "Cutover",
+        line((f"By {method}. ", BOLD), (plan.guarantee, PLAIN if method == "rewind" else WARNING)),
+    )
+    yield "Settings", line(f"kept: {safe_line(str(plan.settings))}")
+    if model := plan.intent.settings.model:
+        yield "Override", _override(plan, safe_line(model))
+    yield "Note", _note(plan)
+    yield "Cost", line("the handover is one model call; ", *outlook.cost())
+    if config.rules_for(one.key).flush_prompt:
+        yield (
+            "Flush",
+            line("the agent first gets one more turn to save its memory, and the note is made again"),
+        )
+    if config.rules_for(one.key).announce and (route := plan.status.session.route):
+        yield "Announce", line(f"one line goes to the {safe_line(route.channel)} chat")
+    for warning in one.warnings:
+        yield "Warning", line((safe_line(warning), WARNING))
+
+
+def _override(plan: Plan, model: str) -> Line:
+    if plan.intent.drop_model:
+        return line((f"{model} is dropped", BOLD), ", and the agent's default model takes over")
+    if plan.status.session.model_source == "auto":
+        return line(f"OpenClaw fell back to {model} by itself, so that is not kept")
+    return line((f"{model} stands in for the agent's default", WARNING), ("; m drops it", MUTED))
+
+
+def _note(plan: Plan) -> Line:
+    note = plan.note
+    hits = "" if note.memory_provider == "none" else f" ({plural(note.memory_hits, 'result')})"
+    return line(
+        f"{len(note.text):,} of {plan.budget:,} characters; memory: {note.memory_provider}{hits}; ",
+        (f"{plural(note.masked, 'credential')} masked", WARNING if note.masked else PLAIN),
+    )

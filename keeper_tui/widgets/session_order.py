@@ -1,0 +1,74 @@
+"""Which sessions the table lists, and in which order."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
+
+from keeper_core.keeper import Assessment
+
+Rank = tuple[Any, ...]
+
+
+def is_due(one: Assessment) -> bool:
+    return one.decision.level in ("rollover", "emergency") and one.decision.state not in ("snoozed", "held")
+
+
+def _urgency(one: Assessment) -> Rank:
+    tokens = 0 if one.count.trust == "suspect" else one.count.tokens or 0
+    due = is_due(one)
+    return not one.unfinished, not (due and one.rules.managed), not due, -tokens / one.limits.rollover
+
+
+class Sort(NamedTuple):
+    name: str
+    column: str
+    rank: Callable[[Assessment], Rank]
+
+
+# None needs a transcript, or sorting would have to read them all.
+SORTS = (
+    Sort("urgency", "State", _urgency),
+    Sort("size", "Tokens", lambda one: (-(one.count.tokens or 0),)),
+    Sort("last activity", "Idle", lambda one: (-one.session.updated_at,)),
+    Sort("name", "Session", lambda one: (one.title.casefold(),)),
+    Sort("model", "Model", lambda one: (not one.model_override, one.session.model)),
+)
+
+
+class SessionOrder:
+    """Call `update` with the keys that changed, or `rebuild` after changing `sort`, `words` or `folded`."""
+
+    def __init__(self, sessions: Mapping[str, Assessment]) -> None:
+        self.sort = SORTS[0]
+        self.words: list[str] = []
+        self.folded = False
+        self.keys: list[str] = []
+        self._sessions = sessions
+        self._ranks: dict[str, Rank] = {}
+
+    def rebuild(self) -> None:
+        self._ranks.clear()
+        self.keys = []
+        self.update(self._sessions)
+
+    def update(self, changed: Iterable[str]) -> None:
+        ranks, added, removed, moved = self._ranks, [], False, False
+        for key in changed:
+            one = self._sessions.get(key)
+            if one is None or not self._is_listed(one):
+                removed |= ranks.pop(key, None) is not None
+            elif (rank := (*self.sort.rank(one), key)) != ranks.get(key):
+                added += [] if key in ranks else [key]
+                ranks[key], moved = rank, True
+        if removed or moved:
+            kept = [key for key in self.keys if key in ranks] if removed else self.keys
+            self.keys = sorted(kept + added, key=ranks.__getitem__)  # nearly in order, so this is linear
+
+    def _is_listed(self, one: Assessment) -> bool:
+        if self.folded and one.session.is_background and not one.unfinished:
+            return False
+        if not self.words:
+            return True
+        managed = "is:managed" if one.rules.managed else "is:unmanaged"
+        due = "is:due" if is_due(one) else ""
+        text = f"{one.title} {one.key} {one.session.model} {one.decision.state}".casefold()
+        return all(word in (managed, due) or word in text for word in self.words)

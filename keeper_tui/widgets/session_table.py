@@ -1,0 +1,119 @@
+"""The table of sessions: which columns fit, and what each says."""
+
+from collections.abc import Sequence
+
+from keeper_core.keeper import Assessment
+from keeper_core.text import duration
+from keeper_core.tokens import Count
+from keeper_tui.cost.chart import short
+from keeper_tui.widgets.gauge import LEVEL_STYLES, gauge
+from keeper_tui.widgets.session_order import SessionOrder
+from keeper_tui.widgets.spans import (
+    ALARM,
+    BOLD,
+    CALM,
+    FAINT,
+    GOOD,
+    MUTED,
+    PLAIN,
+    WARNING,
+    Line,
+    line,
+    safe_line,
+)
+from keeper_tui.widgets.table import Column, Table
+from keeper_tui.workbench import Workbench
+
+TRUST_SIGNS = {"stale": "~", "estimate": "≈", "suspect": "?"}
+MANAGED, UNMANAGED, OVERRIDE = "●", "○", "*"
+
+_ROOMY, _WITH_KEYS = 104, 132
+_SHORT_STATE = 15
+
+
+class SessionTable(Table):
+    def __init__(self, bench: Workbench, order: SessionOrder) -> None:
+        super().__init__()
+        self._bench, self._order = bench, order
+
+    def columns_for(self, width: int) -> list[Column]:
+        roomy, with_keys = width >= _ROOMY, width >= _WITH_KEYS
+        return [
+            Column("Session", width // 6 if with_keys else 0),
+            *([Column("Key", 0)] if with_keys else []),
+            Column("Context", max(10, (width - 30) // 5)),
+            Column("Tokens", 9 if roomy else 6, right=True),
+            Column("Age", 7 + roomy, right=True),
+            Column("Idle", 7 + roomy, right=True),
+            *([Column("", 1)] if roomy else []),
+            Column("Model", max(14, width // 9) if roomy else 8),
+            Column("State", 22 if roomy else _SHORT_STATE),
+        ]
+
+    def heading(self, column: Column) -> Line:
+        indent = "  " if column.title == "Session" else ""
+        return line((indent + column.title, CALM if column.title == self._order.sort.column else MUTED))
+
+    def cells(self, key: str, columns: Sequence[Column]) -> tuple[Line, ...]:
+        one = self._bench.monitor.sessions.get(key)
+        return tuple(self._cell(one, column) for column in columns) if one else ()
+
+    def _cell(self, one: Assessment, column: Column) -> Line:
+        match column.title:
+            case "Session":
+                sign = (f"{MANAGED} ", CALM) if one.rules.managed else (f"{UNMANAGED} ", MUTED)
+                return sign, (safe_line(one.title), BOLD if one.rules.managed else PLAIN)
+            case "Key":
+                return line((safe_line(one.key), MUTED))
+            case "Context":
+                # A count that is in doubt fills nothing: it would read as a full context.
+                tokens = None if one.count.trust == "suspect" else one.count.tokens
+                return gauge(tokens, one.limits, LEVEL_STYLES[one.decision.level], column.width)
+            case "Tokens":
+                return _count(one.count, exact=column.width > 6)
+            case "Age":
+                return self._since(one, one.born_at)
+            case "Idle":
+                return line(("–", FAINT)) if one.session.running else self._since(one, one.idle_since)
+            case "Model":
+                return _model(one, with_provider=column.width > 8)
+            case "State":
+                return self._state(one, column.width)
+        return ()
+
+    def _since(self, one: Assessment, then: float | None) -> Line:
+        if then is None:
+            return line(("–" if one.activity else "…", FAINT))
+        monitor = self._bench.monitor
+        return line(duration((monitor.current_until or monitor.keeper.clock()) - then))
+
+    def _state(self, one: Assessment, width: int) -> Line:
+        if progress := self._bench.under_way.get(one.key):
+            return line((f"{progress.step.number}/9 {progress.step.value}", f"bold {CALM}"))
+        words, style = state_of(one, self._bench.keeper.clock())
+        if width <= _SHORT_STATE:
+            words = words.replace("waiting for", "awaits")
+        return line((words, style), (" !" if one.warnings else "", f"bold {WARNING}"))
+
+
+def state_of(one: Assessment, now: float) -> tuple[str, str]:
+    """The decision in a few words, and their style."""
+    state = one.decision.state
+    if state == "snoozed":
+        return f"snoozed {duration(one.rules.snoozed_until - now)}", MUTED
+    if state == "due" and one.decision.level == "emergency":
+        return "overdue", f"bold {ALARM}"
+    styles = {"idle": MUTED, "running": GOOD, "due": f"bold {ALARM}", "unfinished": f"bold reverse {ALARM}"}
+    return state, styles.get(state, WARNING)
+
+
+def _count(count: Count, *, exact: bool) -> Line:
+    if count.tokens is None:
+        return line(("unknown" if exact else "?", MUTED))
+    sign = TRUST_SIGNS.get(count.trust, "")
+    return line((sign, WARNING), (f"{count.tokens:,}" if exact else short(count.tokens), PLAIN))
+
+
+def _model(one: Assessment, *, with_provider: bool) -> Line:
+    name = safe_line(one.session.model if with_provider else one.session.model_name)
+    return line((OVERRIDE + name, WARNING) if one.model_override else (name, MUTED))
