@@ -1,32 +1,70 @@
+# Every target sets up what it needs. `make help` lists them.
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+OTHER_PYTHONS := 3.10 3.13
+BENCHES := startup archive races generations dashboard cost_panel
 
-.PHONY: run test test-fast lint
+# The real Gateways stay out of the parallel run: each worker would start its own.
+FAST_TESTS := -m "not real" --numprocesses auto --maxprocesses 4 --dist loadfile
 
-run: $(VENV)/.run
+.PHONY: run help test test-fast test-real test-pythons test-install lint secrets bench soak screenshots hooks
+.NOTPARALLEL:
+
+run: $(VENV)/.run ## open the dashboard on a stand-in Gateway
 	@$(BIN)/keeper-tui --demo
 
-test: lint
+help: ## list the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile
+
+test: lint secrets test-fast test-real ## lint, the secret scan and every test
+
+test-fast: $(VENV)/.dev ## the tests that need no real Gateway
+	$(BIN)/pytest $(FAST_TESTS)
+
+test-real: $(VENV)/.dev ## the tests on real Gateways, which are installed into a cache first
 	$(BIN)/python -m tests.lab.install
-	$(BIN)/pytest
+	$(BIN)/pytest -m real
 
-test-fast: lint
-	$(BIN)/pytest -m "not real"
+test-pythons: ## the fast tests on the oldest and the newest supported Python
+	@set -e; for version in $(OTHER_PYTHONS); do \
+		python=$$($(PYTHON) scripts/find_python.py $$version); \
+		$(MAKE) test-fast PYTHON="$$python" VENV=.venv-$$version; \
+	done
 
-lint: $(VENV)/.dev
+test-install: $(VENV)/.run ## install from a wheel and from a git URL, and use both away from the checkout
+	$(BIN)/python scripts/check_install.py
+
+lint: $(VENV)/.dev ## ruff and mypy
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+secrets: ## scan the tree for credentials
+	$(PYTHON) scripts/scan_secrets.py tree
+
+bench: $(VENV)/.dev ## every benchmark; fails at the end if one missed its target
+	@missed=; for name in $(BENCHES); do \
+		echo "== $$name"; $(BIN)/python -m tests.bench.$$name || missed="$$missed $$name"; \
+	done; [ -z "$$missed" ] || { echo "Missed:$$missed" >&2; exit 1; }
+
+soak: $(VENV)/.dev ## --watch under load on a real Gateway
+	$(BIN)/python -m tests.bench.soak
+
+screenshots: $(VENV)/.dev ## draw the pictures in screenshots/ again
+	$(BIN)/python scripts/screenshots.py
+
+hooks: ## scan for credentials before each commit and push
+	git config core.hooksPath .githooks
+
 $(BIN)/python:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 10) and "Python 3.10 or later is needed: make PYTHON=python3.12")'
-	$(PYTHON) -m venv $(VENV)
+	@"$(PYTHON)" -c 'import sys; sys.exit(sys.version_info < (3, 10) and "Python 3.10 or later is needed: make PYTHON=python3.12")'
+	"$(PYTHON)" -m venv $(VENV) || { rm -f $@; exit 1; }
 
 $(VENV)/.run: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable .
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
 	@touch $@
 
 $(VENV)/.dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
 	@touch $@ $(VENV)/.run
