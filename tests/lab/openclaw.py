@@ -82,12 +82,14 @@ class RealGateway:
                 start_new_session=True,
             )
 
+    def is_ready(self):
+        return httpx.get(f"http://127.0.0.1:{self.port}/readyz", trust_env=False, verify=False).is_success
+
     def wait_until_ready(self):
         deadline = time.monotonic() + 300
         while time.monotonic() < deadline and self.process.poll() is None:
             try:
-                ready = httpx.get(f"http://127.0.0.1:{self.port}/readyz", trust_env=False, verify=False)
-                if ready.is_success:
+                if self.is_ready():
                     return
             except httpx.TransportError:
                 pass
