@@ -11,7 +11,7 @@ from keeper_core.errors import BusyError, KeeperError, RefusedError
 from keeper_core.gateway.connection import Connection, Frame
 from keeper_core.gateway.discovery import discover
 from keeper_core.gateway.handshake import ALL_SCOPES, READ_SCOPES, Hello
-from keeper_core.gateway.identity import Device
+from keeper_core.gateway.identity import Device, key_path
 from keeper_core.gateway.messages import Message, Usage
 from keeper_core.gateway.sessions import (
     CardStep,
@@ -39,7 +39,7 @@ class Gateway:
     def from_config(cls, config: Config, *, read_only: bool = False) -> "Gateway":
         """Finds the Gateway and loads the device key. The first request connects."""
         endpoint, table = discover(config), config.file.gateway
-        device = Device.kept_in(config.state_dir / "device.key")
+        device = Device.kept_in(key_path(config.state_dir, read_only=read_only))
         connection = Connection(
             endpoint, device, READ_SCOPES if read_only else ALL_SCOPES, table.timeout_seconds
         )

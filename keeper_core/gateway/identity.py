@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -38,6 +39,13 @@ class Device:
 
     def sign(self, text: str) -> str:
         return _base64url(self.key.sign(text.encode()))
+
+
+def key_path(state_dir: Path, *, read_only: bool) -> Path:
+    """2026.7 holds a device to the scopes that it was paired with, so a reader never pairs the main key."""
+    main = state_dir / "device.key"
+    is_new = not os.path.exists(main)  # noqa: PTH110 - Path.exists raises on a closed folder
+    return state_dir / "device-read-only.key" if read_only and is_new else main
 
 
 def _base64url(raw: bytes) -> str:

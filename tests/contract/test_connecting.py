@@ -63,12 +63,25 @@ async def test_a_read_only_client_sees_everything_and_changes_nothing(home, user
     assert (await user.gateway.status(user.key)).newest_id == status.newest_id
 
 
-async def test_a_device_that_began_read_only_may_ask_for_more(home):
+async def test_a_keeper_that_began_read_only_needs_no_approval_to_do_more(home):
     async with connected(home, read_only=True) as reader:
         assert reader.hello.scopes == {"operator.read"}
     async with connected(home) as admin:
         assert "operator.admin" in admin.hello.scopes
-    assert admin.connection.device.id == reader.connection.device.id
+    async with connected(home, read_only=True) as later:
+        assert later.hello.scopes == {"operator.read"}
+    assert reader.connection.device.id != admin.connection.device.id == later.connection.device.id
+    async with connected(home) as admin:
+        assert "operator.admin" in admin.hello.scopes
+
+
+@pytest.mark.on(OLD)
+async def test_a_device_paired_for_reading_needs_approval_for_more(home):
+    async with connected(home, read_only=True) as reader:
+        admin = Gateway.from_config(home.config)
+    admin.connection.device = reader.connection.device
+    with pytest.raises(AccessError, match="openclaw devices approve"):
+        await admin.sessions()
 
 
 @pytest.mark.on(*VERSIONS)
