@@ -20,4 +20,6 @@ async def search_memory(gateway: Gateway, agent: str, query: str, limit: int) ->
     found = await gateway.connection.read("memory.search", params)
     if found.get("stale"):
         raise RefusedError("memory.search", found.get("warning") or "its index is stale")
-    return [Memory(f"{hit['path']}:{hit['startLine']}", hit["snippet"]) for hit in found["results"]]
+    # An operator's search can reach other conversations' transcripts, which this one must not be shown.
+    hits = (hit for hit in found["results"] if hit.get("source") != "sessions")
+    return [Memory(f"{hit['path']}:{hit['startLine']}", hit["snippet"]) for hit in hits]

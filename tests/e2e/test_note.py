@@ -1,8 +1,10 @@
 """After a rollover, each part of the note is in what the model sees when the user speaks next."""
 
+import asyncio
 import hashlib
 import json
 from pathlib import Path
+from subprocess import DEVNULL
 
 import pytest
 
@@ -12,7 +14,7 @@ from keeper_core.note.conversation import Outcome
 from tests.lab.install import NEW, OLD
 from tests.lab.nmem import PROGRAM, NmemServer
 from tests.lab.notes import HEARTBEAT, quotes_in, words_in
-from tests.lab.user import eventually, unique
+from tests.lab.user import unique
 
 OPTIONS = "Two ways:\n\n1. Dual writes\n```sql\nselect 1;\n```\n2. A nightly copy 🌙 夜间复制"
 PINNED = "Never touch production.\nAnswer in English."
@@ -36,8 +38,8 @@ async def note_as_seen(user):
 
 async def test_use_the_second_option_works_after_heartbeats(home, user, model):
     home.configure(sessions={user.key: {"pinned": PINNED}})
-    fake_key = "sk-" + "proj-" + "aB3" * 16
-    await user.say(f"The key is {fake_key}", "Noted.", thinking="private thoughts")
+    fake_key = "hunter2" * 2  # OpenClaw itself masks the usual key formats before it stores a message
+    await user.say(f"密钥：{fake_key}", "Noted.", thinking="private thoughts")
     await user.inject("The backup has finished.")
     request = unique("How do we migrate?")
     await user.say(request, OPTIONS)
@@ -48,7 +50,7 @@ async def test_use_the_second_option_works_after_heartbeats(home, user, model):
     archive = await roll_over(home, user)
 
     note, context = await note_as_seen(user)
-    earlier = ["The key is [masked:api-key]", "Noted.", "The backup has finished."]
+    earlier = ["密钥：[masked:named-secret]", "Noted.", "The backup has finished."]
     assert words_in(note) == [PINNED, request, OPTIONS, *earlier]
     assert (context.count(request), context.count(OPTIONS)) == (1, 1)
     assert all(fact in note for fact in (archive["path"], archive["sha256"], Outcome.ANSWERED.value))
@@ -112,18 +114,23 @@ async def test_files_workflows_and_nmem_reach_the_model(home, user, tmp_path):
 
 
 @pytest.mark.on(NEW)
-async def test_the_progress_card_and_openclaws_memory_reach_the_model(home, user):
-    home.configure(memory={"provider": "openclaw"}, sessions={user.key: {"query": "zebra"}})
+async def test_the_progress_card_and_openclaws_memory_reach_the_model(lab, home, user):
+    home.configure(
+        memory={"provider": "openclaw", "timeout_seconds": 300},
+        gateway={"timeout_seconds": 300},
+        sessions={user.key: {"query": "zebra"}},
+    )
     memory = {"path": f"memory/{unique('animals')}.md", "content": "The zebra project ships in May."}
     await user.say(unique("Remember that"), tool=("write", memory))
     await user.gateway.put_progress_card(
         user.key, ProgressCard("Migration", (CardStep("Switch", "pending"),))
     )
+    # The Gateway's search builds an index that is empty, but does not refresh one.
+    indexing = await asyncio.create_subprocess_exec(
+        lab.program, "memory", "index", env=lab.env, stdin=DEVNULL
+    )
+    assert await indexing.wait() == 0
 
-    async def is_indexed():
-        return (await user.call("memory.search", agentId="main", query="zebra"))["results"]
-
-    await eventually(is_indexed)
     await roll_over(home, user)
 
     note, _ = await note_as_seen(user)
@@ -146,6 +153,19 @@ async def test_a_request_without_an_answer_is_called_so(home, user, outcome):
     note, _ = await note_as_seen(user)
     assert outcome.value in note
     assert words_in(note) == [request]
+
+
+async def test_a_turn_that_failed_part_way_shows_what_it_did(home, user, model):
+    request, path = unique("Deploy"), f"{unique('log')}.md"
+    model.when(request, tool=("write", {"path": path, "content": "Staging is done"}))
+    model.when(request, text="bad request", status=400)
+    await user.say(request)
+
+    await roll_over(home, user)
+
+    note, _ = await note_as_seen(user)
+    assert Outcome.FAILED.value in note
+    assert words_in(note) == [request, f"[ran] write {path}"]
 
 
 async def test_a_provider_that_is_down_leaves_the_session_untouched(home, user):

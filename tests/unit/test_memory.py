@@ -114,6 +114,13 @@ async def test_a_stale_index_on_the_gateway_stops_the_note(desk):
     assert "disk full" in await failure_of(desk)
 
 
+async def test_another_conversations_transcript_is_no_memory(desk):
+    desk.tables = {"memory": {"provider": "openclaw"}}
+    private = {"path": "sessions/main/a.jsonl", "startLine": 1, "snippet": "Between us", "source": "sessions"}
+    desk.answers["memory.search"] = {"results": [private, *FOUND["results"]]}
+    assert quotes_in(await desk.text()) == [("memory; MEMORY.md:3", "Priya signs off")]
+
+
 async def test_another_program_of_the_same_name_is_recognised(desk):
     pretend_nmem(desk, "echo usage: nmem")
     assert "is from nmem-cli" in await failure_of(desk)
