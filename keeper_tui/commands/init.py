@@ -73,7 +73,7 @@ def run(args: Namespace, config: Config) -> int:
     draft.gateway = _gateway_table(args, config)
     draft.memory["provider"] = args.memory
     named = [*args.sessions, *filter(None, [args.session])]
-    if found := _look_around(draft, config, optional=bool(args.source)):
+    if found := _look_around(draft, args, config):
         draft.warnings += filter(None, map(found.doubt_about, draft.sessions))
         if not (named or args.source) and found.sessions and sys.stdin.isatty():
             named = _ask(found)
@@ -104,11 +104,14 @@ def _gateway_table(args: Namespace, config: Config) -> dict[str, str | None]:
     return {name: value for name, value in given.items() if value}
 
 
-def _look_around(draft: Draft, config: Config, *, optional: bool) -> Survey | None:
+def _look_around(draft: Draft, args: Namespace, config: Config) -> Survey | None:
     try:
         found = run_until_stopped(survey(draft, config))
+    except ConfigError as error:  # it blames a file that does not exist yet
+        blamed = re.escape(f"{config.path}: gateway.") + r"(\w+)"
+        raise ConfigError(re.sub(blamed, lambda key: _source_of(key[1], args), str(error))) from None
     except GatewayError as error:
-        if not optional:
+        if not args.source:
             raise GatewayError(
                 f"{error} Nothing was written; --url names another Gateway.", code=error.code
             ) from None
@@ -116,6 +119,10 @@ def _look_around(draft: Draft, config: Config, *, optional: bool) -> Survey | No
         return None
     tell(f"Found OpenClaw {found.version} at {found.url}, with {plural(len(found.sessions), 'session')}.")
     return found
+
+
+def _source_of(key: str, args: Namespace) -> str:
+    return "OPENCLAW_GATEWAY_URL" if key == "url" and not args.url else f"--{key.replace('_', '-')}"
 
 
 def _require_known(names: list[str], found: Survey) -> None:

@@ -1,0 +1,227 @@
+import io
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from keeper_core.config import default_config_path, load_config
+from keeper_core.demo import open_demo
+from keeper_core.errors import ConfigError
+from keeper_core.starter import Draft
+from keeper_tui.cli import main
+
+BILLING, SEARCH = "agent:main:billing-migration", "agent:main:project-search"
+SCRIPT_CONFIG = {
+    "workflowTaskDir": "ledger/tasks",
+    "nmemBin": "~/bin/nmem",
+    "thresholds": {
+        "checkpointTokens": 180_000,
+        "rolloverTokens": 220_000,
+        "emergencyTokens": 250_000,
+        "maxPhysicalAgeDays": 30,
+        "minIdleSeconds": 0,
+        "recentMessageCount": 8,
+        "continuityContextChars": 12_000,
+    },
+    "sessions": {
+        BILLING: {
+            "label": '账单 "迁移"',
+            "project": "billing",
+            "query": "limit = 235k\n[gateway]",
+            "thresholds": {"rolloverTokens": 200_000},
+        }
+    },
+}
+
+
+@pytest.fixture(scope="module")
+def demo():
+    with open_demo(live=False) as demo:
+        yield demo
+
+
+@pytest.fixture
+def gateway(demo, monkeypatch, tmp_path):
+    """Where a user's own would be found, and with no nmem on PATH."""
+    monkeypatch.setenv("OPENCLAW_GATEWAY_PORT", str(demo.gateway.port))
+    monkeypatch.setenv("OPENCLAW_GATEWAY_TOKEN", demo.gateway.token)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    return demo.gateway
+
+
+@pytest.fixture
+def init(capsys, monkeypatch):
+    def run(*arguments, status=0, typed=None):
+        keyboard = io.StringIO(typed)
+        keyboard.isatty = lambda: typed is not None
+        monkeypatch.setattr("sys.stdin", keyboard)
+        assert main(["init", *map(str, arguments)]) == status
+        return "".join(capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def imported(init, tmp_path):
+    def run(content, status=0):
+        source = tmp_path / "config.json"
+        source.write_bytes(content if isinstance(content, bytes) else json.dumps(content).encode())
+        return init("--from", source, status=status)
+
+    return run
+
+
+def test_it_writes_a_private_config_that_names_the_memory_and_holds_no_secret(gateway, init):
+    init("--session", BILLING.upper(), "--session", "agent:ops:*")
+    path, file = default_config_path(), load_config().file
+    assert (list(file.sessions), file.memory.provider) == ([BILLING, "agent:ops:*"], "openclaw")
+    assert file.gateway.url is None, "a Gateway that was found must be followed to another port"
+    assert (path.stat().st_mode & 0o777, list(path.parent.iterdir())) == (0o600, [path])
+    assert gateway.token not in path.read_text()
+
+
+def test_it_never_replaces_a_config_even_one_that_appears_meanwhile(gateway, init, tmp_path):
+    path = tmp_path / "mine.toml"
+    path.write_text("not even TOML")
+    assert "never replaces" in init("--config", path, status=2)
+    with pytest.raises(ConfigError, match="never replaces"):
+        Draft().write(path)
+    assert 'provider = "openclaw"' in init("--config", path, "--print")
+    assert path.read_text() == "not even TOML"
+
+
+def test_the_picker_asks_again_until_the_answer_makes_sense(gateway, init):
+    shown = init(typed="99\n3-1\nbilling-migration\n1-2, agent:main:project-* 1\n")
+    assert "99 is not in the list" in shown
+    assert "3-1 is not in the list" in shown
+    assert f"Did you mean {BILLING}?" in shown
+    offered = re.findall(r"^  [12] .*?(agent:\S+)", shown, re.M)
+    assert list(load_config().file.sessions) == [*offered, "agent:main:project-*"]
+    assert len(offered) == 2
+
+
+@pytest.mark.parametrize("typed", ["\n", None])
+def test_nothing_is_managed_unless_it_is_chosen(gateway, init, typed):
+    assert "nothing yet" in init(typed=typed)
+    assert not load_config().file.sessions
+
+
+@pytest.mark.parametrize(
+    ("arguments", "typed", "expected"),
+    [
+        (["--session", "agent:main:project-serch"], None, f"Did you mean {SEARCH}?"),
+        (["--session", " "], None, "it is empty"),
+        (["--url", "https://gateway.example"], None, "keeper-tui: --url must look like ws://"),
+        (["--token-file", "absent"], None, "keeper-tui: --token-file names no file"),
+        (["--from", "absent.json"], None, "Cannot read"),
+        ([], "", "No answer was given"),
+    ],
+)
+def test_a_mistake_writes_nothing(gateway, init, arguments, typed, expected):
+    assert expected in init(*arguments, typed=typed, status=2)
+    assert not default_config_path().exists()
+
+
+def test_without_a_gateway_it_says_so_and_writes_nothing(init):
+    assert "No OpenClaw Gateway answers" in init(status=3)
+    assert not default_config_path().exists()
+
+
+def test_a_named_gateway_and_its_token_file_are_written_down(demo, init, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "token").write_text(demo.gateway.token)
+    init("--url", demo.gateway.url, "--token-file", "token", "--memory", "none")
+    file = load_config().file
+    assert (file.gateway.url, file.gateway.token_file) == (demo.gateway.url, str(tmp_path / "token"))
+    assert file.memory.provider == "none"
+
+
+def test_nmem_is_named_by_its_full_path_and_a_dead_one_is_reported(gateway, init, tmp_path):
+    (tmp_path / "nmem").write_text("#!/bin/sh\nexit 1\n")
+    (tmp_path / "nmem").chmod(0o755)
+    assert "No rollover will happen until this is fixed" in init()
+    memory = load_config().file.memory
+    assert (memory.provider, memory.nmem_path) == ("nmem", str(tmp_path / "nmem"))
+
+
+def test_the_demo_only_prints(init):
+    assert f'[sessions."{BILLING}"]' in init("--demo", "--session", BILLING)
+    assert not any(Path.home().iterdir())
+
+
+def test_every_setting_of_the_script_arrives(gateway, imported, tmp_path):
+    assert "Not carried over" not in imported(SCRIPT_CONFIG)
+    config = load_config()
+    rules, note = config.rules_for(BILLING), config.file.note
+    assert (rules.checkpoint_tokens, rules.rollover_tokens, rules.emergency_tokens) == (
+        180_000,
+        200_000,
+        250_000,
+    )
+    assert (rules.managed, rules.max_age_days, rules.min_idle_seconds) == (True, 30, 0)
+    assert (rules.label, rules.project, rules.query) == ('账单 "迁移"', "billing", "limit = 235k\n[gateway]")
+    assert (note.recent_messages, note.budget_chars) == (8, 12_000)
+    assert note.workflow_dir == str(tmp_path / "ledger/tasks")
+    assert (config.file.thresholds.rollover_tokens, config.file.memory.nmem_path) == (220_000, "~/bin/nmem")
+
+
+def test_what_is_left_out_is_listed_by_name_and_never_by_value(gateway, imported):
+    session = {"label": "a\0b", "query": "\ud83d", "thresholds": {"recentMessageCount": 3}, "color": "hush"}
+    thresholds = {"rolloverTokens": True, "continuityContextChars": 5, "minIdleSeconds": "1,200"}
+    sessions = {BILLING: session, BILLING.upper(): {}, SEARCH: "hush"}
+    shown = imported({"stateRoot": "hush", "unset": None, "thresholds": thresholds, "sessions": sessions})
+    listed = shown.partition("Not carried over")[2].splitlines()[1:]
+    assert [line.strip().partition(": ")[0] for line in listed] == [
+        "stateRoot",
+        "thresholds.rolloverTokens",
+        "thresholds.continuityContextChars",
+        *(
+            f'sessions."{BILLING}".{name}'
+            for name in ("label", "query", "thresholds.recentMessageCount", "color")
+        ),
+        f'sessions."{BILLING.upper()}"',
+        f'sessions."{SEARCH}"',
+    ]
+    assert "hush" not in shown
+    assert load_config().rules_for(BILLING).min_idle_seconds == 1200
+
+
+def test_thresholds_that_the_keeper_would_refuse_are_put_in_order(gateway, imported):
+    sessions = {
+        BILLING: {"thresholds": {"rolloverTokens": 117_500}},
+        SEARCH: {"thresholds": {"rolloverTokens": 470_000}},
+    }
+    assert imported(SCRIPT_CONFIG | {"sessions": sessions}).count("wrong side") == 2
+    assert load_config().rules_for(BILLING).checkpoint_tokens == 95_000
+    assert load_config().rules_for(SEARCH).emergency_tokens == 510_000
+
+
+@pytest.mark.parametrize(
+    "content", [{"enabled": False, "sessions": {BILLING: {}}}, {"sessions": {BILLING: {"enabled": "no"}}}]
+)
+def test_what_was_switched_off_does_not_become_managed(gateway, imported, content):
+    assert "managed = false" in imported(content)
+    assert not load_config().rules_for(BILLING).managed
+
+
+def test_an_import_needs_no_gateway_and_reads_a_windows_file(imported):
+    saved = json.dumps(SCRIPT_CONFIG, indent=2).replace("\n", "\r\n").encode("utf-8-sig")
+    assert "were not checked" in imported(saved)
+    assert load_config().rules_for(BILLING).rollover_tokens == 200_000
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        (b'{\n"sessions": {,}}', "line 2"),
+        (b"[]", "neither"),
+        (b'{"gateway": {}}', "neither"),
+        (b"[" * 200_000, "nests too deeply"),
+        ("{}".encode("utf-16"), "not UTF-8"),
+    ],
+    ids=["broken", "a list", "another file", "deep", "UTF-16"],
+)
+def test_a_file_that_is_not_the_scripts_is_refused(imported, content, expected):
+    assert expected in imported(content, status=2)
+    assert not default_config_path().exists()
