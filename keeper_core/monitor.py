@@ -9,9 +9,10 @@ from typing import Literal
 from weakref import WeakSet
 
 from keeper_core.activity import Activity
-from keeper_core.errors import AccessError, BusyError, ConfigError, KeeperError, UnreachableError
+from keeper_core.errors import AccessError, ConfigError, KeeperError, UnreachableError
 from keeper_core.gateway.sessions import Session, SessionEvent
 from keeper_core.keeper import Assessment, Keeper
+from keeper_core.looks import Looks
 
 Link = Literal["connecting", "live", "slow", "down"]
 
@@ -22,8 +23,7 @@ _RELIST_GAP = 30
 _SLEPT_AFTER = 30
 _RECONNECT_PAUSES = (0.25, 0.5, 1, 2, 4, 8)
 _ACCESS_PAUSE = 60
-_LOOKS_AT_ONCE = 4
-_FIRST_SECOND_LOOK, _LAST_SECOND_LOOK = 0.2, 30
+_ROWS_BETWEEN_BREATHS = 250
 
 
 @dataclass(eq=False)
@@ -54,15 +54,12 @@ class Monitor:
         self._readers: WeakSet[Changes] = WeakSet()
         self._wanted: set[str] = set()
         self._unfinished: set[str] = set()
-        self._outdated: set[str] = set()  # keys whose transcript has moved on since it was looked at
-        self._looking: dict[str, asyncio.Task[None]] = {}
-        self._second_looks: dict[str, tuple[float, float]] = {}  # key -> (when, after which pause)
+        self._looks = Looks(self._look, self._matters)
         self._timers: dict[str, float] = {}
         self._held_back: list[SessionEvent] | None = None
         self._list_wanted = False
         self._wake = asyncio.Event()
-        self._turns = asyncio.Semaphore(_LOOKS_AT_ONCE)
-        self._config_stamp = keeper.config.stamp()
+        self._applied, self._config_stamp = keeper.config, keeper.config.stamp()
 
     @property
     def missing(self) -> set[str]:
@@ -70,14 +67,21 @@ class Monitor:
         return self.keeper.config.listed_keys - self.sessions.keys() if self.link == "live" else set()
 
     def changes(self) -> Changes:
+        """A new reader, which is told of changes for as long as the caller keeps it."""
         self._readers.add(reader := Changes())
         return reader
 
     def want(self, keys: Iterable[str]) -> None:
         """The sessions on screen. Their ages and idle times are fetched, and kept current."""
         self._wanted = set(keys)
-        for key in self._wanted & self._outdated:
-            self._look_soon(key)
+        for key in self._wanted & self._looks.outdated:
+            self._looks.outdate(key)
+
+    def announce(self, *keys: str) -> None:
+        """Wake every reader, as if these sessions had changed."""
+        for reader in self._readers:
+            reader.keys.update(keys)
+            reader.arrived.set()
 
     def refresh(self) -> None:
         """List the sessions again, or reconnect now."""
@@ -89,7 +93,7 @@ class Monitor:
         self._look_at_disk()
         if key in self.sessions:
             self._reassess(key)
-            self._look_soon(key)
+            self._looks.outdate(key, insist=True)
 
     async def run(self) -> None:
         clock = asyncio.create_task(self._keep_time())
@@ -106,8 +110,8 @@ class Monitor:
                     with suppress(ConfigError):
                         self.keeper.rediscover()
         finally:
-            for task in [clock, *self._looking.values()]:
-                task.cancel()
+            clock.cancel()
+            self._looks.cancel()
 
     # The link
 
@@ -138,16 +142,19 @@ class Monitor:
         held_back = self._held_back = []
         try:
             await self.keeper.connect()
-            listed = await self.keeper.gateway.sessions()
+            listed = {session.key: session for session in await self.keeper.gateway.sessions()}
+            with suppress(OSError):
+                self._unfinished = self.keeper.journal.unfinished_keys(listed)
+            for key in self.sessions.keys() - listed.keys():
+                self._drop(key)
+            for number, session in enumerate(listed.values(), 1):
+                self._put(session, self._activity_of(session))
+                self._looks.outdate(session.key)
+                if number % _ROWS_BETWEEN_BREATHS == 0:
+                    await asyncio.sleep(0)  # keys and repaints get their turn
         finally:
             slow.cancel()
             self._held_back = None
-        self._unfinished = self.keeper.journal.unfinished_keys()
-        for key in self.sessions.keys() - {session.key for session in listed}:
-            self._drop(key)
-        for session in listed:
-            self._put(session, self._activity_of(session))
-            self._outdate(session.key)
         for event in held_back:  # they may be newer than the list
             self._on_event(event)
         self._set_link("live")
@@ -175,13 +182,11 @@ class Monitor:
             self._put(session, self._activity_of(session))
             ended = known is not None and known.session.running and not session.running
             news = event.settled or ended or (event.message is not None and not session.running)
-            if news or known is None or key in self._looking:
-                self._outdate(key)
-            if event.settled and not self.keeper.gateway.events_are_complete:
-                self._look_soon(key)
-            if event.settled and session.is_background:
-                for parent in list(self._second_looks):
-                    self._look_soon(parent)
+            lagging = event.settled and not self.keeper.gateway.events_are_complete
+            if news or known is None or self._looks.is_under_way(key):
+                self._looks.outdate(key, insist=lagging)
+            if event.settled and session.is_background:  # its parent may be waiting for it
+                self._looks.repeat(early=True)
 
     def _activity_of(self, session: Session) -> Activity | None:
         known = self.sessions.get(session.key)
@@ -203,52 +208,37 @@ class Monitor:
             self._put(known.session, known.activity)
 
     def _drop(self, key: str) -> None:
-        for by_key in (self.sessions, self._timers, self._second_looks):
-            by_key.pop(key, None)
-        self._outdated.discard(key)
+        self.sessions.pop(key, None)
+        self._timers.pop(key, None)
+        self._looks.forget(key)
         self.announce(key)
-
-    def announce(self, *keys: str) -> None:
-        for reader in self._readers:
-            reader.keys.update(keys)
-            reader.arrived.set()
 
     # Looking at transcripts
 
-    def _outdate(self, key: str) -> None:
-        self._outdated.add(key)
-        if key in self._wanted or self.sessions[key].rules.managed:
-            self._look_soon(key)
+    def _matters(self, key: str) -> bool:
+        return key in self.sessions and (key in self._wanted or self.sessions[key].rules.managed)
 
-    def _look_soon(self, key: str) -> None:
-        self._outdated.add(key)
-        if key not in self._looking:
-            self._looking[key] = asyncio.create_task(self._look(key))
-
-    async def _look(self, key: str) -> None:
+    async def _look(self, key: str, has_news: bool) -> bool:
+        """No event need follow the end of a task, or on 2026.7 the true end of a turn: so it looks again."""
+        if (known := self.sessions.get(key)) is None:
+            return False
+        gateway, tasks = self.keeper.gateway, known.activity.tasks if known.activity else ()
         try:
-            while key in self._outdated and (known := self.sessions.get(key)):
-                async with self._turns:
-                    self._outdated.discard(key)
-                    found = await self.keeper.examine(key, known.activity)
-                if key in self.sessions:
-                    self._put(found.session, found.activity)
-                    # No event need follow the end of a task, or on 2026.7 the true end of a turn.
-                    lagging = found.session.running and not self.keeper.gateway.events_are_complete
-                    self._plan_second_look(key, lagging or bool(found.activity and found.activity.tasks))
+            if tasks and not (has_news or known.session.running) and await gateway.tasks(key) == tasks:
+                return True
+            found = await self.keeper.examine(key, known.activity)
         except KeeperError as error:
-            if error.code == "no_session":
-                self._drop(key)
-            elif self.link == "live" or isinstance(error, BusyError):
-                self._plan_second_look(key, True)
-        finally:
-            del self._looking[key]
-
-    def _plan_second_look(self, key: str, needed: bool) -> None:
-        _, pause = self._second_looks.pop(key, (0, 0))
-        if needed:
-            pause = min(2 * pause or _FIRST_SECOND_LOOK, _LAST_SECOND_LOOK)
-            self._second_looks[key] = (time.monotonic() + pause, pause)
+            if error.code != "no_session":
+                return True
+            self._drop(key)
+            return False
+        if (latest := self.sessions.get(key)) is None:
+            return False
+        # An event that came meanwhile is newer than the row that was read, and asks for another look.
+        session = latest.session if key in self._looks.outdated else found.session
+        self._put(session, found.activity if session.session_id == found.session.session_id else None)
+        lagging = session.running and not gateway.events_are_complete
+        return lagging or bool(found.activity and found.activity.tasks)
 
     # Time and the disk
 
@@ -262,26 +252,31 @@ class Monitor:
                 now = self.keeper.clock()
                 for key in [key for key, at in self._timers.items() if at <= now]:
                     self._reassess(key)
-                for key, (at, _) in list(self._second_looks.items()):
-                    if at <= time.monotonic() and self.link == "live" and key not in self._looking:
-                        self._look_soon(key)
-            with suppress(OSError):
-                self._look_at_disk()
+                if self.link == "live":
+                    self._looks.repeat()
+            self._look_at_disk()
 
     def _look_at_disk(self) -> None:
         """Other keepers and the user's editor change files, too."""
-        before, self._unfinished = self._unfinished, self.keeper.journal.unfinished_keys()
-        for key in before ^ self._unfinished:
-            self._reassess(key)
-        if (stamp := self.keeper.config.stamp()) == self._config_stamp:
-            return
-        self._config_stamp, self.config_error = stamp, None
+        with suppress(OSError):
+            before, self._unfinished = self._unfinished, self.keeper.journal.unfinished_keys(self.sessions)
+            for key in before ^ self._unfinished:
+                self._reassess(key)
+            if (stamp := self.keeper.config.stamp()) != self._config_stamp:
+                self._config_stamp = stamp
+                self._reload_config()
+
+    def _reload_config(self) -> None:
+        self.config_error = None
         try:
             self.keeper.reconfigure(self.keeper.config.reloaded())
         except ConfigError as error:
             self.config_error = error
-        for key in list(self.sessions):
+        old, new = self._applied, self.keeper.config
+        self._applied, before, after = new, old.overrides.sessions, new.overrides.sessions
+        chosen = [key for key in before.keys() | after.keys() if before.get(key) != after.get(key)]
+        for key in chosen if old.file == new.file else list(self.sessions):
             self._reassess(key)
-            if key in self._outdated:
-                self._outdate(key)
+            if key in self._looks.outdated:
+                self._looks.outdate(key)
         self.announce()

@@ -57,11 +57,12 @@ class KeeperApp(App[Literal["demo"]]):
         await self.bench.keeper.close()
 
     def _tell_result(self, result: Result) -> None:
-        outcome = result.outcome
-        if outcome.key in self.bench.under_way and (outcome.archive or outcome.error):
+        outcome, title = result.outcome, self.bench.title_of(result.outcome.key)
+        if outcome.action not in ("none", "deferred") or outcome.warnings:
             self.bench.finish(outcome.key)
-        if outcome.action not in ("none", "deferred"):
-            toast_outcome(self, self.bench.title_of(outcome.key), outcome)
+            toast_outcome(self, title, outcome)
+        elif outcome.action == "none" and result.before and outcome.reason != result.before.decision.reason:
+            toast(self, title, outcome.reason, "warning")  # a webhook that failed
 
     def _remember_theme(self, theme: Theme) -> None:
         if theme.name != self._saved_theme:

@@ -26,7 +26,10 @@ class Workbench:
         self._noticed: dict[str, object] = {}
 
     def report(self, progress: Progress) -> None:
-        self.under_way[progress.key] = progress
+        if progress.state in ("deferred", "failed"):
+            self.under_way.pop(progress.key, None)
+        else:
+            self.under_way[progress.key] = progress
         self.monitor.announce(progress.key)
 
     def finish(self, key: str) -> None:

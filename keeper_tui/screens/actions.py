@@ -23,7 +23,7 @@ _ACTIONS = ("roll_over", "undo", "checkpoint", "manage", "snooze")
 class SessionActions(Vertical):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("o", "roll_over", "Roll over", tooltip="Preview the session's rollover, then confirm it"),
-        Binding("u", "undo", "Undo", show=False, tooltip="Bring the previous generation back"),
+        Binding("u", "undo", "Undo", tooltip="Bring the previous generation back"),
         Binding("c", "checkpoint", "Checkpoint", show=False, tooltip="Archive it, and change nothing"),
         Binding("a", "manage", "Manage", tooltip="Let the policy roll it over, or stop that"),
         Binding("z", "snooze", "Snooze", show=False, tooltip="Keep the policy off it for a while"),

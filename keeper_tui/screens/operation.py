@@ -40,7 +40,7 @@ class OperationScreen(ModalScreen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("y", "confirm", show=False),
         Binding("escape,n", "dismiss", show=False),
-        Binding("ctrl+c", "app.quit", show=False),
+        Binding("q,ctrl+c", "app.quit", show=False),
         Binding("left,right", "app.focus_next", show=False),
         Binding("down,j", "scroll_text(1)", show=False),
         Binding("up,k", "scroll_text(-1)", show=False),

@@ -37,7 +37,7 @@ class NoteScreen(Screen[None]):
             note = self._archive.note() or "No note was made from this archive."
         except OSError as error:
             note = str(KeeperError.from_disk(error))
-        pager = Pager(Static(note_text(note)), classes="panel")
+        pager = Pager(Static(note_text(safe(note))), classes="panel")
         pager.border_title = content(f"Note from {safe_line(self._heading)}")
         yield from (pager, Footer(compact=True))
 

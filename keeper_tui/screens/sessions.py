@@ -87,6 +87,7 @@ class SessionsTab(SessionActions):
             self._welcome.describe(monitor)
         self._is_first_start &= not self.bench.keeper.config.overrides.sessions
         self._hint.say(*(("Welcome.", _FIRST_START) if self._is_first_start else ()))
+        self.table.set_class(monitor.current_until is not None, "-old")
         self._share_height()
 
     def _select_first(self) -> None:

@@ -3,12 +3,13 @@
 from textual.content import Content
 
 from keeper_core.note.quoting import QUOTE_END, QUOTE_START
-from keeper_tui.widgets.spans import CALM, MUTED, PLAIN, content, safe
+from keeper_core.text import printable
+from keeper_tui.widgets.spans import CALM, MUTED, PLAIN, content
 
 
 def note_text(note: str) -> Content:
     spans, quoting = [], False
-    for text in safe(note).splitlines(keepends=True):
+    for text in printable(note).expandtabs(4).splitlines(keepends=True):
         if text.startswith((QUOTE_START, QUOTE_END)):
             quoting = text.startswith(QUOTE_START)
             spans.append((text, MUTED))

@@ -48,7 +48,7 @@ class Outlook:
         if found.turns is None:
             return now + line("; a rollover now would not pay for itself")
         after, turns = money(found.next_request_after, unit), plural(found.turns, "turn")
-        return now + line(", or ", (after, GOOD), f" after a rollover, which pays for itself in {turns}")
+        return now + line(", or ", (after, GOOD), f" after a rollover, repaid in {turns}")
 
     def _payback(self) -> Payback | None:
         one, workload = self.one, self.workload

@@ -28,7 +28,11 @@ def plan_facts(plan: Plan, outlook: Outlook, config: Config, *, compact: bool) -
     yield "Settings", line(f"kept: {safe_line(str(plan.settings))}")
     if model := plan.intent.settings.model:
         yield "Override", _override(plan, safe_line(model))
-    yield "Note", _note(plan)
+    note = plan.note
+    masked = f"{plural(note.masked, 'credential')} masked", WARNING if note.masked else PLAIN
+    yield "Note", line(f"{len(note.text):,} of {plan.budget:,} characters, ", masked)
+    hits = "" if note.memory_provider == "none" else f", {plural(note.memory_hits, 'result')}"
+    yield "Memory", line(note.memory_provider + hits)
     yield "Cost", line("the handover is one model call; ", *outlook.cost())
     if config.rules_for(one.key).flush_prompt:
         yield (
@@ -47,12 +51,3 @@ def _override(plan: Plan, model: str) -> Line:
     if plan.status.session.model_source == "auto":
         return line(f"OpenClaw fell back to {model} by itself, so that is not kept")
     return line((f"{model} stands in for the agent's default", WARNING), ("; m drops it", MUTED))
-
-
-def _note(plan: Plan) -> Line:
-    note = plan.note
-    hits = "" if note.memory_provider == "none" else f" ({plural(note.memory_hits, 'result')})"
-    return line(
-        f"{len(note.text):,} of {plan.budget:,} characters; memory: {note.memory_provider}{hits}; ",
-        (f"{plural(note.masked, 'credential')} masked", WARNING if note.masked else PLAIN),
-    )

@@ -41,7 +41,7 @@ class SessionTable(Table):
         return [
             Column("Session", width // 6 if with_keys else 0),
             *([Column("Key", 0)] if with_keys else []),
-            Column("Context", max(10, (width - 30) // 5)),
+            Column("Context", max(10, (width - 50) // 5)),
             Column("Tokens", 9 if roomy else 6, right=True),
             Column("Age", 7 + roomy, right=True),
             Column("Idle", 7 + roomy, right=True),
