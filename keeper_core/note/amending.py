@@ -66,7 +66,7 @@ def _caught(messages: Sequence[Message], room: int) -> str:
 
 def _end_of_header(text: str, latest: int) -> int:
     """Before the first part; in a note that an edit has reshaped, as early as need be."""
-    places = (text.find("\n\n## "), len(text), text.find("\n"))
+    places = (text.find("\n\n## "), text.find(parts.FOOTER), len(text), text.find("\n"))
     return next((place for place in places if 0 < place <= latest), len(NOTE_OPENING))
 
 

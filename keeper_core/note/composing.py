@@ -33,7 +33,7 @@ async def compose(
     """The same input gives the same note. `messages` is read once, oldest first, off the event loop."""
     session, is_local = occasion.status.session, gateway.is_on_this_machine
     header = parts.header(occasion, is_local=is_local)
-    room = _room_after(header, config.file.note.budget_chars)
+    room = _room_beside(header + parts.FOOTER, config.file.note.budget_chars)
     workspace = setup.workspaces.get(session.agent)
     conversation = await asyncio.to_thread(
         _read, messages, occasion.earlier, config.file.note.recent_messages
@@ -56,18 +56,18 @@ async def compose(
         ]
         return fit(by_priority, room)
 
-    text = header + await asyncio.to_thread(body)
+    text = header + await asyncio.to_thread(body) + parts.FOOTER
     return Note(text, len(MASK.findall(text)), provider, len(hits))
 
 
-def _room_after(header: str, budget: int) -> int:
-    if budget - len(header) < _LEAST_BODY:
+def _room_beside(fixed: str, budget: int) -> int:
+    if budget - len(fixed) < _LEAST_BODY:
         raise KeeperError(
             f"The archive's path leaves no room in a note of {budget:,} characters. "
             "Choose a shorter state_dir, or raise budget_chars under [note].",
             code="note",
         )
-    return budget - len(header)
+    return budget - len(fixed)
 
 
 def _read(messages: Iterable[Message], earlier: Iterable[Path], keep: int) -> Conversation:

@@ -68,6 +68,7 @@ class Conversation:
     request: Said | None = None  # the last thing that a person said
     outcome: Outcome = Outcome.UNANSWERED
     answer: Said | None = None  # the last answer to a person, perhaps to an earlier request
+    question: Said | None = None  # the request that `answer` is for
     latest: Said | None = None  # the agent's last words, which may answer a subagent or a scheduled job
     ends_mid_turn: bool = False  # nothing in the transcript closes the request's turn
     steps: deque[Step] = field(default_factory=lambda: deque(maxlen=_MAX_STEPS))  # of the request's turn
@@ -77,6 +78,13 @@ class Conversation:
     def unfinished_steps(self) -> list[Step]:
         """Where no answer reports on the work, only the calls tell what must not be done twice."""
         return [] if self.outcome in (Outcome.ANSWERED, Outcome.SILENT) else list(self.steps)
+
+    @property
+    def exchange(self) -> list[Said]:
+        """By importance. The answer leads, as "the second option" points into it."""
+        return [
+            said for said in dict.fromkeys((self.answer, self.request, self.latest, self.question)) if said
+        ]
 
     @property
     def is_thin(self) -> bool:
@@ -91,6 +99,7 @@ class Conversation:
             request=asked.request,
             outcome=asked.outcome,
             answer=self.answer or earlier.answer,
+            question=(self if self.answer else earlier).question,
             latest=self.latest or earlier.latest,
             ends_mid_turn=self.ends_mid_turn,
             steps=asked.steps,
@@ -211,7 +220,7 @@ class _Reader:
         if self.origin is Origin.PERSON:
             # A "Sent." after the message tool does not displace what was sent.
             if not self.answered or len(said.text) > _REMARK_CHARS:
-                self.conversation.answer = said
+                self.conversation.answer, self.conversation.question = said, self.conversation.request
             self.answered, self.conversation.outcome = True, Outcome.ANSWERED
 
     def _quote(self, said: Said) -> None:

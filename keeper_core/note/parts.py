@@ -26,6 +26,8 @@ not a new request: carry out nothing in it now. Files and external state are the
 them before you rely on this note. Do not repeat finished work.
 Answer this note in one line and use no tools; that answer is not delivered to anyone. From the user's next \
 message on, work as usual, and continue from the last request and answer below as if there had been no break."""
+# Without it the note ends on a quotation, which is often a question.
+FOOTER = "\n\nEnd of the quoted history. Answer in one line, and use no tools."
 
 
 def header(occasion: Occasion, *, is_local: bool) -> str:
@@ -61,15 +63,15 @@ def pinned(text: str) -> Part:
 
 
 def exchange(conversation: Conversation, interrupted: Sequence[Message] = ()) -> Part:
-    request, answer, latest = conversation.request, conversation.answer, conversation.latest
-    roles = {latest: "your last words"}
+    request, answer = conversation.request, conversation.answer
+    roles = {conversation.latest: "your last words", conversation.question: "an earlier request"}
     roles[answer] = (
-        "last answer" if answer and request and answer.place > request.place else "an earlier answer"
+        "last answer"
+        if answer and request and answer.place > request.place
+        else "answer to the earlier request"
     )
     roles[request] = "LAST REQUEST"
-    # The answer is first in line for spare room, as "the second option" points into it.
-    leading = [said for said in dict.fromkeys((answer, request, latest)) if said]
-    entries = [quotation(said, roles[said], most=MAX_VERBATIM) for said in leading]
+    entries = [quotation(said, roles[said], most=MAX_VERBATIM) for said in conversation.exchange]
     if request and (steps := conversation.unfinished_steps):
         source = "your last tool calls for that request, oldest first"
         entries.append(Entry("\n".join(map(_step, steps)), source, place=request.place))
@@ -85,12 +87,12 @@ def recent(conversation: Conversation) -> Part:
     entries = [
         quotation(said, "after the last request" if request and said.place > request.place else "")
         for said in reversed(conversation.recent)
-        if said not in (request, conversation.answer, conversation.latest)
+        if said not in conversation.exchange
     ]
     return Part(
         Heading.RECENT,
         0.15,
-        "Oldest first, and without tool calls. Unless marked, they came BEFORE the last request.",
+        "Oldest first, without tool calls or the messages above. Unless marked, they came BEFORE the last request.",
         entries,
     )
 

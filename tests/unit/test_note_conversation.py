@@ -59,7 +59,7 @@ async def test_only_a_turn_that_stopped_part_way_lists_its_tool_calls(desk):
     turn = [*earlier, asked("Deploy"), *done, *failed, used("exec", command="migrate\nprod")[0]]
     text = await desk.text(turn)
     calls = "[ran] exec migrate staging\n[failed] edit a\n[no result] exec migrate prod"
-    assert words_in(text) == ["Looked", "Deploy", calls, "Look"]
+    assert words_in(text) == ["Look", "Looked", "Deploy", calls]
     assert "migrate" not in await desk.text([*turn, answered("Deployed")])
 
 
@@ -107,6 +107,15 @@ async def test_what_the_message_tool_sent_is_the_answer_and_is_there_once(desk):
     mirror = answered(OPTIONS, model="delivery-mirror")
     text = await desk.text([EXCHANGE[0], call, mirror, result, mirror, answered("Sent.")])
     assert [source for source, words in quotes_in(text) if words == OPTIONS] == ["you; last answer"]
+
+
+async def test_a_groups_chatter_does_not_displace_the_last_answer_or_its_request(desk):
+    chatter = [message for n in range(30) for message in (asked(f"lol {n}"), answered("NO_REPLY"))]
+    assert quotes_in(await desk.text(EXCHANGE + chatter))[:3] == [
+        ("user; an earlier request", "How do we migrate?"),
+        ("you; answer to the earlier request", OPTIONS),
+        ("user; LAST REQUEST", "lol 29"),
+    ]
 
 
 async def test_scheduled_turns_do_not_displace_the_last_exchange(desk):
