@@ -44,7 +44,7 @@ def _config(config: Config) -> Iterator[Finding]:
 
 
 def _modes(config: Config) -> Iterator[Finding]:
-    secrets = [config.state_dir / "device.key", environment_file(config)]
+    secrets = [*config.state_dir.glob("device*.key"), environment_file(config)]
     if token_file := config.file.gateway.token_file:
         secrets.append(config.locate(token_file))
     if config.file.webhook.url:
