@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import ClassVar, Literal
 
 from textual.app import App, SystemCommand
@@ -25,7 +26,8 @@ class KeeperApp(App[Literal["demo"]]):
     """It returns "demo" if the user, having no Gateway, asks for the demo instead."""
 
     TITLE = "keeper-tui"
-    CSS_PATH = ["app.tcss", "screens/main.tcss"]  # noqa: RUF012 - Textual declares these three
+    # All at once: a sheet that is added later makes Textual restyle the whole app.
+    CSS_PATH = ["app.tcss", *sorted(Path(__file__).parent.glob("screens/*.tcss"))]  # noqa: RUF012
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (120, "-wide")]  # noqa: RUF012
     VERTICAL_BREAKPOINTS = [(0, "-short"), (36, "-tall")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [

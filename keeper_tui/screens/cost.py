@@ -1,7 +1,6 @@
 """The Cost tab, with the Gateway's prices and the selected session's usage."""
 
 from textual import on, work
-from textual.app import ComposeResult
 from textual.containers import Vertical
 
 from keeper_core.errors import KeeperError
@@ -17,10 +16,9 @@ class CostTab(Vertical):
         self._bench = bench
         self.panel = CostPanel(bench.keeper.read_only)
 
-    def compose(self) -> ComposeResult:
-        yield self.panel
-
-    def enter(self, selected: Assessment | None) -> None:
+    async def enter(self, selected: Assessment | None) -> None:
+        if not self.panel.is_attached:  # its many widgets would slow every start
+            await self.mount(self.panel)
         self.panel.set_prices(self._bench.keeper.prices)
         self.panel.focus()
         if selected:

@@ -47,7 +47,6 @@ class OneSession(SessionActions):
 
 
 class DetailsScreen(Screen[None]):
-    CSS_PATH = "details.tcss"
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss", "Back")]
 
     def __init__(self, bench: Workbench, key: str) -> None:

@@ -17,7 +17,6 @@ from keeper_tui.widgets.banner import Banner
 class EditorScreen(ModalScreen[None]):
     """`accept` takes the text, or raises KeeperError to say what is wrong with it."""
 
-    CSS_PATH = "editor.tcss"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("ctrl+s", "save", show=False, priority=True),
         Binding("escape", "dismiss", show=False),

@@ -58,7 +58,6 @@ _KEYS_WIDTH = 10
 
 
 class HelpScreen(ModalScreen[None]):
-    CSS_PATH = "help.tcss"
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,question_mark,q", "dismiss", show=False)]
 
     def __init__(self, *, read_only: bool) -> None:

@@ -47,7 +47,7 @@ class MainScreen(Screen[None]):
 
     def on_mount(self) -> None:
         self._header.mark_tab("sessions")
-        self._update(set())
+        self._update(set(self._monitor.sessions))
         self.run_worker(self._follow())
         self.set_interval(1, self._tick)
 
@@ -91,11 +91,11 @@ class MainScreen(Screen[None]):
         if self.query_one(ContentSwitcher).current == "sessions":
             self.sessions.enter()
 
-    def action_show_tab(self, tab: str) -> None:
+    async def action_show_tab(self, tab: str) -> None:
         self.query_one(ContentSwitcher).current = tab
         self._header.mark_tab(tab)
         if tab == "cost":
-            self.cost.enter(self.sessions.selected)
+            await self.cost.enter(self.sessions.selected)
         else:
             (self.sessions if tab == "sessions" else self.history).enter()
 

@@ -34,8 +34,6 @@ class OperationScreen(ModalScreen[None]):
 
     VERB: ClassVar[str]
     STEPS: ClassVar[tuple[Step, ...]] = tuple(Step)
-    CSS_PATH = "operation.tcss"
-    SCOPED_CSS = False
     AUTO_FOCUS = "#cancel"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("y", "confirm", show=False),

@@ -43,7 +43,6 @@ class NoteScreen(Screen[None]):
 
 
 class TranscriptScreen(Screen[None]):
-    CSS_PATH = "reader.tcss"
     AUTO_FOCUS = "MessageTable"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape", "back", "Back"),

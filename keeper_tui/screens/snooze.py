@@ -23,7 +23,6 @@ class Choices(OptionList):
 class SnoozeScreen(ModalScreen[float]):
     """Gives the seconds: 0 ends a snooze, and None changes nothing."""
 
-    CSS_PATH = "snooze.tcss"
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss", show=False)]
 
     def __init__(self, session_title: str, *, snoozed: bool) -> None:

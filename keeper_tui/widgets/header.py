@@ -70,7 +70,8 @@ class Header(Vertical):
         sessions = self._bench.monitor.sessions
         for key in changed:
             one = sessions.get(key)
-            holds = (one.rules.managed, is_due(one), one.unfinished) if one else (False, False, False)
+            stopped = bool(one and one.unfinished) and key not in self._bench.under_way
+            holds = (one.rules.managed, is_due(one), stopped) if one else (False, False, False)
             for keys, belongs in zip(self._counted.values(), holds, strict=True):
                 (keys.add if belongs else keys.discard)(key)
         spans: list[Span] = [(plural(len(sessions), "session"), MUTED)] if sessions else []

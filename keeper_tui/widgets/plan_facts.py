@@ -30,7 +30,7 @@ def plan_facts(plan: Plan, outlook: Outlook, config: Config, *, compact: bool) -
         yield "Override", _override(plan, safe_line(model))
     note = plan.note
     masked = f"{plural(note.masked, 'credential')} masked", WARNING if note.masked else PLAIN
-    yield "Note", line(f"{len(note.text):,} of {plan.budget:,} characters, ", masked)
+    yield "Note", line(f"{len(note.text):,} of {plan.budget:,} characters", ", " if compact else "\n", masked)
     hits = "" if note.memory_provider == "none" else f", {plural(note.memory_hits, 'result')}"
     yield "Memory", line(note.memory_provider + hits)
     yield "Cost", line("the handover is one model call; ", *outlook.cost())

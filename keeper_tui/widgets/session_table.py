@@ -46,7 +46,7 @@ class SessionTable(Table):
             Column("Age", 7 + roomy, right=True),
             Column("Idle", 7 + roomy, right=True),
             *([Column("", 1)] if roomy else []),
-            Column("Model", max(14, width // 9) if roomy else 8),
+            Column("Model", max(14, width // 10) if roomy else 8),
             Column("State", 22 if roomy else _SHORT_STATE),
         ]
 

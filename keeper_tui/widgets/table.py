@@ -104,8 +104,8 @@ class Table(ScrollView, can_focus=True):
 
     def repaint(self) -> None:
         """Redraws the lines whose text has changed, and no others."""
-        for y, (row, _) in self._drawn.items():
-            if row != self._row_at(y):
+        for y in range(self.size.height):
+            if y not in self._drawn or self._drawn[y][0] != self._row_at(y):
                 self.refresh(Region(0, y, self.size.width, 1))
 
     def _place_cursor(self, index: int, *, reveal: bool = True) -> None:

@@ -16,13 +16,11 @@ HEADLINES = {
     "stopped": "Stopped",
     "none": "Nothing to do",
 }
-_SECONDS: dict[SeverityLevel, float] = {"information": 4, "warning": 8, "error": 15}
+SECONDS: dict[SeverityLevel, float] = {"information": 4, "warning": 8, "error": 15}
 
 
 def toast(app: App[Any], title: str, text: str, severity: SeverityLevel = "information") -> None:
-    app.notify(
-        safe(text), title=safe_line(title), severity=severity, timeout=_SECONDS[severity], markup=False
-    )
+    app.notify(safe(text), title=safe_line(title), severity=severity, timeout=SECONDS[severity], markup=False)
 
 
 def severity_of(outcome: Outcome) -> SeverityLevel:
