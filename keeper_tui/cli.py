@@ -1,6 +1,7 @@
 """The `keeper-tui` command line. Only the command that runs is imported, so scripts start fast."""
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -117,6 +118,8 @@ def open_config(args: argparse.Namespace) -> AbstractContextManager[Config]:
 
 def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # whatever locale cron or a service manager gives
     try:
         args = parse(argv)
         with open_config(args) as config:

@@ -41,7 +41,7 @@ def import_script_config(path: Path) -> Draft:
 
 def _read_object(path: Path) -> dict[str, Any]:
     try:
-        content = json.loads(read_typed_file(path))
+        content = json.loads(read_typed_file(path), parse_float=str)  # as typed, to see a 235.000
     except json.JSONDecodeError as error:
         raise ConfigError(
             f"{path} is not valid JSON (line {error.lineno}: {error.msg}). Repair it."
@@ -128,6 +128,8 @@ class _Importer:
     def _number(self, name: str, value: Any, schema: type[msgspec.Struct], place: Place) -> Table:
         try:
             number = parse_number(str(value))
+            if name.endswith(("tokens", "chars")) and re.fullmatch(r"\s*\d+\.\d{3}\s*", str(value)):
+                raise ValueError("the dot may group thousands")
             entry = {name: int(number) if number.is_integer() else number}
             msgspec.convert(entry, schema)
         except (ValueError, msgspec.ValidationError):

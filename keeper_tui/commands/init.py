@@ -17,7 +17,9 @@ from keeper_tui.output import say, tell
 from keeper_tui.running import run_until_stopped
 
 _ROWS_OFFERED = 20
-_QUESTION = "Which should the keeper roll over by itself? Numbers (1 3-5), keys or globs; Enter for none."
+_QUESTION = (
+    "Which should the keeper roll over by itself?\nType numbers (1 3-5), keys or globs. Enter for none."
+)
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -28,7 +28,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         ("uninstall", _uninstall, "stop it and remove its file; the config and archives stay"),
         ("print", _print, "print the service file, and change nothing"),
     ]:
-        action = actions.add_parser(name, help=summary, description=summary)
+        action = actions.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
         action.set_defaults(act=act)
         action.add_argument(
             "--manager", choices=MANAGERS, default=SUPPRESS, help="default: launchd on macOS, else systemd"
@@ -74,7 +74,7 @@ def _install(args: Namespace, config: Config, manager: Manager) -> int:
     say("\n".join([f"Installed {manager.path}, and started it.", *manager.advice(job)]))
     if not (config.file.sessions or config.overrides.sessions):
         tell(
-            "warning: no session is managed yet. Choose some with `keeper-tui init`; the service will notice."
+            "warning: no session is managed yet. Press `a` on one in the dashboard; the service will notice."
         )
     return 0
 

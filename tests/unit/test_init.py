@@ -1,6 +1,9 @@
 import io
 import json
+import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -166,6 +169,13 @@ def test_every_setting_of_the_script_arrives(gateway, imported, tmp_path):
     assert (config.file.thresholds.rollover_tokens, config.file.memory.nmem_path) == (220_000, "~/bin/nmem")
 
 
+def test_a_printed_config_is_utf_8_in_any_locale(tmp_path):
+    (tmp_path / "config.json").write_text(json.dumps(SCRIPT_CONFIG))
+    command = [sys.executable, "-m", "keeper_tui", "init", "--print", "--from", tmp_path / "config.json"]
+    printed = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "ascii"}, timeout=120)
+    assert "账单" in printed.decode()
+
+
 def test_what_is_left_out_is_listed_by_name_and_never_by_value(gateway, imported):
     session = {"label": "a\0b", "query": "\ud83d", "thresholds": {"recentMessageCount": 3}, "color": "hush"}
     thresholds = {"rolloverTokens": True, "continuityContextChars": 5, "minIdleSeconds": "1,200"}
@@ -185,6 +195,13 @@ def test_what_is_left_out_is_listed_by_name_and_never_by_value(gateway, imported
     ]
     assert "hush" not in shown
     assert load_config().rules_for(BILLING).min_idle_seconds == 1200
+
+
+def test_a_dot_that_may_group_thousands_is_not_guessed_at(imported):
+    shown = imported(b'{"thresholds": {"rolloverTokens": 235.000, "maxPhysicalAgeDays": 1.5}}')
+    assert "thresholds.rolloverTokens: it is not a number" in shown
+    thresholds = load_config().file.thresholds
+    assert (thresholds.rollover_tokens, thresholds.max_age_days) == (None, 1.5)
 
 
 def test_thresholds_that_the_keeper_would_refuse_are_put_in_order(gateway, imported):
