@@ -38,6 +38,8 @@ def count_tokens(session: Session, activity: Activity | None) -> Count:
 
 def _reported(session: Session, activity: Activity) -> Count:
     if session.tokens and session.tokens_fresh:
+        if activity.birth and activity.reply_tokens is None:  # no reply backs it, so OpenClaw has guessed
+            return Count(session.tokens, "estimate")
         # A heartbeat can run on a lighter context than the user's next turn will.
         lowered = activity.heartbeat_since and (activity.reply_tokens or 0) > session.tokens
         return Count(activity.reply_tokens, "stale") if lowered else Count(session.tokens, "fresh")

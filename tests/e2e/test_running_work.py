@@ -1,6 +1,7 @@
 """Never kill work, and never lose a message that races the cutover."""
 
 import asyncio
+from functools import partial
 
 import pytest
 
@@ -139,35 +140,36 @@ async def test_a_whole_turn_in_the_last_round_trip_goes_into_archive_and_note(sc
     await assert_caught(scene, await scene.roll(), racer)
 
 
+async def reset_into_a_turn(scene, relay, *, reached_model):
+    """2026.7 sometimes aborts the turn and then refuses the reset. The user is told, and another try is made."""
+    for _ in range(4):
+        reply = scene.user.model.when(racer := unique("racer"), held=True)
+
+        async def race(racer=racer, reply=reply):
+            await scene.user.send(racer)
+            if reached_model:
+                await eventually(reply.asked.is_set)
+                await asyncio.sleep(0.5)  # an abort in the request's first moments is the likeliest to hang
+
+        relay.trap("sessions.reset", before=race, after=partial(asyncio.to_thread, reply.release))
+        outcome = await scene.roll()
+        if outcome.action != "deferred":
+            break
+        assert "may have aborted a turn" in outcome.warnings[0]
+        await scene.user.until_idle(seconds=180)
+    return outcome, racer
+
+
 @pytest.mark.parametrize("reached_model", [False, True], ids=["just sent", "running"])
-async def test_a_turn_that_a_reset_aborts_goes_into_archive_and_note(
-    scene, user, relay, model, reached_model
-):
+async def test_a_turn_that_a_reset_aborts_goes_into_archive_and_note(scene, relay, reached_model):
     scene.configure(cutover="reset")
-    racer = unique("racer")
-    reply = model.when(racer, held=True)
-
-    async def race():
-        await user.send(racer)
-        if reached_model:
-            await eventually(reply.asked.is_set)
-
-    relay.trap("sessions.reset", before=race, after=lambda: asyncio.to_thread(reply.release))
-    await assert_caught(scene, await scene.roll(), racer)
+    await assert_caught(scene, *await reset_into_a_turn(scene, relay, reached_model=reached_model))
 
 
 @pytest.mark.on(OLD)
-async def test_a_turn_that_a_reset_aborts_is_overheard_from_another_machine(scene, user, relay):
+async def test_a_turn_that_a_reset_aborts_is_overheard_from_another_machine(scene, relay):
     scene.configure({"gateway": {"same_machine": False}})
-    racer, turns = unique("racer"), []
-
-    async def begin():
-        turns.append(await user.begin_turn(racer))
-
-    relay.trap("sessions.reset", before=begin)
-    outcome = await scene.roll()
-    turns[0][0].release()
-    await assert_caught(scene, outcome, racer)
+    await assert_caught(scene, *await reset_into_a_turn(scene, relay, reached_model=True))
 
 
 async def test_a_caught_turn_survives_a_lost_reply(scene, user, relay):

@@ -58,12 +58,12 @@ class User:
         await self.until_idle()
         return result
 
-    async def until_idle(self):
+    async def until_idle(self, seconds=60):
         async def idle():
             history = await self.gateway.connection.read("chat.history", {"sessionKey": self.key, "limit": 1})
             return not history["sessionInfo"].get("hasActiveRun")
 
-        await eventually(idle)
+        await eventually(idle, seconds)
 
     async def inject(self, text):
         """An assistant message that costs no turn."""
