@@ -63,13 +63,14 @@ async def test_a_read_only_client_sees_everything_and_changes_nothing(home, user
     assert (await user.gateway.status(user.key)).newest_id == status.newest_id
 
 
-async def test_a_keeper_that_began_read_only_needs_no_approval_to_do_more(home):
+async def test_a_keeper_that_began_read_only_needs_no_approval_to_do_more(home, user):
     async with connected(home, read_only=True) as reader:
         assert reader.hello.scopes == {"operator.read"}
     async with connected(home) as admin:
         assert "operator.admin" in admin.hello.scopes
     async with connected(home, read_only=True) as later:
-        assert later.hello.scopes == {"operator.read"}
+        with pytest.raises(AccessError, match="missing scope"):
+            await later.reset(user.key, "any")
     assert reader.connection.device.id != admin.connection.device.id == later.connection.device.id
     async with connected(home) as admin:
         assert "operator.admin" in admin.hello.scopes

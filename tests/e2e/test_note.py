@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import json
+import re
 from pathlib import Path
 from subprocess import DEVNULL
 
@@ -24,7 +25,9 @@ async def roll_over(home, user):
     """Returns the archive's path and hash."""
     run = await home.run("--run-once", "--session", user.key, "--force", "--json")
     assert run.status == 0, run.stdout + run.stderr
-    return run.json["sessions"][0]["archive"]
+    (session,) = run.json["sessions"]
+    assert session["memory"] == home.config.file.memory.provider
+    return session["archive"]
 
 
 async def note_as_seen(user):
@@ -166,6 +169,31 @@ async def test_a_turn_that_failed_part_way_shows_what_it_did(home, user, model):
     note, _ = await note_as_seen(user)
     assert Outcome.FAILED.value in note
     assert words_in(note) == [request, f"[ran] write {path}"]
+
+
+async def test_a_long_answer_is_cut_visibly_and_stays_readable(home, user):
+    code = "".join(f"print('第{number}行 👩‍💻')\n" for number in range(600))
+    await user.say(unique("Show it"), f"代码如下：\n```python\n{code}```\n要合并吗？")
+
+    await roll_over(home, user)
+
+    note, _ = await note_as_seen(user)
+    lines = r"(print\('第\d+行 👩‍💻'\)\n)+"
+    gap = r"```\n\[… [\d,]+ characters cut …\]\n```\n"
+    assert re.fullmatch(f"代码如下：\n```python\n{lines}{gap}{lines}```\n要合并吗？", words_in(note)[-1])
+
+
+async def test_an_unreadable_ledger_file_is_named_and_leaves_the_session_untouched(home, user, tmp_path):
+    (tmp_path / "t7.json").write_text('{"status": ')
+    home.configure(note={"workflow_dir": str(tmp_path)})
+    await user.say(unique("Hello"))
+    before = await user.messages()
+
+    run = await home.run("--run-once", "--session", user.key, "--force")
+
+    assert run.status == 1
+    assert f"{tmp_path}/t7.json is not valid JSON" in run.stderr
+    assert await user.messages() == before
 
 
 async def test_a_provider_that_is_down_leaves_the_session_untouched(home, user):

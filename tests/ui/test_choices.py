@@ -1,0 +1,107 @@
+"""Choices that outlive the dashboard, and the three modes that it runs in."""
+
+from keeper_core import Keeper
+from keeper_core.sweep import run_once
+from tests.ui.driver import BILLING, CONTRACT, Driver, notes_in
+
+
+async def foreseen(demo, clock, key):
+    """What `--run-once` would do to this session now."""
+    async with Keeper(demo.config.reloaded(), clock=clock) as keeper:
+        (result,) = await run_once(keeper, only=key, dry_run=True)
+    return result.outcome.action
+
+
+async def test_managing_a_session_holds_for_run_once_too(ui, demo, clock):
+    await ui.select(CONTRACT)
+    await ui.press("a")
+    await ui.see_in_row("Contract review", "●")
+    assert await foreseen(demo, clock, CONTRACT) == "rollover"
+    await ui.press("a")
+    await ui.see_in_row("Contract review", "○")
+    assert await foreseen(demo, clock, CONTRACT) == "none"
+
+
+async def test_a_snooze_holds_for_run_once_and_ends_by_itself(ui, demo, clock):
+    await ui.press("z", "j", "enter")
+    await ui.see_in_row("Billing migration", "snoozed 4h 00m")
+    assert await foreseen(demo, clock, BILLING) == "none"
+    clock.now += 4 * 3_600
+    await ui.see_in_row("Billing migration", "due")
+
+
+async def test_a_snooze_can_be_ended_early(ui):
+    await ui.press("z", "enter")
+    await ui.see_in_row("Billing migration", "snoozed")
+    await ui.press("z")
+    await ui.see("Wake it now")
+    await ui.press("enter")
+    await ui.see_in_row("Billing migration", "due")
+
+
+async def test_a_choice_that_cannot_be_saved_says_so(ui, demo):
+    demo.config.path.with_name(".overrides.lock").mkdir()
+    await ui.press("a")
+    await ui.hear("Not saved: Billing migration: Cannot write overrides.toml")
+    assert "●" in ui.row("Billing migration")
+
+
+async def test_the_cost_tab_fits_the_selected_session_and_sets_its_threshold(ui, demo):
+    await ui.press("3")
+    await ui.settled()
+    await ui.press("s")
+    await ui.see("Billing migration", "Fitted to 100 requests", "demo/large: the Gateway's config")
+    await ui.press("left", "t")
+    await ui.hear("Threshold set: Billing migration")
+    threshold = demo.config.reloaded().rules_for(BILLING).rollover_tokens
+    assert 200_000 < threshold < 235_000
+    await ui.press("1")
+    await ui.see(f"rollover {threshold:,}")
+
+
+async def test_the_palette_runs_a_command_and_the_theme_is_remembered(new_app):
+    async with Driver.running(new_app()) as ui:
+        await ui.listed()
+        await ui.command("Checkpoint")
+        await ui.hear("Checkpoint saved: Billing migration")
+        await ui.command("Theme")
+        await ui.see("Search for themes")
+        await ui.pick("gruvbox")
+        await ui.until(lambda: ui.app.bench.keeper.config.overrides.theme == "gruvbox")
+    assert new_app().theme == "gruvbox"
+
+
+async def test_without_auto_the_dashboard_changes_nothing(relay, new_app, demo):
+    async with Driver.running(new_app()) as ui:
+        await ui.listed()
+        await ui.settled()
+        assert "manual" in ui.lines[0]
+        assert ui.app.bench.keeper.journal.history() == []
+    assert relay.sent("sessions.rewind", "sessions.reset", "sessions.patch", "agent") == []
+
+
+async def test_auto_applies_the_policy_and_says_so(new_app, gateway):
+    async with Driver.running(new_app(auto=True)) as ui:
+        await ui.hear("Rolled over: Billing migration")
+        await ui.hear("Checkpoint saved: Search rewrite")
+        await ui.see_in_row(BILLING, "idle")
+        assert "AUTO" in ui.lines[0]
+        assert not ui.app.bench.under_way
+    assert len(notes_in(gateway, BILLING)) == 1
+    assert notes_in(gateway, CONTRACT) == []
+
+
+async def test_read_only_asks_for_the_read_scope_and_offers_no_action(relay, new_app, demo):
+    async with Driver.running(new_app(read_only=True)) as ui:
+        await ui.listed()
+        await ui.see("READ-ONLY", "Details")
+        await ui.press("o", "u", "c", "a", "z")
+        assert (len(ui.app.screen_stack), ui.toasts) == (1, [])
+        assert "Roll over" not in ui.text
+        offered = {command.title for command in ui.app.get_system_commands(ui.app.screen)}
+        assert offered.isdisjoint({"Roll over", "Undo", "Checkpoint", "Manage", "Snooze"})
+        await ui.press("3", "s", "t", "question_mark")
+        await ui.see("Getting around")
+        assert "Acting on a session" not in ui.text
+    assert [params["scopes"] for params in relay.sent("connect")] == [["operator.read"]]
+    assert not demo.config.overrides_path.exists()

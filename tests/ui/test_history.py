@@ -1,0 +1,115 @@
+"""The History tab, the readers behind it, and rollovers that stopped midway."""
+
+import pytest
+
+from keeper_core import list_archives
+from tests.ui.driver import BILLING, MAIN, SEARCH, Driver, notes_in
+
+REFUSAL = {"ok": False, "error": {"code": "INVALID_REQUEST", "message": "the model is down"}}
+
+
+@pytest.fixture
+async def stopped(relay, new_app):
+    """The dashboard after a rollover whose handover was refused."""
+    relay.trap("agent", answer=REFUSAL)
+    async with Driver.running(new_app()) as ui:
+        await ui.listed()
+        await ui.preview()
+        await ui.confirm()
+        await ui.see("Stopped.", "✗ failed", "the model is down")
+        await ui.press("escape")
+        await ui.see_in_row(BILLING, "unfinished")
+        yield ui
+
+
+async def checkpoint_in_history(ui):
+    await ui.press("c")
+    await ui.hear("Checkpoint saved")
+    await ui.press("2")
+    await ui.see("Checkpoint   the user asked for it")
+    return list_archives(ui.app.bench.keeper.store, BILLING)[-1]
+
+
+async def test_a_rollover_is_listed_with_its_steps_and_its_note(ui):
+    await ui.roll_over()
+    await ui.press("2")
+    await ui.see("6 cut over   ✓ by rewind", "generation 1, 200 messages")
+    assert [entry.kind for entry in ui.table_of_history.entries.values()] == ["rollover", "checkpoint"]
+    await ui.press("n")
+    await ui.see("Note from Billing migration, generation 1", "[keeper-tui handover note]")
+    await ui.press("escape", *"/checkp")
+    await ui.until(lambda: len(ui.table_of_history.keys) == 1)
+
+
+async def test_the_transcript_can_be_read_and_searched(ui):
+    await checkpoint_in_history(ui)
+    await ui.press("enter")
+    await ui.see("200 messages", "#1 user")
+    await ui.type("/THURSDAY'S sw")
+    await ui.see("1 of 200 messages", "#197 user", "What is left before Thursday's switch?")
+    await ui.type("(")
+    await ui.see("No message holds that text")
+    await ui.press("enter", "escape")
+    await ui.lose_sight_of("0 of 200")
+    await ui.press("escape")
+    await ui.see("Verify")
+
+
+async def test_verify_tells_an_intact_archive_from_a_damaged_one(ui):
+    archive = await checkpoint_in_history(ui)
+    await ui.press("v")
+    await ui.hear("Intact: Billing migration, generation 1")
+    archive.transcript.write_bytes(archive.transcript.read_bytes()[:-100])
+    await ui.press("v")
+    await ui.hear("Damaged: Billing migration, generation 1: transcript.jsonl does not match")
+    await ui.press("enter")
+    await ui.see("cannot be read to its end", "199 messages")
+
+
+async def test_a_replaced_checkpoint_says_where_its_archive_went(ui, clock):
+    await checkpoint_in_history(ui)
+    clock.now += 60
+    await ui.press("1", "c", "2")
+    await ui.until(lambda: len(ui.table_of_history.keys) == 2)
+    await ui.press("G", "enter")
+    await ui.hear("a newer archive has replaced it")
+
+
+async def test_an_outside_reset_of_a_managed_session_is_recorded(ui, gateway):
+    await ui.settled()
+    await ui.press("2")
+    for key in (MAIN, SEARCH):
+        gateway.call("sessions.reset", key=key)
+        gateway.say(key, "hello again")
+    await ui.see_in_row("outside reset", "Search rewrite")
+    await ui.settled()
+    assert len(ui.table_of_history.keys) == 1
+
+
+async def test_an_unfinished_rollover_is_finished_from_the_history(stopped, gateway, relay):
+    await stopped.press("2")
+    await stopped.see("Unfinished", "Finish")
+    await stopped.press("f")
+    await stopped.see("the model is down", "Finish (y)")
+    await stopped.confirm()
+    await stopped.see("Rolled over.")
+    await stopped.press("escape")
+    await stopped.lose_sight_of("1 unfinished")
+    assert (len(notes_in(gateway, BILLING)), len(relay.cutovers)) == (1, 1)
+
+
+async def test_an_unfinished_rollover_is_abandoned_from_its_row(stopped, gateway):
+    await stopped.press("o", "X")
+    await stopped.see("Abandoned.")
+    await stopped.press("escape", "2")
+    await stopped.see("Closed by hand")
+    assert stopped.app.bench.keeper.journal.unfinished_keys() == set()
+    assert notes_in(gateway, BILLING) == []
+
+
+async def test_finishing_what_another_keeper_has_closed_starts_no_rollover(stopped, relay):
+    await stopped.press("o")
+    stopped.app.bench.keeper.journal.clear(BILLING)
+    await stopped.confirm()
+    await stopped.see("Nothing to do.")
+    assert len(relay.cutovers) == 1
