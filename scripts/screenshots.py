@@ -77,7 +77,7 @@ def main() -> None:
     markers = (f"keeper-handover-{0x5F3A9C1E7B2D4860 + number:x}" for number in itertools.count())
     with (
         open_demo(clock=lambda: shoot.now, live=False) as demo,
-        mock.patch("keeper_core.rollover.plan.new_marker", lambda: next(markers)),
+        mock.patch("keeper_core.rollover.plan.new_marker", side_effect=markers),
     ):
         os.chdir(demo.config.path.parent)
         try:

@@ -54,7 +54,9 @@ def _row(area: str, fill: str, rule: tuple[int, str, str] | None) -> list[Span]:
     if rule is None:
         return [("│".rjust(_GUTTER), FAINT), (f"{area}\n", fill)]
     at, name, style = rule
-    behind = f"╌ {name} ".ljust(len(area), "╌")
+    label = f"╌ {name} "
+    room = area.find(" " * len(label))  # the first stretch that no bar covers
+    behind = ("╌" * room + label if room >= 0 else "").ljust(len(area), "╌")
     spans, start = [(f"{short(at)}┤".rjust(_GUTTER), style)], 0
     for is_blank, run in groupby(area, " ".__eq__):
         end = start + len(list(run))

@@ -26,7 +26,7 @@ async def checkpoint_in_history(ui):
     await ui.press("c")
     await ui.hear("Checkpoint saved")
     await ui.press("2")
-    await ui.see("Checkpoint   the user asked for it")
+    await ui.see("Checkpoint  the user asked for it")
     return list_archives(ui.app.bench.keeper.store, BILLING)[-1]
 
 

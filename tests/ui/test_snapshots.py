@@ -40,7 +40,7 @@ def looks_right(snap_compare, new_app, gateway):
 
 
 def refuse(monkeypatch, method, error):
-    async def refused(*_):
+    async def refused(*_, **__):
         raise error
 
     monkeypatch.setattr(Gateway, method, refused)
