@@ -88,7 +88,8 @@ def explain_refusal(method: str, error: dict[str, Any], endpoint: Endpoint, devi
             f"OPENCLAW_GATEWAY_PASSWORD) to the value under gateway.auth in its openclaw.json.{wait}",
             code="auth",
         )
-    if error.get("retryable"):
+    # After a large rewind, `sessions.get` fails for a moment without saying that it is worth repeating.
+    if error.get("retryable") or "projection is rebuilding" in reason:
         return RefusedError(method, reason, retry_after=error.get("retryAfterMs", 250) / 1000)
     if method != "connect":
         return RefusedError(method, reason)

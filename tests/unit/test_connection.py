@@ -92,8 +92,12 @@ async def test_a_read_that_times_out_is_not_repeated_and_the_socket_stays_usable
     assert script.methods == ["connect", "slow", "look"]
 
 
-async def test_a_read_outlasts_a_try_again_and_a_dropped_socket(dial):
-    connection = await dial(script := Script(refusal(retryable=True, retryAfterMs=0), HANG_UP, OK))
+@pytest.mark.parametrize(
+    "try_again",
+    [refusal(retryable=True, retryAfterMs=0), refusal("Session transcript projection is rebuilding")],
+)
+async def test_a_read_outlasts_a_try_again_and_a_dropped_socket(dial, try_again):
+    connection = await dial(script := Script(try_again, HANG_UP, OK))
     assert await connection.read("look", {}) == {"answer": 42}
     assert script.methods == ["connect", "look", "look", "connect", "look"]
 
