@@ -52,7 +52,7 @@ soak: $(VENV)/.dev ## --watch under load on a real Gateway
 	$(BIN)/python -m tests.bench.soak
 
 screenshots: $(VENV)/.dev ## draw the pictures in screenshots/ again
-	$(BIN)/python scripts/screenshots.py
+	$(BIN)/python -m scripts.screenshots
 
 hooks: ## scan for credentials before each commit and push
 	git config core.hooksPath .githooks

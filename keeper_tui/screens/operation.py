@@ -79,9 +79,9 @@ class OperationScreen(ModalScreen[None]):
     def enter(self, stage: Stage) -> None:
         self.stage = stage
         self.set_class(stage in (Stage.ASKING, Stage.OUTDATED), "-asking")
-        self._cancel.label = {Stage.ACTING: "Hide (Esc)", Stage.ENDED: "Close (Esc)"}.get(
-            stage, "Cancel (Esc)"
-        )
+        way_out = {Stage.ACTING: "Hide", Stage.ENDED: "Close"}.get(stage, "Cancel")
+        self._cancel.label = f"{way_out} (Esc)"
+        self._cancel.refresh(layout=True)  # a button keeps its old label's width otherwise
         self._confirm.label = f"{self.VERB} (y)"
         self._confirm.display = stage is Stage.ASKING
         hints = (((key, f"bold {CALM}"), (f" {what}  ", MUTED)) for key, what in self.keys().items())
@@ -104,7 +104,7 @@ class OperationScreen(ModalScreen[None]):
 
     def explain(self, outcome: Outcome) -> str:
         if outcome.action == "rollover":
-            way_back = " u brings the old one back." if outcome.cutover == "rewind" else ""
+            way_back = " Undo (u) brings the old one back." if outcome.cutover == "rewind" else ""
             return f"The agent has its note, and carries on in a fresh generation.{way_back}"
         return sentence(outcome.reason) + (
             " The session is untouched." if outcome.action == "deferred" else ""

@@ -29,8 +29,8 @@ from keeper_tui.workbench import Workbench
 _SETTLE_SECONDS = 0.08  # the table answers a key first, and what costs requests follows
 _ROOMY_WIDTH, _ROOMY_HEIGHT, _DETAILS_HEIGHT = 110, 32, 22
 _FIRST_START = (
-    "Nothing is managed yet, and nothing changes until you say so. o previews a rollover of the selected "
-    "session, a lets the policy manage it, and ? lists the keys. `keeper-tui init` writes a config."
+    "Nothing is managed yet, and nothing changes until you say so. Press o to preview a rollover of the "
+    "selected session, a to have it managed, or ? for all keys. `keeper-tui init` writes a config."
 )
 
 

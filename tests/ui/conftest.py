@@ -1,31 +1,16 @@
-"""A demo in which nothing moves by itself, and nothing on screen depends on the machine."""
-
-import itertools
-import time
-from dataclasses import replace
-from pathlib import Path
-
 import pytest
 
 from keeper_core import Keeper
-from keeper_core.demo.launch import open_demo
 from keeper_tui.app import KeeperApp
 from keeper_tui.widgets import toasts
 from tests.lab.relay import Relay
-from tests.ui.driver import Clock, Driver
+from tests.ui.driver import Driver
+from tests.ui.still import Clock, still_demo
 
 
 @pytest.fixture(autouse=True)
-def steady(monkeypatch):
-    """UTC, markers that count up, and toasts that outlast a slow machine."""
-    markers = (f"keeper-handover-{number:016x}" for number in itertools.count(1))
-    monkeypatch.setattr("keeper_core.rollover.plan.new_marker", lambda: next(markers))
+def toasts_outlast_a_slow_machine(monkeypatch):
     monkeypatch.setattr(toasts, "SECONDS", dict.fromkeys(toasts.SECONDS, 600))
-    with monkeypatch.context() as zone:
-        zone.setenv("TZ", "UTC")
-        time.tzset()
-        yield
-    time.tzset()
 
 
 @pytest.fixture
@@ -34,13 +19,9 @@ def clock():
 
 
 @pytest.fixture
-def demo(clock, tmp_path, request):
-    """The config's path is relative, so the paths in notes are the same wherever the tests run."""
-    extra_sessions = getattr(request, "param", 0)
-    options = {"clock": clock, "live": False, "folder": tmp_path / "demo", "extra_sessions": extra_sessions}
-    with open_demo(**options) as demo, pytest.MonkeyPatch.context() as place:
-        place.chdir(demo.config.path.parent)
-        yield replace(demo, config=replace(demo.config, path=Path(demo.config.path.name)))
+def demo(clock, request):
+    with still_demo(clock, extra_sessions=getattr(request, "param", 0)) as demo:
+        yield demo
 
 
 @pytest.fixture

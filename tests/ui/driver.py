@@ -16,13 +16,6 @@ INCIDENT, CONTRACT, MAIN = "agent:ops:incident-review", "agent:main:contract-rev
 _ENDLESS_WORKERS = ("run", "_follow", "_watch_session")
 
 
-class Clock:
-    now = 1_790_000_000.0
-
-    def __call__(self):
-        return self.now
-
-
 def notes_in(gateway, key):
     messages = map(Message, gateway.call("sessions.get", key=key, limit=1000)["messages"])
     return [message.text for message in messages if marker_of(message)]

@@ -66,7 +66,9 @@ def refuse(monkeypatch, method, error):
         pytest.param(["2"], {}, id="history-empty"),
         pytest.param(["c", "2", "n"], {}, id="note"),
         pytest.param(["c", "2", "enter", "slash t a x"], {}, id="transcript"),
-        pytest.param(["3", "s"], {}, id="cost"),
+        pytest.param(["3"], {}, id="cost"),
+        pytest.param(["3", "home"], {}, id="cost-higher"),
+        pytest.param(["3", "s"], {"size": MEDIUM, "theme": "textual-light"}, id="cost-session-wide-light"),
     ],
 )
 def test_screen(looks_right, steps, options):

@@ -12,7 +12,8 @@ from keeper_core.demo.turns import abort_turns
 from keeper_core.looks import Looks
 from tests.lab.relay import Relay
 from tests.lab.user import eventually
-from tests.ui.driver import BILLING, CONTRACT, INCIDENT, MAIN, SEARCH, Clock
+from tests.ui.driver import BILLING, CONTRACT, INCIDENT, MAIN, SEARCH
+from tests.ui.still import Clock
 
 
 @pytest.fixture
