@@ -11,6 +11,7 @@ from keeper_core.gateway.history import Transcript, read_after_cutover
 from keeper_core.gateway.messages import Message
 from keeper_core.gateway.sessions import Session
 from keeper_core.journal import Intent, Method
+from keeper_core.markers import marker_of
 
 GUARANTEES: dict[Method, str] = {
     "rewind": "The Gateway refuses it while a turn runs, so no work is cut. It can be undone.",
@@ -112,6 +113,7 @@ async def caught_messages(gateway: Gateway, intent: Intent, outline: Outline) ->
     ended = Session(intent.key, intent.session_id)
     stored = await read_after_cutover(gateway, ended, intent.shown_id, outline.newest_id)
     interrupted = (await gateway.status(intent.key)).interrupted
-    unstored = [message for message in interrupted if message.id not in intent.interrupted_before]
+    # A note that a restart interrupted is left there too.
+    unstored = [m for m in interrupted if m.id not in intent.interrupted_before and not marker_of(m)]
     caught = {message.id: message for message in [*map(Message, intent.caught), *stored, *unstored]}
     return list(caught.values())

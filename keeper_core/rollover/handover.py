@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from keeper_core.activity import read_activity
 from keeper_core.archive import Archive
-from keeper_core.errors import BusyError, GatewayError, KeeperError
+from keeper_core.errors import BusyError, GatewayError, KeeperError, RefusedError
 from keeper_core.gateway.history import Transcript
 from keeper_core.gateway.messages import Message
 from keeper_core.gateway.sessions import Session
@@ -71,8 +71,14 @@ class Handover:
         )
         self.archive = self.archive.with_note(text, intent.marker)
         self.intent = journal.save(replace(intent, sent=True))
-        run = await self.gateway.start_turn(self.key, text, once=f"{intent.marker}-{intent.attempt}")
-        result = await self.gateway.turn_result(run, TURN_SECONDS)
+        try:
+            run = await self.gateway.start_turn(self.key, text, once=f"{intent.marker}-{intent.attempt}")
+        except RefusedError:
+            if not intent.sent:
+                raise
+            result = "error"  # 2026.9 refuses for ever to repeat a send that a restart interrupted
+        else:
+            result = await self.gateway.turn_result(run, TURN_SECONDS)
         if result != "timeout":
             await settle(self.gateway, self.key)
         await self._look()

@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import math
 import os
 import signal
 import sys
@@ -117,6 +118,23 @@ async def test_a_kill_with_a_change_in_flight(scene, relay, methods):
     assert await signalled_at(scene, relay, methods, signal.SIGKILL) == -signal.SIGKILL
     assert (await scene.run_once())["action"] == "rollover"
     assert (len(relay.cutovers), len(relay.sent("agent"))) == (1, 1)
+    await scene.assert_rolled_over_once()
+
+
+@pytest.mark.on("demo")
+async def test_a_note_that_a_restart_interrupted_is_sent_anew_and_not_quoted(scene, relay):
+    """What 2026.9 does when it stops between taking the note and storing it."""
+    relay.trap("agent", hang_up=True)
+    await scene.roll()
+    left = {"role": "user", "content": scene.journal.intent(scene.key).note}
+    pending = {"pendingInputs": {"items": [{"state": "interrupted", "message": left}]}}
+    relay.trap("chat.history", rewrite=lambda payload: payload.update(pending), times=math.inf)
+    relay.trap("agent", answer={"ok": False, "error": {"message": "Pending input idempotency key conflicts"}})
+
+    outcome = await scene.roll()
+
+    assert (outcome.action, outcome.warnings) == ("rollover", ())
+    assert [params["idempotencyKey"][-2:] for params in relay.sent("agent")] == ["-2"]
     await scene.assert_rolled_over_once()
 
 

@@ -102,7 +102,7 @@ async def test_a_scheduled_job_still_runs_in_the_session(scene, user):
 
 
 async def test_an_automatic_fallback_is_never_pinned(scene, user, model, relay):
-    await user.say(unique("falls-back"), status=404, text="model not found")
+    await user.say(unique("falls-back"), "model not found", status=404)
     assert model.requests[-1]["model"] == "large"
 
     assert (await scene.roll()).action == "rollover"
