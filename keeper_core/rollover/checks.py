@@ -31,8 +31,8 @@ def require(checks: tuple[Check, ...]) -> None:
 
 
 async def settle(gateway: Gateway, key: str) -> None:
-    """A turn counts as running for a moment after the Gateway has reported its end."""
+    """A turn, and the task that 2026.9 lists for it, count as running for a moment after its reported end."""
     for pause in _SETTLE_PAUSES:
-        if not (await gateway.status(key)).session.running:
+        if all(check.passed for check in idle_checks(await gateway.status(key))):
             return
         await asyncio.sleep(pause)
