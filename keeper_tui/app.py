@@ -21,13 +21,15 @@ from keeper_tui.screens.main import MainScreen
 from keeper_tui.widgets.toasts import toast, toast_outcome
 from keeper_tui.workbench import ACTING, Workbench
 
+_PACKAGE = Path(__file__).parent
+
 
 class KeeperApp(App[Literal["demo"]]):
     """It returns "demo" if the user, having no Gateway, asks for the demo instead."""
 
     TITLE = "keeper-tui"
     # All at once: a sheet that is added later makes Textual restyle the whole app.
-    CSS_PATH = ["app.tcss", *sorted(Path(__file__).parent.glob("screens/*.tcss"))]  # noqa: RUF012
+    CSS_PATH = [_PACKAGE / "app.tcss", *sorted(_PACKAGE.glob("screens/*.tcss"))]  # noqa: RUF012
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (120, "-wide")]  # noqa: RUF012
     VERTICAL_BREAKPOINTS = [(0, "-short"), (36, "-tall")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [

@@ -179,8 +179,8 @@ the cheapest, and `t` applies the threshold to the session. `v` charts cost in p
         self._say(event.text, is_error=event.is_error)
 
     def _say(self, text: str, *, is_error: bool = False) -> None:
-        hint = self.query_one("#hint", Static).set_class(is_error, "-error")
-        hint.update(one_line(text), layout=False)
+        self.query_one("#hint").set_class(is_error, "-error")
+        self._write("hint", Content(one_line(text)))
 
     def on_descendant_focus(self, event: events.DescendantFocus) -> None:
         if isinstance(event.widget.parent, ParameterRow):

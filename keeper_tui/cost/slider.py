@@ -79,6 +79,7 @@ class ParameterRow(Horizontal):
         super().__init__(id=parameter.name)
         self.parameter = parameter
         self.value: float | None = None
+        self._drawn: float | None = None
         stops = _SMALL_TOKENS if parameter.name in _PER_TURN else _STOPS[parameter.kind]
         self._stops = [stop for stop in stops if stop >= parameter.lowest]
         self.track = Track(0, len(self._stops) - 1)
@@ -92,14 +93,15 @@ class ParameterRow(Horizontal):
 
     def show(self, value: float) -> None:
         """The value stays exact where it lies between two stops, or beyond the last."""
-        if value != self.value:
-            self.value = value
+        self.value = value
+        if value != self._drawn:
+            self._drawn = value
             self._shown.update(self.parameter.show(value), layout=False)
             with self.track.prevent(Slider.Changed):
                 self.track.value = bisect_left(self._stops, value)
 
     def _choose(self, value: float) -> None:
-        self.show(value)
+        self.value = value  # the panel has it shown, in the same frame as the figures
         self.post_message(self.Changed(self.parameter, value))
         self._explain()
 

@@ -15,7 +15,7 @@ async def test_the_most_urgent_come_first_and_say_why(ui):
     assert ui.table.selected == BILLING
     await ui.see_in_row("Incident review", "waiting for subagent")
     for words in ("●", BILLING, "241,000", "12d 04h", "14m 00s", "*demo/large", "due"):
-        assert words in ui.row("Billing migration")
+        await ui.see_in_row("Billing migration", words)
     for words in ("○", "*demo/pro", "overdue"):
         assert words in ui.row("Contract review")
     await ui.see("12 sessions · 5 managed · 3 due", "● live", "OpenClaw 2026.9.6")
@@ -113,10 +113,12 @@ async def test_only_the_sessions_on_screen_are_read(new_app):
         await ui.listed()
         await ui.press("G")
         await ui.listed()
-        assert ui.table.selected in ui.table.keys[-2:]
+        assert BILLING not in ui.table.on_screen
         assert ui.table.selected in ui.table.on_screen
         assert len(ui.table.keys) == 1_012
-        assert sum(one.activity is not None for one in ui.monitor.sessions.values()) < 50
+        # Three screens at most: the last row moves up once it has been read, and the view follows it.
+        read = sum(one.activity is not None for one in ui.monitor.sessions.values())
+        assert read <= 3 * ui.app.size.height
 
 
 async def test_the_session_named_at_the_start_is_selected(new_app):
