@@ -89,16 +89,12 @@ def notice_generation(keeper: Keeper, assessment: Assessment) -> None:
 
 async def _foresee(keeper: Keeper, assessment: Assessment, force: bool) -> Outcome:
     key, decision = assessment.key, assessment.decision
-    if assessment.unfinished or not (force or decision.action in ("rollover", "checkpoint")):
+    if assessment.unfinished or not force:
         return Outcome(key, decision.action, decision.reason)
     try:
         status = await keeper.gateway.status(key)
         require(idle_checks(status))
-        return (
-            await rehearse(keeper, status, BY_HAND)
-            if force
-            else Outcome(key, decision.action, decision.reason)
-        )
+        return await rehearse(keeper, status, BY_HAND)
     except KeeperError as error:
         return _setback(key, error)
 

@@ -1,6 +1,7 @@
 """`keeper-tui` with no command: the dashboard."""
 
 import asyncio
+import gc
 import signal
 import sys
 from argparse import Namespace
@@ -22,6 +23,7 @@ def run(args: Namespace, config: Config) -> int:
         )
     if args.auto:
         webhook_url(config)  # a bad one should fail now, and not at the first rollover
+    gc.freeze()  # a collection that walks all of Textual's modules would stall a frame
     keeper = Keeper(config, read_only=args.read_only)
     app = KeeperApp(keeper, auto=args.auto, select=args.session)
     if asyncio.run(_show(app)) == "demo":

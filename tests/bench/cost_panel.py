@@ -1,6 +1,7 @@
 """Time from a key on a slider to the repainted Cost tab, at 1,000 turns."""
 
 import asyncio
+import gc
 import statistics
 import sys
 import time
@@ -56,6 +57,7 @@ async def measure(size):
 
 
 def main():
+    gc.freeze()  # as the dashboard's command does
     missed = False
     for width, height in SIZES:
         timings, cpu = zip(*asyncio.run(measure((width, height))), strict=True)

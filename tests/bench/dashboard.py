@@ -4,6 +4,7 @@ Name `demo` or `real` to run one half. The Gateway is always another process, so
 """
 
 import asyncio
+import gc
 import multiprocessing
 import random
 import statistics
@@ -193,6 +194,7 @@ async def real_event_latency(ui, rig):
 
 
 async def benchmark():
+    gc.freeze()  # as the dashboard's command does
     halves = {"demo": on_both_demos, "real": on_real_gateway}
     return [met for name in sys.argv[1:] or halves for met in await halves[name]()]
 
