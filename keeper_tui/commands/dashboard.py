@@ -1,7 +1,6 @@
 """`keeper-tui` with no command: the dashboard."""
 
 import asyncio
-import gc
 import signal
 import sys
 from argparse import Namespace
@@ -11,6 +10,7 @@ from keeper_core.errors import ConfigError
 from keeper_core.keeper import Keeper
 from keeper_core.webhook import webhook_url
 from keeper_tui.app import KeeperApp
+from keeper_tui.collector import calm_for_frames
 from keeper_tui.output import tell
 
 
@@ -23,7 +23,7 @@ def run(args: Namespace, config: Config) -> int:
         )
     if args.auto:
         webhook_url(config)  # a bad one should fail now, and not at the first rollover
-    gc.freeze()  # a collection that walks all of Textual's modules would stall a frame
+    calm_for_frames()
     keeper = Keeper(config, read_only=args.read_only)
     app = KeeperApp(keeper, auto=args.auto, select=args.session)
     if asyncio.run(_show(app)) == "demo":

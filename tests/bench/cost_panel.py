@@ -1,7 +1,6 @@
 """Time from a key on a slider to the repainted Cost tab, at 1,000 turns."""
 
 import asyncio
-import gc
 import statistics
 import sys
 import time
@@ -9,6 +8,7 @@ import time
 from textual import events
 from textual.app import App
 
+from keeper_tui.collector import calm_for_frames
 from keeper_tui.cost import CostPanel
 
 TARGET_MS = 50
@@ -57,7 +57,7 @@ async def measure(size):
 
 
 def main():
-    gc.freeze()  # as the dashboard's command does
+    calm_for_frames()  # as the dashboard's command does
     missed = False
     for width, height in SIZES:
         timings, cpu = zip(*asyncio.run(measure((width, height))), strict=True)

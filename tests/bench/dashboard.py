@@ -4,7 +4,6 @@ Name `demo` or `real` to run one half. The Gateway is always another process, so
 """
 
 import asyncio
-import gc
 import multiprocessing
 import random
 import statistics
@@ -18,6 +17,7 @@ from textual import events
 from keeper_core import Keeper, load_config
 from keeper_core.demo.launch import open_demo
 from keeper_tui.app import KeeperApp
+from keeper_tui.collector import calm_for_frames
 from tests.bench.rig import real_gateway, run, verdict
 from tests.ui.driver import INCIDENT, Driver
 
@@ -194,7 +194,7 @@ async def real_event_latency(ui, rig):
 
 
 async def benchmark():
-    gc.freeze()  # as the dashboard's command does
+    calm_for_frames()  # as the dashboard's command does
     halves = {"demo": on_both_demos, "real": on_real_gateway}
     return [met for name in sys.argv[1:] or halves for met in await halves[name]()]
 
