@@ -33,6 +33,14 @@ def node_folder():
     return prefix / "bin"
 
 
+def npm_env(folder, path):
+    """OpenClaw's install script migrates the state in HOME, so it must never see the developer's own."""
+    env = {name: value for name, value in os.environ.items() if not name.startswith("OPENCLAW_")}
+    if not any(name.lower() == "npm_config_userconfig" for name in env):
+        env["npm_config_userconfig"] = str(Path.home() / ".npmrc")
+    return {**env, "HOME": str(folder), "PATH": path}
+
+
 def install(version):
     """Return the `openclaw` program of this version, and the PATH it needs."""
     CACHE.mkdir(parents=True, exist_ok=True)
@@ -43,7 +51,7 @@ def install(version):
         if not finished.exists():
             folder.mkdir(exist_ok=True)
             command = ["npm", "install", "--prefix", folder, "--no-audit", "--no-fund", f"openclaw@{version}"]
-            subprocess.run(command, check=True, timeout=1800, env={**os.environ, "PATH": path})
+            subprocess.run(command, check=True, timeout=1800, env=npm_env(folder, path))
             finished.touch()
     return folder / "node_modules/.bin/openclaw", path
 
