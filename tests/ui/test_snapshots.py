@@ -46,6 +46,11 @@ def refuse(monkeypatch, method, error):
     monkeypatch.setattr(Gateway, method, refused)
 
 
+async def stop_the_blinking(ui):
+    """The palette is Textual's own; the keeper's text fields never blink."""
+    ui.app.focused.cursor_blink = False
+
+
 @pytest.mark.parametrize(
     ("steps", "options"),
     [
@@ -55,7 +60,7 @@ def refuse(monkeypatch, method, error):
         pytest.param(["j j j enter"], {}, id="details"),
         pytest.param(["question_mark"], {}, id="help"),
         pytest.param(["z"], {}, id="snooze"),
-        pytest.param(["ctrl+p"], {}, id="palette"),
+        pytest.param(["ctrl+p", stop_the_blinking], {}, id="palette"),
         pytest.param(["o"], {}, id="preview"),
         pytest.param(["o", "m"], {"size": MEDIUM, "theme": "textual-light"}, id="preview-wide-light"),
         pytest.param(["o", "e x ctrl+s"], {}, id="editor"),
