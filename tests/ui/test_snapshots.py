@@ -3,6 +3,7 @@
 import asyncio
 
 import pytest
+from textual.widgets import Input
 
 from keeper_core import load_config
 from keeper_core.errors import AccessError, KeeperError
@@ -27,6 +28,8 @@ def looks_right(snap_compare, new_app, gateway):
             await ui.settled()
             if not toasts:
                 app.clear_notifications()
+            for field in app.screen.query(Input):
+                field.cursor_blink = False
             app.screen_stack[0]._tick()
             await ui.settled()
 
@@ -46,11 +49,6 @@ def refuse(monkeypatch, method, error):
     monkeypatch.setattr(Gateway, method, refused)
 
 
-async def stop_the_blinking(ui):
-    """The palette is Textual's own; the keeper's text fields never blink."""
-    ui.app.focused.cursor_blink = False
-
-
 @pytest.mark.parametrize(
     ("steps", "options"),
     [
@@ -60,7 +58,7 @@ async def stop_the_blinking(ui):
         pytest.param(["j j j enter"], {}, id="details"),
         pytest.param(["question_mark"], {}, id="help"),
         pytest.param(["z"], {}, id="snooze"),
-        pytest.param(["ctrl+p", stop_the_blinking], {}, id="palette"),
+        pytest.param(["ctrl+p"], {}, id="palette"),
         pytest.param(["o"], {}, id="preview"),
         pytest.param(["o", "m"], {"size": MEDIUM, "theme": "textual-light"}, id="preview-wide-light"),
         pytest.param(["o", "e x ctrl+s"], {}, id="editor"),
@@ -73,6 +71,8 @@ async def stop_the_blinking(ui):
         pytest.param(["c", "2", "enter", "slash t a x"], {}, id="transcript"),
         pytest.param(["3"], {}, id="cost"),
         pytest.param(["3", "home"], {}, id="cost-higher"),
+        pytest.param(["3", "p", "s o n n e t"], {}, id="cost-presets"),
+        pytest.param(["3", "enter", "l o t s enter"], {}, id="cost-bad-value"),
         pytest.param(["3", "s"], {"size": MEDIUM, "theme": "textual-light"}, id="cost-session-wide-light"),
     ],
 )
