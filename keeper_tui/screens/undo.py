@@ -34,8 +34,8 @@ class UndoScreen(OperationScreen):
         self.facts.show(
             [
                 ("Comes back", back),
-                ("Leaves", line("all that was said since. It is archived first, but the agent forgets it.")),
-                ("Afterwards", line("the policy leaves this session alone, until you release it with a")),
+                ("Goes", line("all that was said since. It is archived first, but the agent forgets it.")),
+                ("Afterwards", line("the policy leaves this session alone until you release it (a)")),
             ]
         )
         self.enter(Stage.ASKING)
