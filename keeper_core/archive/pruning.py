@@ -1,8 +1,9 @@
 """Deleting old archives. Nothing else in the keeper deletes a generation that was rolled over."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
 
-from keeper_core.archive.archive import Archive, list_archives, require_readable
+from keeper_core.archive.archive import Archive, ancestors, list_archives, require_readable
 from keeper_core.archive.writing import discard
 from keeper_core.errors import BusyError
 from keeper_core.journal import Journal
@@ -24,9 +25,16 @@ def prune(store: Store, key: str, *, keep: int, made_before: float, delete: bool
 
 
 def _beyond(archives: Sequence[Archive], keep: int) -> list[Archive]:
-    """The live note points to the newest rollover, even if an undo was archived after it."""
     ended = [one for one in archives if one.manifest.kind != "checkpoint"]
-    rollovers = [one for one in ended if one.manifest.kind == "rollover"]
-    kept = {one.folder for one in ended[-keep:] + rollovers[-1:]}
+    kept = {one.folder for one in [*ended[-keep:], *_in_use(ended)]}
     first_kept = ended[-keep:][0].manifest.generation if ended else 0
     return [one for one in archives if one.manifest.generation < first_kept and one.folder not in kept]
+
+
+def _in_use(ended: Sequence[Archive]) -> Iterator[Archive]:
+    """The newest rollover, and for each undo since, the generation that came back and the one its note names."""
+    for archive in reversed(ended):
+        if archive.manifest.kind == "rollover":
+            yield archive
+            return
+        yield from islice(ancestors(ended, archive.manifest.outline.began_with), 2)

@@ -120,6 +120,18 @@ async def test_prune_deletes_only_when_told_and_never_the_newest(three, scene, a
     assert (await scene.roll()).archive.manifest.generation == 4
 
 
+@pytest.mark.parametrize("undos", [1, 2])
+async def test_prune_keeps_the_archive_that_the_note_names_after_an_undo(three, scene, user, archive, undos):
+    for _ in range(undos):
+        assert (await scene.home.run("undo", scene.key)).status == 0
+    named = three[-1 - undos]
+    assert str(named.transcript) in await user.next_context()
+
+    assert archive("prune", "--keep", 1, "--yes")[0] == 0
+
+    assert scene.archives("rollover") == three[-1 - undos :]
+
+
 async def test_prune_leaves_a_session_with_an_unfinished_rollover(three, scene, relay, archive):
     relay.trap("agent", hang_up=True)
     await scene.roll()
