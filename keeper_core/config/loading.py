@@ -118,6 +118,10 @@ def load_config(path: Path | None = None, env: Mapping[str, str] = os.environ) -
 
 def _read(path: Path, env: Mapping[str, str]) -> Config:
     config = Config(path, read_tables(path, ConfigFile) if path.exists() else ConfigFile(), env=env)
+    if (config.file.state_dir or "").startswith("$"):
+        raise ConfigError(
+            f"{path}: state_dir cannot use a variable. Write the path out, or start it with ~/."
+        )
     places = {("thresholds",): Rules.layered([config.file.thresholds], listed=False)}
     places_by_session = {("sessions", name): config.rules_for(name) for name in config.file.sessions}
     for place, rules in [*places.items(), *places_by_session.items()]:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import inspect
 
-from keeper_core.config.schema import ConfigFile, Table
+from keeper_core.config.schema import ConfigFile, Table, ThresholdsTable
 from keeper_core.errors import ConfigError
 from keeper_core.files import read_typed_file
 from keeper_core.text import one_line, parse_number
@@ -59,11 +59,16 @@ def read_tables(path: Path, kind: type[T]) -> T:
 
 
 def _advice(text: str, complaint: str) -> str:
-    """What a word processor or a web page puts in a file looks right, so it has to be named."""
+    """The fix for the mistakes that look right, going by what the parser stopped at."""
     if place := re.search(r"line (\d+), column (\d+)", complaint):
-        sign = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
-        if not sign.isascii():
-            return f"Retype the {unicodedata.name(sign, 'character').lower()} there in plain ASCII."
+        line = text.split("\n")[int(place[1]) - 1]
+        rest = line[int(place[2]) - 1 :]
+        if not rest[:1].isascii():
+            return f"Retype the {unicodedata.name(rest[0], 'character').lower()} there in plain ASCII."
+        if rest.startswith(":") and line.lstrip().startswith("["):
+            return 'Put the key in quotes, like [sessions."agent:main:main"].'
+        if rest[:1].isalpha() and complaint.startswith("Invalid value"):
+            return "Put text in quotes, and write true and false in lower case."
     return "Compare it with config.example.toml."
 
 
@@ -114,7 +119,8 @@ def _tidy_table(table: dict[str, Any], expected: inspect.StructType, place: Plac
 
 
 def _explain_unknown(name: str, known: list[str]) -> str:
-    if _SECRET_KEY.search(name):
+    is_a_count = difflib.get_close_matches(name, ThresholdsTable.__struct_fields__, cutoff=0.8)
+    if _SECRET_KEY.search(name) and not is_a_count:
         return (
             "is a secret, and this file must hold none. Remove it, and set OPENCLAW_GATEWAY_TOKEN, "
             "or token_env, token_file or password_env under [gateway]."
@@ -130,7 +136,12 @@ def _explain_unknown(name: str, known: list[str]) -> str:
 
 def _tidy_number(typed: str, expected: inspect.IntType | inspect.FloatType, place: Place) -> float:
     whole = isinstance(expected, inspect.IntType)
-    mistake = _MistakeError(place, f"must be {_describe(expected)}, written like 235000, 235,000 or 235k.")
+    unit = place[-1].rpartition("_")[2]
+    is_time = unit in ("seconds", "days")
+    written = f"in {unit}, with no unit after it" if is_time else "like 235000, 235,000 or 235k"
+    mistake = _MistakeError(place, f"must be {_describe(expected)}, written {written}.")
+    if is_time and typed.strip()[-1:].isalpha():  # `5m` means minutes to its writer, not millions
+        raise mistake
     try:
         number = parse_number(typed)
     except ValueError:
