@@ -94,6 +94,9 @@ class Gateway:
         row = (await self._read("sessions.describe", key=key))["session"]
         if row is None:
             raise no_such_session(key)
+        # The Gateway also takes `main` for `agent:main:main`, but locks, journal and config go by the key.
+        if row["key"].lower() != key.lower():
+            raise no_such_session(key, meant=row["key"])
         return Session.from_wire(row)
 
     async def status(self, key: str) -> Status:
@@ -241,8 +244,6 @@ class Gateway:
         )
 
 
-def no_such_session(key: str) -> KeeperError:
-    return KeeperError(
-        f"The Gateway has no session {key!r}. List the keys with: keeper-tui --run-once --dry-run",
-        code="no_session",
-    )
+def no_such_session(key: str, *, meant: str = "") -> KeeperError:
+    fix = f"Did you mean {meant}?" if meant else "List the keys with: keeper-tui --run-once --dry-run"
+    return KeeperError(f"The Gateway has no session {key!r}. {fix}", code="no_session")

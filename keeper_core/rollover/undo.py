@@ -98,7 +98,9 @@ def _impossible(why: str, archive: Archive) -> KeeperError:
 def abandon(journal: Journal, key: str, now: float) -> Archive | None:
     """Close an unfinished rollover and keep its files. Needs no Gateway. Returns its archive, if readable."""
     if not journal.is_unfinished(key):
-        raise KeeperError(f"{key} has no unfinished rollover.", code="nothing_to_abandon")
+        others = ", ".join(sorted(journal.unfinished_keys()))
+        hint = f" Unfinished: {others}" if others else ""
+        raise KeeperError(f"No rollover of {key!r} is unfinished.{hint}", code="nothing_to_abandon")
     with journal.store.lock(key):
         archive = None
         with suppress(KeeperError, FileNotFoundError):  # a damaged intent is a reason to abandon it
