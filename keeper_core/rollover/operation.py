@@ -59,12 +59,13 @@ class Operation:
     def _stop(self, error: KeeperError) -> Outcome:
         self._report("failed", str(error))
         reason = f"{self._current.value}: {error}"
+        attempted = self._current is not Step.LOCK and error.code != "no_undo"
         # On a full disk none of this can be written, and the intent that is already there is enough.
         with suppress(OSError, KeeperError):
-            if self._current is not Step.LOCK and (intent := self.journal.intent(self.key)):
+            if attempted and (intent := self.journal.intent(self.key)):
                 reason += " The rollover is unfinished: the next run takes it up, or `keeper-tui abandon` closes it."
                 self.journal.save(replace(intent, error=str(error)))
-            if self._current is not Step.LOCK and error.code != "no_session":
+            if attempted and error.code != "no_session":
                 self._record("stop", reason)
         return self._outcome("stopped", reason, error)
 

@@ -53,7 +53,9 @@ class Undo(Operation):
                 raise
         with self._step(Step.VERIFY):
             if not await still_holds(self.gateway, status.session, previous.manifest.outline.anchor_id):
-                raise _impossible("the Gateway answered ok but did not bring it back", previous)
+                raise _impossible(
+                    "the Gateway answered ok but did not bring it back", previous, code="cutover"
+                )
             if late := await read_after_cutover(
                 self.gateway, status.session, status.shown_id, status.newest_id
             ):
@@ -68,7 +70,8 @@ class Undo(Operation):
     async def _target(self, session: Session) -> Archive:
         if self.journal.is_unfinished(self.key):
             raise KeeperError(
-                "Its last rollover is unfinished. Finish it, or run `keeper-tui abandon` first."
+                "Its last rollover is unfinished. Finish it, or run `keeper-tui abandon` first.",
+                code="no_undo",
             )
         archives = [
             one for one in list_archives(self.keeper.store, self.key) if one.manifest.kind != "checkpoint"
@@ -80,6 +83,12 @@ class Undo(Operation):
         birth = (await read_activity(self.gateway, session)).birth
         abandoned = archives[-1] if archives[-1].manifest.kind == "abandoned" else None
         previous = next(ancestors(archives, birth.marker if birth else ""), abandoned)
+        if previous is None and birth and birth.marker:
+            raise KeeperError(
+                "The previous generation's archive is not in this state folder, as after a prune, "
+                "and undo needs it.",
+                code="no_undo",
+            )
         if previous is None:
             raise _impossible("the current generation did not begin with a rollover", archives[-1])
         if previous.manifest.outline.newest_id not in await self.gateway.branch_leaves(self.key):
@@ -89,10 +98,8 @@ class Undo(Operation):
         return previous
 
 
-def _impossible(why: str, archive: Archive) -> KeeperError:
-    return KeeperError(
-        f"Undo is not possible: {why}. The transcript is in {archive.transcript}", code="no_undo"
-    )
+def _impossible(why: str, archive: Archive, code: str = "no_undo") -> KeeperError:
+    return KeeperError(f"Undo is not possible: {why}. The transcript is in {archive.transcript}", code=code)
 
 
 def abandon(journal: Journal, key: str, now: float) -> Archive | None:

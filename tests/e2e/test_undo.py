@@ -68,8 +68,26 @@ async def test_after_a_later_reset_undo_does_not_pretend(scene, user):
 
 
 @pytest.mark.on("demo")
+async def test_a_refused_undo_is_no_stop_in_the_history(scene, user):
+    finished = await scene.home.run("undo", user.key)
+    assert (finished.status, "nothing to undo" in finished.stderr) == (1, True)
+    assert scene.journal.history() == []
+
+
+@pytest.mark.on("demo")
+async def test_undo_says_when_the_archive_that_it_needs_was_pruned(scene, user):
+    await scene.roll()
+    await user.say(unique("second"))
+    await scene.roll()
+    await scene.home.run("archive", "prune", "--keep", "1", "--yes")
+    assert (await scene.home.run("undo", user.key)).status == 0
+    assert "as after a prune" in (await scene.home.run("undo", user.key)).stderr
+
+
+@pytest.mark.on("demo")
 async def test_a_switch_that_answers_ok_and_does_nothing_is_a_failure(scene, user, relay):
     await scene.roll()
     relay.trap("sessions.branches.switch", answer={"ok": True, "payload": {}})
     finished = await scene.home.run("undo", user.key)
     assert (finished.status, "did not bring it back" in finished.stderr) == (1, True)
+    assert scene.journal.history()[0].kind == "stop"
