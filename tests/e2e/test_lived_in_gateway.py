@@ -17,17 +17,18 @@ chats = itertools.count(1001)
 
 
 @pytest.fixture(scope="module")
-def telegram():
-    server = Telegram()
-    yield server
-    server.shutdown()
-    server.server_close()
+def telegrams():
+    """One for each Gateway, as an update goes to whoever polls first."""
+    servers = {version: Telegram() for version in (NEW, OLD)}
+    yield servers
+    for server in servers.values():
+        server.shutdown()
+        server.server_close()
 
 
 @pytest.fixture(scope="module")
-def labs(model, telegram, tmp_path_factory):
+def labs(model, telegrams, tmp_path_factory):
     config = {
-        "channels": {"telegram": telegram.channel_config},
         "plugins": {"enabled": True, "allow": ["telegram"]},
         "cron": {"enabled": True},
         "session": {
@@ -41,8 +42,9 @@ def labs(model, telegram, tmp_path_factory):
     def lab_named(version):
         if version not in started:
             folder = tmp_path_factory.mktemp(f"lived-in-{version}")
+            channels = {"telegram": telegrams[version].channel_config}
             started[version] = RealGateway(
-                version, folder, model, config, {"OPENCLAW_SKIP_CHANNELS": "0"}
+                version, folder, model, {**config, "channels": channels}, {"OPENCLAW_SKIP_CHANNELS": "0"}
             ).start()
         return started[version]
 
@@ -53,9 +55,9 @@ def labs(model, telegram, tmp_path_factory):
 
 @pytest.mark.parametrize("announce", [False, True], ids=["quiet", "announce"])
 async def test_the_chat_hears_only_what_is_asked_for_and_its_route_keeps_working(
-    home, user, model, telegram, announce
+    lab, home, user, model, telegrams, announce
 ):
-    chat = next(chats)
+    telegram, chat = telegrams[lab.version], next(chats)
     user = user.in_session(f"agent:main:telegram:direct:{chat}")
     scene = Scene(home, user)
     scene.configure(announce=announce)
