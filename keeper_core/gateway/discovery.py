@@ -21,6 +21,7 @@ class Endpoint:
     url: str
     credential: Credential = field(default_factory=dict, repr=False)
     ca_file: Path | None = None
+    named_by: str | None = None  # the key under [gateway] that says where the credential is
 
     @property
     def is_loopback(self) -> bool:
@@ -43,7 +44,8 @@ def discover(config: Config) -> Endpoint:
             f"The Gateway's secret would travel unencrypted to {url}. Use wss:// or an SSH tunnel, or on a "
             f"network that you trust set allow_plaintext = true under [gateway] in {config.path}."
         )
-    return Endpoint(url, credential, config.locate(table.ca_file) if table.ca_file else None)
+    named_by = next((key for key in ("token_env", "password_env", "token_file") if getattr(table, key)), None)
+    return Endpoint(url, credential, config.locate(table.ca_file) if table.ca_file else None, named_by)
 
 
 def _url(config: Config) -> str:

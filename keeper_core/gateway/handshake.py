@@ -83,9 +83,14 @@ def explain_refusal(method: str, error: dict[str, Any], endpoint: Endpoint, devi
         sent = " and ".join(endpoint.credential)
         problem = f"rejected the {sent}" if sent else "needs a token or password, and none was found for it"
         wait = " It is limiting attempts, so wait a few minutes first." if "RATE" in code else ""
+        source = (
+            f"what {endpoint.named_by} in the keeper's config names"
+            if endpoint.named_by
+            else "OPENCLAW_GATEWAY_TOKEN (or OPENCLAW_GATEWAY_PASSWORD)"
+        )
         return AccessError(
-            f"The Gateway at {endpoint.url} {problem}. Set OPENCLAW_GATEWAY_TOKEN (or "
-            f"OPENCLAW_GATEWAY_PASSWORD) to the value under gateway.auth in its openclaw.json.{wait}",
+            f"The Gateway at {endpoint.url} {problem}. Set {source} to the value under gateway.auth in its "
+            f"openclaw.json.{wait}",
             code="auth",
         )
     # After a large rewind, `sessions.get` fails for a moment without saying that it is worth repeating.

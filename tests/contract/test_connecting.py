@@ -39,6 +39,14 @@ async def test_a_wrong_or_missing_token_is_refused_with_the_fix(home, token, pro
     assert "not-the-one" not in str(refusal.value)
 
 
+@pytest.mark.on("demo")
+async def test_a_wrong_token_file_is_named_as_it_wins_over_the_variable(home):
+    (home.folder / "token").write_text("not-the-one")
+    home.configure(gateway={"token_file": "~/token"})
+    with pytest.raises(AccessError, match=r"rejected the token\. Set what token_file"):
+        await Gateway.from_config(home.config).sessions()
+
+
 async def test_a_signature_by_another_key_is_refused(home):
     class Mismatched(Device):
         def sign(self, text):
