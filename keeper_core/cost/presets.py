@@ -20,10 +20,10 @@ _PATIENCE_SECONDS = 5
 async def model_preset(config: Config, model: str, if_unknown: Pricing | None) -> Scenario:
     """The reference workload at this model's prices. It does without the Gateway if none answers."""
     from_gateway = {} if model in config.file.prices else await _gateway_prices(config)
-    pricing = _pricing(PriceBook(config.file.prices, from_gateway or {}), model, if_unknown)
     notes = (
         ("No Gateway answered, so any prices in its config are not used.",) if from_gateway is None else ()
     )
+    pricing = _pricing(PriceBook(config.file.prices, from_gateway or {}), model, if_unknown, *notes)
     return Scenario(listed=pricing, model=model, window=listed_window(model), notes=notes)
 
 
@@ -57,13 +57,15 @@ async def _gateway_prices(config: Config) -> dict[str, Pricing] | None:
     return None
 
 
-def _pricing(book: PriceBook, model: str, if_unknown: Pricing | None) -> Pricing:
+def _pricing(book: PriceBook, model: str, if_unknown: Pricing | None, *notes: str) -> Pricing:
     if pricing := book.lookup(model) or if_unknown:
         return pricing
     named = [known for known in book.search(model) if known.endswith(f"/{model}")]
     close = named or difflib.get_close_matches(model, book.models(), n=1, cutoff=0.85)
-    raise ConfigError(
-        f"No price is known for {model!r}.{f' Did you mean {close[0]}?' if close else ''} Give --input-rate "
-        'and --output-rate, or add a [prices."provider/model"] table to the config.',
-        code="no_price",
-    )
+    sentences = [
+        f"No price is known for {model!r}.",
+        *notes,
+        *(f"Did you mean {name}?" for name in close[:1]),
+        'Give --input-rate and --output-rate, or add a [prices."provider/model"] table to the config.',
+    ]
+    raise ConfigError(" ".join(sentences), code="no_price")

@@ -83,6 +83,7 @@ def test_a_model_needs_no_gateway_and_names_its_source(cost):
     assert "bundled genai-prices table of" in text
     assert "as openai/gpt-5.4" in text
     assert "No Gateway answered" in text
+    assert "No Gateway answered" in cost("--model", "only/in-the-gateways-config", status=2)
 
 
 def test_case_19_an_unknown_model_is_said_so_and_not_priced(cost):
