@@ -85,7 +85,7 @@ async def _log_conditions(monitor: Monitor, log: Log) -> None:
             conditions["managed"] = f"managing {plural(managed, 'session')}{advice}"
         elif monitor.error:
             conditions["link"] = str(monitor.error)
-        if keeper.config.file != config:
+        if keeper.config.file != config or (told["config"] and not monitor.config_error):
             config = keeper.config.file
             log.line("config", f"reloaded {keeper.config.path}")
         for event, message in conditions.items():

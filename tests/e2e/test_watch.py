@@ -97,6 +97,8 @@ async def test_it_reloads_a_changed_config_and_keeps_it_when_the_next_is_bad(sce
         assert log.saying(" rollover: ") == []
         await user.say(unique("big"), prompt_tokens=246_000)
         await log.until(f"{user.key} rollover")
+        scene.configure(rollover_tokens=245_000, checkpoint_tokens=245_000)
+        await eventually(lambda: len(log.saying("reloaded")) > 1)
 
 
 @on_demo
