@@ -1,24 +1,30 @@
 """`keeper-tui abandon KEY`: close a rollover that cannot be finished."""
 
 import time
-from argparse import ArgumentParser, Namespace
+from argparse import SUPPRESS, ArgumentParser, Namespace
 
 from keeper_core.config import Config, normal_key
 from keeper_core.journal import Journal
 from keeper_core.rollover import abandon
 from keeper_core.store import Store
-from keeper_tui.output import say
+from keeper_tui.output import print_json, say
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.epilog = "It changes nothing on the Gateway, and keeps the archive and the note."
     parser.add_argument("key", metavar="KEY", type=normal_key, help="the session's key")
+    parser.add_argument("--json", action="store_true", default=SUPPRESS, help="print one JSON object")
 
 
 def run(args: Namespace, config: Config) -> int:
     store = Store.from_config(config)
     archive = abandon(Journal(store), args.key, time.time())
-    say(f"{args.key}: the unfinished rollover is closed.")
-    say(f"Its files stay in {archive.folder if archive else store.folder(args.key)}")
-    say("If the agent has lost the thread, send it note.md from there, or try `keeper-tui undo`.")
+    folder = archive.folder if archive else store.folder(args.key)
+    if args.json:
+        print_json(ok=True, key=args.key, folder=folder)
+    else:
+        say(f"{args.key}: the unfinished rollover is closed.")
+        say(f"Its files stay in {folder}")
+        say("If the agent has lost the thread, send it note.md from there.")
+        say("After a cutover by rewind, `keeper-tui undo` can bring the conversation back instead.")
     return 0

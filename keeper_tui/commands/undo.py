@@ -1,14 +1,14 @@
 """`keeper-tui undo KEY`: bring the previous generation back."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import SUPPRESS, ArgumentParser, Namespace
 
 from keeper_core.config import Config, normal_key
 from keeper_core.errors import BusyError, ConfigError
 from keeper_core.keeper import Keeper
 from keeper_core.progress import Outcome
 from keeper_core.rollover import Undo
-from keeper_tui.output import say, tell
-from keeper_tui.results import status_of_stop
+from keeper_tui.output import print_json, say, tell
+from keeper_tui.results import error_fields, status_of_stop
 from keeper_tui.running import run_until_stopped, show_progress
 
 
@@ -20,6 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--release", action="store_true", help="undo nothing: hand the session back to the policy"
     )
+    parser.add_argument("--json", action="store_true", default=SUPPRESS, help="print one JSON object")
 
 
 def run(args: Namespace, config: Config) -> int:
@@ -27,16 +28,25 @@ def run(args: Namespace, config: Config) -> int:
         if not config.rules_for(args.key).held:
             raise ConfigError(f"{args.key} is not held by an undo. Check the key.", code="usage")
         config.with_override(args.key, held=None)
-        say(f"{args.key}: the policy applies again.")
+        if args.json:
+            print_json(ok=True, key=args.key)
+        else:
+            say(f"{args.key}: the policy applies again.")
         return 0
     outcome = run_until_stopped(_undo(config, args.key))
     if outcome.error:
         tell(f"keeper-tui: {outcome.key} {outcome.action}. {outcome.error}")
+        if args.json:
+            print_json(ok=False, key=outcome.key, error=error_fields(outcome.error))
         return BusyError.exit_status if outcome.action == "deferred" else status_of_stop(outcome.error)
     assert outcome.archive is not None
-    say(f"{outcome.key}: {outcome.reason}.")
-    say(f"The generation that it replaced is in {outcome.archive.transcript}")
-    say("To let the policy act again, run this command with --release.")
+    if args.json:
+        archive = {"path": outcome.archive.transcript, "sha256": outcome.archive.sha256}
+        print_json(ok=True, key=outcome.key, archive=archive, warnings=outcome.warnings)
+    else:
+        say(f"{outcome.key}: {outcome.reason}.")
+        say(f"The generation that it replaced is in {outcome.archive.transcript}")
+        say("To let the policy act again, run this command with --release.")
     for warning in outcome.warnings:
         tell(f"warning: {warning}")
     return 0

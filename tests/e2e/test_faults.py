@@ -212,11 +212,13 @@ async def test_abandon_closes_what_cannot_be_finished_and_keeps_its_files(scene,
     await kill(scene, Step.CUT_OVER)
     await user.call("sessions.delete", key=user.key)
     assert (await scene.run_once(status=1))["action"] == "stopped"
+    assert f"Unfinished: {user.key}" in (await scene.home.run("abandon", "typo")).stderr
 
-    assert (await scene.home.run("abandon", user.key)).status == 0
+    closed = await scene.home.run("abandon", user.key, "--json")
 
     assert (await scene.run_once())["action"] == "none"
     (archive,) = scene.archives("abandoned")
+    assert (closed.status, closed.json["folder"]) == (0, str(archive.folder))
     assert archive.verify() == []
     assert await user.row() is None
     assert (await scene.home.run("abandon", user.key)).status == 1

@@ -68,6 +68,17 @@ async def test_after_a_later_reset_undo_does_not_pretend(scene, user):
 
 
 @pytest.mark.on("demo")
+async def test_undo_prints_json_for_each_way_that_it_ends(scene, user):
+    refused = (await scene.home.run("undo", user.key, "--json")).json
+    await scene.roll()
+    undone = (await scene.home.run("undo", user.key, "--json")).json
+    released = (await scene.home.run("undo", user.key, "--json", "--release")).json
+    assert (refused["ok"], refused["error"]["code"]) == (False, "no_undo")
+    assert undone["archive"]["path"] == str(scene.archives("undo")[0].transcript)
+    assert released == {"schema": 1, "ok": True, "key": user.key}
+
+
+@pytest.mark.on("demo")
 async def test_a_refused_undo_is_no_stop_in_the_history(scene, user):
     finished = await scene.home.run("undo", user.key)
     assert (finished.status, "nothing to undo" in finished.stderr) == (1, True)
