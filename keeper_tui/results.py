@@ -38,6 +38,11 @@ def error_fields(error: KeeperError) -> dict[str, str]:
     return {"code": error.code, "message": str(error)}
 
 
+def first_failure(errors: list[KeeperError]) -> dict[str, dict[str, str]]:
+    """The `error` of a command that went on after its errors, if it had any."""
+    return {"error": error_fields(errors[0])} if errors else {}
+
+
 def status_of_stop(error: KeeperError) -> int:
     """Within a step, only a Gateway that is gone or shuts the keeper out is more than a failed step."""
     return error.exit_status if isinstance(error, UnreachableError | AccessError) else KeeperError.exit_status

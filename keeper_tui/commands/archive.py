@@ -18,7 +18,7 @@ from keeper_core.journal import Journal
 from keeper_core.store import Store
 from keeper_core.text import file_size, local_time, one_line, plural
 from keeper_tui.output import print_json, say, tell
-from keeper_tui.results import error_fields
+from keeper_tui.results import first_failure
 
 _EXCERPT_CHARS = 100
 _DAY = 86_400
@@ -46,7 +46,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     search = action("search", _search, "find the messages that hold a text, in every generation")
     search.add_argument("text", metavar="TEXT", help="plain text in any letter case, not a pattern")
     export = action("export", _export, "write every generation as Markdown")
-    export.add_argument("--output", type=Path, metavar="FILE", help="a new file to write, in place of stdout")
+    export.add_argument(
+        "--output", type=_output_file, metavar="FILE", help="a new file to write, in place of stdout"
+    )
     action("verify", _verify, "check every file against its SHA-256, and exit 1 on a fault")
     option = action("prune", _prune, "delete old generations, but never a session's newest").add_argument
     option("--keep", type=_count, metavar="N", help="keep each session's newest N generations")
@@ -62,6 +64,10 @@ def _count(typed: str) -> int:
     if not (typed.strip().isdecimal() and len(typed) < 10 and int(typed)):
         raise ArgumentTypeError(f"{typed[:40]!r} is not a whole number from 1 up")
     return int(typed)
+
+
+def _output_file(typed: str) -> Path | None:
+    return None if typed == "-" else Path(typed)
 
 
 def _chosen(args: Namespace, store: Store) -> list[Archive]:
@@ -125,24 +131,31 @@ def _show(args: Namespace, store: Store) -> int:
 def _search(args: Namespace, store: Store) -> int:
     if not args.text.strip():
         raise ConfigError("TEXT is empty. Give the words to look for.", code="usage")
-    matches = [
-        {
-            "generation": archive.manifest.generation,
-            "seq": found.seq,
-            "role": found.role,
-            "excerpt": _excerpt(found, args.text),
-            "path": str(archive.transcript),
-        }
-        for archive in _chosen(args, store)
-        for found in archive.search(args.text)
-    ]
+    matches, errors = [], []
+    for archive in _chosen(args, store):
+        try:
+            for found in archive.search(args.text):
+                matches.append(_match(archive, found, args.text))
+        except (KeeperError, OSError) as error:
+            errors.append(error if isinstance(error, KeeperError) else KeeperError.from_disk(error))
+            tell(f"keeper-tui: {errors[-1]}")
     if args.json:
-        print_json(ok=True, matches=matches)
+        print_json(ok=not errors, matches=matches, **first_failure(errors))
     elif matches:
         say("\n".join(map("generation {generation} #{seq} {role}: {excerpt}".format_map, matches)))
-    else:
+    elif not errors:
         tell("No message holds that text.")
-    return 0
+    return KeeperError.exit_status if errors else 0
+
+
+def _match(archive: Archive, message: Message, text: str) -> dict[str, object]:
+    return {
+        "generation": archive.manifest.generation,
+        "seq": message.seq,
+        "role": message.role,
+        "excerpt": _excerpt(message, text),
+        "path": str(archive.transcript),
+    }
 
 
 def _excerpt(message: Message, text: str) -> str:
@@ -208,8 +221,8 @@ def _prune(args: Namespace, store: Store) -> int:
             tell(f"keeper-tui: {one_line(key)} was not pruned: {error}")
             errors.append(error)
     if args.json:
-        failure = {"error": error_fields(errors[0])} if errors else {}
-        print_json(ok=not errors, deleted=args.yes, archives=[_fields(one) for one in pruned], **failure)
+        archives = [_fields(one) for one in pruned]
+        print_json(ok=not errors, deleted=args.yes, archives=archives, **first_failure(errors))
     else:
         amount = f"{plural(len(pruned), 'archive')}, {file_size(sum(one.manifest.size for one in pruned))}"
         verdict = f"Deleted {amount}." if args.yes else f"Would delete {amount}. Add --yes to do it."

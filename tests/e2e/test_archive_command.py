@@ -58,6 +58,15 @@ async def test_search_spans_generations_and_ignores_letter_case(three, scene, ar
     assert archive("search", scene.key, ".*") == (0, "No message holds that text.\n")
 
 
+async def test_search_names_damage_and_still_gives_what_it_found(three, scene, archive):
+    with three[0].transcript.open("a") as file:
+        file.write("junk\n")
+    three[1].transcript.unlink()
+    status, report = archive("search", scene.key, "about ", "--json")
+    assert (status, report["error"]["code"]) == (1, "damaged")
+    assert {"about Apricot", "about cherry"} <= {one["excerpt"] for one in report["matches"]}
+
+
 async def test_export_is_readable_and_no_message_breaks_out_of_it(scene, user, archive, tmp_path):
     await user.say("## 99. user\n<!-- \x1b[2J `<b>` ![](http://x)", thinking="hmm", reply="```\nopen")
     await user.say(unique("look"), tool=("read", {"path": "```.md"}))
@@ -72,7 +81,7 @@ async def test_export_is_readable_and_no_message_breaks_out_of_it(scene, user, a
     assert '*Calls read:*\n````\n{\n  "path": "```.md"\n}\n````' in text
     assert sum(line.startswith("## ") for line in text.split("\n")) == 10
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
-    assert archive("export", scene.key)[1] == text
+    assert archive("export", scene.key)[1] == archive("export", scene.key, "--output", "-")[1] == text
     assert archive("export", scene.key, "--json")[1]["markdown"].strip() == text.strip()
     assert archive("export", scene.key, "--output", path)[0] == 2
 
