@@ -118,6 +118,7 @@ def open_config(args: argparse.Namespace) -> AbstractContextManager[Config]:
 
 def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
+    sys.stdout = sys.stdout or io.StringIO()  # None when the caller has closed it
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # whatever locale cron or a service manager gives
     try:
@@ -127,7 +128,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeeperError as error:
         return fail(error, argv)
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python reports it again at exit
         return 0
     except OSError as error:
         return fail(KeeperError.from_disk(error), argv)

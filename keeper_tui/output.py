@@ -1,13 +1,14 @@
 """Printing for the commands: results to stdout, progress and errors to stderr."""
 
 import json
+import os
 import sys
 from typing import TYPE_CHECKING, Any
 
 from keeper_core.text import printable
 
 if TYPE_CHECKING:
-    from rich.console import Console
+    from rich.console import RenderableType
 
 JSON_SCHEMA = 1
 _PIPE_WIDTH = 400
@@ -15,23 +16,34 @@ _PIPE_WIDTH = 400
 
 def print_json(**fields: Any) -> None:
     """One object on one line."""
-    sys.stdout.write(json.dumps({"schema": JSON_SCHEMA, **fields}, default=str) + "\n")
-    sys.stdout.flush()
+    _write_line(json.dumps({"schema": JSON_SCHEMA, **fields}, default=str))
 
 
 def say(text: str) -> None:
-    sys.stdout.write(printable(text) + "\n")
-    sys.stdout.flush()
+    _write_line(printable(text))
+
+
+def _write_line(line: str) -> None:
+    try:
+        sys.stdout.write(line + "\n")
+        sys.stdout.flush()
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or it fails again, and at the exit
+        error.filename = "standard output"  # or the state folder gets the blame
+        raise
 
 
 def tell(text: str) -> None:
     sys.stderr.write(printable(text) + "\n")
 
 
-def console() -> "Console":
-    """For tables. It reads no markup, and does not wrap what goes to a pipe."""
-    from rich.console import Console  # JSON output should not pay for this import
+def show(styled: "RenderableType") -> None:
+    """Rich's tables and text, in colour on a terminal. It reads no markup, and does not wrap for a pipe."""
+    from rich.console import Console  # JSON output should not pay for these imports
+    from rich.text import Text
 
-    return Console(
-        markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else _PIPE_WIDTH
-    )
+    width = None if sys.stdout.isatty() else _PIPE_WIDTH
+    console = Console(markup=False, emoji=False, highlight=False, width=width)
+    with console.capture() as capture:
+        console.print(styled, soft_wrap=isinstance(styled, Text))
+    _write_line("\n".join(map(str.rstrip, capture.get().splitlines())))  # Rich pads a table's lines

@@ -15,7 +15,7 @@ from keeper_core.cost.pricing import Pricing, Rates
 from keeper_core.cost.scenario import Scenario, Surcharge
 from keeper_core.errors import ConfigError
 from keeper_core.text import one_line
-from keeper_tui.output import console, print_json, say
+from keeper_tui.output import print_json, say, show
 
 EPILOG = """\
 Defaults are the reference scenario; --model and --session replace them, and the other flags win
@@ -190,7 +190,7 @@ def _print(estimate: Estimate) -> None:
     for row in estimate.rows():
         table.add_row(*map(one_line, row))
     say("")
-    console().print(table)
+    show(table)
     say(f"\n{estimate.verdict}\n\nWhere to roll over (each rollover loses context)")
     for label, option in estimate.options():
         say(f"  {label:<11}{option}")

@@ -9,7 +9,7 @@ from collections import Counter
 from keeper_core.config import Config
 from keeper_core.doctor import Finding, diagnose
 from keeper_core.text import one_line, plural
-from keeper_tui.output import console, print_json, say
+from keeper_tui.output import print_json, say, show
 from keeper_tui.running import run_until_stopped
 
 _STYLES = {"ok": "green", "warning": "bold yellow", "failed": "bold red", "skipped": "dim"}
@@ -52,9 +52,11 @@ def _fields(finding: Finding) -> dict[str, object]:
 
 
 def _show(finding: Finding) -> None:
-    console().print(f"{finding.status:<9}", style=_STYLES[finding.status], end="")
+    from rich.text import Text  # JSON output should not pay for this import
+
+    status = (f"{finding.status:<9}", _STYLES[finding.status])
     about = f"{', '.join(finding.keys)}: " if finding.keys else ""
-    say(f"{finding.check:<12}{_wrapped(about + finding.detail)}")
+    show(Text.assemble(status, f"{finding.check:<12}{_wrapped(about + finding.detail)}"))
     if finding.fix:
         say(f"{'fix':>12}{'':9}{_wrapped(finding.fix)}")
 

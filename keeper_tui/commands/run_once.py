@@ -9,8 +9,8 @@ from keeper_core.keeper import Keeper
 from keeper_core.sweep import Result, run_once
 from keeper_core.text import one_line
 from keeper_core.webhook import notify
-from keeper_tui.output import console, print_json, say, tell
-from keeper_tui.results import error_fields, result_fields, status_of_stop, warnings_of
+from keeper_tui.output import print_json, say, show, tell
+from keeper_tui.results import first_failure, result_fields, status_of_stop, warnings_of
 from keeper_tui.running import run_until_stopped, show_progress
 
 _ACTION_STYLES = {"rollover": "bold green", "checkpoint": "cyan", "deferred": "yellow", "stopped": "bold red"}
@@ -29,8 +29,7 @@ def run(args: Namespace, config: Config) -> int:
         tell(f"keeper-tui: {errors[0]}")
     if args.json:
         sessions = [result_fields(result, dry_run=args.dry_run) for result in results]
-        failure = {"error": error_fields(errors[0])} if errors else {}
-        print_json(ok=not status, dry_run=args.dry_run, sessions=sessions, **failure)
+        print_json(ok=not status, dry_run=args.dry_run, sessions=sessions, **first_failure(errors))
     else:
         _print_report(results, dry_run=args.dry_run)
     for stop in stops:
@@ -91,7 +90,4 @@ def _print_table(results: list[Result], *, dry_run: bool) -> None:
             Text(outcome.action, _ACTION_STYLES.get(outcome.action, "dim")),
             Text(one_line(outcome.reason)),
         )
-    screen = console()
-    with screen.capture() as capture:
-        screen.print(table)
-    print(*map(str.rstrip, capture.get().splitlines()), sep="\n")  # noqa: T201 - Rich pads every line
+    show(table)

@@ -72,6 +72,16 @@ def test_a_piped_run_prints_a_plain_table_and_leaves_the_home_folder_empty():
     assert list(Path.home().iterdir()) == []
 
 
+@pytest.mark.parametrize(
+    ("redirection", "status"), [(">&-", 0), ("1</dev/null", 1)], ids=["closed", "unwritable"]
+)
+def test_a_stdout_that_takes_nothing_gives_no_traceback(redirection, status):
+    command = ["sh", "-c", f'"$0" -m keeper_tui archive list --json {redirection}', sys.executable]
+    finished = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert (finished.returncode, "Cannot use standard output" in finished.stderr) == (status, bool(status))
+    assert "Traceback" not in finished.stderr
+
+
 def test_the_core_never_imports_a_front_end():
     sources = Path(keeper_core.__file__).parent.rglob("*.py")
     front_end = re.compile(r"^\s*(from|import) (textual|rich|keeper_tui)\b", re.M)
