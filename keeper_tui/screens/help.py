@@ -33,7 +33,7 @@ _SECTIONS = {
     "Signs": {
         f"{MANAGED} {UNMANAGED}": "managed, so the policy may roll it over; or not",
         f"{CHECKPOINT} {ROLLOVER} {TIER}": "in a gauge: the checkpoint, the rollover, the price tier",
-        "~ ≈ ?": "before a count: stale, estimated, suspect",
+        "~ ≈ ?": "before a count: stale, estimated, suspect; ? alone: unknown",
         OVERRIDE: "before a model: not the agent's default",
         "!": "after a state: a warning, which the details explain",
     },
