@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from keeper_tui.cli import main
-from tests.lab.install import VERSIONS
+from tests.lab.install import NEW, VERSIONS
 from tests.lab.scene import Scene
 from tests.lab.user import unique
 
@@ -129,6 +129,7 @@ async def test_prune_deletes_only_when_told_and_never_the_newest(three, scene, a
     assert (await scene.roll()).archive.manifest.generation == 4
 
 
+@pytest.mark.on("demo", NEW)
 @pytest.mark.parametrize("undos", [1, 2])
 async def test_prune_keeps_the_archive_that_the_note_names_after_an_undo(three, scene, user, archive, undos):
     for _ in range(undos):
