@@ -43,9 +43,10 @@ def header(occasion: Occasion, *, is_local: bool) -> str:
     if is_local:
         folder = shlex.quote(str(occasion.transcript.parent.parent))
         lines += [
-            "If you later need something that is cut or missing here, search all earlier generations for TEXT:",
-            # A line can be megabytes long, and asking for context before the match makes grep crawl.
-            f"grep -rioE --include=transcript.jsonl 'TEXT.{{0,250}}' {folder} | head -20",
+            "If you later need something that is cut or missing here, search all earlier generations, "
+            "with one word as TEXT:",
+            # A line can be megabytes long, and a pattern that takes in what precedes the match makes grep crawl.
+            f"grep -rih --include=transcript.jsonl TEXT {folder} | fold -sw 300 | grep -iaC1 TEXT | head -30",
             f"or, where it is installed: keeper-tui archive search {shlex.quote(key)} TEXT",
         ]
     else:

@@ -93,6 +93,14 @@ def test_crossing_toast(looks_right, gateway):
     assert looks_right(grow, toasts=True)
 
 
+def test_a_toast_leaves_a_dialogs_buttons_in_sight(looks_right, gateway):
+    async def grow(ui):
+        gateway.say(SEARCH, "go on", tokens=256_000)
+        await ui.see("emergency", "Roll over (y)")
+
+    assert looks_right("o", grow, toasts=True)
+
+
 def test_outdated_preview(looks_right, gateway):
     async def speak(ui):
         gateway.say(BILLING, "one more thing")

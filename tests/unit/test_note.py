@@ -39,10 +39,11 @@ async def test_the_same_input_gives_the_same_note_and_nothing_is_written(desk):
 
 
 async def test_the_search_command_finds_the_oldest_generation(desk):
-    desk.archive("0001-20250101", [asked("The Vault code is 暗号 4711")])
+    desk.archive("0001-20250101", [asked("padding " * 5000 + "The Vault code is 暗号 4711")])
     command = next(line for line in (await desk.text()).split("\n") if line.startswith("grep "))
     found = subprocess.run(["sh", "-c", command.replace("TEXT", "vault")], capture_output=True, timeout=30)
-    assert "Vault code is 暗号 4711" in found.stdout.decode()
+    assert "The Vault code is 暗号 4711" in found.stdout.decode().replace("\n", "")
+    assert len(found.stdout) < 1000
 
 
 async def test_an_agent_on_another_machine_gets_no_command_and_no_local_facts(desk):
