@@ -66,13 +66,13 @@ async def test_a_transcript_beyond_any_single_call_is_archived_whole(lab, home, 
 
 
 async def test_627_messages_need_no_model_to_be_archived(scene, user, model):
+    word = unique("message")
     for number in range(623):
-        await user.inject(f"message {number} " + "x" * 3850)
-    requests = len(model.requests)
+        await user.inject(f"{word} {number} " + "x" * 3850)
     archive = (await scene.roll()).archive
     assert [message.seq for message in archive.messages()] == list(range(1, 628))
     assert archive.manifest.size > 2_400_000
-    assert len(model.requests) == requests + 1  # the handover
+    assert sum(word in str(request) for request in model.requests) == 1  # the handover
 
 
 @pytest.mark.on(NEW, OLD)

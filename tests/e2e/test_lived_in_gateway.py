@@ -97,21 +97,18 @@ async def test_a_scheduled_job_still_runs_in_the_session(scene, user):
 
     await user.call("cron.run", id=job["id"], mode="force")
 
-    await eventually(
-        lambda: any(reminder in str(request["messages"][-2:]) for request in user.model.requests[-1:])
-    )
+    await eventually(lambda: user.model.requests_for(reminder))
     assert archive.sha256 in user.model.context_for(reminder)
 
 
-async def test_an_automatic_fallback_is_never_pinned(scene, user, model, relay):
-    await user.say(unique("falls-back"), "model not found", status=404)
-    assert model.requests[-1]["model"] == "large"
+async def test_an_automatic_fallback_is_never_pinned(scene, user, relay):
+    assert await user.next_models(reply="model not found", status=404) == ["small", "large"]
 
     assert (await scene.roll()).action == "rollover"
 
     assert [params for params in relay.sent("sessions.patch") if "model" in params] == []
     await scene.assert_rolled_over_once()
-    assert model.requests[-1]["model"] == "small"
+    assert await user.next_models() == ["small"]
 
 
 @pytest.mark.on(NEW)

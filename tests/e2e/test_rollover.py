@@ -9,7 +9,6 @@ import pytest
 from keeper_core import Outcome, Rollover
 from keeper_core.markers import FLUSH_OPENING, NOTE_OPENING
 from tests.lab.install import NEW
-from tests.lab.model import newest_input
 from tests.lab.user import unique
 
 CHOICES = ("modelProvider", "model", "thinkingLevel", "fastMode")
@@ -138,7 +137,7 @@ async def test_the_flush_prompt_runs_once_and_never_for_a_preview_or_a_dry_run(s
     scene.configure(flush_prompt=prompt)
 
     def flushes():
-        return [r for r in model.requests if f"{FLUSH_OPENING}\n{prompt}" in newest_input(r)]
+        return model.requests_for(f"{FLUSH_OPENING}\n{prompt}")
 
     await scene.run_once("--dry-run", "--session", user.key, "--force")
     async with scene.keeper() as keeper:

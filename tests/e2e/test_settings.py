@@ -26,13 +26,13 @@ async def test_what_is_kept_is_not_patched_and_unset_stays_unset(scene, user, re
     assert changes(relay) == []
 
 
-async def test_what_the_cutover_changed_is_put_back(scene, user, relay, model):
+async def test_what_the_cutover_changed_is_put_back(scene, user, relay):
     await user.choose(model="lab/large", thinkingLevel="high")
     relay.trap(*CUTOVERS, after=lambda: user.choose(model=None, fastMode=False))
     await scene.roll()
     assert changes(relay) == [{"model": "lab/large", "fastMode": None}]
     await scene.assert_rolled_over_once()
-    assert model.requests[-1]["model"] == "large"
+    assert await user.next_models() == ["large"]
 
 
 @pytest.mark.on("demo")
@@ -45,7 +45,7 @@ async def test_a_patch_that_does_not_read_back_stops_the_rollover_until_it_does(
     assert (await user.row())["thinkingLevel"] == "high"
 
 
-async def test_the_preview_shows_a_forgotten_override_and_can_drop_it(scene, user, model):
+async def test_the_preview_shows_a_forgotten_override_and_can_drop_it(scene, user):
     await user.choose(model="lab/large", thinkingLevel="high")
     async with scene.keeper() as keeper:
         assert (await keeper.examine(user.key)).model_override == "lab/large"
@@ -54,4 +54,4 @@ async def test_the_preview_shows_a_forgotten_override_and_can_drop_it(scene, use
         assert str(plan.settings) == "model lab/large, thinking high, fast unset"
         await rollover.confirm(plan.dropping_model(True))
     await scene.assert_rolled_over_once()
-    assert (model.requests[-1]["model"], (await user.row())["thinkingLevel"]) == ("small", "high")
+    assert (await user.next_models(), (await user.row())["thinkingLevel"]) == (["small"], "high")

@@ -70,13 +70,13 @@ class ModelServer(ThreadingHTTPServer):
         with self._lock:
             self._scripts = [script for script in self._scripts if script[1] not in replies]
 
-    def request_for(self, trigger):
-        """The latest request whose newest input holds `trigger`."""
-        return next(request for request in reversed(self.requests) if trigger in newest_input(request))
+    def requests_for(self, trigger):
+        """Those whose newest input holds `trigger`. Gateways share this server, so order alone says nothing."""
+        return [request for request in self.requests if trigger in newest_input(request)]
 
     def context_for(self, trigger):
-        """All the text that the model saw in that request."""
-        return "\n".join(map(text_of, self.request_for(trigger)["messages"]))
+        """All the text that the model saw in the latest of them."""
+        return "\n".join(map(text_of, self.requests_for(trigger)[-1]["messages"]))
 
     def take(self, request):
         with self._lock:

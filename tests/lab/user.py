@@ -84,3 +84,9 @@ class User:
         probe = unique("go-on")
         await self.say(probe)
         return self.model.context_for(probe)
+
+    async def next_models(self, **how):
+        """The models that are asked, in order, when the user speaks next. `how` scripts the first answer."""
+        probe = unique("go-on")
+        await self.say(probe, **how)
+        return [request["model"] for request in self.model.requests_for(probe)]
