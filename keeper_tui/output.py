@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from argparse import SUPPRESS, ArgumentParser
 from typing import TYPE_CHECKING, Any
 
 from keeper_core.text import printable
@@ -12,6 +13,11 @@ if TYPE_CHECKING:
 
 JSON_SCHEMA = 1
 _PIPE_WIDTH = 400
+
+
+def add_json_flag(parser: ArgumentParser) -> None:
+    # SUPPRESS keeps a --json that stood before the subcommand.
+    parser.add_argument("--json", action="store_true", default=SUPPRESS, help="print one JSON object")
 
 
 def print_json(**fields: Any) -> None:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from keeper_core.archive import Archive
 from keeper_core.errors import AccessError, KeeperError, UnreachableError
 from keeper_core.sweep import Result
 
@@ -15,7 +16,7 @@ def result_fields(result: Result, *, dry_run: bool = False) -> dict[str, Any]:
         "tokens": before.count.tokens if before else None,
         "action": outcome.action,
         "reason": outcome.reason,
-        "archive": {"path": str(archive.transcript), "sha256": archive.sha256} if archive else None,
+        "archive": archive_fields(archive) if archive else None,
         "tokens_trust": before.count.trust if before else "unknown",
         "level": before.decision.level if before else None,
         "state": before.decision.state if before else None,
@@ -32,6 +33,10 @@ def result_fields(result: Result, *, dry_run: bool = False) -> dict[str, Any]:
 
 def warnings_of(result: Result) -> list[str]:
     return [*result.outcome.warnings, *(result.before.warnings if result.before else ())]
+
+
+def archive_fields(archive: Archive) -> dict[str, str]:
+    return {"path": str(archive.transcript), "sha256": archive.sha256}
 
 
 def error_fields(error: KeeperError) -> dict[str, str]:

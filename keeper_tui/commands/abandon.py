@@ -1,19 +1,19 @@
 """`keeper-tui abandon KEY`: close a rollover that cannot be finished."""
 
 import time
-from argparse import SUPPRESS, ArgumentParser, Namespace
+from argparse import ArgumentParser, Namespace
 
 from keeper_core.config import Config, normal_key
 from keeper_core.journal import Journal
 from keeper_core.rollover import abandon
 from keeper_core.store import Store
-from keeper_tui.output import print_json, say
+from keeper_tui.output import add_json_flag, print_json, say
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.epilog = "It changes nothing on the Gateway, and keeps the archive and the note."
     parser.add_argument("key", metavar="KEY", type=normal_key, help="the session's key")
-    parser.add_argument("--json", action="store_true", default=SUPPRESS, help="print one JSON object")
+    add_json_flag(parser)
 
 
 def run(args: Namespace, config: Config) -> int:

@@ -2,7 +2,7 @@
 
 import math
 import time
-from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from keeper_core.gateway.messages import Message
 from keeper_core.journal import Journal
 from keeper_core.store import Store
 from keeper_core.text import file_size, local_time, one_line, plural
-from keeper_tui.output import print_json, say, tell
+from keeper_tui.output import add_json_flag, print_json, say, tell
 from keeper_tui.results import first_failure
 
 _EXCERPT_CHARS = 100
@@ -37,10 +37,10 @@ def add_arguments(parser: ArgumentParser) -> None:
             one.add_argument("key", metavar="KEY", type=normal_key, help="the session's key")
         if act is not _prune:
             one.add_argument("--generation", type=_count, metavar="N", help="only this generation")
-        one.add_argument("--json", action="store_true", default=SUPPRESS, help="print one JSON object")
+        add_json_flag(one)
         return one
 
-    parser.add_argument("--json", action="store_true", default=SUPPRESS, help="print one JSON object")
+    add_json_flag(parser)
     action("list", _list, "list archives (the default)")
     action("show", _show, "describe the newest archive, and print the note that was made from it")
     search = action("search", _search, "find the messages that hold a text, in every generation")

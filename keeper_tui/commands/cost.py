@@ -15,7 +15,7 @@ from keeper_core.cost.pricing import Pricing, Rates
 from keeper_core.cost.scenario import Scenario, Surcharge
 from keeper_core.errors import ConfigError
 from keeper_core.text import one_line
-from keeper_tui.output import print_json, say, show
+from keeper_tui.output import add_json_flag, print_json, say, show
 
 EPILOG = """\
 Defaults are the reference scenario; --model and --session replace them, and the other flags win
@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=_read_model,
         help="use its prices: from the config, else the Gateway's if one answers, else the bundled table",
     )
-    # SUPPRESS keeps a --session or --json that stands before the subcommand.
+    # SUPPRESS keeps a --session that stands before the subcommand.
     option(
         "--session",
         metavar="KEY",
@@ -41,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=argparse.SUPPRESS,
         help="fit the workload to this session's usage, at its model's prices (needs the Gateway)",
     )
-    option("--json", action="store_true", default=argparse.SUPPRESS, help="print one JSON object")
+    add_json_flag(parser)
     workload, prices = parser.add_argument_group("workload"), parser.add_argument_group("prices")
     defaults = Scenario().values
     for group, parameters in ((workload, WORKLOAD), (prices, PRICES)):

@@ -3,13 +3,13 @@
 import shutil
 import sys
 import textwrap
-from argparse import SUPPRESS, ArgumentParser, Namespace
+from argparse import ArgumentParser, Namespace
 from collections import Counter
 
 from keeper_core.config import Config
 from keeper_core.doctor import Finding, diagnose
 from keeper_core.text import one_line, plural
-from keeper_tui.output import print_json, say, show
+from keeper_tui.output import add_json_flag, print_json, say, show
 from keeper_tui.running import run_until_stopped
 
 _STYLES = {"ok": "green", "warning": "bold yellow", "failed": "bold red", "skipped": "dim"}
@@ -22,7 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "no session. Exit status: 0 nothing failed, whatever the warnings; 1 a check failed; 2 bad config; "
         "3 Gateway unreachable or refusing."
     )
-    parser.add_argument("--json", action="store_true", default=SUPPRESS, help="print one JSON object")
+    add_json_flag(parser)
 
 
 def run(args: Namespace, config: Config) -> int:

@@ -1,14 +1,14 @@
 """`keeper-tui undo KEY`: bring the previous generation back."""
 
-from argparse import SUPPRESS, ArgumentParser, Namespace
+from argparse import ArgumentParser, Namespace
 
 from keeper_core.config import Config, normal_key
 from keeper_core.errors import BusyError, ConfigError
 from keeper_core.keeper import Keeper
 from keeper_core.progress import Outcome
 from keeper_core.rollover import Undo
-from keeper_tui.output import print_json, say, tell
-from keeper_tui.results import error_fields, status_of_stop
+from keeper_tui.output import add_json_flag, print_json, say, tell
+from keeper_tui.results import archive_fields, error_fields, status_of_stop
 from keeper_tui.running import run_until_stopped, show_progress
 
 
@@ -20,7 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--release", action="store_true", help="undo nothing: hand the session back to the policy"
     )
-    parser.add_argument("--json", action="store_true", default=SUPPRESS, help="print one JSON object")
+    add_json_flag(parser)
 
 
 def run(args: Namespace, config: Config) -> int:
@@ -41,8 +41,9 @@ def run(args: Namespace, config: Config) -> int:
         return BusyError.exit_status if outcome.action == "deferred" else status_of_stop(outcome.error)
     assert outcome.archive is not None
     if args.json:
-        archive = {"path": outcome.archive.transcript, "sha256": outcome.archive.sha256}
-        print_json(ok=True, key=outcome.key, archive=archive, warnings=outcome.warnings)
+        print_json(
+            ok=True, key=outcome.key, archive=archive_fields(outcome.archive), warnings=outcome.warnings
+        )
     else:
         say(f"{outcome.key}: {outcome.reason}.")
         say(f"The generation that it replaced is in {outcome.archive.transcript}")
