@@ -38,13 +38,13 @@ def gateway_name(config: Config) -> str:
 
 def discover(config: Config) -> Endpoint:
     table, url = config.file.gateway, _url(config)
-    credential = _named_in_config(config) or _found(config, url)
+    named_by = next((key for key in ("token_env", "password_env", "token_file") if getattr(table, key)), None)
+    credential = _named_in_config(config, named_by) if named_by else _found(config, url)
     if credential and url.startswith("ws://") and not _is_loopback(url) and not table.allow_plaintext:
         raise ConfigError(
             f"The Gateway's secret would travel unencrypted to {url}. Use wss:// or an SSH tunnel, or on a "
             f"network that you trust set allow_plaintext = true under [gateway] in {config.path}."
         )
-    named_by = next((key for key in ("token_env", "password_env", "token_file") if getattr(table, key)), None)
     return Endpoint(url, credential, config.locate(table.ca_file) if table.ca_file else None, named_by)
 
 
@@ -80,18 +80,15 @@ def _checked(typed: str, place: str) -> str:
     return parts.geturl()
 
 
-def _named_in_config(config: Config) -> Credential:
-    table = config.file.gateway
-    for kind, variable in zip(_KINDS, (table.token_env, table.password_env), strict=True):
-        if variable and (secret := config.env.get(variable, "").strip()):
-            return {kind: secret}
-        if variable:
-            # People paste the secret itself here, so only what looks like a variable's name is repeated.
-            name = (
-                variable if variable.isidentifier() and variable.isupper() else "the variable that it names"
-            )
-            raise ConfigError(f"{config.path}: gateway.{kind}_env names an empty variable. Set {name}.")
-    return {"token": _token_in(config.locate(table.token_file), config)} if table.token_file else {}
+def _named_in_config(config: Config, key: str) -> Credential:
+    typed: str = getattr(config.file.gateway, key)
+    if key == "token_file":
+        return {"token": _token_in(config.locate(typed), config)}
+    if secret := config.env.get(typed, "").strip():
+        return {key.removesuffix("_env"): secret}
+    # People paste the secret itself here, so only what looks like a variable's name is repeated.
+    name = typed if typed.isidentifier() and typed.isupper() else "the variable that it names"
+    raise ConfigError(f"{config.path}: gateway.{key} names an empty variable. Set {name}.")
 
 
 def _token_in(path: Path, config: Config) -> str:
