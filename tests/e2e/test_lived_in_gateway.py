@@ -102,13 +102,14 @@ async def test_a_scheduled_job_still_runs_in_the_session(scene, user):
 
 
 async def test_an_automatic_fallback_is_never_pinned(scene, user, relay):
-    assert await user.next_models(reply="model not found", status=404) == ["small", "large"]
+    await user.next_context(reply="model not found", status=404)
+    assert user.models_asked() == ["small", "large"]
 
     assert (await scene.roll()).action == "rollover"
 
     assert [params for params in relay.sent("sessions.patch") if "model" in params] == []
     await scene.assert_rolled_over_once()
-    assert await user.next_models() == ["small"]
+    assert user.models_asked() == ["small"]
 
 
 @pytest.mark.on(NEW)

@@ -32,7 +32,7 @@ async def test_what_the_cutover_changed_is_put_back(scene, user, relay):
     await scene.roll()
     assert changes(relay) == [{"model": "lab/large", "fastMode": None}]
     await scene.assert_rolled_over_once()
-    assert await user.next_models() == ["large"]
+    assert user.models_asked() == ["large"]
 
 
 @pytest.mark.on("demo")
@@ -54,4 +54,4 @@ async def test_the_preview_shows_a_forgotten_override_and_can_drop_it(scene, use
         assert str(plan.settings) == "model lab/large, thinking high, fast unset"
         await rollover.confirm(plan.dropping_model(True))
     await scene.assert_rolled_over_once()
-    assert (await user.next_models(), (await user.row())["thinkingLevel"]) == (["small"], "high")
+    assert (user.models_asked(), (await user.row())["thinkingLevel"]) == (["small"], "high")

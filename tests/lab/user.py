@@ -79,14 +79,12 @@ class User:
         tail = await self.gateway.connection.read("sessions.get", {"key": self.key, "limit": 100_000})
         return [Message(raw) for raw in tail["messages"]]
 
-    async def next_context(self):
-        """All that the model sees when the user speaks next."""
-        probe = unique("go-on")
-        await self.say(probe)
-        return self.model.context_for(probe)
+    async def next_context(self, **how):
+        """All that the model sees when the user speaks next. `how` scripts its answer."""
+        self._probe = unique("go-on")
+        await self.say(self._probe, **how)
+        return self.model.context_for(self._probe)
 
-    async def next_models(self, **how):
-        """The models that are asked, in order, when the user speaks next. `how` scripts the first answer."""
-        probe = unique("go-on")
-        await self.say(probe, **how)
-        return [request["model"] for request in self.model.requests_for(probe)]
+    def models_asked(self):
+        """In the turn of the latest `next_context`, in order."""
+        return [request["model"] for request in self.model.requests_for(self._probe)]
