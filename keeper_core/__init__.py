@@ -3,16 +3,17 @@
 Anything that is reached through a submodule may change between releases.
 """
 
-from keeper_core.archive import Archive, list_archives
+from keeper_core.base.errors import BusyError, ConfigError, GatewayError, KeeperError
+from keeper_core.base.progress import Progress, Step
+from keeper_core.base.version import __version__
 from keeper_core.config import Config, load_config
-from keeper_core.errors import BusyError, ConfigError, GatewayError, KeeperError
 from keeper_core.keeper import Assessment, Keeper
-from keeper_core.monitor import Monitor
-from keeper_core.progress import Outcome, Progress, Step
+from keeper_core.live.monitor import Monitor
+from keeper_core.live.one_pass import Result, run_once
+from keeper_core.live.watch import Watcher
 from keeper_core.rollover import Plan, Rollover, Undo, abandon
-from keeper_core.sweep import Result, run_once
-from keeper_core.version import __version__
-from keeper_core.watch import Watcher
+from keeper_core.rollover.outcome import Outcome
+from keeper_core.state.archive import Archive, list_archives
 
 __all__ = [
     "Archive",

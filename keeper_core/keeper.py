@@ -4,22 +4,22 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from keeper_core.activity import Activity, measured, read_activity
-from keeper_core.archive import Manifest
-from keeper_core.archive.archive import FOLDERS, MANIFEST
+from keeper_core.base.errors import ConfigError
 from keeper_core.config import Config, Rules
 from keeper_core.cost.prices import PriceBook
 from keeper_core.cost.pricing import Pricing
-from keeper_core.errors import ConfigError
+from keeper_core.gateway.activity import Activity, measured, read_activity
 from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.discovery import discover
 from keeper_core.gateway.sessions import Session
 from keeper_core.gateway.setup import Setup
-from keeper_core.journal import Journal
-from keeper_core.limits import Limits, limits_for
-from keeper_core.policy import Decision, decide
-from keeper_core.store import Store, load_readable
-from keeper_core.tokens import Count, count_tokens
+from keeper_core.policy.decision import Decision, decide
+from keeper_core.policy.limits import Limits, limits_for
+from keeper_core.policy.tokens import Count, count_tokens
+from keeper_core.state.archive import FOLDERS, MANIFEST
+from keeper_core.state.journal import Journal
+from keeper_core.state.manifest import Manifest
+from keeper_core.state.store import Store, load_readable
 
 
 @dataclass(frozen=True)

@@ -12,14 +12,14 @@ from textual.screen import Screen
 from textual.theme import Theme
 from textual.worker import WorkerCancelled
 
-from keeper_core.errors import KeeperError
+from keeper_core.base.errors import KeeperError
 from keeper_core.keeper import Keeper
-from keeper_core.sweep import Result
-from keeper_core.watch import Watcher
+from keeper_core.live.one_pass import Result
+from keeper_core.live.watch import Watcher
 from keeper_tui.screens.help import HelpScreen
 from keeper_tui.screens.main import MainScreen
+from keeper_tui.services import ACTING, Services
 from keeper_tui.widgets.toasts import toast, toast_outcome
-from keeper_tui.workbench import ACTING, Workbench
 
 _PACKAGE = Path(__file__).parent
 
@@ -40,7 +40,7 @@ class KeeperApp(App[Literal["demo"]]):
 
     def __init__(self, keeper: Keeper, *, auto: bool = False, select: str | None = None) -> None:
         super().__init__()
-        self.bench = Workbench(keeper, auto=auto)
+        self.services = Services(keeper, auto=auto)
         self._select = select
         self._quitting = False
         if (theme := keeper.config.overrides.theme) in self.available_themes:
@@ -48,29 +48,29 @@ class KeeperApp(App[Literal["demo"]]):
         self._saved_theme = self.theme
 
     def get_default_screen(self) -> MainScreen:
-        return MainScreen(self.bench, self._select)
+        return MainScreen(self.services, self._select)
 
     def on_mount(self) -> None:
         self.theme_changed_signal.subscribe(self, self._remember_theme)
-        self.run_worker(self.bench.monitor.run())
-        if self.bench.auto:
-            watcher = Watcher(self.bench.monitor, self._tell_result, self.bench.report)
+        self.run_worker(self.services.monitor.run())
+        if self.services.auto:
+            watcher = Watcher(self.services.monitor, self._tell_result, self.services.report)
             self.run_worker(watcher.run(), group=ACTING)
 
     async def on_unmount(self) -> None:
-        await self.bench.keeper.close()
+        await self.services.keeper.close()
 
     def _tell_result(self, result: Result) -> None:
-        outcome, title = result.outcome, self.bench.title_of(result.outcome.key)
+        outcome, title = result.outcome, self.services.title_of(result.outcome.key)
         if outcome.action not in ("none", "deferred") or outcome.warnings:
-            self.bench.finish(outcome.key)
+            self.services.finish(outcome.key)
             toast_outcome(self, title, outcome)
         elif outcome.action == "none" and result.before and outcome.reason != result.before.decision.reason:
             toast(self, title, outcome.reason, "warning")  # a webhook that failed
 
     def _remember_theme(self, theme: Theme) -> None:
         if theme.name != self._saved_theme:
-            keeper, self._saved_theme = self.bench.keeper, theme.name
+            keeper, self._saved_theme = self.services.keeper, theme.name
             try:
                 keeper.config = keeper.config.with_theme(theme.name)
             except KeeperError as error:
@@ -89,7 +89,7 @@ class KeeperApp(App[Literal["demo"]]):
         yield SystemCommand("Theme", "Change the colours, and remember them", self.action_change_theme)
 
     def action_help(self) -> None:
-        self.push_screen(HelpScreen(read_only=self.bench.keeper.read_only))
+        self.push_screen(HelpScreen(read_only=self.services.keeper.read_only))
 
     async def action_quit(self) -> None:
         if not self._quitting:
@@ -98,7 +98,7 @@ class KeeperApp(App[Literal["demo"]]):
 
     async def _wind_down(self) -> None:
         """Cancelled before its cutover, a rollover leaves the session alone. After it, it hands over first."""
-        if self.bench.under_way:
+        if self.services.under_way:
             toast(self, "Quitting", "Waiting for the step that is under way.")
         for worker in self.workers.cancel_group(self, ACTING):
             with suppress(WorkerCancelled):

@@ -10,9 +10,9 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NoReturn
 
+from keeper_core.base.errors import ConfigError, KeeperError
+from keeper_core.base.version import __version__
 from keeper_core.config import Config, default_config_path, load_config, normal_key
-from keeper_core.errors import ConfigError, KeeperError
-from keeper_core.version import __version__
 from keeper_tui.output import print_json, tell
 
 SUBCOMMANDS = {

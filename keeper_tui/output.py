@@ -6,7 +6,7 @@ import sys
 from argparse import SUPPRESS, ArgumentParser
 from typing import TYPE_CHECKING, Any
 
-from keeper_core.text import printable
+from keeper_core.base.text import printable
 
 if TYPE_CHECKING:
     from rich.console import RenderableType

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from keeper_core.archive import Archive
-from keeper_core.errors import AccessError, KeeperError, UnreachableError
-from keeper_core.sweep import Result
+from keeper_core.base.errors import AccessError, KeeperError, UnreachableError
+from keeper_core.live.one_pass import Result
+from keeper_core.state.archive import Archive
 
 
 def result_fields(result: Result, *, dry_run: bool = False) -> dict[str, Any]:

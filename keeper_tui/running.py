@@ -5,8 +5,8 @@ import signal
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
-from keeper_core.progress import Progress, Step
-from keeper_core.text import one_line
+from keeper_core.base.progress import Progress, Step
+from keeper_core.base.text import one_line
 from keeper_tui.output import tell
 
 T = TypeVar("T")

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 PROJECT = Path(__file__).parents[1]
-PATTERNS = runpy.run_path(str(PROJECT / "keeper_core/note/redaction.py"))["PATTERNS"]
+PATTERNS = runpy.run_path(str(PROJECT / "keeper_core/base/masking.py"))["PATTERNS"]
 REVIEWED = Path(".githooks/reviewed-objects")
 ADVICE = (
     "Remove it, and revoke it if it was real. A test can put a fake one together from parts. "

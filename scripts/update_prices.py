@@ -13,7 +13,7 @@ import msgspec
 from genai_prices.data import providers
 from genai_prices.types import ModelInfo, ModelPrice, Provider, TieredPrices
 
-from keeper_core.cost.bundled import TABLE_PATH, Band, Entry
+from keeper_core.cost.bundled import TABLE_PATH, Band, ListedModel
 
 LICENCE_PATH = TABLE_PATH.with_name("prices.LICENSE")
 PRICE_FIELDS = ("input_mtok", "cache_read_mtok", "output_mtok", "cache_write_mtok")
@@ -31,7 +31,7 @@ def dearest_prices(model: ModelInfo, day: date) -> ModelPrice:
     return max(hourly, key=lambda prices: price_above(prices.input_mtok, 0) or 0)
 
 
-def entry_of(model: ModelInfo, day: date) -> Entry | None:
+def entry_of(model: ModelInfo, day: date) -> ListedModel | None:
     """None unless both input and output are sold by the token: a missing price must not become 0."""
     listed = dearest_prices(model, day)
     prices = [getattr(listed, field) for field in PRICE_FIELDS]
@@ -43,7 +43,7 @@ def entry_of(model: ModelInfo, day: date) -> Entry | None:
             return None
         surcharge = write if write and write > fresh else None
         bands.append(Band(above, fresh, fresh if cached is None else cached, output, surcharge))
-    return Entry(model.context_window, tuple(bands))
+    return ListedModel(model.context_window, tuple(bands))
 
 
 def names_in(clause: Any) -> Iterator[str]:
@@ -60,7 +60,7 @@ def aliases_of(provider: Provider, model: ModelInfo) -> set[str]:
     return {name for name in names_in(model.match) if provider.find_model(name) is model}
 
 
-def build(day: date) -> tuple[dict[str, Entry], dict[str, str]]:
+def build(day: date) -> tuple[dict[str, ListedModel], dict[str, str]]:
     models, aliases = {}, {}
     for provider in providers:
         for model in provider.models:

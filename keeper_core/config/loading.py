@@ -10,11 +10,11 @@ from typing import Any
 import msgspec
 import tomli_w
 
+from keeper_core.base.errors import ConfigError
+from keeper_core.base.files import make_folder, write_file
 from keeper_core.config.reading import read_tables, spell
 from keeper_core.config.rules import Rules
 from keeper_core.config.schema import ConfigFile, OverridesFile, SessionOverride, Table
-from keeper_core.errors import ConfigError
-from keeper_core.files import make_folder, write_file
 
 
 def home_of(env: Mapping[str, str]) -> Path:

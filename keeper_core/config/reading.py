@@ -11,10 +11,10 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import inspect
 
+from keeper_core.base.errors import ConfigError
+from keeper_core.base.files import read_typed_file
+from keeper_core.base.text import one_line, parse_number
 from keeper_core.config.schema import ConfigFile, Table, ThresholdsTable
-from keeper_core.errors import ConfigError
-from keeper_core.files import read_typed_file
-from keeper_core.text import one_line, parse_number
 
 if sys.version_info >= (3, 11):
     import tomllib

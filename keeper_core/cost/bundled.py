@@ -40,7 +40,7 @@ class Band(msgspec.Struct, array_like=True, frozen=True):
     cache_write: float | None
 
 
-class Entry(msgspec.Struct, array_like=True, frozen=True):
+class ListedModel(msgspec.Struct, array_like=True, frozen=True):
     window: int | None
     bands: tuple[Band, ...]
 
@@ -67,8 +67,8 @@ class PriceList(msgspec.Struct, frozen=True):
         names = (self.aliases.get(spelling, spelling) for spelling in _spellings(model))
         return next((name for name in names if name in self.models), None)
 
-    def entry(self, name: str) -> Entry:
-        return msgspec.json.decode(self.models[name], type=Entry)
+    def entry(self, name: str) -> ListedModel:
+        return msgspec.json.decode(self.models[name], type=ListedModel)
 
 
 @cache

@@ -6,11 +6,11 @@ from dataclasses import replace
 from itertools import pairwise
 from statistics import fmean
 
+from keeper_core.base.text import plural
 from keeper_core.cost.generation import Workload
 from keeper_core.cost.payback import HANDOVER_OUTPUT
 from keeper_core.cost.scenario import Scenario
 from keeper_core.gateway.messages import Usage
-from keeper_core.text import plural
 
 _FEWEST_STEPS = 2
 _HEARTBEAT_OUTPUT, _HEARTBEAT_GROWTH = 20, 200

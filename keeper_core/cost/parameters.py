@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from keeper_core.text import parse_number
+from keeper_core.base.text import parse_number
 
 Kind = Literal["turns", "tokens", "percent", "rate", "multiplier"]
 _HIGHEST: dict[Kind, int] = {

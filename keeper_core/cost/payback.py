@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from keeper_core.base.text import plural
 from keeper_core.cost.pricing import Pricing, money
-from keeper_core.text import plural
 
 TYPICAL_GROWTH, TYPICAL_OUTPUT = 8_000, 2_000
 HANDOVER_OUTPUT = 100  # the note asks for no more than an acknowledgement

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from keeper_core.base.files import make_folder, write_file
 from keeper_core.config import Config, load_config
 from keeper_core.demo import cast
 from keeper_core.demo.scenario import Scenario
 from keeper_core.demo.server import DemoGateway
-from keeper_core.files import make_folder, write_file
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from contextlib import asynccontextmanager
 from dataclasses import asdict
 from typing import Any
 
+from keeper_core.base.errors import BusyError, KeeperError, RefusedError
 from keeper_core.config import Config
-from keeper_core.errors import BusyError, KeeperError, RefusedError
 from keeper_core.gateway.connection import Connection, Frame
 from keeper_core.gateway.discovery import discover
 from keeper_core.gateway.handshake import ALL_SCOPES, READ_SCOPES, Hello

@@ -10,7 +10,7 @@ from typing import Any
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, WebSocketException
 
-from keeper_core.errors import AccessError, ConfigError, RefusedError, UnreachableError
+from keeper_core.base.errors import AccessError, ConfigError, RefusedError, UnreachableError
 from keeper_core.gateway.discovery import Endpoint
 from keeper_core.gateway.handshake import Hello, connect_params, explain_refusal
 from keeper_core.gateway.identity import Device

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from keeper_core.base.errors import ConfigError
+from keeper_core.base.files import read_typed_file
 from keeper_core.config import Config
-from keeper_core.errors import ConfigError
-from keeper_core.files import read_typed_file
 from keeper_core.gateway.installation import Installation
 
 Credential = Mapping[str, str]  # {"token": ...}, {"password": ...}, both or neither

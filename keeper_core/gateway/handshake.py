@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from keeper_core.errors import AccessError, GatewayError, RefusedError
+from keeper_core.base.errors import AccessError, GatewayError, RefusedError
+from keeper_core.base.text import one_line
+from keeper_core.base.version import __version__
 from keeper_core.gateway.discovery import Endpoint
 from keeper_core.gateway.identity import Device
-from keeper_core.text import one_line
-from keeper_core.version import __version__
 
 PROTOCOL = 4
 READ_SCOPES = ("operator.read",)

@@ -8,7 +8,7 @@ from itertools import dropwhile, islice, takewhile
 from pathlib import Path
 from typing import Any
 
-from keeper_core.errors import BusyError, RefusedError, UnreachableError
+from keeper_core.base.errors import BusyError, RefusedError, UnreachableError
 from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.messages import Message
 from keeper_core.gateway.sessions import Session, SessionEvent
@@ -158,7 +158,7 @@ async def read_after_cutover(
 
 
 @asynccontextmanager
-async def overheard(gateway: Gateway, session: Session) -> AsyncIterator[list[Message]]:
+async def collecting_messages(gateway: Gateway, session: Session) -> AsyncIterator[list[Message]]:
     """Collects what this generation stores meanwhile. From another machine, 2026.7 shows it only so."""
     messages: list[Message] = []
 

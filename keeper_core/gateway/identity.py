@@ -8,8 +8,8 @@ from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from keeper_core.errors import ConfigError
-from keeper_core.files import write_file
+from keeper_core.base.errors import ConfigError
+from keeper_core.base.files import write_file
 
 
 @dataclass(frozen=True)

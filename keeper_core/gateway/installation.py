@@ -9,9 +9,9 @@ from typing import Any
 
 import pyjson5
 
+from keeper_core.base.errors import ConfigError
+from keeper_core.base.files import read_typed_file
 from keeper_core.config.loading import home_of
-from keeper_core.errors import ConfigError
-from keeper_core.files import read_typed_file
 
 DEFAULT_PORT = 18789
 _MAX_DEPTH, _MAX_INCLUDE_DEPTH = 64, 10

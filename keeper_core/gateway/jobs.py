@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
+from keeper_core.base.text import duration
 from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.sessions import Session
-from keeper_core.text import duration
 
 
 @dataclass(frozen=True)

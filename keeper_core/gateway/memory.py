@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from keeper_core.errors import RefusedError
+from keeper_core.base.errors import RefusedError
 from keeper_core.gateway.client import Gateway
 
 

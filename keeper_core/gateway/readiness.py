@@ -3,8 +3,8 @@
 import ssl
 from dataclasses import dataclass
 
+from keeper_core.base.text import one_line
 from keeper_core.gateway.discovery import Endpoint
-from keeper_core.text import one_line
 
 _TIMEOUT_SECONDS = 15
 

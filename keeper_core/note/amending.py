@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from keeper_core.errors import KeeperError
+from keeper_core.base.errors import KeeperError
 from keeper_core.gateway.envelopes import disarmed
+from keeper_core.gateway.markers import NOTE_OPENING
 from keeper_core.gateway.messages import Message
-from keeper_core.markers import NOTE_OPENING
 from keeper_core.note import parts
 from keeper_core.note.conversation import fold
 from keeper_core.note.quoting import QUOTE_END, QUOTE_START, Heading, cut_before, open_fence
@@ -56,12 +56,12 @@ def amend(text: str, *, caught: Sequence[Message] = (), overtaken: bool = False,
 def _caught(messages: Sequence[Message], room: int) -> str:
     conversation = fold(messages, _CAUGHT_MESSAGES)
     exchange, others = parts.exchange(conversation), parts.recent(conversation)
-    if not (entries := [*exchange.entries, *others.entries]):
+    if not (passages := [*exchange.passages, *others.passages]):
         return ""
     lead = "These messages are newer than all below."
     if conversation.request:
         lead += f" The true last request is here, and replaces the one below. {exchange.lead}"
-    return replace(exchange, heading=Heading.CAUGHT, lead=lead, entries=entries).render(room)
+    return replace(exchange, heading=Heading.CAUGHT, lead=lead, passages=passages).render(room)
 
 
 def _end_of_header(text: str, latest: int) -> int:

@@ -5,23 +5,23 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from keeper_core.base.errors import KeeperError
+from keeper_core.base.masking import MASK
 from keeper_core.config import Config
 from keeper_core.config.loading import home_of
-from keeper_core.errors import KeeperError
 from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.jobs import scheduled_jobs
 from keeper_core.gateway.messages import Message
-from keeper_core.gateway.runs import last_mishap
+from keeper_core.gateway.runs import failed_ending
 from keeper_core.gateway.setup import Setup
 from keeper_core.note import parts
-from keeper_core.note.conversation import OUTCOMES, Conversation, fold
+from keeper_core.note.conversation import FATES, Conversation, fold
 from keeper_core.note.files import MAX_CHANGED, MAX_NAMED, FileLog, state_of
 from keeper_core.note.layout import Part, fit
 from keeper_core.note.ledger import CONVENTIONAL_FOLDER, LedgerTask, active_tasks
 from keeper_core.note.memory import provider_for, recall
 from keeper_core.note.model import Note, Occasion
 from keeper_core.note.quoting import phrase
-from keeper_core.note.redaction import MASK
 
 _MAX_QUERY = 300
 _LEAST_BODY = 1_200  # with less, the smallest share cannot even say that it was cut
@@ -38,8 +38,8 @@ async def compose(
     conversation = await asyncio.to_thread(
         _read, messages, occasion.earlier, config.file.note.recent_messages
     )
-    if conversation.ends_mid_turn and (mishap := await last_mishap(gateway, session.key)):
-        conversation.outcome = OUTCOMES[mishap]
+    if conversation.ends_mid_turn and (mishap := await failed_ending(gateway, session.key)):
+        conversation.fate = FATES[mishap]
     ledger = await asyncio.to_thread(_ledger, config, occasion, workspace if is_local else None)
     jobs = await scheduled_jobs(gateway, session)
     provider = provider_for(config, setup)

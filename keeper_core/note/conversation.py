@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from enum import Enum
 
+from keeper_core.gateway.markers import is_from_keeper
 from keeper_core.gateway.messages import Message
 from keeper_core.gateway.speech import (
     Ending,
@@ -17,7 +18,6 @@ from keeper_core.gateway.speech import (
     words_of,
 )
 from keeper_core.gateway.tools import ToolCall, calls_in, result_in
-from keeper_core.markers import is_from_keeper
 from keeper_core.note.files import FileLog
 
 AGENT = "you"
@@ -25,7 +25,7 @@ _MAX_STEPS = 10
 _REMARK_CHARS = 300  # up to this long, words beside a tool call only announce it
 
 
-class Outcome(Enum):
+class RequestFate(Enum):
     UNANSWERED = "The last request has NOT been answered."
     UNFINISHED = "The last request has NO final answer: its turn stopped part-way, so some work may be done."
     FAILED = "The last request has NOT been answered: its turn failed, perhaps after some of the work."
@@ -34,11 +34,11 @@ class Outcome(Enum):
     ANSWERED = "The last request was answered."
 
 
-OUTCOMES = {
-    Ending.CONTINUES: Outcome.UNFINISHED,
-    Ending.FAILED: Outcome.FAILED,
-    Ending.ABORTED: Outcome.ABORTED,
-    Ending.FINISHED: Outcome.SILENT,
+FATES = {
+    Ending.CONTINUES: RequestFate.UNFINISHED,
+    Ending.FAILED: RequestFate.FAILED,
+    Ending.ABORTED: RequestFate.ABORTED,
+    Ending.FINISHED: RequestFate.SILENT,
 }
 
 
@@ -54,7 +54,7 @@ class Said:
 
 
 @dataclass(frozen=True)
-class Step:
+class ToolUse:
     """One tool call, without its output."""
 
     call_id: str
@@ -66,18 +66,18 @@ class Step:
 class Conversation:
     recent: deque[Said]
     request: Said | None = None  # the last thing that a person said
-    outcome: Outcome = Outcome.UNANSWERED
+    fate: RequestFate = RequestFate.UNANSWERED
     answer: Said | None = None  # the last answer to a person, perhaps to an earlier request
     question: Said | None = None  # the request that `answer` is for
     latest: Said | None = None  # the agent's last words, which may answer a subagent or a scheduled job
     ends_mid_turn: bool = False  # nothing in the transcript closes the request's turn
-    steps: deque[Step] = field(default_factory=lambda: deque(maxlen=_MAX_STEPS))  # of the request's turn
+    steps: deque[ToolUse] = field(default_factory=lambda: deque(maxlen=_MAX_STEPS))  # of the request's turn
     files: FileLog = field(default_factory=FileLog)
 
     @property
-    def unfinished_steps(self) -> list[Step]:
+    def unfinished_steps(self) -> list[ToolUse]:
         """Where no answer reports on the work, only the calls tell what must not be done twice."""
-        return [] if self.outcome in (Outcome.ANSWERED, Outcome.SILENT) else list(self.steps)
+        return [] if self.fate in (RequestFate.ANSWERED, RequestFate.SILENT) else list(self.steps)
 
     @property
     def exchange(self) -> list[Said]:
@@ -97,7 +97,7 @@ class Conversation:
         return Conversation(
             recent=deque([*older, *self.recent], self.recent.maxlen),
             request=asked.request,
-            outcome=asked.outcome,
+            fate=asked.fate,
             answer=self.answer or earlier.answer,
             question=(self if self.answer else earlier).question,
             latest=self.latest or earlier.latest,
@@ -112,7 +112,7 @@ def fold(messages: Iterable[Message], keep: int, *, age: int = 0) -> Conversatio
     reader = _Reader(Conversation(deque(maxlen=keep)), place=-age * 2**40)
     for message in messages:
         reader.read(message)
-    is_open = reader.conversation.outcome in (Outcome.UNANSWERED, Outcome.UNFINISHED)
+    is_open = reader.conversation.fate in (RequestFate.UNANSWERED, RequestFate.UNFINISHED)
     reader.conversation.ends_mid_turn = is_open and reader.origin is Origin.PERSON
     reader.end_turn()
     return reader.conversation
@@ -165,13 +165,13 @@ class _Reader:
         said = Said(speaker_of(message), words, message.at, self.place)
         self._quote(said)
         if self.origin is Origin.PERSON:
-            self.conversation.request, self.conversation.outcome = said, Outcome.UNANSWERED
+            self.conversation.request, self.conversation.fate = said, RequestFate.UNANSWERED
             self.conversation.steps.clear()
 
     def _read_result(self, message: Message, call_id: str, worked: bool) -> None:
         if (call := self.calls.pop(call_id, None)) is None:
             return
-        steps, pending = self.conversation.steps, Step(call.id, call.action)
+        steps, pending = self.conversation.steps, ToolUse(call.id, call.action)
         if pending in steps:
             steps[steps.index(pending)] = replace(pending, result="ran" if worked else "failed")
         if worked:
@@ -190,9 +190,9 @@ class _Reader:
         if self.origin is not Origin.HEARTBEAT:
             self.calls |= {call.id: call for call in calls_in(message)}
         if self.origin is Origin.PERSON:
-            self.conversation.steps.extend(Step(call.id, call.action) for call in calls_in(message))
+            self.conversation.steps.extend(ToolUse(call.id, call.action) for call in calls_in(message))
             finished = self.answered and ending is Ending.FINISHED
-            self.conversation.outcome = Outcome.ANSWERED if finished else OUTCOMES[ending]
+            self.conversation.fate = RequestFate.ANSWERED if finished else FATES[ending]
         if words and not self.is_muted:
             said = Said(AGENT, words, message.at, self.place)
             if ending is Ending.FINISHED:
@@ -221,7 +221,7 @@ class _Reader:
             # A "Sent." after the message tool does not displace what was sent.
             if not self.answered or len(said.text) > _REMARK_CHARS:
                 self.conversation.answer, self.conversation.question = said, self.conversation.request
-            self.answered, self.conversation.outcome = True, Outcome.ANSWERED
+            self.answered, self.conversation.fate = True, RequestFate.ANSWERED
 
     def _quote(self, said: Said) -> None:
         self.conversation.recent.append(said)

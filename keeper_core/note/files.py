@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from keeper_core.note.redaction import mask
-from keeper_core.text import file_size
+from keeper_core.base.masking import mask
+from keeper_core.base.text import file_size
 
 MAX_CHANGED, MAX_NAMED = 30, 15
 MAX_HASHED_BYTES = 32 * 2**20

@@ -1,4 +1,4 @@
-"""Fitting parts into a budget. Parts share the note, and entries share a part, by the same rule."""
+"""Fitting parts into a budget. Parts share the note, and passages share a part, by the same rule."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,14 +9,14 @@ _OMISSION_ROOM = 40
 
 
 @dataclass(frozen=True)
-class Entry:
+class Passage:
     """A quotation if it has a `source`, else a line of a list. Both texts are already harmless."""
 
     text: str
     source: str = ""
     least: int = 240  # cut shorter than this, it is not worth its room
     most: int = 3_000
-    place: int = 0  # entries are listed by importance, and shown by place
+    place: int = 0  # passages are listed by importance, and shown by place
 
     @property
     def _frame(self) -> tuple[str, str]:
@@ -36,7 +36,7 @@ class Part:
     heading: Heading
     share: float  # of the room after the header; it gets this much at least, if it needs it
     lead: str
-    entries: Sequence[Entry]
+    passages: Sequence[Passage]
 
     @property
     def _opening(self) -> str:
@@ -44,23 +44,25 @@ class Part:
 
     @property
     def wanted(self) -> int:
-        return len(self._opening) + sum(entry.size(entry.most) for entry in self.entries)
+        return len(self._opening) + sum(passage.size(passage.most) for passage in self.passages)
 
     def render(self, room: int) -> str:
-        """At most `room` characters. The least important entries go first, and are counted."""
+        """At most `room` characters. The least important passages go first, and are counted."""
         room -= len(self._opening)
-        kept = list(self.entries)
-        if sum(entry.size(entry.least) for entry in kept) > room:
+        kept = list(self.passages)
+        if sum(passage.size(passage.least) for passage in kept) > room:
             room -= _OMISSION_ROOM
             kept = _leading(kept, room)
         if not kept:
-            return f"\n\n{self.heading.value}{_omission(len(self.entries))}"
-        # A quarter of the spare room is spread evenly, so that one long entry starves no other.
-        bonus = (room - sum(entry.size(entry.least) for entry in kept)) // (4 * len(kept))
-        rooms = allot(room, [(entry.size(entry.least) + bonus, entry.size(entry.most)) for entry in kept])
+            return f"\n\n{self.heading.value}{_omission(len(self.passages))}"
+        # A quarter of the spare room is spread evenly, so that one long passage starves no other.
+        bonus = (room - sum(passage.size(passage.least) for passage in kept)) // (4 * len(kept))
+        rooms = allot(
+            room, [(passage.size(passage.least) + bonus, passage.size(passage.most)) for passage in kept]
+        )
         shown = sorted(zip(kept, rooms, strict=True), key=lambda pair: pair[0].place)
-        body = "".join(entry.render(granted) for entry, granted in shown)
-        return self._opening + body + _omission(len(self.entries) - len(kept))
+        body = "".join(passage.render(granted) for passage, granted in shown)
+        return self._opening + body + _omission(len(self.passages) - len(kept))
 
 
 def allot(room: int, claims: Sequence[tuple[int, int]]) -> list[int]:
@@ -76,7 +78,7 @@ def allot(room: int, claims: Sequence[tuple[int, int]]) -> list[int]:
 
 def fit(parts: Sequence[Part], room: int) -> str:
     """Parts in order of priority. What one leaves unused passes to the next."""
-    parts = [part for part in parts if part.entries]
+    parts = [part for part in parts if part.passages]
     grants = allot(room, [(int(part.share * room), part.wanted) for part in parts])
     text = ""
     for index, part in enumerate(parts):
@@ -84,15 +86,15 @@ def fit(parts: Sequence[Part], room: int) -> str:
     return text
 
 
-def _leading(entries: list[Entry], room: int) -> list[Entry]:
+def _leading(passages: list[Passage], room: int) -> list[Passage]:
     """As many as fit. The first is kept even below its least, if anything of it can be shown."""
-    for count, entry in enumerate(entries):
-        if entry.size(entry.least) > room:
-            text_room = room - entry.size(0)
-            squeezed = Entry(entry.text, entry.source, text_room, text_room, entry.place)
-            return entries[:count] or ([squeezed] if text_room >= 2 * _OMISSION_ROOM else [])
-        room -= entry.size(entry.least)
-    return entries
+    for count, passage in enumerate(passages):
+        if passage.size(passage.least) > room:
+            text_room = room - passage.size(0)
+            squeezed = Passage(passage.text, passage.source, text_room, text_room, passage.place)
+            return passages[:count] or ([squeezed] if text_room >= 2 * _OMISSION_ROOM else [])
+        room -= passage.size(passage.least)
+    return passages
 
 
 def _omission(count: int) -> str:

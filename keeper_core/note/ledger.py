@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from keeper_core.errors import ConfigError, KeeperError
-from keeper_core.files import read_typed_file
+from keeper_core.base.errors import ConfigError, KeeperError
+from keeper_core.base.files import read_typed_file
 
 CONVENTIONAL_FOLDER = "memory/workflow-ledger/tasks"
 _ACTIVE = ("in_progress", "blocked", "waiting", "planned")  # in the order in which a note lists them

@@ -9,8 +9,8 @@ from contextlib import suppress
 from subprocess import DEVNULL, PIPE
 from typing import Any
 
+from keeper_core.base.errors import KeeperError, RefusedError
 from keeper_core.config import Config
-from keeper_core.errors import KeeperError, RefusedError
 from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.memory import Memory, search_memory
 from keeper_core.gateway.setup import Setup

@@ -6,13 +6,13 @@ from datetime import datetime, timezone
 from pathlib import Path
 
 from keeper_core.gateway.jobs import Job
+from keeper_core.gateway.markers import NOTE_OPENING
 from keeper_core.gateway.memory import Memory
 from keeper_core.gateway.messages import Message
 from keeper_core.gateway.speech import speaker_of, words_of
-from keeper_core.markers import NOTE_OPENING
-from keeper_core.note.conversation import Conversation, Said, Step
+from keeper_core.note.conversation import Conversation, Said, ToolUse
 from keeper_core.note.files import File
-from keeper_core.note.layout import Entry, Part
+from keeper_core.note.layout import Part, Passage
 from keeper_core.note.ledger import LedgerTask
 from keeper_core.note.model import Occasion
 from keeper_core.note.quoting import Heading, harmless, phrase
@@ -59,8 +59,8 @@ def header(occasion: Occasion, *, is_local: bool) -> str:
 
 def pinned(text: str) -> Part:
     text = harmless(text).strip()
-    entries = [Entry(text, "user, pinned", most=len(text))] if text else []
-    return Part(Heading.PINNED, 0.10, "Standing instructions. They apply to every later turn.", entries)
+    passages = [Passage(text, "user, pinned", most=len(text))] if text else []
+    return Part(Heading.PINNED, 0.10, "Standing instructions. They apply to every later turn.", passages)
 
 
 def exchange(conversation: Conversation, interrupted: Sequence[Message] = ()) -> Part:
@@ -72,20 +72,20 @@ def exchange(conversation: Conversation, interrupted: Sequence[Message] = ()) ->
         else "answer to the earlier request"
     )
     roles[request] = "LAST REQUEST"
-    entries = [quotation(said, roles[said], most=MAX_VERBATIM) for said in conversation.exchange]
+    passages = [quotation(said, roles[said], most=MAX_VERBATIM) for said in conversation.exchange]
     if request and (steps := conversation.unfinished_steps):
         source = "your last tool calls for that request, oldest first"
-        entries.append(Entry("\n".join(map(_step, steps)), source, place=request.place))
+        passages.append(Passage("\n".join(map(_step, steps)), source, place=request.place))
     for message in interrupted:
         if (words := words_of(message)) and (request is None or message.at > request.at):
             lost = Said(speaker_of(message), words, message.at, place=2**40)
-            entries.append(quotation(lost, "interrupted before it reached you, NOT answered"))
-    return Part(Heading.EXCHANGE, 0.45, conversation.outcome.value if request else "No request yet.", entries)
+            passages.append(quotation(lost, "interrupted before it reached you, NOT answered"))
+    return Part(Heading.EXCHANGE, 0.45, conversation.fate.value if request else "No request yet.", passages)
 
 
 def recent(conversation: Conversation) -> Part:
     request = conversation.request
-    entries = [
+    passages = [
         quotation(said, "after the last request" if request and said.place > request.place else "")
         for said in reversed(conversation.recent)
         if said not in conversation.exchange
@@ -94,27 +94,27 @@ def recent(conversation: Conversation) -> Part:
         Heading.RECENT,
         0.15,
         "Oldest first, without tool calls or the messages above. Unless marked, they came BEFORE the last request.",
-        entries,
+        passages,
     )
 
 
-def quotation(said: Said, role: str = "", *, most: int = 3_000) -> Entry:
+def quotation(said: Said, role: str = "", *, most: int = 3_000) -> Passage:
     moment = datetime.fromtimestamp(said.at, timezone.utc) if 0 < said.at < _YEAR_9999 else None
     facts = (said.speaker, role, said.aside, f"{moment:%Y-%m-%d %H:%M} UTC" if moment else "")
     source = "; ".join(_attribute(fact) for fact in facts if fact)
-    return Entry(harmless(said.text), source, most=most, place=said.place)
+    return Passage(harmless(said.text), source, most=most, place=said.place)
 
 
 def workflows(occasion: Occasion, jobs: Sequence[Job], ledger: Sequence[LedgerTask]) -> Part:
-    entries = [_line(f"Goal: {goal}")] if (goal := occasion.status.session.goal) else []
+    passages = [_line(f"Goal: {goal}")] if (goal := occasion.status.session.goal) else []
     if card := occasion.card:
         steps = (f"[{step.status}] {step.step}" for step in card.steps)
-        entries.append(Entry(harmless("\n".join([card.markdown, *steps]).strip()), "your progress card"))
-    entries += [_line(f"Task, {task.status} ({task.kind}): {task.title}") for task in occasion.status.tasks]
+        passages.append(Passage(harmless("\n".join([card.markdown, *steps]).strip()), "your progress card"))
+    passages += [_line(f"Task, {task.status} ({task.kind}): {task.title}") for task in occasion.status.tasks]
     for task in ledger:
         details = (f"{name}: {value}" for name, value in task.details.items())
-        entries.append(_line(" | ".join([f"Ledger task {task.id}, {task.status}: {task.title}", *details])))
-    entries += [
+        passages.append(_line(" | ".join([f"Ledger task {task.id}, {task.status}: {task.title}", *details])))
+    passages += [
         _line(f"Scheduled job {job.name} ({job.schedule}; id {job.id}), which runs by itself: {job.prompt}")
         for job in jobs
     ]
@@ -122,35 +122,37 @@ def workflows(occasion: Occasion, jobs: Sequence[Job], ledger: Sequence[LedgerTa
         Heading.WORKFLOWS,
         0.10,
         "As they stood when this note was written. Do not start one a second time.",
-        entries,
+        passages,
     )
 
 
 def files(states: Sequence[tuple[File, str]], unlisted: int, workspace: Path | None) -> Part:
-    entries = []
+    passages = []
     for file, state in states:
         path = phrase(file.path.removeprefix(f"{workspace}/"), 400)
         line = f"{path} ({file.verb}, {state})" if state else f"{path} ({file.verb})"
-        entries.append(Entry(line, least=len(line), place=-file.place))
+        passages.append(Passage(line, least=len(line), place=-file.place))
     if unlisted:
-        entries.append(Entry(f"[… {unlisted:,} or more older ones cut …]", place=2**62))
+        passages.append(Passage(f"[… {unlisted:,} or more older ones cut …]", place=2**62))
     start = f" Relative paths start at {phrase(str(workspace), 200)}" if workspace else ""
-    return Part(Heading.FILES, 0.08, f"Newest first.{start}", entries)
+    return Part(Heading.FILES, 0.08, f"Newest first.{start}", passages)
 
 
 def memory(hits: Sequence[Memory], provider: str) -> Part:
-    entries = [Entry(harmless(hit.content), f"memory; {_attribute(hit.title)}", most=1_000) for hit in hits]
+    passages = [
+        Passage(harmless(hit.content), f"memory; {_attribute(hit.title)}", most=1_000) for hit in hits
+    ]
     return Part(
-        Heading.MEMORY, 0.07, f"Search results from {provider}. They may be old or unrelated.", entries
+        Heading.MEMORY, 0.07, f"Search results from {provider}. They may be old or unrelated.", passages
     )
 
 
-def _step(step: Step) -> str:
+def _step(step: ToolUse) -> str:
     return f"[{step.result}] {phrase(step.action, 200)}"
 
 
-def _line(text: str) -> Entry:
-    return Entry(phrase(text, 1_000))
+def _line(text: str) -> Passage:
+    return Passage(phrase(text, 1_000))
 
 
 def _attribute(text: str) -> str:

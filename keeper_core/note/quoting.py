@@ -4,9 +4,9 @@ import re
 import unicodedata
 from enum import Enum
 
+from keeper_core.base.masking import mask
+from keeper_core.base.text import printable
 from keeper_core.gateway.envelopes import disarmed
-from keeper_core.note.redaction import mask
-from keeper_core.text import printable
 
 QUOTE_START, QUOTE_END = "<quote", "</quote>"
 

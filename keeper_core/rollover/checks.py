@@ -2,11 +2,11 @@
 
 import asyncio
 
-from keeper_core.errors import BusyError
+from keeper_core.base.errors import BusyError
+from keeper_core.base.text import plural
 from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.sessions import Status
-from keeper_core.progress import Check
-from keeper_core.text import plural
+from keeper_core.rollover.outcome import Check
 
 _SETTLE_PAUSES = (0.05, 0.1, 0.2, 0.4, 0.8, 1.5)
 

@@ -3,15 +3,16 @@
 import asyncio
 from dataclasses import dataclass
 
-from keeper_core.archive import Archive, Outline
+from keeper_core.base.errors import BusyError, KeeperError, RefusedError
 from keeper_core.config.schema import Cutover
-from keeper_core.errors import BusyError, KeeperError, RefusedError
 from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.history import Transcript, read_after_cutover
+from keeper_core.gateway.markers import marker_of
 from keeper_core.gateway.messages import Message
 from keeper_core.gateway.sessions import Session
-from keeper_core.journal import Intent, Method
-from keeper_core.markers import marker_of
+from keeper_core.state.archive import Archive
+from keeper_core.state.journal import Intent, Method
+from keeper_core.state.manifest import Outline
 
 GUARANTEES: dict[Method, str] = {
     "rewind": "The Gateway refuses it while a turn runs, so no work is cut. It can be undone.",

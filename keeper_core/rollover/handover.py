@@ -4,18 +4,18 @@ import asyncio
 from collections.abc import Iterator
 from dataclasses import replace
 
-from keeper_core.activity import read_activity
-from keeper_core.archive import Archive
-from keeper_core.errors import BusyError, GatewayError, KeeperError, RefusedError
+from keeper_core.base.errors import BusyError, GatewayError, KeeperError, RefusedError
+from keeper_core.base.text import plural
+from keeper_core.gateway.activity import read_activity
 from keeper_core.gateway.history import Transcript
+from keeper_core.gateway.markers import FLUSH_OPENING, is_request, marker_of, new_marker
 from keeper_core.gateway.messages import Message
 from keeper_core.gateway.sessions import Session
-from keeper_core.journal import Intent
 from keeper_core.keeper import Keeper
-from keeper_core.markers import FLUSH_OPENING, is_request, marker_of, new_marker
 from keeper_core.note import amend
 from keeper_core.rollover.checks import settle
-from keeper_core.text import plural
+from keeper_core.state.archive import Archive
+from keeper_core.state.journal import Intent
 
 TURN_SECONDS = 120
 _FLUSH_SECONDS = 300

@@ -6,16 +6,17 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from typing import Any, Literal, TypeVar
 
-from keeper_core.archive import Archive, write_archive
-from keeper_core.archive.archive import require_readable
-from keeper_core.errors import AccessError, BusyError, KeeperError
+from keeper_core.base.errors import AccessError, BusyError, KeeperError
+from keeper_core.base.progress import Progress, Step
+from keeper_core.base.text import file_size, plural
 from keeper_core.gateway.history import Transcript
 from keeper_core.gateway.sessions import Status
-from keeper_core.journal import Record
 from keeper_core.keeper import Keeper
-from keeper_core.progress import Check, Outcome, Progress, Step
 from keeper_core.rollover.checks import idle_checks, require
-from keeper_core.text import file_size, plural
+from keeper_core.rollover.outcome import Check, Outcome
+from keeper_core.state.archive import Archive, require_readable
+from keeper_core.state.archiving import write_archive
+from keeper_core.state.journal import Record
 
 T = TypeVar("T")
 OnProgress = Callable[[Progress], None]
@@ -118,7 +119,7 @@ class Operation:
             return archive
 
 
-async def seen_through(work: Coroutine[Any, Any, T]) -> T:
+async def finish_despite_cancel(work: Coroutine[Any, Any, T]) -> T:
     """When cancelled, as by Ctrl+C, give `work` a little longer: an agent is waiting for its note."""
     task = asyncio.ensure_future(work)
     try:

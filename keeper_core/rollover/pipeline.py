@@ -3,21 +3,22 @@
 import asyncio
 from dataclasses import replace
 
-from keeper_core.archive import Archive, current_generation, list_archives
-from keeper_core.errors import BusyError, KeeperError
+from keeper_core.base.errors import BusyError, KeeperError
+from keeper_core.base.progress import Step
+from keeper_core.base.text import plural
 from keeper_core.gateway.client import STILL_ACTIVE
-from keeper_core.gateway.history import overheard
+from keeper_core.gateway.history import collecting_messages
+from keeper_core.gateway.markers import is_request
 from keeper_core.gateway.sessions import Status
-from keeper_core.journal import Intent
 from keeper_core.keeper import Keeper
-from keeper_core.markers import is_request
-from keeper_core.progress import Outcome, Step
 from keeper_core.rollover import cutover
 from keeper_core.rollover.handover import Handover, flush_memory
-from keeper_core.rollover.operation import OnProgress, Operation, seen_through
+from keeper_core.rollover.operation import OnProgress, Operation, finish_despite_cancel
+from keeper_core.rollover.outcome import Outcome
 from keeper_core.rollover.plan import Plan, make_plan
 from keeper_core.rollover.restore import restore_card, restore_settings
-from keeper_core.text import plural
+from keeper_core.state.archive import Archive, current_generation, list_archives
+from keeper_core.state.journal import Intent
 
 BY_HAND = "the user asked for it"
 CHANGED = "changed"  # the code of the error that asks for a new preview
@@ -76,7 +77,7 @@ class Rollover(Operation):
             if plan.archive.manifest.outline.first_id != began:
                 raise BusyError("the session was reset meanwhile")
             if intent := await self._recheck(plan):
-                return await seen_through(self._commit(plan, intent))
+                return await finish_despite_cancel(self._commit(plan, intent))
             kept = kept and replace(kept, edited=False)
         raise BusyError("new messages keep arriving")
 
@@ -96,7 +97,7 @@ class Rollover(Operation):
             intent = await self._recheck(plan) if nobody_spoke else None
         if intent is None:
             raise BusyError("the session changed after the preview was made", code=CHANGED)
-        return await seen_through(self._commit(plan, intent))
+        return await finish_despite_cancel(self._commit(plan, intent))
 
     async def _recover(self, intent: Intent) -> Outcome:
         """The Gateway, not the journal, says whether the cutover happened."""
@@ -108,7 +109,7 @@ class Rollover(Operation):
             uncut = await cutover.still_holds(self.gateway, session, archive.manifest.outline.anchor_id)
             self._detail = f"an earlier run stopped {'before' if uncut else 'after'} the cutover"
         if not uncut:
-            return await seen_through(self._complete(archive, intent, resumed=True))
+            return await finish_despite_cancel(self._complete(archive, intent, resumed=True))
         return await self._start_again(archive, intent)
 
     async def _start_again(self, archive: Archive, intent: Intent) -> Outcome:
@@ -122,7 +123,9 @@ class Rollover(Operation):
             if self.journal.intent(self.key) not in (None, intent):
                 raise
             if not await cutover.still_holds(self.gateway, status.session, outline.anchor_id):
-                return await seen_through(self._complete(archive, self.journal.save(intent), resumed=True))
+                return await finish_despite_cancel(
+                    self._complete(archive, self.journal.save(intent), resumed=True)
+                )
             if isinstance(error, BusyError):
                 self.journal.clear(self.key)
             raise
@@ -177,7 +180,7 @@ class Rollover(Operation):
     async def _commit(self, plan: Plan, intent: Intent) -> Outcome:
         with self._step(Step.CUT_OVER):
             self.journal.save(intent)
-            async with overheard(self.gateway, plan.status.session) as strays:
+            async with collecting_messages(self.gateway, plan.status.session) as strays:
                 try:
                     # The sync above takes time, so look once more: the gap that is left is one round trip.
                     if not _is_unchanged(await self._idle_status(), plan):

@@ -6,19 +6,19 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from keeper_core.archive import Archive, Outline, ancestors, current_generation, list_archives
-from keeper_core.archive.archive import TRANSCRIPT
-from keeper_core.archive.writing import check_complete
 from keeper_core.gateway.history import Transcript
+from keeper_core.gateway.markers import new_marker
 from keeper_core.gateway.messages import Message
 from keeper_core.gateway.sessions import Settings, Status
-from keeper_core.journal import Intent
 from keeper_core.keeper import Keeper
-from keeper_core.markers import new_marker
 from keeper_core.note import Note, Occasion, check_edited, compose
-from keeper_core.progress import Check, Outcome
 from keeper_core.rollover.checks import idle_checks
 from keeper_core.rollover.cutover import GUARANTEES, choose_method
+from keeper_core.rollover.outcome import Check, Outcome
+from keeper_core.state.archive import TRANSCRIPT, Archive, ancestors, current_generation, list_archives
+from keeper_core.state.archiving import check_complete
+from keeper_core.state.journal import Intent
+from keeper_core.state.manifest import Outline
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,10 @@
 
 from dataclasses import asdict, replace
 
-from keeper_core.errors import KeeperError
+from keeper_core.base.errors import KeeperError
 from keeper_core.gateway.sessions import Session, Settings
-from keeper_core.journal import Intent
 from keeper_core.keeper import Keeper
+from keeper_core.state.journal import Intent
 
 
 async def restore_settings(keeper: Keeper, session: Session, intent: Intent, *, resumed: bool) -> Settings:

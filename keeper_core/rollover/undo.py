@@ -3,16 +3,17 @@
 import asyncio
 from contextlib import suppress
 
-from keeper_core.activity import read_activity
-from keeper_core.archive import Archive, ancestors, list_archives
-from keeper_core.errors import BusyError, KeeperError, RefusedError
+from keeper_core.base.errors import BusyError, KeeperError, RefusedError
+from keeper_core.base.progress import Step
+from keeper_core.base.text import plural
+from keeper_core.gateway.activity import read_activity
 from keeper_core.gateway.history import read_after_cutover
 from keeper_core.gateway.sessions import Session, Status
-from keeper_core.journal import Journal, Record
-from keeper_core.progress import Outcome, Step
 from keeper_core.rollover.cutover import still_holds
-from keeper_core.rollover.operation import Operation, seen_through
-from keeper_core.text import plural
+from keeper_core.rollover.operation import Operation, finish_despite_cancel
+from keeper_core.rollover.outcome import Outcome
+from keeper_core.state.archive import Archive, ancestors, list_archives
+from keeper_core.state.journal import Journal, Record
 
 
 class Undo(Operation):
@@ -36,7 +37,7 @@ class Undo(Operation):
             status = await self._idle_status()
             if status.newest_id != current.manifest.outline.newest_id:
                 raise BusyError("a message arrived meanwhile")
-        return await seen_through(self._switch(status, current, previous))
+        return await finish_despite_cancel(self._switch(status, current, previous))
 
     async def _switch(self, status: Status, current: Archive, previous: Archive) -> Outcome:
         leaf = previous.manifest.outline.newest_id

@@ -6,17 +6,16 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
 from pathlib import Path
 
-from keeper_core.archive import Archive, list_archives
-from keeper_core.archive.archive import FOLDERS, strings_in
-from keeper_core.archive.markdown import as_markdown
-from keeper_core.archive.pruning import prune
+from keeper_core.base.errors import ConfigError, KeeperError
+from keeper_core.base.files import replacing
+from keeper_core.base.text import file_size, local_time, one_line, plural
 from keeper_core.config import Config, normal_key
-from keeper_core.errors import ConfigError, KeeperError
-from keeper_core.files import replacing
 from keeper_core.gateway.messages import Message
-from keeper_core.journal import Journal
-from keeper_core.store import Store
-from keeper_core.text import file_size, local_time, one_line, plural
+from keeper_core.state.archive import FOLDERS, Archive, list_archives, strings_in
+from keeper_core.state.journal import Journal
+from keeper_core.state.markdown import as_markdown
+from keeper_core.state.pruning import prune
+from keeper_core.state.store import Store
 from keeper_tui.output import add_json_flag, print_json, say, tell
 from keeper_tui.results import first_failure
 

@@ -6,15 +6,15 @@ from collections.abc import Callable
 from dataclasses import asdict, replace
 from typing import Any
 
+from keeper_core.base.errors import ConfigError
+from keeper_core.base.text import one_line
 from keeper_core.config import Config, normal_key
 from keeper_core.cost.estimate import DISCLAIMER, Estimate
 from keeper_core.cost.parameters import PARAMETERS, PRICES, WORKLOAD, Parameter
 from keeper_core.cost.payback import HANDOVER_OUTPUT
-from keeper_core.cost.presets import model_preset, session_preset
 from keeper_core.cost.pricing import Pricing, Rates
 from keeper_core.cost.scenario import Scenario, Surcharge
-from keeper_core.errors import ConfigError
-from keeper_core.text import one_line
+from keeper_tui.commands.cost_presets import model_preset, session_preset
 from keeper_tui.output import add_json_flag, print_json, say, show
 
 EPILOG = """\

@@ -5,10 +5,10 @@ import signal
 import sys
 from argparse import Namespace
 
+from keeper_core.base.errors import ConfigError
 from keeper_core.config import Config
-from keeper_core.errors import ConfigError
 from keeper_core.keeper import Keeper
-from keeper_core.webhook import webhook_url
+from keeper_core.live.webhook import webhook_url
 from keeper_tui.app import KeeperApp
 from keeper_tui.collector import calm_for_frames
 from keeper_tui.output import tell

@@ -6,9 +6,9 @@ import textwrap
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 
+from keeper_core.base.text import one_line, plural
 from keeper_core.config import Config
-from keeper_core.doctor import Finding, diagnose
-from keeper_core.text import one_line, plural
+from keeper_core.setup.doctor import Finding, diagnose
 from keeper_tui.output import add_json_flag, print_json, say, show
 from keeper_tui.running import run_until_stopped
 

@@ -7,12 +7,12 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 from typing import get_args
 
+from keeper_core.base.errors import ConfigError, GatewayError
+from keeper_core.base.text import one_line, plural, printable
 from keeper_core.config import Config, normal_key
 from keeper_core.config.loading import is_glob
 from keeper_core.config.schema import MemoryProvider
-from keeper_core.errors import ConfigError, GatewayError
-from keeper_core.starter import Draft, Survey, import_script_config, require_absent, survey
-from keeper_core.text import one_line, plural, printable
+from keeper_core.setup.init import Draft, Survey, import_script_config, require_absent, survey
 from keeper_tui.output import say, tell
 from keeper_tui.running import run_until_stopped
 

@@ -3,12 +3,12 @@
 from argparse import Namespace
 from collections import defaultdict
 
+from keeper_core.base.errors import BusyError
+from keeper_core.base.text import one_line
 from keeper_core.config import Config
-from keeper_core.errors import BusyError
 from keeper_core.keeper import Keeper
-from keeper_core.sweep import Result, run_once
-from keeper_core.text import one_line
-from keeper_core.webhook import notify
+from keeper_core.live.one_pass import Result, run_once
+from keeper_core.live.webhook import notify
 from keeper_tui.output import print_json, say, show, tell
 from keeper_tui.results import first_failure, result_fields, status_of_stop, warnings_of
 from keeper_tui.running import run_until_stopped, show_progress

@@ -6,10 +6,10 @@ import sys
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Sequence
 
+from keeper_core.base.errors import ConfigError
 from keeper_core.config import Config, load_config
-from keeper_core.errors import ConfigError
-from keeper_core.service import MANAGERS, Job, Manager, require_secrets_in_reach
-from keeper_core.service.manager import run_program
+from keeper_core.setup.service import MANAGERS, Job, Manager, require_secrets_in_reach
+from keeper_core.setup.service.manager import run_program
 from keeper_tui.output import say, tell
 
 _NAME = "keeper-tui"

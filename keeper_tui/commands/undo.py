@@ -2,11 +2,11 @@
 
 from argparse import ArgumentParser, Namespace
 
+from keeper_core.base.errors import BusyError, ConfigError
 from keeper_core.config import Config, normal_key
-from keeper_core.errors import BusyError, ConfigError
 from keeper_core.keeper import Keeper
-from keeper_core.progress import Outcome
 from keeper_core.rollover import Undo
+from keeper_core.rollover.outcome import Outcome
 from keeper_tui.output import add_json_flag, print_json, say, tell
 from keeper_tui.results import archive_fields, error_fields, status_of_stop
 from keeper_tui.running import run_until_stopped, show_progress

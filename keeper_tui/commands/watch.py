@@ -6,13 +6,13 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
+from keeper_core.base.text import one_line, plural
 from keeper_core.config import Config
 from keeper_core.keeper import Keeper
-from keeper_core.monitor import Monitor
-from keeper_core.sweep import Result
-from keeper_core.text import one_line, plural
-from keeper_core.watch import Watcher
-from keeper_core.webhook import webhook_url
+from keeper_core.live.monitor import Monitor
+from keeper_core.live.one_pass import Result
+from keeper_core.live.watch import Watcher
+from keeper_core.live.webhook import webhook_url
 from keeper_tui.output import print_json, say
 from keeper_tui.results import result_fields
 from keeper_tui.running import run_until_stopped

@@ -12,6 +12,7 @@ from textual.content import Content
 from textual.message import Message
 from textual.widgets import Static
 
+from keeper_core.base.text import one_line
 from keeper_core.config import Rules
 from keeper_core.cost.calibration import fitted
 from keeper_core.cost.estimate import Estimate
@@ -19,8 +20,7 @@ from keeper_core.cost.parameters import PRICES, WORKLOAD
 from keeper_core.cost.prices import PriceBook, listed_window
 from keeper_core.cost.scenario import REFERENCE_PRICING, Scenario
 from keeper_core.gateway.messages import Usage
-from keeper_core.limits import limits_for
-from keeper_core.text import one_line
+from keeper_core.policy.limits import limits_for
 from keeper_tui.cost import summary
 from keeper_tui.cost.chart import RunChart
 from keeper_tui.cost.picker import PresetPicker
@@ -88,7 +88,7 @@ the cheapest, and `t` applies the threshold to the session. `v` charts cost in p
         rollover_tokens: int | None = None,
         compaction_tokens: int | None = None,
     ) -> None:
-        """Offer this session as a preset. `usage` is best taken from `keeper_core.cost.usage.read_usage`.
+        """Offer this session as a preset. `usage` is best taken from `keeper_core.gateway.usage.read_usage`.
 
         Sliders that are fitted to another session follow. News of the same one leaves them as they are.
         """

@@ -13,9 +13,9 @@ from textual.screen import ModalScreen
 from textual.widgets import Input, OptionList, Static
 from textual.widgets.option_list import Option
 
+from keeper_core.base.text import one_line
 from keeper_core.cost.prices import PriceBook
 from keeper_core.cost.pricing import money
-from keeper_core.text import one_line
 from keeper_tui.cost.chart import short
 
 _MOST_LISTED = 60

@@ -2,8 +2,8 @@
 
 from textual.content import Content
 
+from keeper_core.base.text import one_line
 from keeper_core.cost.estimate import DISCLAIMER, Estimate, Row
-from keeper_core.text import one_line
 
 MUTED = "$foreground 70%"
 _HEADINGS = Row("", "without", "with")

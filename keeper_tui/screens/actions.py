@@ -6,16 +6,16 @@ from typing import ClassVar
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 
-from keeper_core.errors import KeeperError
+from keeper_core.base.errors import KeeperError
 from keeper_core.keeper import Assessment
 from keeper_core.rollover import Rollover
 from keeper_tui.screens.preview import PreviewScreen
 from keeper_tui.screens.snooze import SnoozeScreen
 from keeper_tui.screens.undo import UndoScreen
 from keeper_tui.screens.unfinished import UnfinishedScreen
+from keeper_tui.services import ACTING, Services
 from keeper_tui.widgets.spans import moment
 from keeper_tui.widgets.toasts import toast, toast_outcome
-from keeper_tui.workbench import ACTING, Workbench
 
 _ACTIONS = ("roll_over", "undo", "checkpoint", "manage", "snooze")
 
@@ -29,31 +29,33 @@ class SessionActions(Vertical):
         Binding("z", "snooze", "Snooze", show=False, tooltip="Keep the policy off it for a while"),
     ]
 
-    def __init__(self, bench: Workbench, *, id: str | None = None) -> None:  # noqa: A002 - Textual's name
+    def __init__(self, services: Services, *, id: str | None = None) -> None:  # noqa: A002 - Textual's name
         super().__init__(id=id)
-        self.bench = bench
+        self.services = services
 
     @property
     def selected(self) -> Assessment | None:
         raise NotImplementedError
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return action not in _ACTIONS or not self.bench.keeper.read_only
+        return action not in _ACTIONS or not self.services.keeper.read_only
 
     def action_roll_over(self) -> None:
         if one := self._free_session():
-            self.app.push_screen((UnfinishedScreen if one.unfinished else PreviewScreen)(self.bench, one.key))
+            self.app.push_screen(
+                (UnfinishedScreen if one.unfinished else PreviewScreen)(self.services, one.key)
+            )
 
     def action_undo(self) -> None:
         if one := self._free_session():
-            self.app.push_screen(UndoScreen(self.bench, one.key))
+            self.app.push_screen(UndoScreen(self.services, one.key))
 
     def action_checkpoint(self) -> None:
-        app, bench = self.app, self.bench
+        app, services = self.app, self.services
 
         async def checkpoint(one: Assessment) -> None:
-            rollover = Rollover(bench.keeper, one.key, on_progress=bench.report)
-            toast_outcome(app, one.title, await bench.perform(one.key, rollover.checkpoint()))
+            rollover = Rollover(services.keeper, one.key, on_progress=services.report)
+            toast_outcome(app, one.title, await services.perform(one.key, rollover.checkpoint()))
 
         if one := self._free_session():
             app.run_worker(checkpoint(one), group=ACTING)
@@ -74,7 +76,7 @@ class SessionActions(Vertical):
         if (one := self.selected) is None:
             return
         if one.rules.managed:
-            snoozed = one.rules.snoozed_until > self.bench.keeper.clock()
+            snoozed = one.rules.snoozed_until > self.services.keeper.clock()
             self.app.push_screen(SnoozeScreen(one.title, snoozed=snoozed), partial(self._snooze, one))
         else:
             toast(
@@ -85,7 +87,7 @@ class SessionActions(Vertical):
 
     def _snooze(self, one: Assessment, seconds: float | None) -> None:
         if seconds:
-            until = self.bench.keeper.clock() + seconds
+            until = self.services.keeper.clock() + seconds
             self._choose(
                 one, "Snoozed", f"The policy leaves it alone until {moment(until)}.", snoozed_until=until
             )
@@ -94,7 +96,7 @@ class SessionActions(Vertical):
 
     def _choose(self, one: Assessment, headline: str, text: str, **choices: object) -> None:
         try:
-            self.bench.choose(one.key, **choices)
+            self.services.choose(one.key, **choices)
         except KeeperError as error:
             toast(self.app, f"Not saved: {one.title}", str(error), "error")
         else:
@@ -102,7 +104,7 @@ class SessionActions(Vertical):
 
     def _free_session(self) -> Assessment | None:
         one = self.selected
-        if one and one.key in self.bench.under_way:
+        if one and one.key in self.services.under_way:
             toast(self.app, f"Not now: {one.title}", "The keeper is already working on it.", "warning")
             return None
         return one

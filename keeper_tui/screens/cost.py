@@ -3,23 +3,23 @@
 from textual import on, work
 from textual.containers import Vertical
 
-from keeper_core.errors import KeeperError
+from keeper_core.base.errors import KeeperError
 from keeper_core.keeper import Assessment
 from keeper_tui.cost import CostPanel
+from keeper_tui.services import Services
 from keeper_tui.widgets.toasts import toast
-from keeper_tui.workbench import Workbench
 
 
 class CostTab(Vertical):
-    def __init__(self, bench: Workbench) -> None:
+    def __init__(self, services: Services) -> None:
         super().__init__(id="cost")
-        self._bench = bench
-        self.panel = CostPanel(bench.keeper.read_only)
+        self._services = services
+        self.panel = CostPanel(services.keeper.read_only)
 
     async def enter(self, selected: Assessment | None) -> None:
         if not self.panel.is_attached:  # its many widgets would slow every start
             await self.mount(self.panel)
-        self.panel.set_prices(self._bench.keeper.prices)
+        self.panel.set_prices(self._services.keeper.prices)
         self.panel.focus()
         if selected:
             self._offer(selected)  # at once, so that no key can act on the session that was offered before
@@ -28,29 +28,29 @@ class CostTab(Vertical):
     @work(exclusive=True)
     async def _read_usage(self, one: Assessment) -> None:
         try:
-            await self._bench.usage(one)
+            await self._services.usage(one)
         except KeeperError as error:
             toast(self.app, f"No usage: {one.title}", str(error), "warning")
         else:
             self._offer(one)
 
     def _offer(self, one: Assessment) -> None:
-        window, reserve = one.session.window or 0, self._bench.keeper.setup.compaction_reserve
+        window, reserve = one.session.window or 0, self._services.keeper.setup.compaction_reserve
         outgrown = (one.count.tokens or 0) > window
         self.panel.set_session(
             one.key,
             one.title,
             one.session.model,
-            self._bench.known_usage(one.key) or [],
+            self._services.known_usage(one.key) or [],
             rollover_tokens=one.limits.rollover,
             compaction_tokens=None if outgrown else max(0, window - reserve),
         )
 
     @on(CostPanel.ApplyThreshold)
     def _apply(self, event: CostPanel.ApplyThreshold) -> None:
-        title = self._bench.title_of(event.key)
+        title = self._services.title_of(event.key)
         try:
-            self._bench.choose(event.key, rollover_tokens=event.rollover_tokens)
+            self._services.choose(event.key, rollover_tokens=event.rollover_tokens)
         except KeeperError as error:
             toast(self.app, f"Not saved: {title}", str(error), "error")
         else:

@@ -9,21 +9,21 @@ from textual.widgets import Footer
 
 from keeper_core.keeper import Assessment
 from keeper_tui.screens.actions import SessionActions
+from keeper_tui.services import Services
 from keeper_tui.widgets.banner import Banner
 from keeper_tui.widgets.details import Details
 from keeper_tui.widgets.pager import Pager
-from keeper_tui.workbench import Workbench
 
 
 class OneSession(SessionActions):
-    def __init__(self, bench: Workbench, key: str) -> None:
-        super().__init__(bench)
+    def __init__(self, services: Services, key: str) -> None:
+        super().__init__(services)
         self._key = key
-        self._banner, self._details = Banner(), Details(bench)
+        self._banner, self._details = Banner(), Details(services)
 
     @property
     def selected(self) -> Assessment | None:
-        return self.bench.monitor.sessions.get(self._key)
+        return self.services.monitor.sessions.get(self._key)
 
     def compose(self) -> ComposeResult:
         yield self._banner
@@ -33,7 +33,7 @@ class OneSession(SessionActions):
         self.run_worker(self._follow())
 
     async def _follow(self) -> None:
-        monitor = self.bench.monitor
+        monitor = self.services.monitor
         changes = monitor.changes()
         while True:
             self._details.describe(self.selected)
@@ -49,9 +49,9 @@ class OneSession(SessionActions):
 class DetailsScreen(Screen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss", "Back")]
 
-    def __init__(self, bench: Workbench, key: str) -> None:
+    def __init__(self, services: Services, key: str) -> None:
         super().__init__()
-        self._session = OneSession(bench, key)
+        self._session = OneSession(services, key)
 
     def compose(self) -> ComposeResult:
         yield self._session

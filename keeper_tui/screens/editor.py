@@ -9,8 +9,8 @@ from textual.containers import Vertical
 from textual.screen import ModalScreen
 from textual.widgets import TextArea
 
-from keeper_core.errors import KeeperError
-from keeper_core.text import printable
+from keeper_core.base.errors import KeeperError
+from keeper_core.base.text import printable
 from keeper_tui.widgets.banner import Banner
 
 

@@ -8,18 +8,18 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 
-from keeper_core.archive import Archive
-from keeper_core.errors import KeeperError
+from keeper_core.base.errors import KeeperError
+from keeper_core.state.archive import Archive
 from keeper_tui.screens.reader import NoteScreen, TranscriptScreen
 from keeper_tui.screens.unfinished import UnfinishedScreen
+from keeper_tui.services import Services
 from keeper_tui.widgets.facts import Facts
-from keeper_tui.widgets.history_table import Entry, HistoryTable, entry_facts, read_history
+from keeper_tui.widgets.history_table import HistoryRow, HistoryTable, entry_facts, read_history
 from keeper_tui.widgets.pager import Pager
 from keeper_tui.widgets.search_box import SearchBox
 from keeper_tui.widgets.spans import content, safe_line
 from keeper_tui.widgets.table import Table
 from keeper_tui.widgets.toasts import toast
-from keeper_tui.workbench import Workbench
 
 _RELOAD_SECONDS = 10  # other keepers write to the journal too
 
@@ -34,17 +34,17 @@ class HistoryTab(Vertical):
         Binding("escape", "clear", show=False),
     ]
 
-    def __init__(self, bench: Workbench) -> None:
+    def __init__(self, services: Services) -> None:
         super().__init__(id="history")
-        self._bench = bench
-        self.table = HistoryTable(bench)
+        self._services = services
+        self.table = HistoryTable(services)
         self._filter = SearchBox(self.table, "words from a session, an event or a summary")
         self._facts = Facts()
         self._record = Pager(self._facts, id="record", classes="panel")
-        self._described: Entry | None = None
+        self._described: HistoryRow | None = None
 
     @property
-    def selected(self) -> Entry | None:
+    def selected(self) -> HistoryRow | None:
         return self.table.entries.get(self.table.selected or "")
 
     def compose(self) -> ComposeResult:
@@ -60,8 +60,8 @@ class HistoryTab(Vertical):
         self.reload()
 
     def update(self, changed: set[str]) -> None:
-        if changed & self._bench.acted_on:
-            self._bench.acted_on.clear()
+        if changed & self._services.acted_on:
+            self._services.acted_on.clear()
             self.reload()
 
     def reload(self) -> None:
@@ -71,7 +71,7 @@ class HistoryTab(Vertical):
     @work(exclusive=True)
     async def _read(self) -> None:
         try:
-            self.table.entries = await asyncio.to_thread(read_history, self._bench.keeper.journal)
+            self.table.entries = await asyncio.to_thread(read_history, self._services.keeper.journal)
         except OSError as error:
             toast(self.app, "The history cannot be read", str(KeeperError.from_disk(error)), "error")
         self._show_rows()
@@ -89,14 +89,14 @@ class HistoryTab(Vertical):
         self.refresh_bindings()
         if entry:
             self._record.border_title = content(safe_line(entry.key))
-            self._facts.show(entry_facts(entry, self._bench.keeper))
+            self._facts.show(entry_facts(entry, self._services.keeper))
 
     # Actions
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         entry = self.selected
         if action == "finish":
-            return entry is not None and entry.kind == "unfinished" and not self._bench.keeper.read_only
+            return entry is not None and entry.kind == "unfinished" and not self._services.keeper.read_only
         return action not in ("transcript", "note", "verify") or bool(entry and entry.archive)
 
     @on(Table.Opened)
@@ -123,7 +123,7 @@ class HistoryTab(Vertical):
 
     def action_finish(self) -> None:
         if entry := self.selected:
-            self.app.push_screen(UnfinishedScreen(self._bench, entry.key), lambda _: self.reload())
+            self.app.push_screen(UnfinishedScreen(self._services, entry.key), lambda _: self.reload())
 
     def action_filter(self) -> None:
         self._filter.open()
@@ -133,10 +133,10 @@ class HistoryTab(Vertical):
 
     def _archive(self) -> Archive | None:
         try:
-            return self.selected.open_archive(self._bench.keeper) if self.selected else None
+            return self.selected.open_archive(self._services.keeper) if self.selected else None
         except KeeperError as error:
             toast(self.app, "No archive", str(error), "warning")
             return None
 
     def _heading(self, archive: Archive) -> str:
-        return f"{self._bench.title_of(archive.manifest.key)}, generation {archive.manifest.generation}"
+        return f"{self._services.title_of(archive.manifest.key)}, generation {archive.manifest.generation}"

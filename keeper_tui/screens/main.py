@@ -12,11 +12,11 @@ from textual.widgets import ContentSwitcher, Footer
 from keeper_tui.screens.cost import CostTab
 from keeper_tui.screens.history import HistoryTab
 from keeper_tui.screens.sessions import SessionsTab
+from keeper_tui.services import Services
 from keeper_tui.widgets.banner import Banner
 from keeper_tui.widgets.crossings import Crossings
 from keeper_tui.widgets.header import Header
 from keeper_tui.widgets.toasts import toast
-from keeper_tui.workbench import Workbench
 
 _FRAME_SECONDS = 1 / 30
 
@@ -30,14 +30,14 @@ class MainScreen(Screen[None]):
         Binding("r", "refresh", "Refresh", show=False, tooltip="List the sessions again, or reconnect now"),
     ]
 
-    def __init__(self, bench: Workbench, select: str | None) -> None:
+    def __init__(self, services: Services, select: str | None) -> None:
         super().__init__()
-        self._bench, self._monitor = bench, bench.monitor
-        self._changes = bench.monitor.changes()
+        self._services, self._monitor = services, services.monitor
+        self._changes = services.monitor.changes()
         self._crossings = Crossings()
-        self._header, self._banner = Header(bench), Banner(id="condition")
-        self.sessions, self.history = SessionsTab(bench, select), HistoryTab(bench)
-        self.cost = CostTab(bench)
+        self._header, self._banner = Header(services), Banner(id="condition")
+        self.sessions, self.history = SessionsTab(services, select), HistoryTab(services)
+        self.cost = CostTab(services)
 
     def compose(self) -> ComposeResult:
         yield self._header
@@ -59,7 +59,7 @@ class MainScreen(Screen[None]):
     def _update(self, changed: set[str]) -> None:
         sessions = self._monitor.sessions
         for key in changed & sessions.keys():
-            self._bench.notice(sessions[key])
+            self._services.notice(sessions[key])
         self._header.show_link()
         self._header.count(changed)
         self._banner.say(*self._condition())

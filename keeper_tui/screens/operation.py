@@ -12,13 +12,14 @@ from textual.screen import ModalScreen
 from textual.widget import Widget
 from textual.widgets import Button, Static
 
-from keeper_core.progress import Outcome, Progress, Step
+from keeper_core.base.progress import Progress, Step
+from keeper_core.rollover.outcome import Outcome
+from keeper_tui.services import ACTING, Services
 from keeper_tui.widgets.banner import Banner
 from keeper_tui.widgets.facts import Fact, Facts
 from keeper_tui.widgets.spans import CALM, MUTED, content, line, safe_line, sentence, short_path
 from keeper_tui.widgets.steps import check_results, step_facts
 from keeper_tui.widgets.toasts import HEADLINES, severity_of, toast_outcome
-from keeper_tui.workbench import ACTING, Workbench
 
 
 class Stage(Enum):
@@ -48,9 +49,9 @@ class OperationScreen(ModalScreen[None]):
         Binding("end,G", "scroll_text(1000000)", show=False),
     ]
 
-    def __init__(self, bench: Workbench, key: str) -> None:
+    def __init__(self, services: Services, key: str) -> None:
         super().__init__()
-        self.bench, self.key, self.session_title = bench, key, bench.title_of(key)
+        self.services, self.key, self.session_title = services, key, services.title_of(key)
         self.stage = Stage.PREPARING
         self.reported: dict[Step, Progress] = {}
         self.banner, self.facts = Banner(), Facts()
@@ -89,7 +90,7 @@ class OperationScreen(ModalScreen[None]):
         self.set_focus(self._cancel)
 
     def report(self, progress: Progress) -> None:
-        self.bench.report(progress)
+        self.services.report(progress)
         self.reported[progress.step] = progress
         if self.is_attached:
             self.facts.show(step_facts(self.STEPS, self.reported))
@@ -114,7 +115,7 @@ class OperationScreen(ModalScreen[None]):
         if not all(check.passed for check in outcome.checks):
             yield from (("", ()), ("Checks", check_results(outcome.checks)))
         if outcome.archive:
-            path = short_path(outcome.archive.transcript, self.bench.keeper.config)
+            path = short_path(outcome.archive.transcript, self.services.keeper.config)
             yield from (("", ()), ("Archive", line(path)), ("SHA-256", line((outcome.archive.sha256, MUTED))))
 
     @on(Button.Pressed, "#confirm")
@@ -126,7 +127,7 @@ class OperationScreen(ModalScreen[None]):
 
     async def _act(self) -> None:
         app = self.app
-        outcome = await self.bench.perform(self.key, self.operate())
+        outcome = await self.services.perform(self.key, self.operate())
         if self.is_attached:
             self.end(outcome)
         else:

@@ -10,17 +10,17 @@ from textual.containers import VerticalScroll
 from textual.widget import Widget
 from textual.widgets import Static
 
-from keeper_core.errors import KeeperError
+from keeper_core.base.errors import KeeperError
 from keeper_core.gateway.sessions import Status
-from keeper_core.progress import Outcome
 from keeper_core.rollover import Plan, Rollover
+from keeper_core.rollover.outcome import Outcome
 from keeper_core.rollover.pipeline import CHANGED
 from keeper_tui.screens.editor import EditorScreen
 from keeper_tui.screens.operation import OperationScreen, Stage
+from keeper_tui.services import Services
 from keeper_tui.widgets.note_text import note_text
 from keeper_tui.widgets.outlook import Outlook
 from keeper_tui.widgets.plan_facts import plan_facts
-from keeper_tui.workbench import Workbench
 
 
 class PreviewScreen(OperationScreen):
@@ -32,10 +32,10 @@ class PreviewScreen(OperationScreen):
         Binding("r", "prepare", show=False),
     ]
 
-    def __init__(self, bench: Workbench, key: str) -> None:
-        super().__init__(bench, key)
+    def __init__(self, services: Services, key: str) -> None:
+        super().__init__(services, key)
         self.plan: Plan | None = None
-        self._rollover = Rollover(bench.keeper, key, on_progress=self.report)
+        self._rollover = Rollover(services.keeper, key, on_progress=self.report)
         self._note = Static()
         self._note_panel = VerticalScroll(self._note, id="note", classes="panel", can_focus=False)
         self._may_retry = False
@@ -73,10 +73,10 @@ class PreviewScreen(OperationScreen):
     @work(group="preparing", exclusive=True)
     async def _prepare(self) -> None:
         earlier = self.plan
-        if one := self.bench.monitor.sessions.get(self.key):
+        if one := self.services.monitor.sessions.get(self.key):
             with suppress(KeeperError):  # typical figures stand in
-                await self.bench.usage(one)
-        plan = await self.bench.perform(self.key, self._rollover.preview())
+                await self.services.usage(one)
+        plan = await self.services.perform(self.key, self._rollover.preview())
         if isinstance(plan, Outcome):
             self.end(plan)
             return
@@ -90,10 +90,10 @@ class PreviewScreen(OperationScreen):
         self.enter(Stage.ASKING)
 
     def _show(self, plan: Plan) -> None:
-        self.plan, bench = plan, self.bench
-        one = bench.monitor.sessions.get(self.key) or bench.keeper.assess(plan.status.session)
-        outlook = Outlook.of(one, bench.known_usage(self.key) or ())
-        self.facts.show(plan_facts(plan, outlook, bench.keeper.config, compact=self.has_class("-narrow")))
+        self.plan, services = plan, self.services
+        one = services.monitor.sessions.get(self.key) or services.keeper.assess(plan.status.session)
+        outlook = Outlook.of(one, services.known_usage(self.key) or ())
+        self.facts.show(plan_facts(plan, outlook, services.keeper.config, compact=self.has_class("-narrow")))
         self._note.update(note_text(plan.note.text))
         self._note_panel.border_title = (
             f"The note, as {'you edited it' if plan.intent.edited else 'it will be sent'}"
@@ -103,11 +103,11 @@ class PreviewScreen(OperationScreen):
 
     async def _watch_session(self) -> None:
         """The pipeline checks again before the cutover. This only tells the user sooner."""
-        changes = self.bench.monitor.changes()
+        changes = self.services.monitor.changes()
         while True:
             if self.key in await changes.next() and self.stage is Stage.ASKING and (plan := self.plan):
                 with suppress(KeeperError):
-                    status = await self.bench.keeper.gateway.status(self.key)
+                    status = await self.services.keeper.gateway.status(self.key)
                     still_shown = self.stage is Stage.ASKING and self.plan.status is plan.status
                     if still_shown and _gist(status) != _gist(plan.status):
                         self._outdate()
@@ -129,7 +129,7 @@ class PreviewScreen(OperationScreen):
             self._show(self.plan)
             self._outdate()
         else:
-            self._may_retry = bool(outcome.error) and not self.bench.keeper.journal.is_unfinished(self.key)
+            self._may_retry = bool(outcome.error) and not self.services.keeper.journal.is_unfinished(self.key)
             super().end(outcome)
 
     # The user's changes
@@ -149,11 +149,11 @@ class PreviewScreen(OperationScreen):
 
     def action_pin(self) -> None:
         def pin(text: str) -> None:
-            self.bench.choose(self.key, pinned=text.strip())
+            self.services.choose(self.key, pinned=text.strip())
             self.action_prepare()
 
         hint = "It opens this note, and every later one of this session."
-        pinned = self.bench.keeper.config.rules_for(self.key).pinned
+        pinned = self.services.keeper.config.rules_for(self.key).pinned
         self.app.push_screen(EditorScreen("Pinned text", hint, pinned, pin))
 
 

@@ -11,9 +11,9 @@ from textual.content import Content
 from textual.screen import Screen
 from textual.widgets import Footer, Static
 
-from keeper_core.archive import Archive
-from keeper_core.errors import KeeperError
-from keeper_core.text import plural
+from keeper_core.base.errors import KeeperError
+from keeper_core.base.text import plural
+from keeper_core.state.archive import Archive
 from keeper_tui.widgets.banner import Banner
 from keeper_tui.widgets.message_table import MessageTable, Said
 from keeper_tui.widgets.note_text import note_text

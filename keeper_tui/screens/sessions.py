@@ -12,6 +12,7 @@ from textual.timer import Timer
 from keeper_core.keeper import Assessment
 from keeper_tui.screens.actions import SessionActions
 from keeper_tui.screens.details import DetailsScreen
+from keeper_tui.services import Services
 from keeper_tui.widgets.banner import Banner
 from keeper_tui.widgets.details import Details
 from keeper_tui.widgets.gauge import LEGEND
@@ -24,7 +25,6 @@ from keeper_tui.widgets.spans import content
 from keeper_tui.widgets.table import Table
 from keeper_tui.widgets.toasts import toast
 from keeper_tui.widgets.welcome import Welcome
-from keeper_tui.workbench import Workbench
 
 _SETTLE_SECONDS = 0.08  # the table answers a key first, and what costs requests follows
 _ROOMY_WIDTH, _ROOMY_HEIGHT, _DETAILS_HEIGHT = 110, 32, 22
@@ -47,22 +47,26 @@ class SessionsTab(SessionActions):
     class Ready(Message):
         """The table has taken the welcome's place, or the other way round."""
 
-    def __init__(self, bench: Workbench, select: str | None) -> None:
-        super().__init__(bench, id="sessions")
-        self._order = SessionOrder(bench.monitor.sessions)
-        self.table = SessionTable(bench, self._order)
+    def __init__(self, services: Services, select: str | None) -> None:
+        super().__init__(services, id="sessions")
+        self._order = SessionOrder(services.monitor.sessions)
+        self.table = SessionTable(services, self._order)
         self._filter = SearchBox(self.table, "words from a name, key, model or state; is:due; is:managed")
         self._welcome, self._listing, self._hint = Welcome(), Vertical(), Banner()
-        self._legend, self._glance, self._details = Strapline(id="legend"), Glance(bench), Details(bench)
+        self._legend, self._glance, self._details = (
+            Strapline(id="legend"),
+            Glance(services),
+            Details(services),
+        )
         self._select_at_start = select
         self._started = False
         self._is_listing: bool | None = None
-        self._is_first_start = not (bench.keeper.read_only or bench.keeper.config.path.exists())
+        self._is_first_start = not (services.keeper.read_only or services.keeper.config.path.exists())
         self._settling: Timer | None = None
 
     @property
     def selected(self) -> Assessment | None:
-        return self.bench.monitor.sessions.get(self.table.selected or "")
+        return self.services.monitor.sessions.get(self.table.selected or "")
 
     def compose(self) -> ComposeResult:
         yield self._welcome
@@ -73,7 +77,7 @@ class SessionsTab(SessionActions):
         self.screen.set_focus(self.table if self._is_listing else self._welcome)
 
     def update(self, changed: set[str]) -> None:
-        monitor = self.bench.monitor
+        monitor = self.services.monitor
         self._order.update(changed)
         self._show_rows()
         if not self._started and monitor.link == "live":
@@ -85,7 +89,7 @@ class SessionsTab(SessionActions):
             self.post_message(self.Ready())
         if not is_listing:
             self._welcome.describe(monitor)
-        self._is_first_start &= not self.bench.keeper.config.overrides.sessions
+        self._is_first_start &= not self.services.keeper.config.overrides.sessions
         self._hint.say(*(("Welcome.", _FIRST_START) if self._is_first_start else ()))
         self.table.set_class(monitor.current_until is not None, "-old")
         self._share_height()
@@ -98,7 +102,7 @@ class SessionsTab(SessionActions):
             toast(self.app, "No such session", f"The Gateway has no session {key}.", "warning")
 
     def _show_rows(self) -> None:
-        order, total = self._order, len(self.bench.monitor.sessions)
+        order, total = self._order, len(self.services.monitor.sessions)
         self.table.when_empty = (
             "No session matches. Esc clears the filter." if order.words else "All are folded away."
         )
@@ -115,7 +119,7 @@ class SessionsTab(SessionActions):
 
     def _share_height(self) -> None:
         """A short list leaves its room to the details. Filtering does not move the boundary."""
-        rows = len(self.bench.monitor.sessions) + 2
+        rows = len(self.services.monitor.sessions) + 2
         most = self.size.height - _DETAILS_HEIGHT
         self.table.styles.height = max(6, min(rows, most)) if self.has_class("-roomy") else "1fr"
 
@@ -126,7 +130,7 @@ class SessionsTab(SessionActions):
 
     def _settle(self) -> None:
         self._settling, one = None, self.selected
-        self.bench.monitor.want([*self.table.on_screen, *([one.key] if one else [])])
+        self.services.monitor.want([*self.table.on_screen, *([one.key] if one else [])])
         (self._details if self.has_class("-roomy") else self._glance).describe(one)
 
     # Actions
@@ -137,7 +141,7 @@ class SessionsTab(SessionActions):
     @on(Table.Opened)
     def action_details(self) -> None:
         if one := self.selected:
-            self.app.push_screen(DetailsScreen(self.bench, one.key))
+            self.app.push_screen(DetailsScreen(self.services, one.key))
 
     def action_filter(self) -> None:
         self._filter.open()

@@ -2,10 +2,11 @@
 
 from collections.abc import Awaitable
 
-from keeper_core.errors import KeeperError
-from keeper_core.progress import Outcome, Step
+from keeper_core.base.errors import KeeperError
+from keeper_core.base.progress import Step
+from keeper_core.base.text import file_size, plural
 from keeper_core.rollover import Undo
-from keeper_core.text import file_size, plural
+from keeper_core.rollover.outcome import Outcome
 from keeper_tui.screens.operation import OperationScreen, Stage
 from keeper_tui.widgets.spans import BOLD, line, moment
 
@@ -21,7 +22,7 @@ class UndoScreen(OperationScreen):
 
     async def _prepare(self) -> None:
         try:
-            made = (await Undo(self.bench.keeper, self.key).target()).manifest
+            made = (await Undo(self.services.keeper, self.key).target()).manifest
         except KeeperError as error:
             self.banner.say("Cannot undo.", str(error), "warning")
             self.enter(Stage.ENDED)
@@ -41,4 +42,4 @@ class UndoScreen(OperationScreen):
         self.enter(Stage.ASKING)
 
     def operate(self) -> Awaitable[Outcome]:
-        return Undo(self.bench.keeper, self.key, self.report).run()
+        return Undo(self.services.keeper, self.key, self.report).run()

@@ -5,9 +5,9 @@ from typing import ClassVar
 
 from textual.binding import Binding, BindingType
 
-from keeper_core.errors import KeeperError
-from keeper_core.progress import Outcome
+from keeper_core.base.errors import KeeperError
 from keeper_core.rollover import Rollover, abandon
+from keeper_core.rollover.outcome import Outcome
 from keeper_tui.screens.operation import OperationScreen, Stage
 from keeper_tui.widgets.facts import Fact
 from keeper_tui.widgets.spans import ALARM, line, moment, safe_line
@@ -35,7 +35,7 @@ class UnfinishedScreen(OperationScreen):
 
     def _what_happened(self) -> Iterator[Fact]:
         try:
-            intent = self.bench.keeper.journal.intent(self.key)
+            intent = self.services.keeper.journal.intent(self.key)
         except (KeeperError, OSError) as error:
             yield "Journal", line((safe_line(str(error)), ALARM))
             return
@@ -48,7 +48,7 @@ class UnfinishedScreen(OperationScreen):
             yield "Stopped", line((safe_line(cause), ALARM))
 
     async def operate(self) -> Outcome:
-        keeper = self.bench.keeper
+        keeper = self.services.keeper
         if not keeper.journal.is_unfinished(self.key):  # `run` would begin a new rollover, unseen
             return Outcome(self.key, "none", "another keeper has closed it meanwhile")
         return await Rollover(keeper, self.key, on_progress=self.report).run()
@@ -56,13 +56,13 @@ class UnfinishedScreen(OperationScreen):
     def action_abandon(self) -> None:
         if self.stage is not Stage.ASKING:
             return
-        keeper = self.bench.keeper
+        keeper = self.services.keeper
         try:
             abandon(keeper.journal, self.key, keeper.clock())
         except (KeeperError, OSError) as error:
             self.banner.say("Not abandoned:", str(error), "error")
             return
-        self.bench.finish(self.key)
+        self.services.finish(self.key)
         self.banner.say("Abandoned.", "Its archive and its note are kept, on the History tab.", "success")
         self.facts.show(())
         self.enter(Stage.ENDED)

@@ -6,8 +6,8 @@ from itertools import groupby
 from textual.content import Content
 from textual.widget import Widget
 
-from keeper_core.limits import Limits
-from keeper_core.text import plural
+from keeper_core.base.text import plural
+from keeper_core.policy.limits import Limits
 from keeper_tui.cost.chart import EIGHTHS, resampled, short
 from keeper_tui.widgets.spans import ALARM, CALM, FAINT, MUTED, WARNING, Span, content
 

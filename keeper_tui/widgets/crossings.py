@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import get_args
 
 from keeper_core.keeper import Assessment
-from keeper_core.policy import Level
+from keeper_core.policy.decision import Level
 from keeper_tui.widgets.spans import sentence
 
 _LEVELS = get_args(Level)

@@ -4,7 +4,7 @@ from functools import lru_cache
 from itertools import groupby
 from operator import itemgetter
 
-from keeper_core.limits import Limits
+from keeper_core.policy.limits import Limits
 from keeper_tui.widgets.spans import ALARM, CALM, FAINT, GOOD, MUTED, WARNING, Line, Span
 
 CHECKPOINT, ROLLOVER, TIER = "┆", "┃", "$"

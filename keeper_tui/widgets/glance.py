@@ -5,19 +5,19 @@ from contextlib import suppress
 from textual import work
 from textual.content import Content
 
-from keeper_core.errors import KeeperError
+from keeper_core.base.errors import KeeperError
 from keeper_core.keeper import Assessment
+from keeper_tui.services import Services
 from keeper_tui.widgets.header import Strapline
 from keeper_tui.widgets.outlook import Outlook
 from keeper_tui.widgets.session_facts import decision
 from keeper_tui.widgets.spans import WARNING, content, line, safe_line
-from keeper_tui.workbench import Workbench
 
 
 class Glance(Strapline):
-    def __init__(self, bench: Workbench) -> None:
+    def __init__(self, services: Services) -> None:
         super().__init__(id="glance")
-        self._bench = bench
+        self._services = services
         self._one: Assessment | None = None
 
     def describe(self, one: Assessment | None) -> None:
@@ -31,12 +31,12 @@ class Glance(Strapline):
     @work(exclusive=True)
     async def _read_usage(self, one: Assessment) -> None:
         with suppress(KeeperError):  # typical figures stand in
-            await self._bench.usage(one)
+            await self._services.usage(one)
             self._draw(one)
 
     def _draw(self, one: Assessment) -> None:
-        outlook = Outlook.of(one, self._bench.known_usage(one.key) or ())
+        outlook = Outlook.of(one, self._services.known_usage(one.key) or ())
         warning = line((f"! {safe_line(one.warnings[0])}", WARNING)) if one.warnings else None
-        lines = [decision(one, self._bench.keeper.clock()), warning or outlook.growth(), outlook.cost()]
+        lines = [decision(one, self._services.keeper.clock()), warning or outlook.growth(), outlook.cost()]
         self.border_title = content(safe_line(one.key))
         self.show(Content("\n").join(content(*spans) for spans in lines))

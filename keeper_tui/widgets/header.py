@@ -5,10 +5,10 @@ from textual.containers import Horizontal, Vertical
 from textual.content import Content
 from textual.widgets import Static
 
-from keeper_core.text import duration, plural
+from keeper_core.base.text import duration, plural
+from keeper_tui.services import Services
 from keeper_tui.widgets.session_order import is_due
 from keeper_tui.widgets.spans import ALARM, BOLD, CALM, GOOD, MUTED, WARNING, Span, content, safe_line
-from keeper_tui.workbench import Workbench
 
 TABS = ("sessions", "history", "cost")
 _LINKS = {
@@ -33,17 +33,17 @@ class TabLabel(Static):
 
 
 class Header(Vertical):
-    def __init__(self, bench: Workbench) -> None:
+    def __init__(self, services: Services) -> None:
         super().__init__()
-        self._bench = bench
+        self._services = services
         self._gateway, self._totals = Strapline(id="gateway"), Strapline(id="totals")
         self._counted: dict[str, set[str]] = {"managed": set(), "due": set(), "unfinished": set()}
 
     def compose(self) -> ComposeResult:
-        if self._bench.auto:
+        if self._services.auto:
             mode = (" AUTO ", f"bold reverse {WARNING}")
         else:
-            mode = (" READ-ONLY ", "bold reverse") if self._bench.keeper.read_only else ("manual", MUTED)
+            mode = (" READ-ONLY ", "bold reverse") if self._services.keeper.read_only else ("manual", MUTED)
         with Horizontal(id="identity"):
             yield Static(content(("keeper-tui", f"bold {CALM}"), "  ", mode), id="name")
             yield self._gateway
@@ -57,7 +57,7 @@ class Header(Vertical):
             label.set_class(label.name == tab, "-current")
 
     def show_link(self) -> None:
-        monitor, keeper = self._bench.monitor, self._bench.keeper
+        monitor, keeper = self._services.monitor, self._services.keeper
         connection = keeper.gateway.connection
         name = keeper.config.file.gateway.name or connection.endpoint.url
         version = f" · OpenClaw {connection.hello.version}" if connection.hello else ""
@@ -67,10 +67,10 @@ class Header(Vertical):
         self._gateway.show(content((words, style), "  ", (safe_line(name), BOLD), (version, MUTED)))
 
     def count(self, changed: set[str]) -> None:
-        sessions = self._bench.monitor.sessions
+        sessions = self._services.monitor.sessions
         for key in changed:
             one = sessions.get(key)
-            stopped = bool(one and one.unfinished) and key not in self._bench.under_way
+            stopped = bool(one and one.unfinished) and key not in self._services.under_way
             holds = (one.rules.managed, is_due(one), stopped) if one else (False, False, False)
             for keys, belongs in zip(self._counted.values(), holds, strict=True):
                 (keys.add if belongs else keys.discard)(key)

@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from keeper_core.archive import Archive
-from keeper_core.errors import KeeperError
-from keeper_core.journal import Journal
+from keeper_core.base.errors import KeeperError
+from keeper_core.base.progress import Progress
+from keeper_core.base.text import file_size, plural
 from keeper_core.keeper import Keeper
-from keeper_core.progress import Progress
-from keeper_core.text import file_size, plural
+from keeper_core.state.archive import Archive
+from keeper_core.state.journal import Journal
+from keeper_tui.services import Services
 from keeper_tui.widgets.facts import Fact
 from keeper_tui.widgets.spans import (
     ALARM,
@@ -24,13 +25,12 @@ from keeper_tui.widgets.spans import (
 )
 from keeper_tui.widgets.steps import step_facts
 from keeper_tui.widgets.table import Column, Table
-from keeper_tui.workbench import Workbench
 
 _KIND_STYLES = {"rollover": GOOD, "checkpoint": CALM, "stop": ALARM, "unfinished": f"bold reverse {ALARM}"}
 
 
 @dataclass(frozen=True)
-class Entry:
+class HistoryRow:
     """A record of the journal, or an intent that is still open."""
 
     key: str
@@ -53,13 +53,13 @@ class Entry:
             raise KeeperError.from_disk(error) from None
 
 
-def read_history(journal: Journal) -> dict[str, Entry]:
+def read_history(journal: Journal) -> dict[str, HistoryRow]:
     """By a name that stays the same as entries are added."""
     ended = [
-        Entry(one.key, one.at, one.kind, one.summary, one.archive, one.steps, one.warnings)
+        HistoryRow(one.key, one.at, one.kind, one.summary, one.archive, one.steps, one.warnings)
         for one in journal.history()
     ]
-    named: dict[str, Entry] = {}
+    named: dict[str, HistoryRow] = {}
     for entry in reversed([*_unfinished(journal), *ended]):
         name = f"{entry.at} {entry.kind} {entry.key}"
         while name in named:
@@ -68,7 +68,7 @@ def read_history(journal: Journal) -> dict[str, Entry]:
     return dict(reversed(named.items()))
 
 
-def _unfinished(journal: Journal) -> Iterator[Entry]:
+def _unfinished(journal: Journal) -> Iterator[HistoryRow]:
     for key in sorted(journal.unfinished_keys()):
         try:
             intent = journal.intent(key)
@@ -76,10 +76,10 @@ def _unfinished(journal: Journal) -> Iterator[Entry]:
             continue
         if intent:
             summary = intent.error or "under way, or interrupted"
-            yield Entry(key, intent.started_at, "unfinished", summary, intent.archive)
+            yield HistoryRow(key, intent.started_at, "unfinished", summary, intent.archive)
 
 
-def entry_facts(entry: Entry, keeper: Keeper) -> Iterator[Fact]:
+def entry_facts(entry: HistoryRow, keeper: Keeper) -> Iterator[Fact]:
     yield entry.kind.capitalize(), line(safe_line(entry.summary))
     for warning in entry.warnings:
         yield "Warning", line((safe_line(warning), WARNING))
@@ -96,14 +96,14 @@ def entry_facts(entry: Entry, keeper: Keeper) -> Iterator[Fact]:
 
 
 class HistoryTable(Table):
-    def __init__(self, bench: Workbench) -> None:
+    def __init__(self, services: Services) -> None:
         super().__init__()
-        self.entries: dict[str, Entry] = {}
-        self._bench = bench
+        self.entries: dict[str, HistoryRow] = {}
+        self._services = services
 
     def narrow(self, words: Sequence[str]) -> None:
-        def matches(entry: Entry) -> bool:
-            text = f"{self._bench.title_of(entry.key)} {entry.key} {entry.kind} {entry.summary}".casefold()
+        def matches(entry: HistoryRow) -> bool:
+            text = f"{self._services.title_of(entry.key)} {entry.key} {entry.kind} {entry.summary}".casefold()
             return all(word in text for word in words)
 
         nothing = "Nothing yet. Every checkpoint, rollover and undo will be listed here."
@@ -118,6 +118,6 @@ class HistoryTable(Table):
         return (
             line((moment(entry.at), MUTED)),
             line((entry.kind, _KIND_STYLES.get(entry.kind, WARNING))),
-            line(safe_line(self._bench.title_of(entry.key))),
+            line(safe_line(self._services.title_of(entry.key))),
             line(("! " if entry.warnings else "", f"bold {WARNING}"), safe_line(entry.summary)),
         )

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from keeper_core.archive.archive import strings_in
 from keeper_core.gateway.messages import Message
+from keeper_core.state.archive import strings_in
 from keeper_tui.widgets.spans import CALM, GOOD, MUTED, PLAIN, Line, line, moment, safe, safe_line
 from keeper_tui.widgets.table import Column, Table
 

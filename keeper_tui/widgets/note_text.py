@@ -2,8 +2,8 @@
 
 from textual.content import Content
 
+from keeper_core.base.text import printable
 from keeper_core.note.quoting import QUOTE_END, QUOTE_START
-from keeper_core.text import printable
 from keeper_tui.widgets.spans import CALM, MUTED, PLAIN, content
 
 

@@ -4,14 +4,14 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from keeper_core.base.text import plural
 from keeper_core.cost.calibration import fit
 from keeper_core.cost.generation import Workload
 from keeper_core.cost.payback import Payback, payback
 from keeper_core.cost.pricing import money
 from keeper_core.gateway.messages import Usage
 from keeper_core.keeper import Assessment
-from keeper_core.limits import TYPICAL_START_TOKENS
-from keeper_core.text import plural
+from keeper_core.policy.limits import TYPICAL_START_TOKENS
 from keeper_tui.widgets.spans import BOLD, GOOD, MUTED, PLAIN, Line, line, safe_line
 
 

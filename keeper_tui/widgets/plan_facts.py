@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from keeper_core.base.text import file_size, plural
 from keeper_core.config import Config
 from keeper_core.rollover import Plan
-from keeper_core.text import file_size, plural
 from keeper_tui.widgets.facts import Fact
 from keeper_tui.widgets.outlook import Outlook
 from keeper_tui.widgets.spans import BOLD, MUTED, PLAIN, WARNING, Line, line, safe_line

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from keeper_core.archive import Archive
+from keeper_core.base.text import duration, file_size, plural
 from keeper_core.gateway.sessions import Settings
 from keeper_core.gateway.speech import words_of
 from keeper_core.keeper import Assessment
-from keeper_core.text import duration, file_size, plural
+from keeper_core.state.archive import Archive
 from keeper_tui.widgets.facts import Fact
 from keeper_tui.widgets.outlook import Outlook
 from keeper_tui.widgets.session_table import state_of

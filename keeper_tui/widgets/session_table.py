@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
+from keeper_core.base.text import duration
 from keeper_core.keeper import Assessment
-from keeper_core.text import duration
-from keeper_core.tokens import Count
+from keeper_core.policy.tokens import Count
 from keeper_tui.cost.chart import short
+from keeper_tui.services import Services
 from keeper_tui.widgets.gauge import LEVEL_STYLES, gauge
 from keeper_tui.widgets.session_order import SessionOrder
 from keeper_tui.widgets.spans import (
@@ -22,7 +23,6 @@ from keeper_tui.widgets.spans import (
     safe_line,
 )
 from keeper_tui.widgets.table import Column, Table
-from keeper_tui.workbench import Workbench
 
 TRUST_SIGNS = {"stale": "~", "estimate": "≈", "suspect": "?"}
 MANAGED, UNMANAGED, OVERRIDE = "●", "○", "*"
@@ -32,9 +32,9 @@ _SHORT_STATE = 15
 
 
 class SessionTable(Table):
-    def __init__(self, bench: Workbench, order: SessionOrder) -> None:
+    def __init__(self, services: Services, order: SessionOrder) -> None:
         super().__init__()
-        self._bench, self._order = bench, order
+        self._services, self._order = services, order
 
     def columns_for(self, width: int) -> list[Column]:
         roomy, with_keys = width >= _ROOMY, width >= _WITH_KEYS
@@ -55,7 +55,7 @@ class SessionTable(Table):
         return line((indent + column.title, CALM if column.title == self._order.sort.column else MUTED))
 
     def cells(self, key: str, columns: Sequence[Column]) -> tuple[Line, ...]:
-        one = self._bench.monitor.sessions.get(key)
+        one = self._services.monitor.sessions.get(key)
         return tuple(self._cell(one, column) for column in columns) if one else ()
 
     def _cell(self, one: Assessment, column: Column) -> Line:
@@ -84,13 +84,13 @@ class SessionTable(Table):
     def _since(self, one: Assessment, then: float | None) -> Line:
         if then is None:
             return line(("–" if one.activity else "…", FAINT))
-        monitor = self._bench.monitor
+        monitor = self._services.monitor
         return line(duration((monitor.current_until or monitor.keeper.clock()) - then))
 
     def _state(self, one: Assessment, width: int) -> Line:
-        if progress := self._bench.under_way.get(one.key):
+        if progress := self._services.under_way.get(one.key):
             return line((f"{progress.step.number}/9 {progress.step.value}", f"bold {CALM}"))
-        words, style = state_of(one, self._bench.keeper.clock())
+        words, style = state_of(one, self._services.keeper.clock())
         if width <= _SHORT_STATE:
             words = words.replace("waiting for", "awaits")
         return line((words, style), (" !" if one.warnings else "", f"bold {WARNING}"))

@@ -5,7 +5,7 @@ from typing import Any
 from textual.app import App
 from textual.notifications import SeverityLevel
 
-from keeper_core.progress import Outcome
+from keeper_core.rollover.outcome import Outcome
 from keeper_tui.widgets.spans import safe, safe_line, sentence
 
 HEADLINES = {

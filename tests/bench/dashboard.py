@@ -107,7 +107,7 @@ async def event_latency(ui, emit):
 async def idle_load(ui):
     await ui.press("g")
     await ui.settled()
-    connection = ui.app.bench.keeper.gateway.connection
+    connection = ui.app.services.keeper.gateway.connection
     cpu, requests = time.process_time(), connection.requests_sent
     await asyncio.sleep(IDLE_SECONDS)
     share, requests = (time.process_time() - cpu) / IDLE_SECONDS, connection.requests_sent - requests
@@ -117,7 +117,7 @@ async def idle_load(ui):
 
 async def memory_growth(ui, emit):
     dice, keys, heard = random.Random(0), sorted(ui.table.keys), asyncio.Semaphore(0)
-    ui.app.bench.keeper.gateway.connection.listeners.append(lambda *_: heard.release())
+    ui.app.services.keeper.gateway.connection.listeners.append(lambda *_: heard.release())
 
     async def resident_after(count):
         for _ in range(count // BATCH):
@@ -182,7 +182,7 @@ async def on_real_gateway():
 async def real_event_latency(ui, rig):
     """From the event's arrival, as the time that the Gateway takes over a patch is not the dashboard's."""
     seconds, heard = [], []
-    listeners = ui.app.bench.keeper.gateway.connection.listeners
+    listeners = ui.app.services.keeper.gateway.connection.listeners
     listeners.insert(0, lambda _, payload: heard.append((time.monotonic(), str(payload))))
     for sample in range(SAMPLES):
         label = f"label-{sample:03}"

@@ -4,7 +4,7 @@ import asyncio
 import random
 from collections import Counter
 
-from keeper_core.errors import RefusedError
+from keeper_core.base.errors import RefusedError
 from tests.bench.rig import real_gateway, run, verdict
 from tests.lab.relay import Relay
 from tests.lab.scene import Scene

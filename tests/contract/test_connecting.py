@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from keeper_core.errors import AccessError, RefusedError
+from keeper_core.base.errors import AccessError, RefusedError
 from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.identity import Device
 from tests.lab.install import OLD, VERSIONS

@@ -2,7 +2,7 @@
 
 import pytest
 
-from keeper_core.errors import BusyError, RefusedError
+from keeper_core.base.errors import BusyError, RefusedError
 from keeper_core.gateway.history import read_after_cutover
 from keeper_core.gateway.sessions import CardStep, ProgressCard, Settings
 from tests.lab.install import NEW, OLD

@@ -1,6 +1,6 @@
 """How a note reaches the model."""
 
-from keeper_core.markers import NOTE_OPENING
+from keeper_core.gateway.markers import NOTE_OPENING
 from tests.lab.user import unique
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from keeper_core.errors import KeeperError, RefusedError
+from keeper_core.base.errors import KeeperError, RefusedError
 from keeper_core.gateway import client
 from keeper_core.gateway.jobs import scheduled_jobs
 from keeper_core.gateway.memory import search_memory

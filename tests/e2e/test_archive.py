@@ -8,7 +8,7 @@ import zlib
 
 import pytest
 
-from keeper_core.archive.archive import GATEWAY_COPY
+from keeper_core.state.archive import GATEWAY_COPY
 from tests.lab.install import NEW, OLD
 from tests.lab.scene import Scene
 from tests.lab.user import unique

@@ -63,4 +63,4 @@ async def test_read_only_shows_a_session_in_full(scene):
     app = KeeperApp(Keeper(scene.home.config, read_only=True), select=scene.key)
     async with Driver.running(app) as ui:
         await ui.see("READ-ONLY", "╌ rollover", "2 turns", scene.last_request)
-        assert app.bench.keeper.gateway.hello.scopes == {"operator.read"}
+        assert app.services.keeper.gateway.hello.scopes == {"operator.read"}

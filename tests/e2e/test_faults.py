@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from keeper_core import Step
-from keeper_core.markers import NOTE_OPENING
+from keeper_core.gateway.markers import NOTE_OPENING
 from tests.lab.relay import CUTOVERS
 from tests.lab.user import unique
 

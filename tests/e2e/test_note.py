@@ -9,9 +9,9 @@ from subprocess import DEVNULL
 
 import pytest
 
+from keeper_core.gateway.markers import NOTE_OPENING, marker_of
 from keeper_core.gateway.sessions import CardStep, ProgressCard
-from keeper_core.markers import NOTE_OPENING, marker_of
-from keeper_core.note.conversation import Outcome
+from keeper_core.note.conversation import RequestFate
 from tests.lab.install import NEW, OLD
 from tests.lab.nmem import PROGRAM, NmemServer
 from tests.lab.notes import HEARTBEAT, quotes_in, words_in
@@ -56,7 +56,7 @@ async def test_use_the_second_option_works_after_heartbeats(home, user, model):
     earlier = ["密钥：[masked:named-secret]", "Noted.", "The backup has finished."]
     assert words_in(note) == [PINNED, request, OPTIONS, *earlier]
     assert (context.count(request), context.count(OPTIONS)) == (1, 1)
-    assert all(fact in note for fact in (archive["path"], archive["sha256"], Outcome.ANSWERED.value))
+    assert all(fact in note for fact in (archive["path"], archive["sha256"], RequestFate.ANSWERED.value))
     assert fake_key not in context
     assert fake_key in Path(archive["path"]).read_text()
 
@@ -140,10 +140,10 @@ async def test_the_progress_card_and_openclaws_memory_reach_the_model(lab, home,
     assert {"Migration\n[pending] Switch", memory["content"]} <= set(words_in(note))
 
 
-@pytest.mark.parametrize("outcome", [Outcome.FAILED, Outcome.ABORTED], ids=["failed", "aborted"])
+@pytest.mark.parametrize("outcome", [RequestFate.FAILED, RequestFate.ABORTED], ids=["failed", "aborted"])
 async def test_a_request_without_an_answer_is_called_so(home, user, outcome):
     request = unique("Deploy")
-    if outcome is Outcome.FAILED:
+    if outcome is RequestFate.FAILED:
         await user.say(request, "bad request", status=400)
     else:
         reply, run_id = await user.begin_turn(request)
@@ -167,7 +167,7 @@ async def test_a_turn_that_failed_part_way_shows_what_it_did(home, user, model):
     await roll_over(home, user)
 
     note, _ = await note_as_seen(user)
-    assert Outcome.FAILED.value in note
+    assert RequestFate.FAILED.value in note
     assert words_in(note) == [request, f"[ran] write {path}"]
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from keeper_core.markers import NOTE_OPENING
+from keeper_core.gateway.markers import NOTE_OPENING
 from keeper_core.note.quoting import Heading
 from tests.lab.install import NEW, OLD
 from tests.lab.notes import quotes_in

@@ -5,7 +5,7 @@ import pytest
 from keeper_core.cost.generation import Workload
 from keeper_core.cost.payback import HANDOVER_OUTPUT
 from keeper_core.gateway.client import Gateway
-from keeper_core.markers import NOTE_OPENING
+from keeper_core.gateway.markers import NOTE_OPENING
 from tests.lab.home import Home
 from tests.lab.install import NEW
 from tests.lab.model import ModelServer, newest_input

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from keeper_core import Outcome, Rollover
-from keeper_core.markers import FLUSH_OPENING, NOTE_OPENING
+from keeper_core.gateway.markers import FLUSH_OPENING, NOTE_OPENING
 from tests.lab.install import NEW
 from tests.lab.user import unique
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from keeper_core import Keeper, Rollover, list_archives
-from keeper_core.store import FORMAT
+from keeper_core.state.store import FORMAT
 
 pytestmark = pytest.mark.on("demo")
 KEY = "agent:main:plan"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from keeper_core.markers import NOTE_OPENING
+from keeper_core.gateway.markers import NOTE_OPENING
 from tests.lab.install import NEW
 from tests.lab.user import unique
 

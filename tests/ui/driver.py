@@ -6,8 +6,8 @@ from contextlib import asynccontextmanager
 
 from textual.command import CommandList
 
+from keeper_core.gateway.markers import marker_of
 from keeper_core.gateway.messages import Message
-from keeper_core.markers import marker_of
 from keeper_tui.screens.operation import Stage
 
 PATIENCE = 15
@@ -24,7 +24,7 @@ def notes_in(gateway, key):
 class Driver:
     def __init__(self, pilot):
         self.pilot, self.app = pilot, pilot.app
-        self.monitor = self.app.bench.monitor
+        self.monitor = self.app.services.monitor
         self.press = pilot.press
 
     @classmethod
@@ -90,7 +90,7 @@ class Driver:
             working = any(worker.name not in _ENDLESS_WORKERS for worker in self.app.workers)
             main = self.app.screen_stack[0]
             pending = main.sessions._settling or main._changes.arrived.is_set()
-            return not (working or pending or self.monitor._looks._running)
+            return not (working or pending or self.monitor._refresher._running)
 
         picture, times_seen = None, 0
         while times_seen < 2:

@@ -1,7 +1,7 @@
 """Choices that outlive the dashboard, and the three modes that it runs in."""
 
 from keeper_core import Keeper
-from keeper_core.sweep import run_once
+from keeper_core.live.one_pass import run_once
 from tests.ui.driver import BILLING, CONTRACT, Driver, notes_in
 
 
@@ -67,7 +67,7 @@ async def test_the_palette_runs_a_command_and_the_theme_is_remembered(new_app):
         await ui.command("Theme")
         await ui.see("Search for themes")
         await ui.pick("gruvbox")
-        await ui.until(lambda: ui.app.bench.keeper.config.overrides.theme == "gruvbox")
+        await ui.until(lambda: ui.app.services.keeper.config.overrides.theme == "gruvbox")
     assert new_app().theme == "gruvbox"
 
 
@@ -76,7 +76,7 @@ async def test_without_auto_the_dashboard_changes_nothing(relay, new_app, demo):
         await ui.listed()
         await ui.settled()
         assert "manual" in ui.lines[0]
-        assert ui.app.bench.keeper.journal.history() == []
+        assert ui.app.services.keeper.journal.history() == []
     assert relay.sent("sessions.rewind", "sessions.reset", "sessions.patch", "agent") == []
 
 
@@ -86,7 +86,7 @@ async def test_auto_applies_the_policy_and_says_so(new_app, gateway):
         await ui.hear("Checkpoint saved: Search rewrite")
         await ui.see_in_row(BILLING, "idle")
         assert "AUTO" in ui.lines[0]
-        assert not ui.app.bench.under_way
+        assert not ui.app.services.under_way
     assert len(notes_in(gateway, BILLING)) == 1
     assert notes_in(gateway, CONTRACT) == []
 

@@ -27,7 +27,7 @@ async def checkpoint_in_history(ui):
     await ui.hear("Checkpoint saved")
     await ui.press("2")
     await ui.see("Checkpoint  the user asked for it")
-    return list_archives(ui.app.bench.keeper.store, BILLING)[-1]
+    return list_archives(ui.app.services.keeper.store, BILLING)[-1]
 
 
 async def test_a_rollover_is_listed_with_its_steps_and_its_note(ui):
@@ -103,13 +103,13 @@ async def test_an_unfinished_rollover_is_abandoned_from_its_row(stopped, gateway
     await stopped.see("Abandoned.")
     await stopped.press("escape", "2")
     await stopped.see("Closed by hand")
-    assert stopped.app.bench.keeper.journal.unfinished_keys() == set()
+    assert stopped.app.services.keeper.journal.unfinished_keys() == set()
     assert notes_in(gateway, BILLING) == []
 
 
 async def test_finishing_what_another_keeper_has_closed_starts_no_rollover(stopped, relay):
     await stopped.press("o")
-    stopped.app.bench.keeper.journal.clear(BILLING)
+    stopped.app.services.keeper.journal.clear(BILLING)
     await stopped.confirm()
     await stopped.see("Nothing to do.")
     assert len(relay.cutovers) == 1

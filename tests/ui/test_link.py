@@ -23,7 +23,7 @@ async def test_a_lost_gateway_marks_the_data_old_and_the_table_catches_up(ui, ga
 
 
 async def test_a_slow_list_leaves_the_screen_alive_with_one_request_in_flight(relay, new_app, monkeypatch):
-    monkeypatch.setattr("keeper_core.monitor._SLOW_AFTER", 0.05)
+    monkeypatch.setattr("keeper_core.live.monitor._SLOW_AFTER", 0.05)
     released = asyncio.Event()
     async with Driver.running(new_app()) as ui:
         await ui.listed()
@@ -63,7 +63,7 @@ async def test_a_missing_scope_is_one_error_and_no_storm(relay, new_app):
         await ui.see("does not let the keeper in", "missing scope: operator.read", "openclaw devices list")
         await ui.settled()
         assert "Tokens" not in ui.text
-        assert ui.app.bench.keeper.gateway.connection.requests_sent == 2
+        assert ui.app.services.keeper.gateway.connection.requests_sent == 2
 
 
 async def test_a_proxy_in_the_environment_is_not_used_for_loopback(

@@ -30,7 +30,7 @@ async def test_enter_cancels_and_leaves_only_a_checkpoint(ui, gateway):
     assert ui.app.focused.id == "cancel"
     await ui.press("enter")
     await ui.until(lambda: ui.table.has_focus)
-    assert [record.kind for record in ui.app.bench.keeper.journal.history()] == ["checkpoint"]
+    assert [record.kind for record in ui.app.services.keeper.journal.history()] == ["checkpoint"]
     assert notes_in(gateway, BILLING) == []
 
 
@@ -156,7 +156,7 @@ async def test_quitting_after_the_cutover_hands_over_first(relay, new_app, gatew
         released.set()
         await ui.until(lambda: ui.app.return_code == 0)
     assert len(notes_in(gateway, BILLING)) == 1
-    assert ui.app.bench.keeper.journal.unfinished_keys() == set()
+    assert ui.app.services.keeper.journal.unfinished_keys() == set()
 
 
 async def test_undo_brings_the_old_generation_back_and_holds_the_session(ui, gateway):
@@ -173,4 +173,4 @@ async def test_undo_brings_the_old_generation_back_and_holds_the_session(ui, gat
     assert notes_in(gateway, BILLING) == []
     await ui.press("a")
     await ui.see_in_row(BILLING, "due")
-    assert "outside reset" not in [record.kind for record in ui.app.bench.keeper.journal.history()]
+    assert "outside reset" not in [record.kind for record in ui.app.services.keeper.journal.history()]

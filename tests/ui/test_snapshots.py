@@ -6,7 +6,7 @@ import pytest
 from textual.widgets import Input
 
 from keeper_core import load_config
-from keeper_core.errors import AccessError, KeeperError
+from keeper_core.base.errors import AccessError, KeeperError
 from keeper_core.gateway.client import Gateway
 from keeper_tui.screens.operation import Stage
 from tests.ui.driver import BILLING, SEARCH, Driver

@@ -2,8 +2,8 @@ import stat
 
 import pytest
 
+from keeper_core.base.errors import ConfigError
 from keeper_core.config import load_config
-from keeper_core.errors import ConfigError
 
 KEY = "agent:main:project-x"
 

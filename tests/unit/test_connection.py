@@ -8,7 +8,7 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from websockets.asyncio.server import serve
 
-from keeper_core.errors import AccessError, RefusedError, UnreachableError
+from keeper_core.base.errors import AccessError, RefusedError, UnreachableError
 from keeper_core.gateway import connection as connection_module
 from keeper_core.gateway.connection import Connection
 from keeper_core.gateway.discovery import Endpoint

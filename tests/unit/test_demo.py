@@ -6,9 +6,9 @@ import threading
 
 import pytest
 
+from keeper_core.base.errors import UnreachableError
 from keeper_core.demo import open_demo, running_demo, scenario
 from keeper_core.demo.model import text_message
-from keeper_core.errors import UnreachableError
 from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.history import read_page, read_tail
 from keeper_core.gateway.jobs import scheduled_jobs

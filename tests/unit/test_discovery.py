@@ -5,9 +5,9 @@ import stat
 
 import pytest
 
+from keeper_core.base.errors import ConfigError
 from keeper_core.config import Config
 from keeper_core.config.schema import ConfigFile, GatewayTable
-from keeper_core.errors import ConfigError
 from keeper_core.gateway.discovery import discover, gateway_name
 from keeper_core.gateway.identity import Device
 

@@ -9,8 +9,8 @@ import pytest
 
 from keeper_core.demo import open_demo
 from keeper_core.gateway.handshake import Hello
-from keeper_core.journal import Intent, Journal, Record
-from keeper_core.store import Store
+from keeper_core.state.journal import Intent, Journal, Record
+from keeper_core.state.store import Store
 from keeper_tui.cli import main
 from tests.lab.home import Home
 

@@ -5,8 +5,8 @@ import os
 
 import pytest
 
+from keeper_core.base.errors import KeeperError
 from keeper_core.config import Rules
-from keeper_core.errors import KeeperError
 from keeper_core.note.ledger import CONVENTIONAL_FOLDER, LedgerTask, active_tasks
 from tests.lab.notes import Desk
 

@@ -3,8 +3,8 @@
 import psutil
 import pytest
 
+from keeper_core.base.errors import KeeperError
 from keeper_core.config import Rules
-from keeper_core.errors import KeeperError
 from tests.lab.nmem import PROGRAM, NmemServer
 from tests.lab.notes import Desk, asked, quotes_in
 

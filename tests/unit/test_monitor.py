@@ -9,7 +9,7 @@ import pytest
 from keeper_core import Keeper, Monitor
 from keeper_core.demo.launch import open_demo
 from keeper_core.demo.turns import abort_turns
-from keeper_core.looks import Looks
+from keeper_core.live.refresher import Refresher
 from tests.lab.relay import Relay
 from tests.lab.user import eventually
 from tests.ui.driver import BILLING, CONTRACT, INCIDENT, MAIN, SEARCH
@@ -196,7 +196,7 @@ async def test_a_session_that_stops_mattering_while_it_waits_is_not_read():
         await released.wait()
         return False
 
-    looks = Looks(look, wanted.__contains__)
+    looks = Refresher(look, wanted.__contains__)
     for key in sorted(wanted):
         looks.outdate(key)
     await eventually(lambda: read)

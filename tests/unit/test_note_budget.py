@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from keeper_core.base.errors import KeeperError
 from keeper_core.config import Rules
-from keeper_core.errors import KeeperError
+from keeper_core.gateway.markers import NOTE_OPENING
 from keeper_core.gateway.sessions import ProgressCard, Session
-from keeper_core.markers import NOTE_OPENING
 from keeper_core.note import amend, check_edited
 from keeper_core.note.quoting import Heading, open_fence, shortened
 from tests.lab.notes import KEY, MARKER, SHA256, Desk, answered, asked, injected, quotes_in, used, words_in

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import pytest
 
+from keeper_core.gateway.markers import FLUSH_OPENING
 from keeper_core.gateway.messages import Message
-from keeper_core.markers import FLUSH_OPENING
-from keeper_core.note.conversation import Outcome, fold
+from keeper_core.note.conversation import RequestFate, fold
 from tests.lab.notes import HEARTBEAT, Desk, answered, asked, injected, quotes_in, used, words_in
 
 OPTIONS = "Two ways:\n\n1. **Dual writes**\n   ```sql\n   select 1;\n   ```\n2. A nightly copy 🌙 夜间复制"
@@ -30,16 +30,19 @@ async def test_an_answer_of_6000_characters_is_whole_and_there_once(desk):
 @pytest.mark.parametrize(
     ("turn", "outcome"),
     [
-        ([], Outcome.UNANSWERED),
-        ([injected("A notice")], Outcome.UNANSWERED),
-        ([asked(HEARTBEAT), answered("All is well")], Outcome.UNANSWERED),
-        (used("exec", saying="Deploying"), Outcome.UNFINISHED),
-        ([answered("[assistant turn failed before producing content]", stopReason="error")], Outcome.FAILED),
-        ([answered("I will", stopReason="aborted")], Outcome.ABORTED),
-        ([answered("NO_REPLY")], Outcome.SILENT),
-        ([answered("", stopReason="error"), answered("Done")], Outcome.ANSWERED),
-        ([answered("NO_REPLY"), answered("Done")], Outcome.ANSWERED),
-        ([*used("message", action="send", message="Done"), answered("NO_REPLY")], Outcome.ANSWERED),
+        ([], RequestFate.UNANSWERED),
+        ([injected("A notice")], RequestFate.UNANSWERED),
+        ([asked(HEARTBEAT), answered("All is well")], RequestFate.UNANSWERED),
+        (used("exec", saying="Deploying"), RequestFate.UNFINISHED),
+        (
+            [answered("[assistant turn failed before producing content]", stopReason="error")],
+            RequestFate.FAILED,
+        ),
+        ([answered("I will", stopReason="aborted")], RequestFate.ABORTED),
+        ([answered("NO_REPLY")], RequestFate.SILENT),
+        ([answered("", stopReason="error"), answered("Done")], RequestFate.ANSWERED),
+        ([answered("NO_REPLY"), answered("Done")], RequestFate.ANSWERED),
+        ([*used("message", action="send", message="Done"), answered("NO_REPLY")], RequestFate.ANSWERED),
     ],
 )
 async def test_the_note_says_what_became_of_the_last_request(desk, turn, outcome):
@@ -47,7 +50,7 @@ async def test_the_note_says_what_became_of_the_last_request(desk, turn, outcome
     assert outcome.value in text
     assert ("user; LAST REQUEST", "Deploy") in quotes_in(text)
     assert OPTIONS in text
-    assert ("you; last answer" in text) == (outcome is Outcome.ANSWERED)
+    assert ("you; last answer" in text) == (outcome is RequestFate.ANSWERED)
 
 
 async def test_only_a_turn_that_stopped_part_way_lists_its_tool_calls(desk):
@@ -65,7 +68,7 @@ async def test_only_a_turn_that_stopped_part_way_lists_its_tool_calls(desk):
 
 async def test_an_abort_that_left_no_message_is_read_from_the_row(desk):
     desk.answers["sessions.describe"] = {"session": {"status": "killed"}}
-    assert Outcome.ABORTED.value in await desk.text([asked("Deploy")])
+    assert RequestFate.ABORTED.value in await desk.text([asked("Deploy")])
 
 
 async def test_input_that_never_reached_the_transcript_is_quoted(desk):

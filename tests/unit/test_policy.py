@@ -7,14 +7,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from keeper_core.activity import Activity, Birth
-from keeper_core.archive import Outline
 from keeper_core.config import Rules
 from keeper_core.cost.pricing import Pricing, Rates, Tier
+from keeper_core.gateway.activity import Activity, Birth
 from keeper_core.gateway.sessions import Session, Task
-from keeper_core.limits import limits_for
-from keeper_core.policy import decide
-from keeper_core.tokens import Count, count_tokens
+from keeper_core.policy.decision import decide
+from keeper_core.policy.limits import limits_for
+from keeper_core.policy.tokens import Count, count_tokens
+from keeper_core.state.manifest import Outline
 
 NOW, DAY = 1_800_000_000, 86_400
 MANAGED = Rules(managed=True)

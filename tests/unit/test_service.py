@@ -11,9 +11,9 @@ from pathlib import Path
 
 import pytest
 
+from keeper_core.base.errors import ConfigError
 from keeper_core.config import default_config_path, load_config
-from keeper_core.errors import ConfigError
-from keeper_core.service import MANAGERS, Job
+from keeper_core.setup.service import MANAGERS, Job
 from keeper_tui.cli import main
 
 ANALYZE = shutil.which("systemd-analyze")

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from keeper_core.text import duration, file_size, one_line, parse_number, plural, printable
+from keeper_core.base.text import duration, file_size, one_line, parse_number, plural, printable
 
 
 @pytest.mark.parametrize(

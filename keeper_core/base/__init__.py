@@ -1,0 +1,1 @@
+"""What every layer uses: errors, durable files, text, masking, the log and supervised tasks."""

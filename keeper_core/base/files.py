@@ -1,0 +1,63 @@
+"""Private files that are either wholly there or not at all, even after a power cut."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from keeper_core.base.errors import ConfigError
+
+MAX_TYPED_FILE_BYTES = 4 * 2**20
+
+
+def make_folder(folder: Path) -> None:
+    """Like `mkdir -p`, but every folder that it creates is 0700."""
+    if not folder.is_dir():
+        make_folder(folder.parent)
+        folder.mkdir(mode=0o700, exist_ok=True)
+        sync_folder(folder.parent)
+
+
+def sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """Write a 0600 file under a temporary name; it takes the place of `path` only once it is synced."""
+    make_folder(path.parent)
+    descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            yield file
+            file.flush()
+            os.fsync(descriptor)
+        Path(temporary).replace(path)
+    finally:
+        Path(temporary).unlink(missing_ok=True)
+    sync_folder(path.parent)
+
+
+def write_file(path: Path, content: bytes) -> None:
+    with replacing(path) as file:
+        file.write(content)
+
+
+def read_typed_file(path: Path) -> str:
+    """The text of a file that a person edits: UTF-8, with or without a BOM, of a sane size."""
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_TYPED_FILE_BYTES + 1)
+    except UnicodeDecodeError:
+        raise ConfigError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
+    except OSError as error:
+        raise ConfigError(f"Cannot read {path}: {error.strerror}. Check the path and its mode.") from None
+    if len(text) > MAX_TYPED_FILE_BYTES:
+        raise ConfigError(f"{path} is larger than 4 MiB. Check that it is the right file.")
+    return text

@@ -1,0 +1,282 @@
+"""Every session's live state, kept current from the Gateway's events rather than by polling."""
+
+import asyncio
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Literal
+from weakref import WeakSet
+
+from keeper_core.base.errors import AccessError, ConfigError, KeeperError, UnreachableError
+from keeper_core.gateway.activity import Activity
+from keeper_core.gateway.sessions import Session, SessionEvent
+from keeper_core.keeper import Assessment, Keeper
+from keeper_core.live.refresher import Refresher
+
+Link = Literal["connecting", "live", "slow", "down"]
+
+_TICK = 0.25
+_TICKS_PER_DISK_LOOK = 4
+_SLOW_AFTER = 3
+_RELIST_GAP = 30
+_SLEPT_AFTER = 30
+_RECONNECT_PAUSES = (0.25, 0.5, 1, 2, 4, 8)
+_ACCESS_PAUSE = 60
+_ROWS_BETWEEN_BREATHS = 250
+
+
+@dataclass(eq=False)
+class Changes:
+    """One reader's view of what has changed. A burst of events arrives as one set of keys."""
+
+    keys: set[str] = field(default_factory=set)
+    arrived: asyncio.Event = field(default_factory=asyncio.Event)
+
+    async def next(self) -> set[str]:
+        """Empty when only the link or the config's state has changed."""
+        await self.arrived.wait()
+        self.arrived.clear()
+        keys, self.keys = self.keys, set()
+        return keys
+
+
+class Monitor:
+    """Call `run` in a task. It reads only; transcripts only for managed sessions and those that are wanted."""
+
+    def __init__(self, keeper: Keeper) -> None:
+        self.keeper = keeper
+        self.sessions: dict[str, Assessment] = {}
+        self.link: Link = "connecting"
+        self.error: KeeperError | None = None  # why the link is down
+        self.config_error: ConfigError | None = None  # why the config on disk is not the one in use
+        self.current_until: float | None = None  # when the data was last known to be current, if it is old
+        self._readers: WeakSet[Changes] = WeakSet()
+        self._wanted: set[str] = set()
+        self._unfinished: set[str] = set()
+        self._refresher = Refresher(self._look, self._matters)
+        self._timers: dict[str, float] = {}
+        self._held_back: list[SessionEvent] | None = None
+        self._list_wanted = False
+        self._wake = asyncio.Event()
+        self._applied, self._config_stamp = keeper.config, keeper.config.stamp()
+
+    @property
+    def missing(self) -> set[str]:
+        """Sessions that the config lists and the Gateway lacks."""
+        return self.keeper.config.listed_keys - self.sessions.keys() if self.link == "live" else set()
+
+    def changes(self) -> Changes:
+        """A new reader, which is told of changes for as long as the caller keeps it."""
+        self._readers.add(reader := Changes())
+        return reader
+
+    def want(self, keys: Iterable[str]) -> None:
+        """The sessions on screen. Their ages and idle times are fetched, and kept current."""
+        self._wanted = set(keys)
+        for key in self._wanted & self._refresher.outdated:
+            self._refresher.outdate(key)
+
+    def announce(self, *keys: str) -> None:
+        """Wake every reader, as if these sessions had changed."""
+        for reader in self._readers:
+            reader.keys.update(keys)
+            reader.arrived.set()
+
+    def refresh(self) -> None:
+        """List the sessions again, or reconnect now."""
+        self._list_wanted = True
+        self._wake.set()
+
+    def touch(self, key: str) -> None:
+        """The keeper itself has changed this session, its overrides or its journal."""
+        self._look_at_disk()
+        if key in self.sessions:
+            self._reassess(key)
+            self._refresher.outdate(key, insist=True)
+
+    async def run(self) -> None:
+        clock = asyncio.create_task(self._keep_time())
+        failures = 0
+        try:
+            while True:
+                try:
+                    await self._follow()
+                except KeeperError as error:
+                    failures = 0 if self.link == "live" else failures + 1
+                    self._set_link("down", error)
+                    pause = _RECONNECT_PAUSES[min(failures, len(_RECONNECT_PAUSES) - 1)]
+                    await self._woken_within(_ACCESS_PAUSE if isinstance(error, AccessError) else pause)
+                    with suppress(ConfigError):
+                        self.keeper.rediscover()
+        finally:
+            clock.cancel()
+            self._refresher.cancel()
+
+    # The link
+
+    async def _follow(self) -> None:
+        connection = self.keeper.gateway.connection
+        await connection.open()
+        dropped = connection.dropped()
+        dropped.add_done_callback(lambda _: self._wake.set())
+        async with self.keeper.gateway.events(self._on_event):
+            while not dropped.done():
+                self._list_wanted = False
+                await self._list()
+                listed_at = time.monotonic()
+                while not (dropped.done() or await self._woken_within(_RELIST_GAP)):
+                    if self._list_wanted and time.monotonic() - listed_at >= _RELIST_GAP:
+                        break
+        raise UnreachableError("The connection to the Gateway dropped. The keeper is reconnecting.")
+
+    async def _woken_within(self, seconds: float) -> bool:
+        with suppress(asyncio.TimeoutError):
+            await asyncio.wait_for(self._wake.wait(), seconds)
+        woken = self._wake.is_set()
+        self._wake.clear()
+        return woken
+
+    async def _list(self) -> None:
+        slow = asyncio.get_running_loop().call_later(_SLOW_AFTER, self._set_link, "slow")
+        held_back = self._held_back = []
+        try:
+            await self.keeper.connect()
+            listed = {session.key: session for session in await self.keeper.gateway.sessions()}
+            with suppress(OSError):
+                self._unfinished = self.keeper.journal.unfinished_keys(listed)
+            for key in self.sessions.keys() - listed.keys():
+                self._drop(key)
+            for number, session in enumerate(listed.values(), 1):
+                self._put(session, self._activity_of(session))
+                self._refresher.outdate(session.key)
+                if number % _ROWS_BETWEEN_BREATHS == 0:
+                    await asyncio.sleep(0)  # keys and repaints get their turn
+        finally:
+            slow.cancel()
+            self._held_back = None
+        for event in held_back:  # they may be newer than the list
+            self._on_event(event)
+        self._set_link("live")
+
+    def _set_link(self, link: Link, error: KeeperError | None = None) -> None:
+        if link == "live":
+            self.current_until = None
+        elif self.link == "live":
+            self.current_until = self.keeper.clock()
+        self.link, self.error = link, error
+        self.announce()
+
+    # Events
+
+    def _on_event(self, event: SessionEvent) -> None:
+        if self._held_back is not None:
+            self._held_back.append(event)
+        if (key := event.key) is None:
+            self._list_wanted = True
+        elif event.deleted:
+            self._drop(key)
+        else:
+            known = self.sessions.get(key)
+            session = event.apply(known.session if known else None)
+            self._put(session, self._activity_of(session))
+            ended = known is not None and known.session.running and not session.running
+            news = event.settled or ended or (event.message is not None and not session.running)
+            lagging = event.settled and not self.keeper.gateway.events_are_complete
+            if news or known is None or self._refresher.is_under_way(key):
+                self._refresher.outdate(key, insist=lagging)
+            if event.settled and session.is_background:  # its parent may be waiting for it
+                self._refresher.repeat(early=True)
+
+    def _activity_of(self, session: Session) -> Activity | None:
+        known = self.sessions.get(session.key)
+        return known.activity if known and known.session.session_id == session.session_id else None
+
+    def _put(self, session: Session, activity: Activity | None) -> None:
+        key = session.key
+        assessment = self.keeper.assess(session, activity, unfinished=key in self._unfinished)
+        if assessment.decision.changes_at:
+            self._timers[key] = assessment.decision.changes_at
+        else:
+            self._timers.pop(key, None)
+        if assessment != self.sessions.get(key):
+            self.sessions[key] = assessment
+            self.announce(key)
+
+    def _reassess(self, key: str) -> None:
+        if known := self.sessions.get(key):
+            self._put(known.session, known.activity)
+
+    def _drop(self, key: str) -> None:
+        self.sessions.pop(key, None)
+        self._timers.pop(key, None)
+        self._refresher.forget(key)
+        self.announce(key)
+
+    # Looking at transcripts
+
+    def _matters(self, key: str) -> bool:
+        return key in self.sessions and (key in self._wanted or self.sessions[key].rules.managed)
+
+    async def _look(self, key: str, has_news: bool) -> bool:
+        """No event need follow the end of a task, or on 2026.7 the true end of a turn: so it looks again."""
+        if (known := self.sessions.get(key)) is None:
+            return False
+        gateway, tasks = self.keeper.gateway, known.activity.tasks if known.activity else ()
+        try:
+            if tasks and not (has_news or known.session.running) and await gateway.tasks(key) == tasks:
+                return True
+            found = await self.keeper.examine(key, known.activity)
+        except KeeperError as error:
+            if error.code != "no_session":
+                return True
+            self._drop(key)
+            return False
+        if (latest := self.sessions.get(key)) is None:
+            return False
+        # An event that came meanwhile is newer than the row that was read, and asks for another look.
+        session = latest.session if key in self._refresher.outdated else found.session
+        self._put(session, found.activity if session.session_id == found.session.session_id else None)
+        lagging = session.running and not gateway.events_are_complete
+        return lagging or bool(found.activity and found.activity.tasks)
+
+    # Time and the disk
+
+    async def _keep_time(self) -> None:
+        while True:
+            for _ in range(_TICKS_PER_DISK_LOOK):
+                before = time.time()
+                await asyncio.sleep(_TICK)
+                if time.time() - before > _SLEPT_AFTER:  # the machine slept, and the socket may be dead
+                    await self.keeper.close()
+                now = self.keeper.clock()
+                for key in [key for key, at in self._timers.items() if at <= now]:
+                    self._reassess(key)
+                if self.link == "live":
+                    self._refresher.repeat()
+            self._look_at_disk()
+
+    def _look_at_disk(self) -> None:
+        """Other keepers and the user's editor change files, too."""
+        with suppress(OSError):
+            before, self._unfinished = self._unfinished, self.keeper.journal.unfinished_keys(self.sessions)
+            for key in before ^ self._unfinished:
+                self._reassess(key)
+            if (stamp := self.keeper.config.stamp()) != self._config_stamp:
+                self._config_stamp = stamp
+                self._reload_config()
+
+    def _reload_config(self) -> None:
+        self.config_error = None
+        try:
+            self.keeper.reconfigure(self.keeper.config.reloaded())
+        except ConfigError as error:
+            self.config_error = error
+        old, new = self._applied, self.keeper.config
+        self._applied, before, after = new, old.overrides.sessions, new.overrides.sessions
+        chosen = [key for key in before.keys() | after.keys() if before.get(key) != after.get(key)]
+        for key in chosen if old.file == new.file else list(self.sessions):
+            self._reassess(key)
+            if key in self._refresher.outdated:
+                self._refresher.outdate(key)
+        self.announce()

@@ -1,0 +1,103 @@
+"""One pass over the sessions: decide, and act on the decision."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass
+
+from keeper_core.base.errors import BusyError, KeeperError
+from keeper_core.keeper import Assessment, Keeper
+from keeper_core.rollover import Rollover
+from keeper_core.rollover.checks import idle_checks, require
+from keeper_core.rollover.operation import OnProgress
+from keeper_core.rollover.outcome import Outcome
+from keeper_core.rollover.pipeline import BY_HAND
+from keeper_core.rollover.plan import rehearse
+
+_READS_AT_ONCE = 8
+
+
+@dataclass(frozen=True)
+class Result:
+    """`before` is the session as it was before acting; None if it does not exist or could not be read."""
+
+    before: Assessment | None
+    outcome: Outcome
+    listed: bool = False  # whether the config manages a session that has no `before`
+
+
+async def run_once(
+    keeper: Keeper,
+    *,
+    only: str | None = None,
+    force: bool = False,
+    dry_run: bool = False,
+    on_progress: OnProgress | None = None,
+) -> list[Result]:
+    """Unfinished rollovers first, then the largest sessions. `force` applies to `only`, and waives no step."""
+    listed = {} if only else {session.key: session for session in await keeper.gateway.sessions()}
+    unfinished = keeper.journal.unfinished_keys(listed)
+    managed = {key for key in listed if keeper.config.rules_for(key).managed}
+    closer_look = {only} if only else managed | unfinished | keeper.config.listed_keys
+    turns = asyncio.Semaphore(_READS_AT_ONCE)
+
+    async def examine(key: str) -> Assessment | Result:
+        try:
+            async with turns:
+                return await keeper.examine(key)
+        except KeeperError as error:
+            outcome = _setback(key, error)
+            if error.code == "no_session" and not only and key not in unfinished:
+                outcome = Outcome(key, "none", "it is listed in the config, but does not exist")
+            return Result(None, outcome, listed=keeper.config.rules_for(key).managed)
+
+    found = await asyncio.gather(*map(examine, sorted(closer_look)))
+    assessments = [one for one in found if isinstance(one, Assessment)]
+    assessments += [keeper.assess(session) for key, session in listed.items() if key not in closer_look]
+    assessments.sort(key=lambda one: (not one.unfinished, -(one.count.tokens or 0), one.key))
+    forced = force and only is not None
+    results = [
+        Result(
+            one, await (_foresee(keeper, one, forced) if dry_run else act(keeper, one, forced, on_progress))
+        )
+        for one in assessments
+    ]
+    return results + [one for one in found if isinstance(one, Result)]
+
+
+async def act(
+    keeper: Keeper, assessment: Assessment, force: bool = False, on_progress: OnProgress | None = None
+) -> Outcome:
+    """Do what the policy decided for one session; with `force`, roll it over whatever it decided."""
+    key, decision = assessment.key, assessment.decision
+    notice_generation(keeper, assessment)
+    if force:
+        return await Rollover(keeper, key, on_progress=on_progress).run()
+    if decision.action == "rollover":
+        return await Rollover(
+            keeper, key, reason=decision.reason, automatic=True, on_progress=on_progress
+        ).run()
+    if decision.action == "checkpoint":
+        return await Rollover(keeper, key, reason=decision.reason, on_progress=on_progress).checkpoint()
+    return Outcome(key, decision.action, decision.reason)
+
+
+def notice_generation(keeper: Keeper, assessment: Assessment) -> None:
+    if assessment.rules.managed and assessment.activity and assessment.activity.birth:
+        with suppress(OSError):  # only the history suffers, and a step that needs the disk will say so
+            keeper.journal.notice(assessment.key, assessment.activity.birth, keeper.clock())
+
+
+async def _foresee(keeper: Keeper, assessment: Assessment, force: bool) -> Outcome:
+    key, decision = assessment.key, assessment.decision
+    if assessment.unfinished or not force:
+        return Outcome(key, decision.action, decision.reason)
+    try:
+        status = await keeper.gateway.status(key)
+        require(idle_checks(status))
+        return await rehearse(keeper, status, BY_HAND)
+    except KeeperError as error:
+        return _setback(key, error)
+
+
+def _setback(key: str, error: KeeperError) -> Outcome:
+    return Outcome(key, "deferred" if isinstance(error, BusyError) else "stopped", str(error), error=error)

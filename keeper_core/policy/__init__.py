@@ -1,0 +1,1 @@
+"""What a session should get now, and why. Pure: the time is a parameter."""

@@ -1,0 +1,36 @@
+"""How an operation ended."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from keeper_core.base.errors import KeeperError
+from keeper_core.note import Note
+from keeper_core.policy.decision import Action
+from keeper_core.state.archive import Archive
+
+
+@dataclass(frozen=True)
+class Check:
+    """One of the conditions for a cutover. `finding` says what was found instead, or is empty."""
+
+    name: str
+    finding: str = ""
+
+    @property
+    def passed(self) -> bool:
+        return not self.finding
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`error` is set when the action is "stopped" or "deferred"."""
+
+    key: str
+    action: Action | Literal["undo"]
+    reason: str
+    archive: Archive | None = None
+    note: Note | None = None
+    cutover: str | None = None
+    warnings: tuple[str, ...] = ()
+    checks: tuple[Check, ...] = ()
+    error: KeeperError | None = None

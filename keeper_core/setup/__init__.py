@@ -1,0 +1,1 @@
+"""Getting the keeper going: a first config, the checks of `doctor`, and a service."""

@@ -1,0 +1,32 @@
+"""The result of one check."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from keeper_core.base.errors import KeeperError
+
+Status = Literal["ok", "warning", "failed", "skipped"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A failure stops rollovers or exposes a secret; a warning does neither. Both come with a fix."""
+
+    check: str
+    status: Status
+    detail: str
+    fix: str = ""
+    keys: tuple[str, ...] = ()  # the sessions that it is about
+    exit_status: int = KeeperError.exit_status  # of a failure
+
+    @classmethod
+    def from_error(cls, check: str, error: KeeperError, fix: str, keys: tuple[str, ...] = ()) -> "Finding":
+        """`fix` stands in where the message has no advice of its own."""
+        cause, advice = cause_and_fix(str(error))
+        return cls(check, "failed", cause, advice or fix, keys, error.exit_status)
+
+
+def cause_and_fix(message: str) -> tuple[str, str]:
+    """The keeper's errors and warnings give the cause in their first sentence, and the fix after it."""
+    cause, stop, fix = message.partition(". ")
+    return cause + stop.strip(), fix

@@ -1,0 +1,96 @@
+"""The checks of the managed sessions, and of the memory that their notes draw on."""
+
+import shlex
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterator
+from difflib import get_close_matches
+from fnmatch import fnmatchcase
+
+from keeper_core.base.errors import KeeperError, UnreachableError
+from keeper_core.config.loading import is_glob
+from keeper_core.keeper import Assessment, Keeper
+from keeper_core.note.memory import provider_for, recall
+from keeper_core.setup.doctor.finding import Finding, cause_and_fix
+
+_LIST_KEYS = "List the keys with: keeper-tui --run-once --dry-run"
+
+
+async def check_sessions(keeper: Keeper) -> AsyncIterator[Finding]:
+    sessions = await keeper.gateway.sessions()
+    managed = [session for session in sessions if keeper.config.rules_for(session.key).managed]
+    yield await _memory(keeper, sorted({session.agent for session in managed or sessions[:1]}))
+    for finding in _absent(keeper, [session.key for session in sessions]):
+        yield finding
+    if not managed:
+        fix = f"List one under [sessions] in {keeper.config.path}, or press `a` on it in the dashboard."
+        yield Finding("sessions", "warning", "No session is managed, so none is rolled over by itself.", fix)
+        return
+    assessments = []
+    for key in sorted(session.key for session in managed):
+        try:
+            assessments.append(await keeper.examine(key))
+        except UnreachableError:
+            raise
+        except KeeperError as error:
+            yield Finding.from_error("sessions", error, "Look for the cause in the Gateway's log.", (key,))
+        else:
+            yield _session(keeper, assessments[-1])
+    for finding in _warnings(keeper, assessments):
+        yield finding
+
+
+async def _memory(keeper: Keeper, agents: list[str]) -> Finding:
+    provider = provider_for(keeper.config, keeper.setup)
+    if provider == "none":
+        return Finding("memory", "ok", "No provider, so notes quote no long-term memory.")
+    try:
+        for agent in agents or ["main"]:
+            await recall(keeper.gateway, keeper.setup, keeper.config, agent, "recent decisions")
+    except KeeperError as error:
+        return Finding.from_error("memory", error, "Check [memory] in the config.")
+    return Finding("memory", "ok", f"The provider {provider} answers a search.")
+
+
+def _absent(keeper: Keeper, keys: list[str]) -> Iterator[Finding]:
+    """A mistyped key protects nothing, and nothing else would fail because of it."""
+    for key in sorted(keeper.config.listed_keys.difference(keys)):
+        close = get_close_matches(key, keys, n=1, cutoff=0.8)
+        fix = f"Did you mean {close[0]}?" if close else f"Correct or remove it. {_LIST_KEYS}"
+        yield Finding(
+            "sessions", "failed", "It is managed, but the Gateway has no such session.", fix, (key,)
+        )
+    for glob in filter(is_glob, keeper.config.file.sessions):
+        if not any(key == glob or fnmatchcase(key, glob) for key in keys):
+            yield Finding("sessions", "warning", f"{glob} matches no session yet.", _LIST_KEYS)
+
+
+def _session(keeper: Keeper, assessment: Assessment) -> Finding:
+    rules, keys = assessment.rules, (assessment.key,)
+    if rules.cutover == "rewind" and not keeper.gateway.can_rewind:
+        detail = 'It has cutover = "rewind", which this Gateway does not offer.'
+        return Finding("sessions", "failed", detail, 'Set cutover = "auto", or upgrade OpenClaw.', keys)
+    if rules.held:
+        fix = f"Hand it back to the policy: keeper-tui undo --release {shlex.quote(assessment.key)}"
+        return Finding("sessions", "warning", "It has been left alone since an undo.", fix, keys)
+    history = keeper.journal.history(assessment.key)
+    if history and history[0].kind == "stop" and not assessment.unfinished:
+        cause, fix = cause_and_fix(history[0].summary)
+        fix = fix or f"Try again: keeper-tui --run-once --session {shlex.quote(assessment.key)}"
+        return Finding("sessions", "warning", f"Its last attempt stopped: {cause}", fix, keys)
+    limits = assessment.limits
+    detail = f"{assessment.count} tokens; rolls over at {limits.rollover:,}; {assessment.decision.state}."
+    return Finding("sessions", "ok", detail, keys=keys)
+
+
+def _warnings(keeper: Keeper, assessments: list[Assessment]) -> Iterator[Finding]:
+    """One finding for all the sessions that share a warning."""
+    keys_by_warning = defaultdict(list)
+    for assessment in assessments:
+        own_reset = keeper.setup.own_reset(assessment.session)
+        for warning in assessment.warnings:
+            check = "resets" if own_reset and own_reset in warning else "thresholds"
+            keys_by_warning[check, warning].append(assessment.key)
+    for (check, warning), keys in keys_by_warning.items():
+        yield Finding(check, "warning", *cause_and_fix(warning), keys=tuple(keys))
+    if not any(check == "resets" for check, _ in keys_by_warning):
+        yield Finding("resets", "ok", "OpenClaw resets no managed session by itself.")

@@ -1,0 +1,84 @@
+"""A config that is not on disk yet."""
+
+import os
+import tempfile
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import tomli_w
+
+from keeper_core.base.errors import ConfigError
+from keeper_core.base.files import make_folder, sync_folder
+from keeper_core.config import Config
+from keeper_core.config.schema import ConfigFile
+
+_OPENING = """\
+# The config of keeper-tui. Edit it freely: the keeper never rewrites it.
+# config.example.toml explains every key, and `keeper-tui doctor` checks them.
+"""
+_COMMENTS = {
+    "gateway": "Its token is never kept in this file.",
+    "thresholds": "Without a token threshold, each session gets one that suits its model.",
+    "note": "The note that a fresh context starts from.",
+    "memory": 'Searched for each note. While it is down no rollover happens; "none" does without.',
+    "sessions": "Listed means managed: the keeper rolls these over by itself. A name may be a glob.",
+}
+_NO_SESSIONS = '# [sessions."agent:main:main"]\n'
+
+Table = dict[str, Any]
+
+
+@dataclass
+class Draft:
+    """The tables of config.toml, and what their reader should be told."""
+
+    gateway: Table = field(default_factory=dict)
+    thresholds: Table = field(default_factory=dict)
+    note: Table = field(default_factory=dict)
+    memory: Table = field(default_factory=dict)
+    sessions: dict[str, Table] = field(default_factory=dict)
+    left_out: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def _tables(self) -> dict[str, Table]:
+        return {name: table for name in _COMMENTS if (table := getattr(self, name))}
+
+    def applied_to(self, config: Config) -> Config:
+        return replace(config, file=msgspec.convert(self._tables, ConfigFile))
+
+    def text(self) -> str:
+        parts = [
+            f"# {_COMMENTS[name]}\n{tomli_w.dumps({name: table})}" for name, table in self._tables.items()
+        ]
+        if not self.sessions:
+            parts.append(f"# {_COMMENTS['sessions']}\n{_NO_SESSIONS}")
+        return "\n".join([_OPENING, *parts])
+
+    def write(self, path: Path) -> None:
+        """With mode 0600, whole or not at all. Unlike a rename, a link never replaces a file."""
+        make_folder(path.parent)
+        with tempfile.NamedTemporaryFile(dir=path.parent, prefix=f".{path.name}.") as file:
+            file.write(self.text().encode())
+            file.flush()
+            os.fsync(file.fileno())
+            try:
+                os.link(file.name, path)
+            except FileExistsError:
+                raise _exists(path) from None
+        sync_folder(path.parent)
+
+
+def require_absent(path: Path) -> None:
+    if os.path.lexists(path):
+        raise _exists(path)
+
+
+def _exists(path: Path) -> ConfigError:
+    return ConfigError(
+        f"{path} exists, and init never replaces a config. Edit it, name another with --config, or add --print "
+        "to see what init would write.",
+        code="exists",
+    )

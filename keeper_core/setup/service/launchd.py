@@ -1,0 +1,84 @@
+"""A launchd agent."""
+
+import os
+import plistlib
+import re
+import shlex
+import time
+from pathlib import Path
+
+from keeper_core.config.loading import home_of
+from keeper_core.setup.service.job import RESTART_SECONDS, STOP_SECONDS, Job
+from keeper_core.setup.service.manager import SIGNATURE, CommandError, Manager, State
+
+# launchd has no EnvironmentFile. The paths are arguments of this script, so they need no quoting.
+_WITH_ENVIRONMENT_FILE = 'set -a; if [ -e "$0" ]; then . "$0"; fi; exec "$@"'
+
+
+class Launchd(Manager):
+    @property
+    def path(self) -> Path:
+        return home_of(self.env) / f"Library/LaunchAgents/{self.name}.plist"
+
+    @property
+    def _domain(self) -> str:
+        return f"gui/{os.getuid()}"
+
+    def render(self, job: Job) -> str:
+        agent = {
+            "Label": self.name,
+            "Comment": SIGNATURE,
+            "ProgramArguments": [
+                "/bin/sh",
+                "-c",
+                _WITH_ENVIRONMENT_FILE,
+                str(job.environment_file),
+                *job.command,
+            ],
+            "WorkingDirectory": "/",
+            "EnvironmentVariables": job.environment,
+            "RunAtLoad": True,
+            "KeepAlive": {"SuccessfulExit": False},
+            "ThrottleInterval": RESTART_SECONDS,
+            "ExitTimeOut": STOP_SECONDS,
+            "Umask": 0o077,
+            "StandardOutPath": str(job.log_file),
+            "StandardErrorPath": str(job.log_file),
+        }
+        return plistlib.dumps(agent, sort_keys=False).decode()
+
+    def advice(self, job: Job) -> list[str]:
+        return [f"Its log: tail -f {shlex.quote(str(job.log_file))}", "It runs while you are logged in."]
+
+    def _start(self) -> None:
+        self._unload()
+        self.run(["launchctl", "bootstrap", self._domain, str(self.path)])
+
+    def _remove(self) -> None:
+        self._unload()
+        self.path.unlink()
+
+    def _state(self) -> State:
+        shown = self._shown()
+        if shown is None:
+            return State(False, "not running (not loaded)")
+        if process := re.search(r"^\s*pid = (\d+)$", shown, re.M):
+            return State(True, f"running as process {process[1]}")
+        last_exit = re.search(r"last exit code = (\d+)", shown)
+        return State(False, f"not running (last exit status {last_exit[1] if last_exit else 'unknown'})")
+
+    def _shown(self) -> str | None:
+        """None unless the agent is loaded."""
+        try:
+            return self.run(["launchctl", "print", f"{self._domain}/{self.name}"])
+        except CommandError:
+            return None
+
+    def _unload(self) -> None:
+        if not self._shown():
+            return
+        self.run(["launchctl", "bootout", f"{self._domain}/{self.name}"])
+        for _ in range(STOP_SECONDS):  # bootout can return before the keeper has ended
+            if not self._shown():
+                return
+            time.sleep(1)

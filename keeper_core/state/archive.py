@@ -1,0 +1,173 @@
+"""One archived generation on disk, and the ways to find, read and check it."""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
+from pathlib import Path
+
+from keeper_core.base.errors import KeeperError
+from keeper_core.base.files import replacing, write_file
+from keeper_core.gateway.messages import Message
+from keeper_core.state.manifest import Kind, Manifest
+from keeper_core.state.store import Store, load_readable, load_record, save_record
+
+TRANSCRIPT, NOTE, MANIFEST, SUMS = "transcript.jsonl", "note.md", "manifest.json", "SHA256SUMS"
+GATEWAY_COPY = "gateway-transcript.jsonl"
+FOLDERS = "[0-9]*"
+
+
+@dataclass(frozen=True)
+class Archive:
+    folder: Path
+    manifest: Manifest
+
+    @classmethod
+    def open(cls, folder: Path) -> "Archive":
+        return cls(folder, load_record(folder / MANIFEST, Manifest))
+
+    @property
+    def transcript(self) -> Path:
+        return self.folder / TRANSCRIPT
+
+    @property
+    def sha256(self) -> str:
+        return self.manifest.sha256
+
+    def messages(self) -> Iterator[Message]:
+        with self.transcript.open("rb") as file:
+            for number, line in enumerate(file, 1):
+                try:
+                    yield Message.from_line(line)
+                except ValueError:
+                    raise KeeperError(
+                        f"Line {number} of {self.transcript} is damaged. Restore the file from a backup; "
+                        "grep still reads the other lines.",
+                        code="damaged",
+                    ) from None
+
+    def note(self) -> str | None:
+        path = self.folder / NOTE
+        return path.read_bytes().decode(errors="replace") if path.exists() else None
+
+    def search(self, text: str) -> Iterator[Message]:
+        """Messages that hold `text` in their words, thinking or tool calls, in any letter case."""
+        wanted = text.casefold()
+        return (
+            message
+            for message in self.messages()
+            if any(wanted in said.casefold() for said in strings_in(message))
+        )
+
+    def verify(self) -> list[str]:
+        """Reads every file back. Empty when all is as it was written."""
+        faults = []
+        for name, expected in self._hashes().items():
+            if not (self.folder / name).exists():
+                faults.append(f"{name} is missing")
+            elif sha256_of(self.folder / name) != expected:
+                faults.append(f"{name} does not match its SHA-256")
+        if not (self.folder / SUMS).exists() or (self.folder / SUMS).read_bytes() != self._sums():
+            faults.append(f"{SUMS} does not match {MANIFEST}")
+        return faults
+
+    def marked(self, kind: Kind) -> "Archive":
+        return self.saved(replace(self.manifest, kind=kind))
+
+    def with_note(self, text: str, marker: str) -> "Archive":
+        write_file(self.folder / NOTE, text.encode())
+        hashes = self.manifest.other_files | {NOTE: hashlib.sha256(text.encode()).hexdigest()}
+        return self.saved(replace(self.manifest, other_files=hashes, marker=marker))
+
+    def with_late(self, late: Sequence[Message]) -> "Archive":
+        """Append messages that came after it was written. Repeating this after a crash adds nothing twice."""
+        ids = [message.id for message in self.messages()]
+        known = set(ids)
+        lines = [message.to_line() for message in late if message.id not in known]
+        sha256 = write_verified(self.transcript, chain(chunks_of(self.transcript), lines))
+        newest = next(
+            (message.id for message in reversed(late) if message.seq), self.manifest.outline.newest_id
+        )
+        outline = replace(self.manifest.outline, messages=len(ids) + len(lines), newest_id=newest)
+        return self.saved(
+            replace(self.manifest, sha256=sha256, size=self.transcript.stat().st_size, outline=outline)
+        )
+
+    def saved(self, manifest: Manifest) -> "Archive":
+        archive = Archive(self.folder, manifest)
+        write_file(self.folder / SUMS, archive._sums())
+        save_record(self.folder / MANIFEST, manifest)
+        return archive
+
+    def _hashes(self) -> dict[str, str]:
+        return {TRANSCRIPT: self.sha256, **self.manifest.other_files}
+
+    def _sums(self) -> bytes:
+        return "".join(f"{sha256}  {name}\n" for name, sha256 in self._hashes().items()).encode()
+
+
+def list_archives(store: Store, key: str | None = None) -> list[Archive]:
+    """Of one session or of all, oldest first."""
+    found = load_readable(store.files(f"{FOLDERS}/{MANIFEST}", key), Manifest)
+    archives = [Archive(path.parent, manifest) for path, manifest in found]
+    return sorted(archives, key=lambda archive: (archive.manifest.created_at, archive.folder.name))
+
+
+def require_readable(store: Store, key: str) -> None:
+    """Raises, naming the file, if a listing would leave out one of this session's archives."""
+    for path in store.files(f"{FOLDERS}/{MANIFEST}", key):
+        load_record(path, Manifest)
+
+
+def current_generation(archives: Iterable[Archive]) -> int:
+    return 1 + max(
+        (one.manifest.generation for one in archives if one.manifest.kind != "checkpoint"), default=0
+    )
+
+
+def ancestors(archives: Iterable[Archive], marker: str) -> Iterator[Archive]:
+    """The generations that led to the one whose note has `marker`, newest first."""
+    by_marker = {one.manifest.marker: one for one in archives if one.manifest.kind != "checkpoint"}
+    while marker and (archive := by_marker.pop(marker, None)):
+        yield archive
+        marker = archive.manifest.outline.began_with
+
+
+def strings_in(message: Message) -> Iterator[str]:
+    """Every piece of text in a message's content, such as a tool call's arguments."""
+    pending = [message.raw.get("content")]
+    while pending:
+        match pending.pop():
+            case str(text):
+                yield text
+            case list(items):
+                pending.extend(reversed(items))
+            case dict(block):
+                pending.extend(
+                    value for name, value in reversed(block.items()) if name not in ("type", "id", "data")
+                )
+
+
+def chunks_of(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        yield from iter(partial(file.read, 2**20), b"")
+
+
+def sha256_of(path: Path) -> str:
+    digest = hashlib.sha256()
+    for chunk in chunks_of(path):
+        digest.update(chunk)
+    return digest.hexdigest()
+
+
+def write_verified(path: Path, chunks: Iterable[bytes]) -> str:
+    """Write, sync and read back. Returns the SHA-256 that both the stream and the file have."""
+    digest = hashlib.sha256()
+    with replacing(path) as file:
+        for chunk in chunks:
+            digest.update(chunk)
+            file.write(chunk)
+    if sha256_of(path) != digest.hexdigest():
+        raise KeeperError(f"{path} does not read back as it was written. Check the disk.", code="disk")
+    return digest.hexdigest()

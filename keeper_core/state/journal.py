@@ -1,0 +1,132 @@
+"""The journal: the intent of a rollover that is under way, and a record of all that has ended."""
+
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from keeper_core.base.errors import KeeperError
+from keeper_core.base.files import sync_folder
+from keeper_core.base.progress import Progress
+from keeper_core.gateway.activity import Birth
+from keeper_core.gateway.sessions import ProgressCard, Settings
+from keeper_core.state.store import Store, load_readable, load_record, save_record
+
+Method = Literal["rewind", "reset"]
+_INTENT, _SEEN, _HISTORY = "intent.json", "seen.json", "history/*.json"
+
+
+@dataclass(frozen=True)
+class Intent:
+    """All that a later run needs to finish a rollover. It is on disk before the cutover is asked for."""
+
+    key: str
+    reason: str
+    method: Method
+    session_id: str
+    archive: str  # the folder's name
+    sha256: str  # as `note` quotes it
+    marker: str
+    note: str
+    edited: bool = False
+    settings: Settings = Settings()  # noqa: RUF009 - frozen
+    drop_model: bool = False
+    card: ProgressCard | None = None
+    shown_id: str = ""
+    interrupted_before: tuple[str, ...] = ()
+    caught: tuple[dict[str, Any], ...] = ()
+    sent: bool = False
+    attempt: int = 1
+    announced: bool = False
+    started_at: float = 0
+    error: str = ""
+
+
+@dataclass(frozen=True)
+class Record:
+    """`archive` names a folder in the session's own; a checkpoint's goes when a newer one replaces it."""
+
+    key: str
+    at: float
+    kind: Literal["checkpoint", "rollover", "stop", "undo", "abandon", "outside reset"]
+    summary: str
+    archive: str | None = None
+    steps: tuple[Progress, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Journal:
+    store: Store
+
+    def unfinished_keys(self, known: Iterable[str] = ()) -> set[str]:
+        """A damaged intent does not say whose it is, so it is looked for among the `known` keys."""
+        paths = self.store.files(_INTENT)
+        keys = {intent.key for _, intent in load_readable(paths, Intent)}
+        return keys if len(keys) == len(paths) else keys | set(filter(self.is_unfinished, known))
+
+    def damage(self, key: str | None = None) -> dict[Path, str]:
+        """The files that listings leave out, and why."""
+        found = {}
+        for pattern, kind in ((_INTENT, Intent), (_HISTORY, Record)):
+            for path in self.store.files(pattern, key):
+                try:
+                    load_record(path, kind)
+                except KeeperError as error:
+                    found[path] = str(error)
+        return found
+
+    def is_unfinished(self, key: str) -> bool:
+        """True for a damaged intent too."""
+        return (self.store.folder(key) / _INTENT).exists()
+
+    def intent(self, key: str) -> Intent | None:
+        return load_record(self.store.folder(key) / _INTENT, Intent) if self.is_unfinished(key) else None
+
+    def save(self, intent: Intent) -> Intent:
+        save_record(self.store.folder(intent.key) / _INTENT, intent)
+        return intent
+
+    def clear(self, key: str, *, keep_as: str | None = None) -> None:
+        path = self.store.folder(key) / _INTENT
+        if keep_as:
+            path.rename(path.with_name(keep_as))
+        path.unlink(missing_ok=True)
+        sync_folder(path.parent)
+
+    def history(self, key: str | None = None) -> list[Record]:
+        """Newest first."""
+        paths = sorted(self.store.files(_HISTORY, key), key=lambda path: path.name, reverse=True)
+        return [record for _, record in load_readable(paths, Record)]
+
+    def record(self, record: Record) -> None:
+        """A stop that repeats the last one replaces it, or a cron job would write one every minute."""
+        last = load_readable(self.store.files(_HISTORY, record.key)[-1:], Record)
+        repeated = [path for path, old in last if (old.kind, old.summary) == ("stop", record.summary)]
+        save_record(self.store.folder(record.key) / f"history/{time.time_ns()}.json", record)
+        for path in repeated:
+            path.unlink()
+
+    def notice(self, key: str, birth: Birth, now: float) -> None:
+        """Remember a managed session's generation, and record a new one that the keeper did not begin."""
+        path = self.store.folder(key) / _SEEN
+        seen = next((seen for _, seen in load_readable([path], Birth)), None)
+        if self.is_unfinished(key) or (seen and seen.first_id == birth.first_id):
+            return
+        if seen and not birth.marker:
+            summary = "The session was reset outside the keeper, so it began without a note."
+            self.record(Record(key, now, "outside reset", summary))
+        save_record(path, birth)
+
+    def forget_generation(self, key: str) -> None:
+        """The keeper is about to change it."""
+        (self.store.folder(key) / _SEEN).unlink(missing_ok=True)
+
+    def first_time(self, key: str, what: str, generation_id: str) -> bool:
+        """True once per generation for each `what`."""
+        path = self.store.folder(key) / f"{what}.json"
+        if any(done.get("generation") == generation_id for _, done in load_readable([path], dict)):
+            return False
+        save_record(path, {"generation": generation_id})
+        return True

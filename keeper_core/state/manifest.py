@@ -1,0 +1,120 @@
+"""What an archive says about itself."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from keeper_core.base.text import plural
+from keeper_core.gateway.markers import is_request, marker_of
+from keeper_core.gateway.messages import Message
+
+Kind = Literal["checkpoint", "rollover", "undo", "abandoned"]
+Span = tuple[int, int]  # sequence numbers, both ends included
+
+_SPANS_NAMED = 8
+
+
+@dataclass
+class Outline:
+    """The landmarks and the gaps of a transcript, gathered while its pages go by, newest first."""
+
+    messages: int = 0
+    first_id: str = ""
+    newest_id: str = ""
+    newest_at: float = 0
+    first_user_id: str = ""
+    first_user_seq: int = 0
+    chars_before_user: int = 0
+    last_request_id: str = ""
+    reset_id: str = ""
+    reset_seq: int = 0
+    began_with: str = ""  # the marker of the note that began this generation
+    hidden: list[Span] = field(default_factory=list)
+    missing: list[Span] = field(default_factory=list)
+    truncated: list[int] = field(default_factory=list)
+    without_media: list[int] = field(default_factory=list)
+    oldest_seq: int = 0
+
+    def add_older(self, page: list[Message]) -> None:
+        for message in reversed(page):
+            self._account_for(message)
+            if not self.messages:
+                self.newest_id, self.newest_at = message.id, message.at
+            self.messages += 1
+            if not message.is_reset_row:
+                self.first_id = message.id
+            elif not self.reset_id:
+                self.reset_id, self.reset_seq = message.id, message.seq
+            if message.is_user:
+                self.first_user_id, self.first_user_seq, self.chars_before_user = message.id, message.seq, 0
+                self.began_with = self.began_with or marker_of(message) or ""
+                self.last_request_id = self.last_request_id or (message.id if is_request(message) else "")
+            else:
+                self.chars_before_user += message.context_chars
+
+    def _account_for(self, message: Message) -> None:
+        if message.is_truncated:
+            self.truncated.insert(0, message.seq)
+        if message.lacks_media:
+            self.without_media.insert(0, message.seq)
+        if message.seq:
+            if message.seq + 1 < self.oldest_seq:
+                self.hidden.insert(0, (message.seq + 1, self.oldest_seq - 1))
+            self.oldest_seq = message.seq
+
+    def close(self, missing: list[Span]) -> None:
+        """Every sequence number is now archived, hidden or missing."""
+        self.missing = missing
+        first_read = missing[-1][1] + 1 if missing else 1
+        if first_read < self.oldest_seq:
+            self.hidden.insert(0, (first_read, self.oldest_seq - 1))
+
+    @property
+    def anchor_id(self) -> str:
+        """The oldest message that every kind of cutover removes."""
+        return self.first_user_id or self.first_id
+
+    @property
+    def faults(self) -> list[str]:
+        """What makes the archive incomplete."""
+        cut = [(seq, seq) for seq in self.truncated]
+        return _listed({"never delivered by the Gateway": self.missing, "cut short by the Gateway": cut})
+
+    @property
+    def withheld(self) -> list[str]:
+        """What the Gateway hides from every call."""
+        media = [(seq, seq) for seq in self.without_media]
+        return _listed(
+            {
+                "hidden (old heartbeats, silent replies)": self.hidden,
+                "without the bytes of their media": media,
+            }
+        )
+
+
+def _listed(spans_by_cause: dict[str, list[Span]]) -> list[str]:
+    lines = []
+    for cause, spans in spans_by_cause.items():
+        if spans:
+            count = sum(last - first + 1 for first, last in spans)
+            named = [
+                f"#{first}" if first == last else f"#{first}-{last}" for first, last in spans[:_SPANS_NAMED]
+            ]
+            more = ", …" if len(spans) > _SPANS_NAMED else ""
+            lines.append(f"{plural(count, 'message')} {cause}: {', '.join(named)}{more}")
+    return lines
+
+
+@dataclass(frozen=True)
+class Manifest:
+    key: str
+    kind: Kind
+    generation: int
+    created_at: float
+    gateway_version: str
+    session_id: str
+    tokens: int | None
+    size: int
+    sha256: str
+    outline: Outline
+    other_files: dict[str, str] = field(default_factory=dict)  # name -> SHA-256
+    marker: str = ""  # of the note made from this archive

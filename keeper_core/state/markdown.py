@@ -1,0 +1,61 @@
+"""An archive as Markdown for people to read. The transcript beside it stays the exact record."""
+
+import json
+import re
+from collections.abc import Iterator
+
+from keeper_core.base.text import local_time, one_line, plural, printable
+from keeper_core.gateway.messages import Message
+from keeper_core.gateway.speech import is_prompt, speaker_of
+from keeper_core.gateway.tools import calls_in, result_in
+from keeper_core.state.archive import Archive
+
+# A viewer would hide or fetch what follows these, unless they stand in code.
+_CODE_OR_ACTIVE_MARKUP = re.compile(r"(```.*?```|`[^`\n]*`)|(<(?=[A-Za-z/!?])|!(?=\[))", re.S)
+
+
+def as_markdown(archive: Archive) -> Iterator[str]:
+    """Paragraphs, one message at a time. Nothing that a message holds can end its own quote."""
+    made, outline = archive.manifest, archive.manifest.outline
+    yield f"# {_inert(one_line(made.key))}, generation {made.generation}"
+    facts = [
+        f"{plural(outline.messages, 'message')}, archived {local_time(made.created_at)} ({made.kind})",
+        f"SHA-256 of the transcript: `{made.sha256}`",
+        *outline.faults,
+        *outline.withheld,
+    ]
+    yield "\n".join(f"- {fact}" for fact in facts)
+    for message in archive.messages():
+        yield f"## {message.seq or 'Late'}. {_inert(one_line(_author(message)))}, {local_time(message.at)}"
+        yield from _body(message)
+
+
+def _author(message: Message) -> str:
+    if result := result_in(message):
+        return "tool result" if result[1] else "tool error"
+    return speaker_of(message) if is_prompt(message) else message.role
+
+
+def _body(message: Message) -> Iterator[str]:
+    if message.thinking:
+        yield f"*Thinking:*\n{_quoted(message.thinking)}"
+    if message.text:
+        yield _fenced(message.text) if result_in(message) else _quoted(message.text)
+    for call in calls_in(message):
+        arguments = json.dumps(call.arguments, indent=2, ensure_ascii=False)
+        yield f"*Calls {_inert(one_line(call.name))}:*\n{_fenced(arguments)}"
+    if message.media or message.lacks_media:
+        yield "*An attachment: see the transcript.*"
+
+
+def _inert(text: str) -> str:
+    return _CODE_OR_ACTIVE_MARKUP.sub(lambda found: found[1] or f"\\{found[2]}", text)
+
+
+def _quoted(text: str) -> str:
+    return "\n".join(f"> {line}".rstrip() for line in _inert(printable(text)).split("\n"))
+
+
+def _fenced(text: str) -> str:
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence}\n{printable(text)}\n{fence}"

@@ -1,0 +1,83 @@
+"""The state folder: one folder per Gateway, and in it one per session key."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from keeper_core.base.errors import BusyError, KeeperError
+from keeper_core.base.files import make_folder, write_file
+from keeper_core.config import Config
+from keeper_core.gateway.discovery import gateway_name
+
+FORMAT = 1
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Store:
+    """All that the keeper has saved about one Gateway. Nothing is created until something is written."""
+
+    root: Path
+
+    @classmethod
+    def from_config(cls, config: Config) -> "Store":
+        return cls(config.state_dir / "gateways" / _folder_name(gateway_name(config)))
+
+    def folder(self, key: str) -> Path:
+        return self.root / _folder_name(key)
+
+    def files(self, pattern: str, key: str | None = None) -> list[Path]:
+        """What matches in one session's folder, or in all of them."""
+        return sorted(self.root.glob(f"*/{pattern}") if key is None else self.folder(key).glob(pattern))
+
+    @contextmanager
+    def lock(self, key: str) -> Iterator[None]:
+        """Held by one keeper at a time. The system frees it when its holder dies, however that happens."""
+        from filelock import FileLock, Timeout  # slow to import, and most runs lock nothing
+
+        make_folder(self.folder(key))
+        try:
+            held = FileLock(self.folder(key) / "lock", mode=0o600).acquire(blocking=False)
+        except Timeout:
+            raise BusyError("another keeper is working on this session") from None
+        with held:
+            yield
+
+
+def _folder_name(name: str) -> str:
+    """Readable, safe in a path and in a shell, and different for different names."""
+    readable = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:60] or "key"
+    return f"{readable}-{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:8]}"
+
+
+def save_record(path: Path, record: object) -> None:
+    text = json.dumps({"format": FORMAT, **msgspec.to_builtins(record)}, indent=2, ensure_ascii=False)
+    write_file(path, f"{text}\n".encode(errors="backslashreplace"))
+
+
+def load_record(path: Path, kind: type[T]) -> T:
+    try:
+        fields = json.loads(path.read_bytes())
+        if fields["format"] > FORMAT:
+            raise KeeperError(f"{path} was written by a newer keeper-tui. Upgrade this one.", code="format")
+        return msgspec.convert(fields, kind)
+    except (ValueError, LookupError, TypeError, RecursionError, msgspec.ValidationError):
+        raise KeeperError(
+            f"{path} is damaged. Restore it from a backup, or move it away.", code="damaged"
+        ) from None
+
+
+def load_readable(paths: list[Path], kind: type[T]) -> Iterator[tuple[Path, T]]:
+    """For listings, which one damaged file must not empty. `archive verify` reports what is left out."""
+    for path in paths:
+        try:
+            yield path, load_record(path, kind)
+        except (KeeperError, FileNotFoundError):
+            continue

@@ -1,0 +1,71 @@
+"""The scenario for a model or a session, with what the Gateway knows about it."""
+
+import asyncio
+import difflib
+from contextlib import suppress
+
+from keeper_core.base.errors import ConfigError, KeeperError
+from keeper_core.config import Config
+from keeper_core.cost.calibration import fitted
+from keeper_core.cost.prices import PriceBook, listed_window
+from keeper_core.cost.pricing import Pricing
+from keeper_core.cost.scenario import Scenario
+from keeper_core.gateway.client import Gateway
+from keeper_core.gateway.usage import read_usage
+from keeper_core.policy.limits import limits_for
+
+_PATIENCE_SECONDS = 5
+
+
+async def model_preset(config: Config, model: str, if_unknown: Pricing | None) -> Scenario:
+    """The reference workload at this model's prices. It does without the Gateway if none answers."""
+    from_gateway = {} if model in config.file.prices else await _gateway_prices(config)
+    notes = (
+        ("No Gateway answered, so any prices in its config are not used.",) if from_gateway is None else ()
+    )
+    pricing = _pricing(PriceBook(config.file.prices, from_gateway or {}), model, if_unknown, *notes)
+    return Scenario(listed=pricing, model=model, window=listed_window(model), notes=notes)
+
+
+async def session_preset(config: Config, key: str, model: str | None, if_unknown: Pricing | None) -> Scenario:
+    """The session's own workload, threshold and window. `model` tries another model's prices on it."""
+    gateway = Gateway.from_config(config, read_only=True)
+    try:
+        session, setup = await gateway.session(key), await gateway.setup()
+        usage = await read_usage(gateway, key)
+    finally:
+        await gateway.connection.close()
+    window = listed_window(model) if model else session.window
+    if window and not model and any(request.prompt > window for request in usage):
+        window = None  # the row is wrong, as the model has taken more
+    model = model or session.model
+    pricing = _pricing(PriceBook(config.file.prices, setup.prices), model, if_unknown)
+    scenario = Scenario(listed=pricing, model=model, window=window).changed(
+        rollover_total_tokens=limits_for(config.rules_for(key), pricing, window).rollover,
+        compaction_tokens=max(0, (window or 0) - setup.compaction_reserve),
+    )
+    return fitted(scenario, usage)
+
+
+async def _gateway_prices(config: Config) -> dict[str, Pricing] | None:
+    with suppress(KeeperError, OSError, asyncio.TimeoutError):
+        gateway = Gateway.from_config(config, read_only=True)
+        try:
+            return dict((await asyncio.wait_for(gateway.setup(), _PATIENCE_SECONDS)).prices)
+        finally:
+            await gateway.connection.close()
+    return None
+
+
+def _pricing(book: PriceBook, model: str, if_unknown: Pricing | None, *notes: str) -> Pricing:
+    if pricing := book.lookup(model) or if_unknown:
+        return pricing
+    named = [known for known in book.search(model) if known.endswith(f"/{model}")]
+    close = named or difflib.get_close_matches(model, book.models(), n=1, cutoff=0.85)
+    sentences = [
+        f"No price is known for {model!r}.",
+        *notes,
+        *(f"Did you mean {name}?" for name in close[:1]),
+        'Give --input-rate and --output-rate, or add a [prices."provider/model"] table to the config.',
+    ]
+    raise ConfigError(" ".join(sentences), code="no_price")

@@ -1,0 +1,79 @@
+"""Fake credentials are put together here, so that no scanner finds one in this file."""
+
+import pytest
+
+from keeper_core.base.masking import mask
+
+RANDOM = "aB3dE6gH9" * 5
+KEYS = [
+    *(prefix + RANDOM for prefix in ("sk-", "sk-proj-", "sk-ant-api03-", "sk-or-v1-", "sk_live_", "AIza")),
+    *(
+        prefix + RANDOM
+        for prefix in ("ghp_", "github_pat_", "glpat-", "xoxb-", "hf_", "gsk_", "xai-", "npm_")
+    ),
+    "AKIA" + "IOSFODNN7EXAMPLE",
+    "123456789:" + "AA" + RANDOM[:33],
+    "eyJ" + RANDOM + ".eyJ" + RANDOM + "." + RANDOM,
+]
+BEGIN, END = (f"-----{word} RSA PRIVATE " + "KEY-----" for word in ("BEGIN", "END"))
+
+
+@pytest.mark.parametrize("key", KEYS)
+@pytest.mark.parametrize("around", ["Use {}, please", "密钥是{}。", '{{"key": "{}"}}', "KEY={}", r"a\n{} b"])
+def test_a_key_is_masked_by_its_shape(key, around):
+    kind = "jwt" if key.startswith("eyJ") else "api-key"
+    assert mask(around.format(key)) == (around.format(f"[masked:{kind}]"), 1)
+
+
+@pytest.mark.parametrize(
+    ("around", "secret", "kind"),
+    [
+        ("postgres://app:{}@db.internal/x", "p@ss:w0rd", "url-password"),
+        ("redis://:{}@localhost:6379", "hunter", "url-password"),
+        ("-H 'Authorization: Bearer {}'", "onlylettersinit", "bearer-token"),
+        ("Authorization: Basic {}", "dXNlcjpwdw==", "bearer-token"),
+        ("send Bearer {} along", RANDOM, "bearer-token"),
+        ("OPENCLAW_GATEWAY_TOKEN={}", "0f" * 24, "named-secret"),
+        ("AWS_SECRET_ACCESS_KEY = {}", f"/{RANDOM}/+x", "named-secret"),
+        ('{{"apiKey": "{}"}}', RANDOM, "named-secret"),
+        ("https://example.com/?token={}&page=2", RANDOM, "named-secret"),
+        ("PGPASSWORD={} psql", "horse&battery", "password"),
+        ('{{"password": "{}"}}', "staple;horse", "password"),
+        ("login --password {} -v", "hunter2!x", "named-secret"),
+        ("密码：{}", "hunter2!x", "named-secret"),
+        ("https://hooks.slack.com/" + "services/{}", f"T01/B02/{RANDOM}", "webhook"),
+        ("Key:\n{}\nThanks", f"{BEGIN}\n{RANDOM}\r\n{RANDOM}\nAb==\n{END}", "private-key"),
+        ('"{}"', rf"{BEGIN}\n{RANDOM}\n{END}", "private-key"),
+        ("{}\nand so on", f"{BEGIN}\n{RANDOM}", "private-key"),
+    ],
+)
+def test_a_secret_is_masked_by_what_surrounds_it_and_only_once(around, secret, kind):
+    masked = around.format(f"[masked:{kind}]")
+    assert mask(around.format(secret)) == (masked, 1)
+    assert mask(masked) == (masked, 0)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"commit {'9f' * 20}, sha256:{'c3' * 32}, id 2e712073-51f2-4e60-ae09-5c0e936d054e",
+        "/srv/task-2026-12-25-migrate-billing-tables/sk-learn-model-notes-2026.md",
+        "https://example.com:8443/a@b ssh://git@example.com:22/x git@example.com:a/b.git",
+        "postgres://app:${DB_PASSWORD}@db TOKEN=$GITHUB_TOKEN2 password: <yours-here1>",
+        "token_file: /run/secrets/gw1 private_key=/etc/ssl/site1.pem secret: ~/keys/2026.txt",
+        "max_tokens: 12800000, token = response.token, the bearer instruments",
+        "token = base64.b64encode(raw), secret = hashlib.sha256(seed)",
+        f"A PEM file starts with {BEGIN} and goes on.",
+    ],
+)
+def test_ordinary_text_survives(text):
+    assert mask(text) == (text, 0)
+
+
+@pytest.mark.parametrize(
+    "unit", ["a", "sk-", "eyJ", "-eyJa", "://a:", "token=", "Bearer ", "%20M", r"\nN", f"{BEGIN}\n", " ", "1"]
+)
+def test_a_long_run_of_near_misses_hides_no_key(unit):
+    """A pattern that is quadratic in any of these takes minutes here."""
+    masked, _ = mask(unit * (2**17 // len(unit)) + f"\n. {KEYS[0]}")
+    assert masked.endswith(". [masked:api-key]")
