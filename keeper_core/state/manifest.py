@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from keeper_core.base.text import plural
+from keeper_core.base.text import file_size, plural
 from keeper_core.gateway.markers import is_request, marker_of
 from keeper_core.gateway.messages import Message
 
@@ -118,3 +118,7 @@ class Manifest:
     outline: Outline
     other_files: dict[str, str] = field(default_factory=dict)  # name -> SHA-256
     marker: str = ""  # of the note made from this archive
+
+    @property
+    def extent(self) -> str:
+        return f"{plural(self.outline.messages, 'message')}, {file_size(self.size)}"
