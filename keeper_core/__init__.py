@@ -3,6 +3,8 @@
 Anything that is reached through a submodule may change between releases.
 """
 
+import logging
+
 from keeper_core.base.errors import BusyError, ConfigError, GatewayError, KeeperError
 from keeper_core.base.progress import Progress, Step
 from keeper_core.base.version import __version__
@@ -39,3 +41,5 @@ __all__ = [
     "load_config",
     "run_once",
 ]
+
+logging.getLogger(__name__).addHandler(logging.NullHandler())  # or Python prints warnings to stderr

@@ -1,9 +1,10 @@
 """A Gateway, the config and the saved state, and what they say about a session together."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
+from keeper_core.base.cautions import Caution, Notice
 from keeper_core.base.errors import ConfigError
 from keeper_core.config import Config, Rules
 from keeper_core.cost.prices import PriceBook
@@ -16,6 +17,7 @@ from keeper_core.gateway.setup import Setup
 from keeper_core.policy.decision import Decision, decide
 from keeper_core.policy.limits import Limits, limits_for
 from keeper_core.policy.tokens import Count, count_tokens
+from keeper_core.policy.wording import State
 from keeper_core.state.archive import FOLDERS, MANIFEST
 from keeper_core.state.journal import Journal
 from keeper_core.state.manifest import Manifest
@@ -35,7 +37,7 @@ class Assessment:
     decision: Decision
     model_override: str | None
     unfinished: bool
-    warnings: tuple[str, ...]
+    warnings: tuple[Notice, ...]
 
     @property
     def key(self) -> str:
@@ -51,7 +53,7 @@ class Assessment:
 
     @property
     def idle_since(self) -> float | None:
-        """Heartbeats and the keeper's own messages do not move it."""
+        """Only a turn that a person started moves it."""
         return (self.activity and self.activity.spoke_at) or self.born_at
 
 
@@ -108,7 +110,7 @@ class Keeper:
         """Assess a session from its row and its transcript as they are now."""
         session = await self.gateway.session(key)
         activity = await read_activity(self.gateway, session, earlier)
-        if activity.birth and count_tokens(session, activity).trust in ("suspect", "unknown"):
+        if activity.birth and count_tokens(session, replace(activity, context_chars=None)).is_in_doubt:
             activity = await measured(self.gateway, session, activity)
         session = replace(session, running=activity.running)
         return self.assess(session, activity, unfinished=self.journal.is_unfinished(key))
@@ -128,8 +130,10 @@ class Keeper:
         last_archive = self._last_archive(session.key) if rules.managed and activity else None
         decision = decide(session, activity, count, rules, limits, self.clock(), last_archive)
         if unfinished:
-            decision = Decision("rollover", decision.level, "unfinished", "an earlier rollover is unfinished")
-        warnings = self._warnings(session, limits, window, start_tokens) if rules.managed else ()
+            decision = Decision(
+                "rollover", decision.level, State.UNFINISHED, "an earlier rollover is unfinished"
+            )
+        warnings = tuple(self._warnings(session, limits, window, start_tokens)) if rules.managed else ()
         override = self.setup.model_override(session)
         return Assessment(
             session, activity, rules, count, pricing, limits, decision, override, unfinished, warnings
@@ -141,22 +145,10 @@ class Keeper:
 
     def _warnings(
         self, session: Session, limits: Limits, window: int | None, start: int | None
-    ) -> tuple[str, ...]:
-        warnings = []
+    ) -> Iterator[Notice]:
         if when := self.setup.own_reset(session):
-            warnings.append(
-                f"OpenClaw resets this session {when}, which drops the note. To stop that, set session.reset to "
-                '{mode: "idle", idleMinutes: 5256000} in openclaw.json, and remove any resetByType or '
-                "resetByChannel rule for it."
-            )
+            yield Caution.OWN_RESET.about(when=when)
         if window and 0 < (compacts_at := window - self.setup.compaction_reserve) <= limits.rollover:
-            warnings.append(
-                f"OpenClaw compacts this session at about {compacts_at:,} tokens, before the rollover at "
-                f"{limits.rollover:,}. Set rollover_tokens below that."
-            )
+            yield Caution.COMPACTS_FIRST.about(tokens=compacts_at, rollover=limits.rollover)
         if start and start >= limits.rollover:
-            warnings.append(
-                f"This generation started at {start:,} tokens, above the rollover at {limits.rollover:,}, so it "
-                "is not rolled over. Raise rollover_tokens, or trim the agent's system prompt and tools."
-            )
-        return tuple(warnings)
+            yield Caution.STARTS_TOO_HIGH.about(tokens=start, rollover=limits.rollover)

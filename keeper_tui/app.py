@@ -10,11 +10,12 @@ from textual.app import App, SystemCommand
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
 from textual.theme import Theme
-from textual.worker import WorkerCancelled
+from textual.worker import WorkerCancelled, WorkerFailed
 
 from keeper_core.base.errors import KeeperError
 from keeper_core.keeper import Keeper
 from keeper_core.live.one_pass import Result
+from keeper_core.live.upkeep import Upkeep
 from keeper_core.live.watch import Watcher
 from keeper_tui.screens.help import HelpScreen
 from keeper_tui.screens.main import MainScreen
@@ -43,6 +44,7 @@ class KeeperApp(App[Literal["demo"]]):
         self.services = Services(keeper, auto=auto)
         self._select = select
         self._quitting = False
+        self.crash: BaseException | None = None
         if (theme := keeper.config.overrides.theme) in self.available_themes:
             self.theme = theme
         self._saved_theme = self.theme
@@ -56,17 +58,25 @@ class KeeperApp(App[Literal["demo"]]):
         if self.services.auto:
             watcher = Watcher(self.services.monitor, self._tell_result, self.services.report)
             self.run_worker(watcher.run(), group=ACTING)
+        else:
+            self.run_worker(Upkeep(self.services.monitor, self.services.show_news).run(), group=ACTING)
 
     async def on_unmount(self) -> None:
         await self.services.keeper.close()
+
+    def _handle_exception(self, error: Exception) -> None:
+        """Textual would print a traceback with each frame's locals, conversations and secrets among them."""
+        self.crash = self.crash or (error.error if isinstance(error, WorkerFailed) else error)
+        super()._handle_exception(error)
+        self._exit_renderables.clear()
 
     def _tell_result(self, result: Result) -> None:
         outcome, title = result.outcome, self.services.title_of(result.outcome.key)
         if outcome.action not in ("none", "deferred") or outcome.warnings:
             self.services.finish(outcome.key)
             toast_outcome(self, title, outcome)
-        elif outcome.action == "none" and result.before and outcome.reason != result.before.decision.reason:
-            toast(self, title, outcome.reason, "warning")  # a webhook that failed
+        elif outcome.action == "none" and outcome.error:  # a webhook that failed
+            toast(self, title, outcome.reason, "warning")
 
     def _remember_theme(self, theme: Theme) -> None:
         if theme.name != self._saved_theme:

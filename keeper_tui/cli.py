@@ -2,8 +2,10 @@
 
 import argparse
 import io
+import logging
 import os
 import sys
+import tempfile
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
@@ -13,6 +15,7 @@ from typing import Any, NoReturn
 from keeper_core.base.errors import ConfigError, KeeperError
 from keeper_core.base.version import __version__
 from keeper_core.config import Config, default_config_path, load_config, normal_key
+from keeper_tui.log import log_to, report_crash, stop_logging
 from keeper_tui.output import print_json, tell
 
 SUBCOMMANDS = {
@@ -48,6 +51,10 @@ class Parser(argparse.ArgumentParser):
             help="use a stand-in Gateway, and touch nothing of yours",
         )
 
+        self.add_argument(
+            "--verbose", action="store_true", default=argparse.SUPPRESS, help="log each step and request"
+        )
+
     def error(self, message: str) -> NoReturn:
         raise ConfigError(f"{message}. See `{self.prog} --help`.", code="usage")
 
@@ -59,7 +66,7 @@ def build_parser(argv: Sequence[str]) -> Parser:
         epilog=EXIT_STATUSES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.set_defaults(config=None, demo=False)
+    parser.set_defaults(config=None, demo=False, verbose=False)
     parser.add_argument("--version", action="version", version=f"keeper-tui {__version__}")
     mode = parser.add_mutually_exclusive_group().add_argument
     mode("--read-only", action="store_true", help="dashboard: ask only for the read scope, offer no action")
@@ -121,24 +128,33 @@ def main(argv: Sequence[str] | None = None) -> int:
     sys.stdout = sys.stdout or io.StringIO()  # None when the caller has closed it
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # whatever locale cron or a service manager gives
+    state_dir = None
     try:
         args = parse(argv)
         with open_config(args) as config:
+            state_dir = None if args.demo else config.state_dir  # the demo's is removed on the way out
+            start_logging(args, config)
             return int(import_module(f"keeper_tui.commands.{args.command}").run(args, config))
-    except KeeperError as error:
-        return fail(error, argv)
     except BrokenPipeError:
         return 0
-    except OSError as error:
-        return fail(KeeperError.from_disk(error), argv)
+    except (KeeperError, OSError) as error:
+        return fail(KeeperError.of(error), argv)
+    except Exception as error:
+        return fail(report_crash(error, state_dir or Path(tempfile.mkdtemp(prefix="keeper-tui-"))), argv)
     except KeyboardInterrupt:
-        fail(
-            KeeperError(
-                "Interrupted. The next run finishes any rollover that was under way.", code="interrupted"
-            ),
-            argv,
-        )
+        fix = "The next run finishes any rollover that was under way."
+        fail(KeeperError("Interrupted.", fix, code="interrupted"), argv)
         return INTERRUPTED
+    finally:
+        stop_logging()
+
+
+def start_logging(args: argparse.Namespace, config: Config) -> None:
+    level = logging.DEBUG if args.verbose else logging.INFO
+    if args.command in ("dashboard", "watch"):
+        log_to(config.state_dir, level)
+    if args.verbose and args.command != "dashboard":
+        log_to(None, level)
 
 
 def fail(error: KeeperError, argv: Sequence[str]) -> int:

@@ -8,7 +8,6 @@ from keeper_core.gateway.messages import Usage
 from keeper_core.gateway.usage import read_usage
 from keeper_core.keeper import Assessment, Keeper
 from keeper_core.live.monitor import Monitor
-from keeper_core.live.one_pass import notice_generation
 
 T = TypeVar("T")
 
@@ -23,7 +22,6 @@ class Services:
         self.under_way: dict[str, Progress] = {}  # the step that this keeper is at, by session key
         self.acted_on: set[str] = set()  # keys with news in the journal, until the History tab has read it
         self._usages: dict[str, tuple[object, list[Usage]]] = {}
-        self._noticed: dict[str, object] = {}
 
     def report(self, progress: Progress) -> None:
         if progress.state in ("deferred", "failed"):
@@ -34,8 +32,7 @@ class Services:
 
     def finish(self, key: str) -> None:
         self.under_way.pop(key, None)
-        self.acted_on.add(key)
-        self.monitor.announce(key)
+        self.show_news(key)
         self.monitor.touch(key)
 
     async def perform(self, key: str, operation: Awaitable[T]) -> T:
@@ -53,14 +50,9 @@ class Services:
         known = self.monitor.sessions.get(key)
         return known.title if known else key
 
-    def notice(self, one: Assessment) -> None:
-        """Lets the journal see each generation of a managed session, so it can record outside resets."""
-        birth = one.activity and one.activity.birth
-        seen = (birth, one.unfinished)
-        if one.rules.managed and not self.keeper.read_only and self._noticed.get(one.key) != seen:
-            self._noticed[one.key] = seen
-            notice_generation(self.keeper, one)
-            self.acted_on.add(one.key)
+    def show_news(self, key: str) -> None:
+        self.acted_on.add(key)
+        self.monitor.announce(key)
 
     def known_usage(self, key: str) -> list[Usage] | None:
         """As last read, which may be a turn behind."""

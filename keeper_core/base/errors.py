@@ -1,4 +1,4 @@
-"""Every failure that a user can meet. The message names the cause and the fix, and holds no secret."""
+"""Every failure that a user can meet. It names the cause and the fix, and holds no secret."""
 
 
 class KeeperError(Exception):
@@ -7,17 +7,20 @@ class KeeperError(Exception):
     code = "failed"
     exit_status = 1
 
-    def __init__(self, message: str, *, code: str | None = None) -> None:
-        super().__init__(message)
-        if code is not None:
-            self.code = code
+    def __init__(self, message: str, fix: str = "", *, code: str | None = None) -> None:
+        super().__init__(f"{message} {fix}" if fix else message)
+        self.cause, self.fix, self.code = message, fix, code or self.code
 
     @staticmethod
     def from_disk(error: OSError) -> "KeeperError":
         place = error.filename or "the state folder"
         return KeeperError(
-            f"Cannot use {place}: {error.strerror}. Check free space and permissions.", code="disk"
+            f"Cannot use {place}: {error.strerror}.", "Check free space and permissions.", code="disk"
         )
+
+    @staticmethod
+    def of(error: "KeeperError | OSError") -> "KeeperError":
+        return error if isinstance(error, KeeperError) else KeeperError.from_disk(error)
 
 
 class ConfigError(KeeperError):
@@ -55,6 +58,16 @@ class RefusedError(GatewayError):
         super().__init__(f"The Gateway refused {method}: {reason}")
         self.reason = reason
         self.retry_after = retry_after
+
+
+class ReplyError(GatewayError):
+    """The Gateway's answer lacks a field that the keeper relies on, or has one of another type."""
+
+    code = "reply"
+
+    def __init__(self, method: str, fault: str) -> None:
+        fix = "Check with `keeper-tui doctor` that the keeper supports this OpenClaw, and upgrade it if not."
+        super().__init__(f"The Gateway's {method} is not as expected: {fault}.", fix)
 
 
 class BusyError(KeeperError):

@@ -55,9 +55,9 @@ def read_typed_file(path: Path) -> str:
         with path.open(encoding="utf-8-sig") as file:
             text = file.read(MAX_TYPED_FILE_BYTES + 1)
     except UnicodeDecodeError:
-        raise ConfigError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
+        raise ConfigError(f"{path} is not UTF-8 text.", "Save it again as UTF-8.") from None
     except OSError as error:
-        raise ConfigError(f"Cannot read {path}: {error.strerror}. Check the path and its mode.") from None
+        raise ConfigError(f"Cannot read {path}: {error.strerror}.", "Check the path and its mode.") from None
     if len(text) > MAX_TYPED_FILE_BYTES:
-        raise ConfigError(f"{path} is larger than 4 MiB. Check that it is the right file.")
+        raise ConfigError(f"{path} is larger than 4 MiB.", "Check that it is the right file.")
     return text

@@ -1,8 +1,11 @@
 """The steps of a rollover, as views show them and the journal keeps them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
 from typing import Literal
+
+StepState = Literal["running", "done", "deferred", "failed"]
 
 
 class Step(Enum):
@@ -25,5 +28,8 @@ class Step(Enum):
 class Progress:
     key: str
     step: Step
-    state: Literal["running", "done", "deferred", "failed"]
+    state: StepState
     detail: str = ""
+
+
+OnProgress = Callable[[Progress], None]

@@ -81,7 +81,7 @@ class Config:
 
     def reloaded(self) -> "Config":
         if self.file != ConfigFile() and not self.path.exists():
-            raise ConfigError(f"{self.path} is gone. Put it back, or start the keeper again without it.")
+            raise ConfigError(f"{self.path} is gone.", "Put it back, or start the keeper again without it.")
         return _read(self.path, self.env)
 
     def with_override(self, key: str, **choices: Any) -> "Config":
@@ -105,14 +105,16 @@ class Config:
                 saved = msgspec.structs.replace(saved, **choices)
                 write_file(path, tomli_w.dumps(msgspec.to_builtins(saved)).encode())
         except OSError as error:
-            raise ConfigError(f"Cannot write {path}: {error.strerror}. Make its folder writable.") from None
+            raise ConfigError(
+                f"Cannot write {path}: {error.strerror}.", "Make its folder writable."
+            ) from None
         return replace(self, overrides=saved)
 
 
 def load_config(path: Path | None = None, env: Mapping[str, str] = os.environ) -> Config:
     """Read `path`, or the default file. Only the default may be absent: then nothing is managed."""
-    if path is not None and not os.path.exists(path):  # noqa: PTH110 - Path.exists raises on a closed folder
-        raise ConfigError(f"There is no config at {path}. Check the path, or create one: keeper-tui init")
+    if path is not None and not os.path.exists(path):
+        raise ConfigError(f"There is no config at {path}.", "Check the path, or create one: keeper-tui init")
     return _read((path or default_config_path(env)).absolute(), env)
 
 
@@ -120,13 +122,13 @@ def _read(path: Path, env: Mapping[str, str]) -> Config:
     config = Config(path, read_tables(path, ConfigFile) if path.exists() else ConfigFile(), env=env)
     if (config.file.state_dir or "").startswith("$"):
         raise ConfigError(
-            f"{path}: state_dir cannot use a variable. Write the path out, or start it with ~/."
+            f"{path}: state_dir cannot use a variable.", "Write the path out, or start it with ~/."
         )
     places = {("thresholds",): Rules.layered([config.file.thresholds], listed=False)}
     places_by_session = {("sessions", name): config.rules_for(name) for name in config.file.sessions}
     for place, rules in [*places.items(), *places_by_session.items()]:
         if disorder := rules.disorder():
-            raise ConfigError(f"{path}: in [{spell(place)}], {disorder}. Keep them in rising order.")
+            raise ConfigError(f"{path}: in [{spell(place)}], {disorder}.", "Keep them in rising order.")
     if config.overrides_path.exists():
         return replace(config, overrides=read_tables(config.overrides_path, OverridesFile))
     return config

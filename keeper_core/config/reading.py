@@ -35,9 +35,8 @@ _STRING_OR_BARE_NUMBER = re.compile(
 )
 
 
-class _MistakeError(Exception):
-    def __init__(self, place: Place, problem: str) -> None:
-        super().__init__(f"{spell(place)} {problem}")
+def _mistake(place: Place, problem: str, fix: str = "") -> ConfigError:
+    return ConfigError(f"{spell(place)} {problem}", fix)
 
 
 def spell(place: Place) -> str:
@@ -50,12 +49,12 @@ def read_tables(path: Path, kind: type[T]) -> T:
     text = _STRING_OR_BARE_NUMBER.sub(_quote_bare_number, read_typed_file(path))
     try:
         return msgspec.convert(_tidy(tomllib.loads(text), inspect.type_info(kind), ()), kind)
-    except _MistakeError as mistake:
-        raise ConfigError(f"{path}: {mistake}") from None
+    except ConfigError as mistake:
+        raise ConfigError(f"{path}: {mistake.cause}", mistake.fix) from None
     except ValueError as error:
-        raise ConfigError(f"{path} is not valid TOML: {error}. {_advice(text, str(error))}") from None
+        raise ConfigError(f"{path} is not valid TOML: {error}.", f"{_advice(text, str(error))}") from None
     except RecursionError:
-        raise ConfigError(f"{path} nests too deeply. No key needs more than 4 levels.") from None
+        raise ConfigError(f"{path} nests too deeply.", "No key needs more than 4 levels.") from None
 
 
 def _advice(text: str, complaint: str) -> str:
@@ -95,14 +94,14 @@ def _tidy(value: Any, expected: inspect.Type, place: Place) -> Any:
             return value.strip()
         case inspect.BoolType(), bool():
             return value
-    raise _MistakeError(place, f"must be {_describe(expected)}.")
+    raise _mistake(place, f"must be {_describe(expected)}.")
 
 
 def _folded(table: dict[str, Any], place: Place) -> dict[str, Any]:
     folded: dict[str, Any] = {}
     for typed, value in table.items():
         if (name := typed.strip().lower()) in folded:
-            raise _MistakeError((*place, name), "is there twice, in different spellings. Keep one.")
+            raise _mistake((*place, name), "is there twice, in different spellings.", "Keep one.")
         folded[name] = value
     return folded
 
@@ -111,27 +110,27 @@ def _tidy_table(table: dict[str, Any], expected: inspect.StructType, place: Plac
     fields = {field.name: field for field in expected.fields}
     table = _folded(table, place)
     for name in table.keys() - fields.keys():
-        raise _MistakeError((*place, name), _explain_unknown(name, list(fields)))
+        raise _mistake((*place, name), *_explain_unknown(name, list(fields)))
     for name, field in fields.items():
         if field.required and name not in table:
-            raise _MistakeError((*place, name), "is missing. Add it.")
+            raise _mistake((*place, name), "is missing.", "Add it.")
     return {name: _tidy(value, fields[name].type, (*place, name)) for name, value in table.items()}
 
 
-def _explain_unknown(name: str, known: list[str]) -> str:
+def _explain_unknown(name: str, known: list[str]) -> tuple[str, str]:
     is_a_count = difflib.get_close_matches(name, ThresholdsTable.__struct_fields__, cutoff=0.8)
     if _SECRET_KEY.search(name) and not is_a_count:
         return (
-            "is a secret, and this file must hold none. Remove it, and set OPENCLAW_GATEWAY_TOKEN, "
-            "or token_env, token_file or password_env under [gateway]."
+            "is a secret, and this file must hold none.",
+            "Remove it, and set OPENCLAW_GATEWAY_TOKEN, or token_env, token_file or password_env under [gateway].",
         )
     for table in msgspec.structs.fields(ConfigFile):
         if name in getattr(table.type, "__struct_fields__", ()):
-            return f"is not a known key here. Move it under [{table.name}]."
+            return "is not a known key here.", f"Move it under [{table.name}]."
     if name in ConfigFile.__struct_fields__:
-        return "is not a known key here. Move it to the top of the file."
+        return "is not a known key here.", "Move it to the top of the file."
     close = difflib.get_close_matches(name, known, n=1)
-    return "is not a known key. " + (f"Did you mean {close[0]}?" if close else f"Use: {', '.join(known)}.")
+    return "is not a known key.", f"Did you mean {close[0]}?" if close else f"Use: {', '.join(known)}."
 
 
 def _tidy_number(typed: str, expected: inspect.IntType | inspect.FloatType, place: Place) -> float:
@@ -139,7 +138,7 @@ def _tidy_number(typed: str, expected: inspect.IntType | inspect.FloatType, plac
     unit = place[-1].rpartition("_")[2]
     is_time = unit in ("seconds", "days")
     written = f"in {unit}, with no unit after it" if is_time else "like 235000, 235,000 or 235k"
-    mistake = _MistakeError(place, f"must be {_describe(expected)}, written {written}.")
+    mistake = _mistake(place, f"must be {_describe(expected)}, written {written}.")
     if is_time and typed.strip()[-1:].isalpha():  # `5m` means minutes to its writer, not millions
         raise mistake
     try:

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from keeper_core.config.schema import Cutover, Table
+from keeper_core.config.schema import CutoverChoice, Table
 
 DEFAULT_LIMIT = 272_000
 DEFAULT_CHECKPOINT, DEFAULT_ROLLOVER, DEFAULT_EMERGENCY = 190_000, 235_000, 255_000
@@ -26,7 +26,7 @@ class Rules:
     project: str = ""
     query: str = ""
     pinned: str = ""
-    cutover: Cutover = "auto"
+    cutover: CutoverChoice = "auto"
     announce: bool = False
     drop_model_override: bool = False
     accept_incomplete_archive: bool = False

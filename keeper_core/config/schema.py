@@ -7,7 +7,7 @@ from msgspec import Meta, Struct, field
 Tokens = Annotated[int, Meta(ge=1, le=100_000_000)]
 Price = Annotated[float, Meta(ge=0, le=1e9)]
 Timeout = Annotated[float, Meta(gt=0, le=3600)]
-Cutover = Literal["auto", "rewind", "reset"]
+CutoverChoice = Literal["auto", "rewind", "reset"]
 MemoryProvider = Literal["auto", "nmem", "openclaw", "none"]
 
 
@@ -36,7 +36,7 @@ class ThresholdsTable(Table, frozen=True):
 
 
 class RolloverTable(Table, frozen=True):
-    cutover: Cutover | None = None
+    cutover: CutoverChoice | None = None
     announce: bool | None = None
     drop_model_override: bool | None = None
     accept_incomplete_archive: bool | None = None
@@ -50,7 +50,7 @@ class SessionTable(ThresholdsTable, frozen=True):
     query: str | None = None
     pinned: str | None = None
     # Structs cannot inherit from two tables, so these repeat [rollover].
-    cutover: Cutover | None = None
+    cutover: CutoverChoice | None = None
     announce: bool | None = None
     drop_model_override: bool | None = None
     accept_incomplete_archive: bool | None = None

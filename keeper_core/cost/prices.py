@@ -5,13 +5,14 @@ from collections.abc import Mapping
 from keeper_core.config.schema import PriceTable, TierTable
 from keeper_core.cost.bundled import price_list
 from keeper_core.cost.pricing import Pricing, Rates, Tier
+from keeper_core.gateway.setup import ModelCost
 
 
 class PriceBook:
     """Models are named `provider/model`, in any letter case."""
 
-    def __init__(self, configured: Mapping[str, PriceTable], from_gateway: Mapping[str, Pricing]) -> None:
-        own = {model.lower(): pricing for model, pricing in from_gateway.items()}
+    def __init__(self, configured: Mapping[str, PriceTable], from_gateway: Mapping[str, ModelCost]) -> None:
+        own = {model.lower(): known for model, cost in from_gateway.items() if (known := _from_gateway(cost))}
         own |= {model.lower(): _from_config(table) for model, table in configured.items()}
         self._own_models = sorted(own)
         self._found: dict[str, Pricing | None] = dict(own)
@@ -58,6 +59,16 @@ def _from_config(table: PriceTable) -> Pricing:
 
     tiers = tuple(Tier(row.above, rates(row)) for row in sorted(table.tiers, key=lambda row: row.above))
     return Pricing(rates(table), tiers, table.unit, source="the keeper's config")
+
+
+def _from_gateway(cost: ModelCost) -> Pricing | None:
+    def rates(band: ModelCost) -> Rates:
+        return Rates(band.input, band.cache_read, band.output, band.cache_write or None)
+
+    bands = sorted(cost.tiered_pricing, key=lambda band: band.range[0])
+    base = rates(bands[0] if bands and bands[0].range[0] == 0 else cost)
+    tiers = tuple(Tier(band.range[0] - 1, rates(band)) for band in bands if band.range[0] > 0)
+    return Pricing(base, tiers, source="the Gateway's config") if base.input or base.output else None
 
 
 def _from_bundle(model: str) -> Pricing | None:

@@ -1,14 +1,17 @@
 """What a session's row does not say: its generation's age, when somebody last spoke, its real size."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
+from functools import reduce
 
 from keeper_core.gateway.client import Gateway
-from keeper_core.gateway.history import Page, Transcript, read_page
-from keeper_core.gateway.markers import is_from_keeper, marker_of
+from keeper_core.gateway.history import Transcript, read_page
+from keeper_core.gateway.markers import marker_of
 from keeper_core.gateway.messages import Message
-from keeper_core.gateway.sessions import Session, Task
+from keeper_core.gateway.sessions import Session
+from keeper_core.gateway.speech import Origin, is_prompt, is_request, origin_of
+from keeper_core.gateway.wire import Page, Task
 
 _FIRST_LOOK = 30
 _PREVIEW_CHARS = 2000
@@ -34,58 +37,85 @@ class Activity:
     running: bool = False
     tasks: tuple[Task, ...] = ()
     recent: tuple[Message, ...] = ()  # the last words of the conversation, without heartbeats or notes
-    spoke_at: float | None = None
+    spoke_at: float | None = None  # the last message of a turn that a person started
+    moved_at: float | None = None  # the same for any turn of the conversation, such as a scheduled job's
+    moved_seq: int = 0
     reply_tokens: int | None = None  # the prompt behind the newest reply, unless it was compacted since
-    heartbeat_since: bool = False
+    reply_seq: int = 0  # of that reply, unless it answered a heartbeat or the keeper
     context_chars: int | None = None  # measured only when the count needs it
+    measured_to: int = 0  # the sequence number up to which `context_chars` counts
+    newest: Message | None = None  # the last one that was read, where the next reading takes up
+    open_turn: Origin | None = None  # what began the turn that `newest` left open
+
+    @property
+    def heartbeat_since(self) -> bool:
+        return self.reply_seq > 0 and self.moved_seq < self.total
 
 
 async def read_activity(gateway: Gateway, session: Session, earlier: Activity | None = None) -> Activity:
-    """Reads both ends of the transcript; the old end only if `earlier` was of another generation."""
-    key = session.key
+    """Reads back to a person's last request, or to where `earlier` left off if that is still there."""
     newest, tasks = await asyncio.gather(
-        read_page(gateway, key, limit=_FIRST_LOOK, chars=_PREVIEW_CHARS), gateway.tasks(key)
+        read_page(gateway, session.key, limit=_FIRST_LOOK, chars=_PREVIEW_CHARS), gateway.tasks(session.key)
     )
-    page, shown = newest, newest.messages
-    for _ in range(_MAX_PAGES):
-        if page.next_offset is None or any(not is_from_keeper(m) for m in shown if m.is_user):
+    # Until somebody speaks, the note and the size of its turn may be yet to come.
+    if not (
+        earlier and earlier.moved_at and earlier.birth and earlier.birth.session_id == session.session_id
+    ):
+        earlier = Activity()
+    left_off, pages = earlier.newest.id if earlier.newest else None, [newest]
+    while (offset := pages[-1].older_at) is not None and len(pages) <= _MAX_PAGES:
+        if any(is_request(message) or message.id == left_off for message in pages[-1].messages):
             break
-        page = await read_page(gateway, key, offset=page.next_offset, chars=_PREVIEW_CHARS)
-        shown = page.messages + shown
+        pages.append(await read_page(gateway, session.key, offset=offset, chars=_PREVIEW_CHARS))
+    shown = [message for page in reversed(pages) for message in page.messages]
+    ids = [message.id for message in shown]
+    # The messages that OpenClaw's own reset keeps have new positions, so they are no continuation.
+    if earlier.newest and left_off in ids and shown[at := ids.index(left_off)].seq == earlier.newest.seq:
+        shown = shown[at + 1 :]
+    else:
+        oldest = shown if pages[-1].older_at is None else await _oldest(gateway, session.key, newest)
+        earlier = Activity(birth=_birth(session, oldest))
+    now = replace(earlier, total=newest.total, running=newest.session_info.has_active_run, tasks=tasks)
+    return reduce(_after, shown, now)
 
-    birth = earlier.birth if earlier and earlier.total <= newest.total else None
-    if page.next_offset is None:
-        birth = _birth(session, shown)
-    elif birth is None or birth.session_id != session.session_id:
-        birth = _birth(session, await _oldest(gateway, key, newest))
 
-    spoken = list(_conversation(shown))
-    compacted = max((message.seq for message in shown if message.is_compaction_row), default=0)
-    replies = [message for message in shown if message.usage and message.seq > compacted]
-    reply = next((message for message in reversed(spoken) if message in replies), None)
-    usage = reply.usage if reply else replies[-1].usage if replies else None
-    words = [message for message in spoken if (message.is_user or message.is_assistant) and message.text]
-    return Activity(
-        birth=birth,
-        total=newest.total,
-        running=newest.running,
-        tasks=tasks,
-        recent=tuple(words[-_RECENT_KEPT:]),
-        spoke_at=spoken[-1].at if spoken else None,
-        reply_tokens=usage.prompt if usage else None,
-        heartbeat_since=reply is not None and spoken[-1].seq < newest.total,
-    )
+def _after(activity: Activity, message: Message) -> Activity:
+    """One message on. A gap before it is the hidden prompt of a heartbeat."""
+    follows_gap = message.seq > (activity.newest.seq if activity.newest else 0) + 1
+    origin = origin_of(message) or (Origin.HEARTBEAT if follows_gap else activity.open_turn)
+    ends_turn = message.is_assistant and not (message.uses_tools or is_prompt(message))
+    activity = replace(activity, newest=message, open_turn=None if ends_turn else origin)
+    usage = message.usage
+    if message.is_compaction_row or message.is_reset_row:
+        return replace(activity, reply_tokens=None, reply_seq=0)
+    if origin and origin.is_aside:  # its size counts only until a turn of the conversation gives one
+        return replace(activity, reply_tokens=usage.prompt) if usage and not activity.reply_seq else activity
+    if usage:
+        activity = replace(activity, reply_tokens=usage.prompt, reply_seq=message.seq)
+    if (message.is_user or message.is_assistant) and message.text:
+        activity = replace(activity, recent=(*activity.recent, message)[-_RECENT_KEPT:])
+    spoke_at = message.at if origin is Origin.PERSON else activity.spoke_at
+    return replace(activity, spoke_at=spoke_at, moved_at=message.at, moved_seq=message.seq)
 
 
 async def measured(gateway: Gateway, session: Session, activity: Activity) -> Activity:
-    """With the size of all that follows the last compaction. This reads the whole transcript."""
-    chars = 0
-    async for page in Transcript(gateway, session).pages():
-        for message in reversed(page):
-            if message.is_compaction_row:
-                return replace(activity, context_chars=chars)
-            chars += message.context_chars
-    return replace(activity, context_chars=chars)
+    """With the size of all that follows the last compaction. Only the first time reads the whole transcript."""
+    chars, newest = 0, activity.measured_to
+    async for message in _newest_first(gateway, session, activity):
+        newest = max(newest, message.seq)
+        if message.is_compaction_row:
+            break
+        if 0 < message.seq <= activity.measured_to:
+            chars += activity.context_chars or 0
+            break
+        chars += message.context_chars
+    return replace(activity, context_chars=chars, measured_to=newest)
+
+
+def _newest_first(gateway: Gateway, session: Session, activity: Activity) -> AsyncIterator[Message]:
+    unmeasured = activity.total - activity.measured_to + 1 if activity.measured_to else None
+    pages = Transcript(gateway, session).pages(first=unmeasured)
+    return (message async for page in pages for message in reversed(page))
 
 
 async def _oldest(gateway: Gateway, key: str, newest: Page) -> list[Message]:
@@ -95,8 +125,8 @@ async def _oldest(gateway: Gateway, key: str, newest: Page) -> list[Message]:
         offset = max(0, newest.total - window)
         page = await read_page(gateway, key, offset=offset, chars=_PREVIEW_CHARS)
         shown = page.messages
-        while page.next_offset is not None and page.next_offset > offset:
-            offset = page.next_offset
+        while page.older_at is not None and page.older_at > offset:
+            offset = page.older_at
             page = await read_page(gateway, key, offset=offset, chars=_PREVIEW_CHARS)
             shown = page.messages + shown[:_FIRST_LOOK]
         if shown or window >= newest.total:
@@ -114,18 +144,3 @@ def _birth(session: Session, oldest: list[Message]) -> Birth | None:
             usage = opening[index + 1].usage if index + 1 < len(opening) else None
             return replace(birth, marker=marker, tokens=usage.prompt if usage else None)
     return birth
-
-
-def _conversation(shown: list[Message]) -> Iterator[Message]:
-    """Leaves out the keeper's turns, and what follows a hidden prompt, which is a heartbeat's turn."""
-    previous_seq, aside, keepers_turn = 0, False, False
-    for message in shown:
-        if message.is_user:
-            aside, keepers_turn = message.is_heartbeat, is_from_keeper(message)
-        elif message.seq > previous_seq + 1:
-            aside = True
-        if not (aside or keepers_turn or message.is_reset_row or message.is_compaction_row):
-            yield message
-        if message.is_assistant and not message.uses_tools:
-            aside = keepers_turn = False
-        previous_seq = message.seq or previous_seq

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import json
+import logging
 import ssl
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -14,15 +15,16 @@ from keeper_core.base.errors import AccessError, ConfigError, RefusedError, Unre
 from keeper_core.gateway.discovery import Endpoint
 from keeper_core.gateway.handshake import Hello, connect_params, explain_refusal
 from keeper_core.gateway.identity import Device
+from keeper_core.gateway.wire import Json
 
-Frame = dict[str, Any]
-Listener = Callable[[str, Frame], None]
+Listener = Callable[[str, Json], None]
 
 _MAX_FRAME_BYTES = 64 * 2**20
 _OPEN_TIMEOUT = 15
 _READ_PAUSES = (0.1, 0.25, 0.5, 1, 2, 4, 8)
 _RECONNECTS_PER_READ = 3
 _NOT_THE_PROTOCOL = (ValueError, LookupError, TypeError)
+_log = logging.getLogger(__name__)
 
 
 class _Dial(connect):
@@ -38,7 +40,7 @@ class Connection:
         self.requests_sent = 0
         self._socket: ClientConnection | None = None
         self._reader: asyncio.Task[None] | None = None
-        self._waiting: dict[str, asyncio.Future[Frame | None]] = {}
+        self._waiting: dict[str, asyncio.Future[Json | None]] = {}
         self._ids = itertools.count(1)
         self._opening = asyncio.Lock()
 
@@ -58,15 +60,18 @@ class Connection:
         await self.dropped()
 
     def dropped(self) -> "asyncio.Future[Any]":
-        """Done when the socket that is open now has closed, even if another has been opened since."""
+        """Done when the socket that is open now has closed, even if another has been opened since.
+
+        Its result raises what a listener raised, as that ends the connection.
+        """
         return asyncio.shield(self._reader or asyncio.sleep(0))
 
-    async def request(self, method: str, params: Frame, *, timeout: float | None = None) -> Any:
+    async def request(self, method: str, params: Json, *, extra_seconds: float = 0) -> Any:
         """Send once. After an UnreachableError, nobody knows whether the Gateway carried it out."""
         await self.open()
-        return await self._exchange(method, params, timeout or self.timeout)
+        return await self._exchange(method, params, self.timeout + extra_seconds)
 
-    async def read(self, method: str, params: Frame) -> Any:
+    async def read(self, method: str, params: Json) -> Any:
         """Like `request`, for what is safe to repeat: it outlasts a dropped socket and a "try again"."""
         for attempt, pause in enumerate(_READ_PAUSES):
             try:
@@ -98,14 +103,14 @@ class Connection:
             params = connect_params(challenge, self.endpoint, self.device, self.scopes)
         except ssl.SSLCertVerificationError as error:
             raise AccessError(
-                f"The certificate of {url} is not trusted: {error.verify_message}. If it is your own, "
-                "name it in ca_file under [gateway].",
+                f"The certificate of {url} is not trusted: {error.verify_message}.",
+                "If it is your own, name it in ca_file under [gateway].",
                 code="tls",
             ) from None
         except (OSError, asyncio.TimeoutError, WebSocketException, *_NOT_THE_PROTOCOL) as error:
             raise UnreachableError(
-                f"No OpenClaw Gateway answers at {url} ({_cause_of(error)}). Check it with "
-                "`openclaw gateway status`, or set url under [gateway] in the keeper's config."
+                f"No OpenClaw Gateway answers at {url} ({_cause_of(error)}).",
+                "Check it with `openclaw gateway status`, or set url under [gateway] in the keeper's config.",
             ) from None
         self._reader = asyncio.create_task(self._receive(self._socket))
         return Hello.from_wire(await self._exchange("connect", params, self.timeout))
@@ -118,11 +123,12 @@ class Connection:
                 f"gateway.ca_file: {self.endpoint.ca_file} is no readable PEM certificate."
             ) from None
 
-    async def _exchange(self, method: str, params: Frame, timeout: float) -> Any:
+    async def _exchange(self, method: str, params: Json, timeout: float) -> Any:
         assert self._socket is not None
         request_id = str(next(self._ids))
         answer = self._waiting[request_id] = asyncio.get_running_loop().create_future()
         self.requests_sent += 1
+        _log.debug("request %s: %s", request_id, method)
         try:
             await self._socket.send(
                 json.dumps({"type": "req", "id": request_id, "method": method, "params": params})
@@ -132,18 +138,19 @@ class Connection:
             frame = None
         except asyncio.TimeoutError:
             raise UnreachableError(
-                f"The Gateway did not answer {method} within {timeout:g} s. Check its load with `openclaw "
-                "gateway status`, or raise timeout_seconds under [gateway].",
+                f"The Gateway did not answer {method} within {timeout:g} s.",
+                "Check its load with `openclaw gateway status`, or raise timeout_seconds under [gateway].",
                 code="timeout",
             ) from None
         finally:
             del self._waiting[request_id]
         if frame is None:
             raise UnreachableError(
-                f"The connection to the Gateway dropped during {method}. Try again once it is back."
+                f"The connection to the Gateway dropped during {method}.", "Try again once it is back."
             )
+        _log.debug("request %s: %s", request_id, "ok" if frame.get("ok") else "refused")
         if not frame.get("ok"):
-            raise explain_refusal(method, frame.get("error") or {}, self.endpoint, self.device)
+            raise explain_refusal(method, frame.get("error"), self.endpoint, self.device)
         return frame.get("payload") or {}
 
     async def _receive(self, socket: ClientConnection) -> None:
@@ -151,8 +158,9 @@ class Connection:
             async for text in socket:
                 match _decoded(text):
                     case {"type": "event", "event": str(name)} as frame:
+                        payload = frame.get("payload")
                         for listener in list(self.listeners):
-                            listener(name, frame.get("payload") or {})
+                            listener(name, payload if isinstance(payload, dict) else {})
                     case {"type": "res", "id": str(request_id)} as frame:
                         self._settle(request_id, frame)
                     case {"type": str(kind)} if kind not in ("event", "res"):
@@ -166,7 +174,7 @@ class Connection:
             for request_id in self._waiting:
                 self._settle(request_id, None)
 
-    def _settle(self, request_id: str, frame: Frame | None) -> None:
+    def _settle(self, request_id: str, frame: Json | None) -> None:
         if (answer := self._waiting.get(request_id)) and not answer.done():
             answer.set_result(frame)
 

@@ -42,8 +42,9 @@ def discover(config: Config) -> Endpoint:
     credential = _named_in_config(config, named_by) if named_by else _found(config, url)
     if credential and url.startswith("ws://") and not _is_loopback(url) and not table.allow_plaintext:
         raise ConfigError(
-            f"The Gateway's secret would travel unencrypted to {url}. Use wss:// or an SSH tunnel, or on a "
-            f"network that you trust set allow_plaintext = true under [gateway] in {config.path}."
+            f"The Gateway's secret would travel unencrypted to {url}.",
+            "Use wss:// or an SSH tunnel, or on a network that you trust set allow_plaintext = true under "
+            f"[gateway] in {config.path}.",
         )
     return Endpoint(url, credential, config.locate(table.ca_file) if table.ca_file else None, named_by)
 
@@ -75,7 +76,8 @@ def _checked(typed: str, place: str) -> str:
         raise ConfigError(f"{place} must look like ws://127.0.0.1:18789 or wss://gateway.example.")
     if "@" in parts.netloc or parts.query or parts.fragment:
         raise ConfigError(
-            f"{place} may hold a secret (a login, `?` or `#`). Remove that part, and set OPENCLAW_GATEWAY_TOKEN."
+            f"{place} may hold a secret (a login, `?` or `#`).",
+            "Remove that part, and set OPENCLAW_GATEWAY_TOKEN.",
         )
     return parts.geturl()
 
@@ -88,15 +90,15 @@ def _named_in_config(config: Config, key: str) -> Credential:
         return {key.removesuffix("_env"): secret}
     # People paste the secret itself here, so only what looks like a variable's name is repeated.
     name = typed if typed.isidentifier() and typed.isupper() else "the variable that it names"
-    raise ConfigError(f"{config.path}: gateway.{key} names an empty variable. Set {name}.")
+    raise ConfigError(f"{config.path}: gateway.{key} names an empty variable.", f"Set {name}.")
 
 
 def _token_in(path: Path, config: Config) -> str:
     # A path that leads nowhere may be the secret itself, so it is not repeated either.
-    if not os.path.exists(path):  # noqa: PTH110 - Path.exists raises on a closed folder
+    if not os.path.exists(path):
         raise ConfigError(
-            f"{config.path}: gateway.token_file names no file that the keeper can see. "
-            "Set it to the path of a file that holds the Gateway's token."
+            f"{config.path}: gateway.token_file names no file that the keeper can see.",
+            "Set it to the path of a file that holds the Gateway's token.",
         )
     lines = read_typed_file(path).strip().splitlines()
     if len(lines) != 1 or not lines[0].isprintable():

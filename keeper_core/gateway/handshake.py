@@ -5,17 +5,48 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from keeper_core.base.errors import AccessError, GatewayError, RefusedError
 from keeper_core.base.text import one_line
 from keeper_core.base.version import __version__
+from keeper_core.gateway.capabilities import Capabilities
 from keeper_core.gateway.discovery import Endpoint
 from keeper_core.gateway.identity import Device
+from keeper_core.gateway.wire import Json, Wire, decode
 
 PROTOCOL = 4
 READ_SCOPES = ("operator.read",)
 ALL_SCOPES = ("operator.read", "operator.write", "operator.admin")
+
+
+class _Peer(Wire, frozen=True):
+    host: str | None = None
+    mode: str | None = None
+
+
+class _Part(Wire, frozen=True):
+    """Any one of the hello's tables. No two of them share a field that the keeper reads."""
+
+    version: str = "unknown"
+    scopes: frozenset[str] = frozenset()
+    methods: frozenset[str] = frozenset()
+    state_dir: str | None = None
+    presence: tuple[_Peer, ...] = ()
+
+
+class _Hello(Wire, frozen=True):
+    server: _Part = _Part()
+    auth: _Part = _Part()
+    features: _Part = _Part()
+    snapshot: _Part = _Part()
+
+
+class _Refusal(Wire, frozen=True):
+    message: str = "no reason given"
+    code: str | None = None
+    details: Json | None = None
+    retryable: bool = False
+    retry_after_ms: float = 250
 
 
 @dataclass(frozen=True)
@@ -24,26 +55,24 @@ class Hello:
 
     version: str
     scopes: frozenset[str]
-    methods: frozenset[str]
+    can: Capabilities
     state_dir: Path | None
     shares_hostname: bool
 
     @classmethod
-    def from_wire(cls, hello: dict[str, Any]) -> "Hello":
-        snapshot = hello.get("snapshot", {})
-        hosts = [peer.get("host") for peer in snapshot.get("presence", []) if peer.get("mode") == "gateway"]
+    def from_wire(cls, payload: Json) -> "Hello":
+        hello = decode(_Hello, payload, "connect")
+        hosts = [peer.host for peer in hello.snapshot.presence if peer.mode == "gateway"]
         return cls(
-            version=one_line(hello.get("server", {}).get("version", "unknown")),
-            scopes=frozenset(hello.get("auth", {}).get("scopes", [])),
-            methods=frozenset(hello.get("features", {}).get("methods", [])),
-            state_dir=Path(snapshot["stateDir"]) if snapshot.get("stateDir") else None,
+            version=one_line(hello.server.version),
+            scopes=hello.auth.scopes,
+            can=Capabilities.of(hello.features.methods),
+            state_dir=Path(hello.snapshot.state_dir) if hello.snapshot.state_dir else None,
             shares_hostname=socket.gethostname() in hosts,
         )
 
 
-def connect_params(
-    challenge: dict[str, Any], endpoint: Endpoint, device: Device, scopes: Sequence[str]
-) -> dict[str, Any]:
+def connect_params(challenge: Json, endpoint: Endpoint, device: Device, scopes: Sequence[str]) -> Json:
     nonce, signed_at, token = challenge["nonce"], challenge["ts"], endpoint.credential.get("token", "")
     signed = f"v3|{device.id}|cli|cli|operator|{','.join(scopes)}|{signed_at}|{token}|{nonce}|{sys.platform}|"
     proof = {"signature": device.sign(signed), "signedAt": signed_at, "nonce": nonce}
@@ -58,24 +87,26 @@ def connect_params(
     }
 
 
-def explain_refusal(method: str, error: dict[str, Any], endpoint: Endpoint, device: Device) -> GatewayError:
-    reason = str(error.get("message", "no reason given"))
+def explain_refusal(method: str, raw: object, endpoint: Endpoint, device: Device) -> GatewayError:
+    error = decode(_Refusal, raw or {}, method)
+    reason = error.message
     for secret in endpoint.credential.values():
         reason = reason.replace(secret, "[secret]")
     reason = one_line(reason)
-    details = error.get("details") or {}
-    code = str(details.get("code", error.get("code")))
+    details = error.details or {}
+    code = str(details.get("code", error.code))
     if code in ("PAIRING_REQUIRED", "NOT_PAIRED"):
         request = one_line(str(details.get("requestId", "REQUEST_ID")))
         return AccessError(
-            f"The Gateway has not approved this device ({device.id[:12]}) for this access. On its host, run "
-            f"`openclaw devices list`, then `openclaw devices approve {request}`, and try again.",
+            f"The Gateway has not approved this device ({device.id[:12]}) for this access.",
+            f"On its host, run `openclaw devices list`, then `openclaw devices approve {request}`, and try again.",
             code="pairing",
         )
     if reason.startswith("missing scope"):
         return AccessError(
-            f"The Gateway says: {reason}. On its host, find this device ({device.id[:12]}) with `openclaw "
-            "devices list` and approve it for that scope, or connect with the Gateway's own token.",
+            f"The Gateway says: {reason}.",
+            f"On its host, find this device ({device.id[:12]}) with `openclaw devices list` and approve it for that "
+            "scope, or connect with the Gateway's own token.",
             code="scope",
         )
     # Even where it is marked retryable: each further attempt would prolong a lockout.
@@ -89,16 +120,17 @@ def explain_refusal(method: str, error: dict[str, Any], endpoint: Endpoint, devi
             else "OPENCLAW_GATEWAY_TOKEN (or OPENCLAW_GATEWAY_PASSWORD)"
         )
         return AccessError(
-            f"The Gateway at {endpoint.url} {problem}. Set {source} to the value under gateway.auth in its "
-            f"openclaw.json.{wait}",
+            f"The Gateway at {endpoint.url} {problem}.",
+            f"Set {source} to the value under gateway.auth in its openclaw.json.{wait}",
             code="auth",
         )
     # After a large rewind, `sessions.get` fails for a moment without saying that it is worth repeating.
-    if error.get("retryable") or "projection is rebuilding" in reason:
-        return RefusedError(method, reason, retry_after=error.get("retryAfterMs", 250) / 1000)
+    if error.retryable or "projection is rebuilding" in reason:
+        return RefusedError(method, reason, retry_after=error.retry_after_ms / 1000)
     if method != "connect":
         return RefusedError(method, reason)
     return AccessError(
-        f"The Gateway at {endpoint.url} refused the connection: {reason}. The keeper speaks protocol "
-        f"{PROTOCOL}, as OpenClaw 2026.7 and 2026.9 do. Check its version, and this machine's clock."
+        f"The Gateway at {endpoint.url} refused the connection: {reason}.",
+        f"The keeper speaks protocol {PROTOCOL}, as OpenClaw 2026.7 and 2026.9 do. Check its version, and this "
+        "machine's clock.",
     )

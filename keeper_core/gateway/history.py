@@ -1,52 +1,39 @@
 """Reading transcripts. No single call returns a whole one, so this module combines them."""
 
+import asyncio
+import glob
 import json
 from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass, field
 from itertools import dropwhile, islice, takewhile
 from pathlib import Path
-from typing import Any
 
 from keeper_core.base.errors import BusyError, RefusedError, UnreachableError
 from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.messages import Message
 from keeper_core.gateway.sessions import Session, SessionEvent
+from keeper_core.gateway.wire import Json, OneMessage, Page, Tail
 
 _PAGE_MESSAGES = 1000
 _PAGE_CHARS = 500_000
 _WHOLE_MESSAGE_CHARS = 2_000_000
+_LARGE_MESSAGES_AT_ONCE = 16
 _EVERYTHING = 1_000_000
-
-
-@dataclass(frozen=True)
-class Page:
-    """Displayed messages, oldest first. Heartbeats and silent replies count in `total` but are left out."""
-
-    messages: list[Message]
-    total: int
-    next_offset: int | None
-    running: bool
 
 
 async def read_page(
     gateway: Gateway, key: str, *, offset: int = 0, limit: int = _PAGE_MESSAGES, chars: int = _PAGE_CHARS
 ) -> Page:
     """`offset` counts back from the newest message."""
-    params = {"sessionKey": key, "offset": offset, "limit": limit, "maxChars": chars}
-    page = await gateway.connection.read("chat.history", params)
-    return Page(
-        messages=[Message(raw) for raw in page["messages"]],
-        total=page.get("totalMessages", 0),
-        next_offset=page.get("nextOffset") if page.get("hasMore") else None,
-        running=bool(page["sessionInfo"].get("hasActiveRun")),
+    return await gateway.read(
+        Page, "chat.history", sessionKey=key, offset=offset, limit=limit, maxChars=chars
     )
 
 
-async def read_tail(gateway: Gateway, key: str) -> list[Message]:
+async def read_tail(gateway: Gateway, key: str, limit: int = _EVERYTHING) -> list[Message]:
     """Raw messages with nothing hidden, but only the newest 8 MiB or so."""
-    tail = await gateway.connection.read("sessions.get", {"key": key, "limit": _EVERYTHING})
-    return [Message(raw) for raw in tail["messages"]]
+    return (await gateway.read(Tail, "sessions.get", key=key, limit=limit)).messages
 
 
 @dataclass
@@ -57,17 +44,22 @@ class Transcript:
     session: Session
     total: int = 0
     missing: list[tuple[int, int]] = field(default_factory=list)
+    _places_in_file: dict[str, int] = field(default_factory=dict)
 
-    async def pages(self) -> AsyncIterator[list[Message]]:
-        """Runs of messages, the newest run first, and each oldest first. Only one is held at a time."""
-        tail = await read_tail(self.gateway, self.session.key)
+    async def pages(self, first: int | None = None) -> AsyncIterator[list[Message]]:
+        """Runs of messages, the newest run first, and each oldest first. Only one is held at a time.
+
+        A caller who expects to need only the `first` few messages says so, and is spared a full tail.
+        """
+        tail = await read_tail(self.gateway, self.session.key, first or _EVERYTHING)
         self.total = tail[-1].seq if tail else 0
         unread = tail[0].seq - 1 if tail else None
-        yield await self._untruncated(tail)
-        del tail
+        async for run in self._untruncated(tail):
+            yield run
         if unread != 0:
-            async for messages in self._older_pages(unread):
-                yield await self._untruncated(messages)
+            async for page in self._older_pages(unread):
+                async for run in self._untruncated(page):
+                    yield run
 
     async def read_all(self) -> list[Message]:
         return [message for page in reversed([page async for page in self.pages()]) for message in page]
@@ -84,14 +76,14 @@ class Transcript:
                 break
             except UnreachableError as error:
                 raise UnreachableError(
-                    f"Messages #1-{unread} were not read. {error}", code=error.code
+                    f"Messages #1-{unread} were not read.", str(error), code=error.code
                 ) from None
             if page.total != total:
                 raise BusyError("the transcript changed while it was being read")
             messages = [message for message in page.messages if message.seq <= unread]
             # A last page is not taken at its word: paging goes on until one comes back empty.
             below = min((message.seq for message in messages if message.seq), default=1) - 1
-            left = below if page.next_offset is None else total - page.next_offset
+            left = below if page.older_at is None else total - page.older_at
             if left >= unread:
                 break
             yield messages
@@ -99,57 +91,56 @@ class Transcript:
         if unread > 0:
             self.missing.append((1, unread))
 
-    async def _untruncated(self, messages: list[Message]) -> list[Message]:
-        return [await self._whole(message) if message.is_truncated else message for message in messages]
+    async def _untruncated(self, page: list[Message]) -> AsyncIterator[list[Message]]:
+        """Empties the page from its end, in several runs if it stands for many large messages."""
+        while page:
+            run, large = [], 0
+            while page and large < _LARGE_MESSAGES_AT_ONCE:
+                message = page.pop()
+                large += message.is_truncated
+                run.append(await self._whole(message) if message.is_truncated else message)
+            yield run[::-1]
 
     async def _whole(self, placeholder: Message) -> Message:
         if path := transcript_file(self.gateway, self.session):
-            for entry in _entries(path):
-                if entry["id"] == placeholder.id:
-                    return placeholder.with_body(entry["message"])
+            places = self._places_in_file = self._places_in_file or await asyncio.to_thread(_places_in, path)
+            if placeholder.id in places:
+                return placeholder.with_body(next(_entries(path, places[placeholder.id]))[1]["message"])
         if not placeholder.id:
             return placeholder
-        params = {
+        wanted = {
             "sessionKey": self.session.key,
             "messageId": placeholder.id,
             "maxChars": _WHOLE_MESSAGE_CHARS,
         }
-        found = await self.gateway.connection.read("chat.message.get", params)
-        return placeholder.with_body(found["message"]) if found.get("ok") else placeholder
+        found = await self.gateway.read(OneMessage, "chat.message.get", **wanted)
+        return placeholder.with_body(found.message.raw) if found.message else placeholder
 
 
 def transcript_file(gateway: Gateway, session: Session) -> Path | None:
     """2026.7's own file of this generation, before or after a reset renames it, if it is on this machine."""
-    if gateway.can_rewind or gateway.hello.state_dir is None or not gateway.is_on_this_machine:
+    if gateway.can.keeps_ended or gateway.hello.state_dir is None or not gateway.is_on_this_machine:
         return None
     folder = gateway.hello.state_dir / "agents" / session.agent / "sessions"
-    files = (path for path in folder.glob("*.jsonl*") if path.name.startswith(session.session_id))
-    return next(
-        (
-            path
-            for path in files
-            if path.name.partition(".")[2].startswith("jsonl") and path.suffix != ".lock"
-        ),
-        None,
-    )
+    named = folder.glob(f"{glob.escape(session.session_id)}*.jsonl*")
+    files = (path for path in named if path.name.partition(".")[2].startswith("jsonl"))
+    return next((path for path in files if path.suffix != ".lock"), None)
 
 
 async def read_after_cutover(
     gateway: Gateway, ended: Session, shown_id: str, newest_id: str
 ) -> list[Message]:
     """What an ended generation holds beyond the newest message that was seen, and the newest one shown."""
-    if gateway.can_rewind:
+    if gateway.can.keeps_ended:
         anchor = shown_id or newest_id
         params = {"sessionKey": ended.key, "sessionId": ended.session_id, "messageId": anchor}
-        page = await gateway.connection.read(
-            "chat.history", {**params, "limit": 200, "maxChars": _PAGE_CHARS}
-        )
-        messages: Iterable[Message] = map(Message, page["messages"])
+        page = await gateway.read(Page, "chat.history", **params, limit=200, maxChars=_PAGE_CHARS)
+        messages: Iterable[Message] = page.messages
     elif path := transcript_file(gateway, ended):
         anchor = newest_id
         messages = (
             Message({**entry.get("message", {}), "__openclaw": {"id": entry["id"]}})
-            for entry in _entries(path)
+            for _, entry in _entries(path)
         )
     else:
         return []
@@ -163,15 +154,22 @@ async def collecting_messages(gateway: Gateway, session: Session) -> AsyncIterat
     messages: list[Message] = []
 
     def collect(event: SessionEvent) -> None:
-        if event.message and (event.key, event.session_id) == (session.key, session.session_id):
+        if event.message and (event.key, event.row.session_id) == (session.key, session.session_id):
             messages.append(event.message)
 
-    async with nullcontext() if gateway.can_rewind else gateway.events(collect):
+    async with nullcontext() if gateway.can.keeps_ended else gateway.events(collect):
         yield messages
 
 
-def _entries(path: Path) -> Iterator[dict[str, Any]]:
+def _places_in(path: Path) -> dict[str, int]:
+    return {entry["id"]: place for place, entry in _entries(path)}
+
+
+def _entries(path: Path, start: int = 0) -> Iterator[tuple[int, Json]]:
+    """Each whole line from byte `start` on, with its own start."""
     with path.open("rb") as file:
+        file.seek(start)
         for line in file:
             if line.endswith(b"\n") and "id" in (entry := json.loads(line)):
-                yield entry
+                yield start, entry
+            start += len(line)

@@ -23,10 +23,10 @@ class Device:
                 write_file(path, Ed25519PrivateKey.generate().private_bytes_raw().hex().encode())
             return cls(Ed25519PrivateKey.from_private_bytes(bytes.fromhex(path.read_text())))
         except ValueError:
-            raise ConfigError(f"The device key {path} is damaged. Delete it to pair afresh.") from None
+            raise ConfigError(f"The device key {path} is damaged.", "Delete it to pair afresh.") from None
         except OSError as error:
             raise ConfigError(
-                f"Cannot keep the device key {path}: {error.strerror}. Set state_dir to a writable folder."
+                f"Cannot keep the device key {path}: {error.strerror}.", "Set state_dir to a writable folder."
             ) from None
 
     @property
@@ -44,7 +44,7 @@ class Device:
 def key_path(state_dir: Path, *, read_only: bool) -> Path:
     """2026.7 holds a device to the scopes that it was paired with, so a reader never pairs the main key."""
     main = state_dir / "device.key"
-    is_new = not os.path.exists(main)  # noqa: PTH110 - Path.exists raises on a closed folder
+    is_new = not os.path.exists(main)
     return state_dir / "device-read-only.key" if read_only and is_new else main
 
 

@@ -79,8 +79,8 @@ class Installation:
         if self.env.get(stand_in):
             return self.env[stand_in].strip()
         raise ConfigError(
-            f"{self.path}: gateway.{section}.{kind} refers to a secret that the keeper cannot read. "
-            f"Set {unset[0] if unset else stand_in} in the keeper's environment."
+            f"{self.path}: gateway.{section}.{kind} refers to a secret that the keeper cannot read.",
+            f"Set {(unset[0] if unset else stand_in)} in the keeper's environment.",
         )
 
 
@@ -125,6 +125,6 @@ def _merge(base: Any, over: Any) -> Any:
 
 def _unreadable(path: Path, problem: str) -> ConfigError:
     return ConfigError(
-        f"{path} {problem}. Check it with `openclaw config validate`, "
-        "or set gateway.url and gateway.token_env in the keeper's config."
+        f"{path} {problem}.",
+        "Check it with `openclaw config validate`, or set gateway.url and gateway.token_env in the keeper's config.",
     )

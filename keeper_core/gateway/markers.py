@@ -20,12 +20,3 @@ def marker_of(message: Message) -> str | None:
     if message.is_user and message.text.startswith(NOTE_OPENING) and (found := _MARKER.search(message.text)):
         return found[0]
     return None
-
-
-def is_from_keeper(message: Message) -> bool:
-    return message.is_user and message.text.startswith((NOTE_OPENING, FLUSH_OPENING))
-
-
-def is_request(message: Message) -> bool:
-    """Somebody asked the agent something: not a heartbeat, and not the keeper."""
-    return message.is_user and not message.is_heartbeat and not is_from_keeper(message)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from keeper_core.base.errors import RefusedError
 from keeper_core.gateway.client import Gateway
+from keeper_core.gateway.wire import Wire
 
 
 @dataclass(frozen=True)
@@ -14,12 +15,24 @@ class Memory:
     content: str
 
 
+class _Hit(Wire, frozen=True):
+    path: str
+    start_line: int
+    snippet: str
+    source: str = ""
+
+
+class _Found(Wire, frozen=True):
+    results: list[_Hit]
+    stale: bool = False
+    warning: str | None = None
+
+
 async def search_memory(gateway: Gateway, agent: str, query: str, limit: int) -> list[Memory]:
     """A stale index still answers, with results missing, so that counts as a refusal."""
-    params = {"agentId": agent, "query": query, "maxResults": limit}
-    found = await gateway.connection.read("memory.search", params)
-    if found.get("stale"):
-        raise RefusedError("memory.search", found.get("warning") or "its index is stale")
+    found = await gateway.read(_Found, "memory.search", agentId=agent, query=query, maxResults=limit)
+    if found.stale:
+        raise RefusedError("memory.search", found.warning or "its index is stale")
     # An operator's search can reach other conversations' transcripts, which this one must not be shown.
-    hits = (hit for hit in found["results"] if hit.get("source") != "sessions")
-    return [Memory(f"{hit['path']}:{hit['startLine']}", hit["snippet"]) for hit in hits]
+    hits = (hit for hit in found.results if hit.source != "sessions")
+    return [Memory(f"{hit.path}:{hit.start_line}", hit.snippet) for hit in hits]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 _HEARTBEAT_PROMPT = "[OpenClaw heartbeat poll]"
+_TOKEN_KINDS = ("input", "cacheRead", "cacheWrite", "output")
 _SILENT_REPLIES = ("NO_REPLY", "HEARTBEAT_OK")
 
 
@@ -21,27 +22,24 @@ class Usage:
 
     @classmethod
     def from_wire(cls, usage: dict[str, Any], at: float) -> "Usage":
-        counts = [int(usage.get(name) or 0) for name in ("input", "cacheRead", "cacheWrite", "output")]
+        uncached, cached, cache_write, output = (int(usage.get(name) or 0) for name in _TOKEN_KINDS)
         cost = usage.get("cost") or 0
-        return cls(
-            at,
-            counts[0],
-            counts[1],
-            counts[2],
-            counts[3],
-            cost.get("total", 0) if isinstance(cost, dict) else cost,
-        )
+        total = cost.get("total", 0) if isinstance(cost, dict) else cost
+        return cls(at, uncached, cached, cache_write, output, total)
 
     @property
     def prompt(self) -> int:
         return self.uncached + self.cached + self.cache_write
 
 
-@dataclass(frozen=True)
 class Message:
     """A view of `raw`, which is kept exactly as the Gateway gave it."""
 
-    raw: dict[str, Any]
+    def __init__(self, raw: dict[str, Any]) -> None:
+        self.raw = raw
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Message) and self.raw == other.raw
 
     @classmethod
     def from_line(cls, line: bytes) -> "Message":

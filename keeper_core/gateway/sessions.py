@@ -1,36 +1,19 @@
 """Sessions, and what goes on in them, as the Gateway describes them."""
 
-from collections.abc import Mapping
+import logging
 from dataclasses import dataclass, replace
-from typing import Any
 
+from msgspec import UNSET
+from msgspec.structs import asdict
+
+from keeper_core.base.errors import ReplyError
 from keeper_core.gateway.messages import Message
+from keeper_core.gateway.speech import Ending
+from keeper_core.gateway.wire import Event, Json, Route, Row, Task, decode
 
-_ATTRIBUTES = {
-    "sessionId": "session_id",
-    "label": "label",
-    "displayName": "display_name",
-    "totalTokens": "tokens",
-    "totalTokensFresh": "tokens_fresh",
-    "contextTokens": "window",
-    "hasActiveRun": "running",
-    "hasActiveSubagentRun": "subagent_running",
-    "modelProvider": "provider",
-    "model": "model_name",
-    "modelOverrideSource": "model_source",
-    "thinkingLevel": "thinking",
-    "fastMode": "fast",
-}
-
-
-@dataclass(frozen=True)
-class Route:
-    """The chat that a session's replies go to, as `send` wants it."""
-
-    channel: str
-    to: str
-    account: str | None = None
-    thread: str | None = None
+_log = logging.getLogger(__name__)
+_ENDINGS = {"killed": Ending.ABORTED, "failed": Ending.FAILED, "timeout": Ending.FAILED}
+_SETTLING = ("reset", "new", "rewind", "branch-switch", "compact", "patch", "abort")
 
 
 @dataclass(frozen=True)
@@ -54,29 +37,28 @@ class Session:
     updated_at: float = 0
     goal: str = ""
     route: Route | None = None
+    run_status: str = ""
+    aborted_last_run: bool = False
+    archived: bool = False
 
-    @classmethod
-    def from_wire(cls, row: Mapping[str, Any]) -> "Session":
-        return cls(row["key"]).updated(row)
-
-    def updated(self, row: Mapping[str, Any]) -> "Session":
-        """An omitted field is unchanged, and null clears it."""
-        changes: dict[str, Any] = {
-            name: getattr(Session, name) if row[field] is None else row[field]
-            for field, name in _ATTRIBUTES.items()
-            if field in row
+    def updated(self, row: Row) -> "Session":
+        changes = {
+            name: getattr(Session, name) if value is None else value
+            for name, value in asdict(row).items()
+            if value is not UNSET and name not in ("key", "updated_at", "goal", "delivery_context")
         }
-        if row.get("updatedAt"):
-            changes["updated_at"] = row["updatedAt"] / 1000
-        if "goal" in row:
-            goal = row["goal"] or {}
-            changes["goal"] = (
-                f"{goal['objective']} ({goal.get('status', 'active')})" if "objective" in goal else ""
-            )
-        if (route := row.get("deliveryContext") or {}).get("channel") and route.get("to"):
-            thread = str(route["threadId"]) if route.get("threadId") else None
-            changes["route"] = Route(route["channel"], route["to"], route.get("accountId"), thread)
+        if row.updated_at:
+            changes["updated_at"] = row.updated_at / 1000
+        if (goal := row.goal) is not UNSET:
+            changes["goal"] = f"{goal.objective} ({goal.status})" if goal and goal.objective else ""
+        if (route := row.delivery_context) and route.channel and route.to:
+            changes["route"] = route
         return replace(self, **changes)
+
+    @property
+    def failed_ending(self) -> Ending | None:
+        """2026.9 stores no message for a turn that is aborted before its first word. Only the row says so."""
+        return _ENDINGS.get(self.run_status, Ending.ABORTED if self.aborted_last_run else None)
 
     @property
     def title(self) -> str:
@@ -93,15 +75,6 @@ class Session:
     @property
     def is_background(self) -> bool:
         return self.key.split(":", 2)[-1].startswith(("cron:", "subagent:", "hook:", "acp:"))
-
-
-@dataclass(frozen=True)
-class Task:
-    """Work that a session started and that has not ended, such as a subagent."""
-
-    kind: str
-    title: str
-    status: str
 
 
 @dataclass(frozen=True)
@@ -150,28 +123,24 @@ class SessionEvent:
     """News of one session; with no key, of the whole list. Use `apply` to bring a row up to date."""
 
     key: str | None
-    row: Mapping[str, Any]
+    row: Row
     message: Message | None = None
-    session_id: str = ""
     deleted: bool = False
     settled: bool = False  # a turn or a cutover has ended, and the event's own figures may lag behind it
 
     @classmethod
-    def from_wire(cls, event: str, payload: dict[str, Any]) -> "SessionEvent | None":
-        if event not in ("sessions.changed", "session.message"):
-            return None
-        row = {**payload, **(payload.get("session") or {})}
-        reason = payload.get("reason")
-        message = payload.get("message") if event == "session.message" else None
-        return cls(
-            key=payload.get("sessionKey"),
-            row=row,
-            message=Message(message) if isinstance(message, dict) else None,
-            session_id=row.get("sessionId") or "",
-            deleted=reason in ("delete", "deleted") or row.get("archived") is True,
-            settled=payload.get("phase") in ("end", "error")
-            or reason in ("reset", "new", "rewind", "branch-switch", "compact", "patch", "abort"),
-        )
+    def from_wire(cls, name: str, payload: Json) -> "SessionEvent":
+        """An event that cannot be read still says that its session, or the list, must be read again."""
+        try:
+            event = decode(Event, payload, name)
+            row = decode(Row, {**payload, **(event.session or {}), "key": event.session_key or ""}, name)
+        except ReplyError as error:
+            _log.warning("%s", error)
+            key = payload.get("sessionKey")
+            return cls(key if isinstance(key, str) else None, Row(""), settled=True)
+        deleted = event.reason in ("delete", "deleted") or row.archived is True
+        settled = event.phase in ("end", "error") or event.reason in _SETTLING
+        return cls(event.session_key, row, event.message, deleted, settled)
 
     def apply(self, session: Session | None) -> Session:
         return (session or Session(self.key or "")).updated(self.row)

@@ -5,29 +5,57 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from keeper_core.cost.pricing import Pricing, Rates, Tier
+from keeper_core.gateway.capabilities import Capabilities
 from keeper_core.gateway.sessions import Session
+from keeper_core.gateway.wire import Json, Wire, decode
 
 _DEFAULT_COMPACTION_RESERVE = 20_000
+
+
+class ModelCost(Wire, frozen=True):
+    """Prices per million tokens. OpenClaw fills in zeros for those that nobody gave."""
+
+    input: float = 0
+    output: float = 0
+    cache_read: float = 0
+    cache_write: float = 0
+    range: tuple[int, ...] = (0,)  # of prompt sizes, for one of the tiers
+    tiered_pricing: "tuple[ModelCost, ...]" = ()
+
+
+class _Model(Wire, frozen=True):
+    id: str
+    cost: ModelCost | None = None
+
+
+class _Agent(Wire, frozen=True):
+    id: str
+    model: Any = None
+    workspace: str | None = None
+
+
+class Agents(Wire, frozen=True):
+    agents: list[_Agent]
+
+
+class Configuration(Wire, frozen=True):
+    config: Json | None = None
 
 
 @dataclass(frozen=True)
 class Setup:
     default_models: Mapping[str, str] = field(default_factory=dict)
     workspaces: Mapping[str, Path] = field(default_factory=dict)
-    prices: Mapping[str, Pricing] = field(default_factory=dict)
+    prices: Mapping[str, ModelCost] = field(default_factory=dict)
     compaction_reserve: int = _DEFAULT_COMPACTION_RESERVE
     has_memory: bool = False
     _resets: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def from_wire(
-        cls, config: dict[str, Any], agents: list[dict[str, Any]], methods: frozenset[str]
-    ) -> "Setup":
+    def of(cls, config: Json, agents: list[_Agent], can: Capabilities) -> "Setup":
         compaction = _dig(config, "agents", "defaults", "compaction") or {}
         reserve = compaction.get("reserveTokensFloor", _DEFAULT_COMPACTION_RESERVE)
-        # Gateways from before rewind reset every session daily unless told otherwise.
-        default_reset = {} if "sessions.rewind" in methods else {"reset": {"mode": "daily"}}
+        default_reset = {"reset": {"mode": "daily"}} if can.resets_daily else {}
         session = config.get("session") or {}
         if "idleMinutes" in session:
             default_reset = {"reset": {"mode": "idle", "idleMinutes": session["idleMinutes"]}}
@@ -35,13 +63,16 @@ class Setup:
         memory_off = plugins.get("enabled") is False or _dig(plugins, "slots", "memory") == "none"
         memory_off |= _dig(config, "memory", "search", "enabled") is False
         return cls(
-            default_models={
-                agent["id"]: model for agent in agents if (model := _dig(agent, "model", "primary"))
+            default_models={agent.id: model for agent in agents if (model := _dig(agent.model, "primary"))},
+            workspaces={agent.id: Path(agent.workspace) for agent in agents if agent.workspace},
+            prices={
+                f"{provider}/{model.id}": model.cost
+                for provider, table in (_dig(config, "models", "providers") or {}).items()
+                for model in decode(list[_Model], _dig(table, "models") or [], "config.get")
+                if model.cost
             },
-            workspaces={agent["id"]: Path(agent["workspace"]) for agent in agents if agent.get("workspace")},
-            prices=_prices(_dig(config, "models", "providers") or {}),
             compaction_reserve=max(reserve, compaction.get("reserveTokens", 0)),
-            has_memory="memory.search" in methods and not memory_off,
+            has_memory=can.memory_search and not memory_off,
             _resets=default_reset | session,
         )
 
@@ -72,22 +103,3 @@ def _dig(table: Any, *names: str) -> Any:
     for name in names:
         table = table.get(name) if isinstance(table, Mapping) else None
     return table
-
-
-def _prices(providers: dict[str, Any]) -> dict[str, Pricing]:
-    prices = {}
-    for provider, table in providers.items():
-        for model in table.get("models") or []:
-            cost = model.get("cost") or {}
-            bands = sorted(cost.get("tieredPricing") or [], key=lambda band: band["range"][0])
-            base = _rates(bands[0] if bands and bands[0]["range"][0] == 0 else cost)
-            tiers = tuple(Tier(band["range"][0] - 1, _rates(band)) for band in bands if band["range"][0] > 0)
-            if base.input or base.output:  # OpenClaw fills in zeros for a price that nobody gave
-                prices[f"{provider}/{model['id']}"] = Pricing(base, tiers, source="the Gateway's config")
-    return prices
-
-
-def _rates(cost: dict[str, Any]) -> Rates:
-    return Rates(
-        cost.get("input", 0), cost.get("cacheRead", 0), cost.get("output", 0), cost.get("cacheWrite") or None
-    )

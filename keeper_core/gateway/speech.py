@@ -5,6 +5,7 @@ from enum import Enum, auto
 from typing import Any
 
 from keeper_core.gateway.envelopes import unwrapped, without_reply_tags
+from keeper_core.gateway.markers import FLUSH_OPENING, NOTE_OPENING
 from keeper_core.gateway.messages import Message
 
 _WAKE_PROMPTS = ("[OpenClaw exec completion]", "[OpenClaw cron wake]", "[OpenClaw session event]")
@@ -23,6 +24,12 @@ class Origin(Enum):
     OTHER_SESSION = auto()
     GATEWAY = auto()  # a scheduled job, a finished command, a restart
     HEARTBEAT = auto()
+    KEEPER = auto()
+
+    @property
+    def is_aside(self) -> bool:
+        """Such a turn is no part of the conversation."""
+        return self in (Origin.HEARTBEAT, Origin.KEEPER)
 
 
 class Ending(Enum):
@@ -41,14 +48,26 @@ def is_prompt(message: Message) -> bool:
     )
 
 
-def origin_of(message: Message) -> Origin:
-    provenance = _table(message.raw.get("provenance"))
+def origin_of(message: Message) -> Origin | None:
+    """The one place that decides who started a turn. None for a message that starts none."""
+    if not is_prompt(message):
+        return None
+    text, provenance = message.text, _table(message.raw.get("provenance"))
+    if message.is_user and text.startswith((NOTE_OPENING, FLUSH_OPENING)):
+        return Origin.KEEPER
     if message.is_heartbeat or provenance.get("sourceTool") == "heartbeat":
         return Origin.HEARTBEAT
-    if provenance.get("kind") == "inter_session" or message.text.startswith("[Inter-session message]"):
+    if not words_of(message):
+        return Origin.GATEWAY
+    if provenance.get("kind") == "inter_session" or text.startswith("[Inter-session message]"):
         return Origin.OTHER_SESSION
     hidden = message.raw.get("display") is False or provenance.get("kind") == "internal_system"
-    return Origin.GATEWAY if hidden or message.text.startswith(_WAKE_PROMPTS) else Origin.PERSON
+    return Origin.GATEWAY if hidden or text.startswith(_WAKE_PROMPTS) else Origin.PERSON
+
+
+def is_request(message: Message) -> bool:
+    """A person said it."""
+    return origin_of(message) is Origin.PERSON
 
 
 def speaker_of(message: Message) -> str:

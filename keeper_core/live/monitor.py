@@ -1,18 +1,22 @@
 """Every session's live state, kept current from the Gateway's events rather than by polling."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 from weakref import WeakSet
 
-from keeper_core.base.errors import AccessError, ConfigError, KeeperError, UnreachableError
+from keeper_core.base.errors import AccessError, ConfigError, KeeperError, ReplyError, UnreachableError
+from keeper_core.base.tasks import Supervisor
 from keeper_core.gateway.activity import Activity
 from keeper_core.gateway.sessions import Session, SessionEvent
 from keeper_core.keeper import Assessment, Keeper
 from keeper_core.live.refresher import Refresher
+from keeper_core.policy.decision import Decision
+from keeper_core.policy.wording import State
 
 Link = Literal["connecting", "live", "slow", "down"]
 
@@ -24,6 +28,7 @@ _SLEPT_AFTER = 30
 _RECONNECT_PAUSES = (0.25, 0.5, 1, 2, 4, 8)
 _ACCESS_PAUSE = 60
 _ROWS_BETWEEN_BREATHS = 250
+_log = logging.getLogger(__name__)
 
 
 @dataclass(eq=False)
@@ -51,10 +56,12 @@ class Monitor:
         self.error: KeeperError | None = None  # why the link is down
         self.config_error: ConfigError | None = None  # why the config on disk is not the one in use
         self.current_until: float | None = None  # when the data was last known to be current, if it is old
+        self.unreadable: dict[str, ReplyError] = {}  # sessions of which the Gateway's replies make no sense
         self._readers: WeakSet[Changes] = WeakSet()
         self._wanted: set[str] = set()
         self._unfinished: set[str] = set()
-        self._refresher = Refresher(self._look, self._matters)
+        self._tasks = Supervisor()
+        self._refresher = Refresher(self._look, self._matters, self._tasks)
         self._timers: dict[str, float] = {}
         self._held_back: list[SessionEvent] | None = None
         self._list_wanted = False
@@ -96,24 +103,23 @@ class Monitor:
             self._refresher.outdate(key, insist=True)
 
     async def run(self) -> None:
-        clock = asyncio.create_task(self._keep_time())
-        failures = 0
-        try:
-            while True:
-                try:
-                    await self._follow()
-                except KeeperError as error:
-                    failures = 0 if self.link == "live" else failures + 1
-                    self._set_link("down", error)
-                    pause = _RECONNECT_PAUSES[min(failures, len(_RECONNECT_PAUSES) - 1)]
-                    await self._woken_within(_ACCESS_PAUSE if isinstance(error, AccessError) else pause)
-                    with suppress(ConfigError):
-                        self.keeper.rediscover()
-        finally:
-            clock.cancel()
-            self._refresher.cancel()
+        """It outlasts any failure of the Gateway, and raises what ends one of its own tasks."""
+        await self._tasks.run(self._keep_linked(), self._keep_time())
 
     # The link
+
+    async def _keep_linked(self) -> None:
+        failures = 0
+        while True:
+            try:
+                await self._follow()
+            except KeeperError as error:
+                failures = 0 if self.link == "live" else failures + 1
+                self._set_link("down", error)
+                pause = _RECONNECT_PAUSES[min(failures, len(_RECONNECT_PAUSES) - 1)]
+                await self._woken_within(_ACCESS_PAUSE if isinstance(error, AccessError) else pause)
+                with suppress(ConfigError):
+                    self.keeper.rediscover()
 
     async def _follow(self) -> None:
         connection = self.keeper.gateway.connection
@@ -128,7 +134,8 @@ class Monitor:
                 while not (dropped.done() or await self._woken_within(_RELIST_GAP)):
                     if self._list_wanted and time.monotonic() - listed_at >= _RELIST_GAP:
                         break
-        raise UnreachableError("The connection to the Gateway dropped. The keeper is reconnecting.")
+        dropped.result()
+        raise UnreachableError("The connection to the Gateway dropped.", "The keeper is reconnecting.")
 
     async def _woken_within(self, seconds: float) -> bool:
         with suppress(asyncio.TimeoutError):
@@ -160,6 +167,8 @@ class Monitor:
         self._set_link("live")
 
     def _set_link(self, link: Link, error: KeeperError | None = None) -> None:
+        if link != self.link:
+            _log.info("the link is %s%s", link, f" ({error.code})" if error else "")
         if link == "live":
             self.current_until = None
         elif self.link == "live":
@@ -182,7 +191,7 @@ class Monitor:
             self._put(session, self._activity_of(session))
             ended = known is not None and known.session.running and not session.running
             news = event.settled or ended or (event.message is not None and not session.running)
-            lagging = event.settled and not self.keeper.gateway.events_are_complete
+            lagging = event.settled and not self.keeper.gateway.can.complete_events
             if news or known is None or self._refresher.is_under_way(key):
                 self._refresher.outdate(key, insist=lagging)
             if event.settled and session.is_background:  # its parent may be waiting for it
@@ -195,6 +204,9 @@ class Monitor:
     def _put(self, session: Session, activity: Activity | None) -> None:
         key = session.key
         assessment = self.keeper.assess(session, activity, unfinished=key in self._unfinished)
+        if error := self.unreadable.get(key):
+            stopped = Decision("stopped", assessment.decision.level, State.UNREADABLE, str(error))
+            assessment = replace(assessment, decision=stopped)
         if assessment.decision.changes_at:
             self._timers[key] = assessment.decision.changes_at
         else:
@@ -210,6 +222,7 @@ class Monitor:
     def _drop(self, key: str) -> None:
         self.sessions.pop(key, None)
         self._timers.pop(key, None)
+        self.unreadable.pop(key, None)
         self._refresher.forget(key)
         self.announce(key)
 
@@ -219,7 +232,7 @@ class Monitor:
         return key in self.sessions and (key in self._wanted or self.sessions[key].rules.managed)
 
     async def _look(self, key: str, has_news: bool) -> bool:
-        """No event need follow the end of a task, or on 2026.7 the true end of a turn: so it looks again."""
+        """No event need follow the end of a task, or on some Gateways the true end of a turn: so it looks again."""
         if (known := self.sessions.get(key)) is None:
             return False
         gateway, tasks = self.keeper.gateway, known.activity.tasks if known.activity else ()
@@ -227,17 +240,23 @@ class Monitor:
             if tasks and not (has_news or known.session.running) and await gateway.tasks(key) == tasks:
                 return True
             found = await self.keeper.examine(key, known.activity)
+        except ReplyError as error:
+            self.unreadable[key] = error
+            self._reassess(key)
+            return True
         except KeeperError as error:
+            _log.debug("%s: not read (%s)", key, error.code)
             if error.code != "no_session":
                 return True
             self._drop(key)
             return False
+        self.unreadable.pop(key, None)
         if (latest := self.sessions.get(key)) is None:
             return False
         # An event that came meanwhile is newer than the row that was read, and asks for another look.
         session = latest.session if key in self._refresher.outdated else found.session
         self._put(session, found.activity if session.session_id == found.session.session_id else None)
-        lagging = session.running and not gateway.events_are_complete
+        lagging = session.running and not gateway.can.complete_events
         return lagging or bool(found.activity and found.activity.tasks)
 
     # Time and the disk

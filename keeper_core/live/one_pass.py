@@ -1,17 +1,17 @@
 """One pass over the sessions: decide, and act on the decision."""
 
 import asyncio
-from contextlib import suppress
 from dataclasses import dataclass
 
-from keeper_core.base.errors import BusyError, KeeperError
+from keeper_core.base.errors import KeeperError
+from keeper_core.base.progress import OnProgress
 from keeper_core.keeper import Assessment, Keeper
+from keeper_core.live.upkeep import catch_up
 from keeper_core.rollover import Rollover
 from keeper_core.rollover.checks import idle_checks, require
-from keeper_core.rollover.operation import OnProgress
 from keeper_core.rollover.outcome import Outcome
-from keeper_core.rollover.pipeline import BY_HAND
 from keeper_core.rollover.plan import rehearse
+from keeper_core.rollover.rollover import BY_HAND
 
 _READS_AT_ONCE = 8
 
@@ -44,8 +44,8 @@ async def run_once(
         try:
             async with turns:
                 return await keeper.examine(key)
-        except KeeperError as error:
-            outcome = _setback(key, error)
+        except (KeeperError, OSError) as failure:
+            outcome = Outcome.of_error(key, error := KeeperError.of(failure))
             if error.code == "no_session" and not only and key not in unfinished:
                 outcome = Outcome(key, "none", "it is listed in the config, but does not exist")
             return Result(None, outcome, listed=keeper.config.rules_for(key).managed)
@@ -55,12 +55,10 @@ async def run_once(
     assessments += [keeper.assess(session) for key, session in listed.items() if key not in closer_look]
     assessments.sort(key=lambda one: (not one.unfinished, -(one.count.tokens or 0), one.key))
     forced = force and only is not None
-    results = [
-        Result(
-            one, await (_foresee(keeper, one, forced) if dry_run else act(keeper, one, forced, on_progress))
-        )
-        for one in assessments
-    ]
+    results = []
+    for one in assessments:
+        outcome = _foresee(keeper, one, forced) if dry_run else act(keeper, one, forced, on_progress)
+        results.append(Result(one, await outcome))
     return results + [one for one in found if isinstance(one, Result)]
 
 
@@ -69,22 +67,14 @@ async def act(
 ) -> Outcome:
     """Do what the policy decided for one session; with `force`, roll it over whatever it decided."""
     key, decision = assessment.key, assessment.decision
-    notice_generation(keeper, assessment)
+    await catch_up(keeper, assessment)
     if force:
         return await Rollover(keeper, key, on_progress=on_progress).run()
-    if decision.action == "rollover":
-        return await Rollover(
-            keeper, key, reason=decision.reason, automatic=True, on_progress=on_progress
-        ).run()
-    if decision.action == "checkpoint":
-        return await Rollover(keeper, key, reason=decision.reason, on_progress=on_progress).checkpoint()
-    return Outcome(key, decision.action, decision.reason)
-
-
-def notice_generation(keeper: Keeper, assessment: Assessment) -> None:
-    if assessment.rules.managed and assessment.activity and assessment.activity.birth:
-        with suppress(OSError):  # only the history suffers, and a step that needs the disk will say so
-            keeper.journal.notice(assessment.key, assessment.activity.birth, keeper.clock())
+    if decision.action not in ("rollover", "checkpoint"):
+        return Outcome(key, decision.action, decision.reason)
+    due = decision.action == "rollover"
+    rollover = Rollover(keeper, key, reason=decision.reason, automatic=due, on_progress=on_progress)
+    return await (rollover.run() if due else rollover.checkpoint())
 
 
 async def _foresee(keeper: Keeper, assessment: Assessment, force: bool) -> Outcome:
@@ -95,9 +85,5 @@ async def _foresee(keeper: Keeper, assessment: Assessment, force: bool) -> Outco
         status = await keeper.gateway.status(key)
         require(idle_checks(status))
         return await rehearse(keeper, status, BY_HAND)
-    except KeeperError as error:
-        return _setback(key, error)
-
-
-def _setback(key: str, error: KeeperError) -> Outcome:
-    return Outcome(key, "deferred" if isinstance(error, BusyError) else "stopped", str(error), error=error)
+    except (KeeperError, OSError) as error:
+        return Outcome.of_error(key, KeeperError.of(error))

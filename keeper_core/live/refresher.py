@@ -1,8 +1,10 @@
-"""Refresher at transcripts for the monitor: only those that matter, a few at a time, one per session."""
+"""Rereads sessions for the monitor: only those that matter, a few at a time, one per session."""
 
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
+
+from keeper_core.base.tasks import Supervisor
 
 _AT_ONCE = 4
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 30
@@ -11,11 +13,13 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 30
 class Refresher:
     """`look(key, has_news)` reads one session, and says whether to look again though no event comes."""
 
-    def __init__(self, look: Callable[[str, bool], Awaitable[bool]], matters: Callable[[str], bool]) -> None:
+    def __init__(
+        self, look: Callable[[str, bool], Awaitable[bool]], matters: Callable[[str], bool], tasks: Supervisor
+    ) -> None:
         self.outdated: set[str] = set()  # keys whose transcript has moved on since it was looked at
-        self._look, self._matters = look, matters
+        self._look, self._matters, self._tasks = look, matters, tasks
         self._insisted: set[str] = set()
-        self._running: dict[str, asyncio.Task[None]] = {}
+        self._running: set[str] = set()
         self._again: dict[str, tuple[float, float]] = {}  # key -> (when, after which pause)
         self._turns = asyncio.Semaphore(_AT_ONCE)
 
@@ -41,13 +45,10 @@ class Refresher:
         self._insisted.discard(key)
         self._again.pop(key, None)
 
-    def cancel(self) -> None:
-        for task in self._running.values():
-            task.cancel()
-
     def _start(self, key: str) -> None:
         if key not in self._running:
-            self._running[key] = asyncio.create_task(self._keep_looking(key))
+            self._running.add(key)
+            self._tasks.start(self._keep_looking(key))
 
     async def _keep_looking(self, key: str) -> None:
         try:
@@ -63,7 +64,7 @@ class Refresher:
                 if key not in self.outdated:
                     return
         finally:
-            del self._running[key]
+            self._running.remove(key)
 
     def _plan_again(self, key: str, needed: bool) -> None:
         _, pause = self._again.pop(key, (0, 0))

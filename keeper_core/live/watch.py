@@ -4,12 +4,15 @@ import asyncio
 import time
 from collections.abc import Callable
 
-from keeper_core.base.errors import UnreachableError
+from keeper_core.base.errors import KeeperError, UnreachableError
+from keeper_core.base.progress import OnProgress
+from keeper_core.base.tasks import Supervisor
 from keeper_core.keeper import Assessment
 from keeper_core.live.monitor import Monitor
-from keeper_core.live.one_pass import Result, act, notice_generation
+from keeper_core.live.one_pass import Result, act
+from keeper_core.live.upkeep import Upkeep
 from keeper_core.live.webhook import notify
-from keeper_core.rollover.operation import OnProgress
+from keeper_core.policy.wording import State
 from keeper_core.rollover.outcome import Outcome
 
 _ACTIONS_AT_ONCE = 4
@@ -27,8 +30,8 @@ class Watcher:
         self.monitor, self.keeper = monitor, monitor.keeper
         self._on_result, self._on_progress = on_result, on_progress
         self._changes = monitor.changes()
-        self._acting: dict[str, asyncio.Task[None]] = {}
-        self._notifying: set[asyncio.Task[None]] = set()
+        self._tasks = Supervisor()
+        self._acting: set[str] = set()
         self._setbacks: dict[str, tuple[str, int]] = {}  # key -> (how it ended, how often in a row)
         self._stopped_until: dict[str, float] = {}
         self._told: dict[str, tuple[str, ...]] = {}
@@ -36,19 +39,14 @@ class Watcher:
 
     async def run(self) -> None:
         """When cancelled, it lets a rollover that is past its cutover hand over first."""
-        self._wake(*self.monitor.sessions)
-        waiting: set[str] = set()
-        try:
-            while True:
-                waiting |= await self._changes.next()
-                for key in [key for key, task in self._acting.items() if task.done()]:
-                    self._acting.pop(key).result()
-                while waiting and self.monitor.link == "live":
-                    self._consider(waiting.pop())
-        finally:
-            for task in self._acting.values():
-                task.cancel()
-            await asyncio.gather(*self._acting.values(), *self._notifying, return_exceptions=True)
+        await self._tasks.run(self._follow(), Upkeep(self.monitor).run())
+
+    async def _follow(self) -> None:
+        waiting = set(self.monitor.sessions)
+        while True:
+            while waiting and self.monitor.link == "live":
+                self._consider(waiting.pop())
+            waiting |= await self._changes.next()
 
     def _wake(self, *keys: str) -> None:
         self._changes.keys.update(keys)
@@ -60,21 +58,21 @@ class Watcher:
             for by_key in (self._told, self._setbacks, self._stopped_until):
                 by_key.pop(key, None)
             return
-        if key in self._acting or (assessment.activity is None and not assessment.unfinished):
+        decision, error = assessment.decision, self.monitor.unreadable.get(key)
+        if key in self._acting or not (assessment.activity or assessment.unfinished or error):
             return
-        decision = assessment.decision
         if decision.action not in ("rollover", "checkpoint"):
-            notice_generation(self.keeper, assessment)
-            self._tell(Result(assessment, Outcome(key, decision.action, decision.reason)))
+            self._tell(assessment, Outcome(key, decision.action, decision.reason, error=error))
         elif time.monotonic() >= self._stopped_until.get(key, 0):
-            task = self._acting[key] = asyncio.create_task(self._act(assessment))
-            task.add_done_callback(lambda _: self._wake())
+            self._acting.add(key)
+            self._tasks.start(self._act(assessment))
 
     async def _act(self, assessment: Assessment) -> None:
         key = assessment.key
         async with self._turns:
             outcome = await act(self.keeper, assessment, on_progress=self._on_progress)
-        self._tell(Result(assessment, outcome))
+        self._acting.remove(key)
+        self._tell(assessment, outcome)
         self.monitor.touch(key)
         pause = self._pause_after(outcome)
         if outcome.action == "stopped":  # a deferred session may be tried again as soon as it changes
@@ -90,24 +88,21 @@ class Watcher:
             return float(min(_PAUSE_AFTER_STOP * 2**times, _LONGEST_STOP_PAUSE))
         return float(min(_PAUSE_AFTER_DEFERRAL * 2**times, _LONGEST_DEFERRAL_PAUSE))
 
-    def _tell(self, result: Result) -> None:
-        outcome = result.outcome
-        assert result.before is not None
-        decision = result.before.decision
+    def _tell(self, before: Assessment, outcome: Outcome) -> None:
+        decision = before.decision
         gist = (
             outcome.action,
             decision.level,
-            "" if decision.state in ("idle", "running") else decision.state,
+            "" if decision.state in (State.IDLE, State.RUNNING) else decision.state,
         )
-        routine = outcome.action in ("none", "deferred") and not outcome.warnings
-        if routine and self._told.get(outcome.key) == gist:
+        routine = outcome.action in ("none", "deferred") or decision.state is State.UNREADABLE
+        if routine and not outcome.warnings and self._told.get(outcome.key) == gist:
             return
         self._told[outcome.key] = gist
-        self._on_result(result)
-        task = asyncio.create_task(self._notify(result))
-        self._notifying.add(task)
-        task.add_done_callback(self._notifying.discard)
+        self._on_result(result := Result(before, outcome))
+        self._tasks.start(self._notify(result), must_finish=True)
 
     async def _notify(self, result: Result) -> None:
         if failure := await notify(self.keeper, result):
-            self._on_result(Result(result.before, Outcome(result.outcome.key, "none", failure)))
+            error = KeeperError(failure, code="webhook")
+            self._on_result(Result(result.before, Outcome(result.outcome.key, "none", failure, error=error)))

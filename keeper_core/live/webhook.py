@@ -23,12 +23,14 @@ def webhook_url(config: Config) -> str | None:
     table = config.file.webhook
     url = config.env.get(table.url_env or URL_VARIABLE, "").strip() or table.url
     if table.url_env and not url:
-        raise ConfigError(f"{config.path}: webhook.url_env names an empty variable. Set it for the keeper.")
+        raise ConfigError(
+            f"{config.path}: webhook.url_env names an empty variable.", "Set it for the keeper."
+        )
     with suppress(ValueError):
         if not url or (urlsplit(url).scheme in ("http", "https") and urlsplit(url).hostname):
             return url
     raise ConfigError(
-        f"The webhook's URL must start with https:// or http://. Check [webhook] in {config.path}."
+        "The webhook's URL must start with https:// or http://.", f"Check [webhook] in {config.path}."
     )
 
 

@@ -12,7 +12,6 @@ from keeper_core.config.loading import home_of
 from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.jobs import scheduled_jobs
 from keeper_core.gateway.messages import Message
-from keeper_core.gateway.runs import failed_ending
 from keeper_core.gateway.setup import Setup
 from keeper_core.note import parts
 from keeper_core.note.conversation import FATES, Conversation, fold
@@ -38,8 +37,8 @@ async def compose(
     conversation = await asyncio.to_thread(
         _read, messages, occasion.earlier, config.file.note.recent_messages
     )
-    if conversation.ends_mid_turn and (mishap := await failed_ending(gateway, session.key)):
-        conversation.fate = FATES[mishap]
+    if conversation.ends_mid_turn and session.failed_ending:
+        conversation.fate = FATES[session.failed_ending]
     ledger = await asyncio.to_thread(_ledger, config, occasion, workspace if is_local else None)
     jobs = await scheduled_jobs(gateway, session)
     provider = provider_for(config, setup)
@@ -63,7 +62,7 @@ async def compose(
 def _room_beside(fixed: str, budget: int) -> int:
     if budget - len(fixed) < _LEAST_BODY:
         raise KeeperError(
-            f"The archive's path leaves no room in a note of {budget:,} characters. "
+            f"The archive's path leaves no room in a note of {budget:,} characters.",
             "Choose a shorter state_dir, or raise budget_chars under [note].",
             code="note",
         )
@@ -85,7 +84,8 @@ def _read(messages: Iterable[Message], earlier: Iterable[Path], keep: int) -> Co
             raise KeeperError.from_disk(error) from None
         except ValueError:
             raise KeeperError(
-                f"The earlier archive {transcript} is damaged. Restore it, or move it out of its folder.",
+                f"The earlier archive {transcript} is damaged.",
+                "Restore it, or move it out of its folder.",
                 code="archive",
             ) from None
     return conversation
@@ -96,7 +96,7 @@ def _ledger(config: Config, occasion: Occasion, workspace: Path | None) -> list[
     names = [name for name in (rules.project, rules.label, session.label) if name]
     if typed := config.file.note.workflow_dir:
         folder = config.locate(typed)
-    elif workspace and os.path.exists(workspace / CONVENTIONAL_FOLDER):  # noqa: PTH110 - Path.exists raises on a closed folder
+    elif workspace and os.path.exists(workspace / CONVENTIONAL_FOLDER):
         folder = workspace / CONVENTIONAL_FOLDER
     else:
         return []
@@ -114,7 +114,7 @@ def _files(log: FileLog, workspace: Path | None, home: Path | None) -> Part:
     found = log.distinct(workspace)
     listed = [file for file in found if file.is_changed][:MAX_CHANGED]
     listed += [file for file in found if not file.is_changed][:MAX_NAMED]
-    can_look = workspace is not None and os.path.isdir(workspace)  # noqa: PTH112 - as above
+    can_look = workspace is not None and os.path.isdir(workspace)
     states = [
         (file, state_of(file, workspace, home) if can_look and workspace and home else "") for file in listed
     ]

@@ -5,14 +5,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from enum import Enum
 
-from keeper_core.gateway.markers import is_from_keeper
 from keeper_core.gateway.messages import Message
 from keeper_core.gateway.speech import (
     Ending,
     Origin,
     ending_of,
     is_injected,
-    is_prompt,
     origin_of,
     speaker_of,
     words_of,
@@ -126,21 +124,24 @@ class _Reader:
     place: int
     seq: int = 0
     origin: Origin | None = None  # of the open turn
-    is_muted: bool = False  # the turn answers a heartbeat or the keeper
     answered: bool = False
     remark: Said | None = None  # quoted only if the turn ends on it
     calls: dict[str, ToolCall] = field(default_factory=dict)
+
+    @property
+    def is_muted(self) -> bool:
+        return self.origin is not None and self.origin.is_aside
 
     def read(self, message: Message) -> None:
         self.place += 1
         if self.origin is None and 0 < self.seq < message.seq - 1:
             # Older pages of history hide a heartbeat's prompt, and leave only a gap before its reply.
-            self.origin, self.is_muted = Origin.HEARTBEAT, True
+            self.origin = Origin.HEARTBEAT
         self.seq = message.seq
         if result := result_in(message):
             self._read_result(message, *result)
-        elif is_prompt(message):
-            self._read_prompt(message)
+        elif origin := origin_of(message):
+            self._read_prompt(message, origin)
         elif message.is_assistant and is_injected(message) and ending_of(message) is Ending.FINISHED:
             self._read_injected(message)
         elif message.is_assistant:
@@ -149,20 +150,15 @@ class _Reader:
     def end_turn(self) -> None:
         if self.remark:
             self._quote(self.remark)
-        self.origin, self.remark = None, None
-        self.is_muted = self.answered = False
+        self.origin, self.remark, self.answered = None, None, False
         self.calls.clear()
 
-    def _read_prompt(self, message: Message) -> None:
+    def _read_prompt(self, message: Message, origin: Origin) -> None:
         self.end_turn()
-        self.origin = Origin.GATEWAY if is_from_keeper(message) else origin_of(message)
-        self.is_muted = is_from_keeper(message) or self.origin is Origin.HEARTBEAT
-        if self.origin not in (Origin.PERSON, Origin.OTHER_SESSION):
+        self.origin = origin
+        if origin not in (Origin.PERSON, Origin.OTHER_SESSION):
             return
-        if not (words := words_of(message)):
-            self.origin = Origin.GATEWAY
-            return
-        said = Said(speaker_of(message), words, message.at, self.place)
+        said = Said(speaker_of(message), words_of(message), message.at, self.place)
         self._quote(said)
         if self.origin is Origin.PERSON:
             self.conversation.request, self.conversation.fate = said, RequestFate.UNANSWERED

@@ -30,7 +30,7 @@ def active_tasks(folder: Path, names: Iterable[str]) -> list[LedgerTask]:
         paths = sorted(path for path in folder.iterdir() if _is_task_file(path))
     except OSError as error:
         raise KeeperError(
-            f"Cannot read the workflow ledger {folder}: {error.strerror}. "
+            f"Cannot read the workflow ledger {folder}: {error.strerror}.",
             "Check the folder, or workflow_dir under [note].",
             code="ledger",
         ) from None
@@ -61,7 +61,9 @@ def _read(path: Path) -> dict[str, str]:
             raise _unreadable(path, "is not one JSON object")
         fields = {_words(name).replace(" ", "_"): _spelled(value) for name, value in task.items()}
     except ConfigError as error:
-        raise KeeperError(f"The workflow ledger is unreadable. {error}", code="ledger") from None
+        raise KeeperError(
+            f"The workflow ledger is unreadable. {error.cause}", error.fix, code="ledger"
+        ) from None
     except json.JSONDecodeError as error:
         raise _unreadable(path, f"is not valid JSON (line {error.lineno}: {error.msg})") from None
     except RecursionError:
@@ -98,5 +100,7 @@ def _whole_words(name: str) -> re.Pattern[str]:
 
 def _unreadable(path: Path, problem: str) -> KeeperError:
     return KeeperError(
-        f"The workflow ledger file {path} {problem}. Repair it, or move it out of the folder.", code="ledger"
+        f"The workflow ledger file {path} {problem}.",
+        "Repair it, or move it out of the folder.",
+        code="ledger",
     )

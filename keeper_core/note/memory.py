@@ -118,7 +118,7 @@ def _nmem_environment(config: Config) -> dict[str, str]:
 
 def _failure(provider: str, problem: str, fix: str = "") -> KeeperError:
     return KeeperError(
-        f"The memory provider {provider} {problem}. {fix or _FIXES[provider]}. "
-        'To do without memory, set provider = "none" under [memory].',
+        f"The memory provider {provider} {problem}.",
+        f'{fix or _FIXES[provider]}. To do without memory, set provider = "none" under [memory].',
         code="memory",
     )

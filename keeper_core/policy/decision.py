@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from keeper_core.base.text import duration
 from keeper_core.config import Rules
 from keeper_core.gateway.activity import Activity
 from keeper_core.gateway.sessions import Session
 from keeper_core.policy.limits import Limits
 from keeper_core.policy.tokens import Count
+from keeper_core.policy.wording import Obstacle, Size, State, explain
 from keeper_core.state.manifest import Manifest
 
 Action = Literal["none", "checkpoint", "rollover", "deferred", "stopped"]
@@ -16,14 +16,20 @@ Level = Literal["ok", "checkpoint", "rollover", "emergency"]
 
 CHECKPOINT_INTERVAL = 15 * 60
 _DAY = 86_400
+_LEVELS: dict[Size, Level] = {
+    Size.CHECKPOINT: "checkpoint",
+    Size.ROLLOVER: "rollover",
+    Size.OLD: "rollover",
+    Size.EMERGENCY: "emergency",
+}
 
 
 @dataclass(frozen=True)
 class Decision:
     action: Action
     level: Level
-    state: str  # a word or three for a table, such as "due" or "waiting for idle"
-    reason: str
+    state: State
+    reason: str  # for people only
     changes_at: float | None = None  # when time alone will change it
 
 
@@ -37,88 +43,66 @@ def decide(
     last_archive: Manifest | None = None,
 ) -> Decision:
     """`activity` is None until the transcript has been looked at, and nothing is done before that."""
-    level, reason, too_old_at = _level(activity, count, rules, limits, now)
+    size, too_old_at = _size(activity, count, rules, limits, now)
+    level, work = _LEVELS.get(size, "ok"), _work(session, activity)
     due = level in ("rollover", "emergency")
-    work = _work(session, activity)
-    state = "running" if work else "due" if due else "idle"
+    usual = State.RUNNING if work else State.DUE if due else State.IDLE
 
-    def leave(why: str = "", state: str = state, until: float | None = too_old_at) -> Decision:
-        return Decision("none", level, state, f"{reason}; {why}" if why else reason, until)
+    def decided(
+        action: Action, obstacle: Obstacle | None = None, until: float | None = too_old_at
+    ) -> Decision:
+        state = obstacle.state if obstacle and (due or action != "deferred") else None
+        return Decision(action, level, state or usual, explain(size, obstacle, count, rules, limits), until)
 
     if rules.held:
-        return leave("left alone since an undo", "held")
+        return decided("none", Obstacle.HELD)
     if not rules.managed:
-        return leave("not managed")
+        return decided("none", Obstacle.UNMANAGED)
     if rules.snoozed_until > now:
-        return leave("snoozed", "snoozed", rules.snoozed_until)
+        return decided("none", Obstacle.SNOOZED, rules.snoozed_until)
     if level == "ok":
-        return leave()
+        return decided("none")
     if activity is None or activity.birth is None:
-        return leave("its transcript has not been read yet" if activity is None else "it holds no messages")
-    if activity.birth.marker and activity.spoke_at is None:
-        return leave("it holds nothing but its note", "note only")
+        return decided("none", Obstacle.EMPTY if activity else Obstacle.UNREAD)
+    if activity.birth.marker and activity.moved_at is None:
+        return decided("none", Obstacle.NOTE_ONLY)
     if (activity.birth.tokens or 0) >= limits.rollover:
-        return leave("it started above the threshold, so a rollover would not help", "starts too high")
-
-    spoke_at = activity.spoke_at or activity.birth.at
+        return decided("none", Obstacle.STARTS_TOO_HIGH)
     if not due and last_archive and last_archive.session_id == session.session_id:
-        if last_archive.outline.newest_at >= spoke_at:
-            return leave("its checkpoint is up to date")
+        if last_archive.outline.newest_at >= (activity.moved_at or activity.birth.at):
+            return decided("none", Obstacle.CHECKPOINT_CURRENT)
         if now < (next_checkpoint := last_archive.created_at + CHECKPOINT_INTERVAL):
-            return leave("its checkpoint is recent", until=next_checkpoint)
+            return decided("none", Obstacle.CHECKPOINT_RECENT, next_checkpoint)
     if work:
-        return Decision(
-            "deferred",
-            level,
-            f"waiting for {work}" if due else state,
-            f"{reason}; waiting for the {work} to end",
-        )
+        return decided("deferred", work, None)
     if not due:
-        return Decision("checkpoint", level, state, reason, too_old_at)
-    if (
-        level == "rollover"
-        and rules.min_idle_seconds
-        and now < (idle_at := spoke_at + rules.min_idle_seconds)
-    ):
-        waiting = f"waiting until it has been idle for {duration(rules.min_idle_seconds)}"
-        return Decision("deferred", level, "waiting for idle", f"{reason}; {waiting}", idle_at)
-    return Decision("rollover", level, state, reason)
+        return decided("checkpoint")
+    idle_at = (activity.spoke_at or activity.birth.at) + rules.min_idle_seconds
+    if level == "rollover" and rules.min_idle_seconds and now < idle_at:
+        return decided("deferred", Obstacle.NOT_IDLE, idle_at)
+    return decided("rollover", until=None)
 
 
-def _level(
+def _size(
     activity: Activity | None, count: Count, rules: Rules, limits: Limits, now: float
-) -> tuple[Level, str, float | None]:
-    """The level, the reason for it, and when age will raise it."""
-    if count.tokens is None:
-        return "ok", "its size is unknown", None
-    if count.trust == "suspect":
-        return (
-            "ok",
-            f"{count.tokens:,} tokens would fill the window, and its transcript does not confirm that",
-            None,
-        )
-    if count.tokens >= limits.emergency:
-        return "emergency", f"{count} tokens reach the emergency level of {limits.emergency:,}", None
+) -> tuple[Size, float | None]:
+    """And when age will make it due."""
+    if count.tokens is None or count.trust == "suspect":
+        return Size.SUSPECT if count.tokens else Size.UNKNOWN, None
     if count.tokens >= limits.rollover:
-        return "rollover", f"{count} tokens reach the rollover threshold of {limits.rollover:,}", None
+        return Size.EMERGENCY if count.tokens >= limits.emergency else Size.ROLLOVER, None
     too_old_at = None
     if activity and activity.birth and count.tokens > limits.checkpoint / 2:
         too_old_at = activity.birth.at + rules.max_age_days * _DAY
         if now >= too_old_at:
-            return "rollover", f"{count} tokens and older than {rules.max_age_days:g} days", None
-    if count.tokens >= limits.checkpoint:
-        return (
-            "checkpoint",
-            f"{count} tokens reach the checkpoint threshold of {limits.checkpoint:,}",
-            too_old_at,
-        )
-    return "ok", f"{count} tokens are below the checkpoint threshold of {limits.checkpoint:,}", too_old_at
+            return Size.OLD, None
+    return Size.CHECKPOINT if count.tokens >= limits.checkpoint else Size.SMALL, too_old_at
 
 
-def _work(session: Session, activity: Activity | None) -> str | None:
+def _work(session: Session, activity: Activity | None) -> Obstacle | None:
     tasks = activity.tasks if activity else ()
     if session.running:
-        return "turn"
+        return Obstacle.TURN
     if session.subagent_running or any(task.kind == "subagent" for task in tasks):
-        return "subagent"
-    return "task" if tasks else None
+        return Obstacle.SUBAGENT
+    return Obstacle.TASK if tasks else None

@@ -16,6 +16,10 @@ class Count:
     tokens: int | None
     trust: Trust
 
+    @property
+    def is_in_doubt(self) -> bool:
+        return self.trust in ("suspect", "unknown")
+
     def __str__(self) -> str:
         if self.tokens is None:
             return "unknown"

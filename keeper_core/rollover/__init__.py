@@ -1,7 +1,8 @@
 """Rolling a session over, and back."""
 
-from keeper_core.rollover.pipeline import Rollover
 from keeper_core.rollover.plan import Plan
-from keeper_core.rollover.undo import Undo, abandon
+from keeper_core.rollover.recovery import abandon
+from keeper_core.rollover.rollover import Rollover
+from keeper_core.rollover.undo import Undo
 
 __all__ = ["Plan", "Rollover", "Undo", "abandon"]

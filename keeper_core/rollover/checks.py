@@ -1,14 +1,26 @@
 """The conditions under which a session may be cut over."""
 
 import asyncio
+from dataclasses import dataclass
 
 from keeper_core.base.errors import BusyError
 from keeper_core.base.text import plural
 from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.sessions import Status
-from keeper_core.rollover.outcome import Check
 
 _SETTLE_PAUSES = (0.05, 0.1, 0.2, 0.4, 0.8, 1.5)
+
+
+@dataclass(frozen=True)
+class Check:
+    """One of the conditions for a cutover. `finding` says what was found instead, or is empty."""
+
+    name: str
+    finding: str = ""
+
+    @property
+    def passed(self) -> bool:
+        return not self.finding
 
 
 def idle_checks(status: Status) -> tuple[Check, ...]:

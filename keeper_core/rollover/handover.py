@@ -4,13 +4,15 @@ import asyncio
 from collections.abc import Iterator
 from dataclasses import replace
 
+from keeper_core.base.cautions import Caution, Notice
 from keeper_core.base.errors import BusyError, GatewayError, KeeperError, RefusedError
 from keeper_core.base.text import plural
 from keeper_core.gateway.activity import read_activity
 from keeper_core.gateway.history import Transcript
-from keeper_core.gateway.markers import FLUSH_OPENING, is_request, marker_of, new_marker
+from keeper_core.gateway.markers import FLUSH_OPENING, marker_of, new_marker
 from keeper_core.gateway.messages import Message
 from keeper_core.gateway.sessions import Session
+from keeper_core.gateway.speech import is_request, origin_of
 from keeper_core.keeper import Keeper
 from keeper_core.note import amend
 from keeper_core.rollover.checks import settle
@@ -34,7 +36,7 @@ async def flush_memory(keeper: Keeper, session: Session) -> bool:
             raise BusyError("the agent is still saving its memory")
         case "error":
             raise KeeperError(
-                "The agent's memory flush failed. The next run goes on without it.", code="flush"
+                "The agent's memory flush failed.", "The next run goes on without it.", code="flush"
             )
     await settle(gateway, session.key)
     return True
@@ -47,7 +49,7 @@ class Handover:
         self._messages: list[Message] = []
         self._busy = False
 
-    async def deliver(self) -> list[str]:
+    async def deliver(self) -> list[Notice]:
         """Returns once the note has been read back from the history, with what the user should know."""
         await self._look()
         for _ in range(int(TURN_SECONDS / _POLL_SECONDS)):
@@ -66,7 +68,8 @@ class Handover:
         text = amend(
             intent.note.replace(intent.sha256, self.archive.sha256),
             caught=[Message(raw) for raw in intent.caught],
-            overtaken=self._busy or any(map(is_request, self._messages)),
+            overtaken=self._busy
+            or any(origin and not origin.is_aside for origin in map(origin_of, self._messages)),
             budget=self.keeper.config.file.note.budget_chars,
         )
         self.archive = self.archive.with_note(text, intent.marker)
@@ -91,7 +94,9 @@ class Handover:
             self.intent = replace(self.intent, sent=False)
             return await self._send()
         raise KeeperError(
-            "The Gateway took the note, but it is not in the history. See `openclaw logs`.", code="handover"
+            "The Gateway took the note, but it is not in the history.",
+            "See `openclaw logs`.",
+            code="handover",
         )
 
     async def _look(self) -> None:
@@ -108,27 +113,27 @@ class Handover:
     def _not_there_yet(self) -> KeeperError:
         return KeeperError("The note is queued behind a turn that is still running.", code="handover")
 
-    def _observations(self, result: str) -> Iterator[str]:
+    def _observations(self, result: str) -> Iterator[Notice]:
         position, *repeats = self._copies
         if spoken := sum(map(is_request, self._messages[:position])):
-            yield f"The user spoke after the cutover: {plural(spoken, 'message')} reached the agent before the note."
+            yield Caution.SPOKE_FIRST.about(messages=plural(spoken, "message"))
         if repeats:
-            yield f"The note is in the history {len(repeats) + 1} times."
+            yield Caution.NOTE_REPEATED.about(times=len(repeats) + 1)
         later = self._messages[position + 1 :]
         reply = later[: next((index for index, message in enumerate(later) if message.is_user), len(later))]
         if any(message.uses_tools for message in reply):
-            yield "The agent started working on the note, although it asks for one line. Look at the session."
+            yield Caution.NOTE_WORKED_ON.about()
         elif result == "timeout":
-            yield f"The agent has not answered the note after {TURN_SECONDS} s."
+            yield Caution.NOTE_UNANSWERED.about(seconds=TURN_SECONDS)
         elif result != "ok":
-            yield "The model call for the note failed. The note stays, and the next turn sees it."
+            yield Caution.NOTE_CALL_FAILED.about()
 
-    async def announce(self, session: Session) -> list[str]:
+    async def announce(self, session: Session) -> list[Notice]:
         """One line to the session's chat. Journalled first: a crash may lose it, but never repeats it."""
         if self.intent.announced or not self.keeper.config.rules_for(self.key).announce:
             return []
         if session.route is None:
-            return ["Nothing was announced: this session delivers to no chat."]
+            return [Caution.NO_CHAT.about()]
         self.intent = self.keeper.journal.save(replace(self.intent, announced=True))
         line = "keeper-tui archived this conversation. The agent carries on from a handover note."
         if self.intent.caught:
@@ -138,5 +143,5 @@ class Handover:
                 session.route, session.agent, line, once=f"{self.intent.marker}-announce"
             )
         except GatewayError as error:
-            return [f"The announcement to {session.route.channel} failed. {error}"]
+            return [Caution.NOT_ANNOUNCED.about(channel=session.route.channel, error=error)]
         return []

@@ -3,22 +3,11 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from keeper_core.base.errors import KeeperError
+from keeper_core.base.errors import BusyError, KeeperError
 from keeper_core.note import Note
 from keeper_core.policy.decision import Action
+from keeper_core.rollover.checks import Check
 from keeper_core.state.archive import Archive
-
-
-@dataclass(frozen=True)
-class Check:
-    """One of the conditions for a cutover. `finding` says what was found instead, or is empty."""
-
-    name: str
-    finding: str = ""
-
-    @property
-    def passed(self) -> bool:
-        return not self.finding
 
 
 @dataclass(frozen=True)
@@ -34,3 +23,7 @@ class Outcome:
     warnings: tuple[str, ...] = ()
     checks: tuple[Check, ...] = ()
     error: KeeperError | None = None
+
+    @classmethod
+    def of_error(cls, key: str, error: KeeperError) -> "Outcome":
+        return cls(key, "deferred" if isinstance(error, BusyError) else "stopped", str(error), error=error)

@@ -6,15 +6,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from keeper_core.base.progress import Progress
 from keeper_core.gateway.history import Transcript
 from keeper_core.gateway.markers import new_marker
 from keeper_core.gateway.messages import Message
 from keeper_core.gateway.sessions import Settings, Status
 from keeper_core.keeper import Keeper
 from keeper_core.note import Note, Occasion, check_edited, compose
-from keeper_core.rollover.checks import idle_checks
-from keeper_core.rollover.cutover import GUARANTEES, choose_method
-from keeper_core.rollover.outcome import Check, Outcome
+from keeper_core.rollover.checks import Check, idle_checks
+from keeper_core.rollover.cutover import CUTOVERS, choose_cutover
+from keeper_core.rollover.outcome import Outcome
 from keeper_core.state.archive import TRANSCRIPT, Archive, ancestors, current_generation, list_archives
 from keeper_core.state.archiving import check_complete
 from keeper_core.state.journal import Intent
@@ -28,6 +29,7 @@ class Plan:
     note: Note
     intent: Intent
     budget: int
+    steps: tuple[Progress, ...] = ()  # that made it, for the journal
 
     @property
     def checks(self) -> tuple[Check, ...]:
@@ -40,7 +42,11 @@ class Plan:
 
     @property
     def guarantee(self) -> str:
-        return GUARANTEES[self.intent.method]
+        return CUTOVERS[self.intent.method].guarantee
+
+    def still_shows(self, status: Status) -> bool:
+        made = self.archive.manifest
+        return (status.session.session_id, status.newest_id) == (made.session_id, made.outline.newest_id)
 
     def with_note(self, text: str) -> "Plan":
         """The user's own wording. Raises KeeperError if it has lost its marker or outgrown the budget."""
@@ -58,7 +64,7 @@ async def make_plan(
     """`kept` is an earlier plan for the same conversation, whose choices and edits carry over."""
     session, outline = status.session, archive.manifest.outline
     rules = keeper.config.rules_for(session.key)
-    method = choose_method(keeper.gateway, outline, rules.cutover)
+    method = choose_cutover(keeper.gateway, outline, rules.cutover).method
     occasion = await _occasion(keeper, status, outline, reason, archive.transcript, archive.sha256)
     occasion = replace(occasion, marker=kept.marker) if kept and kept.edited else occasion
     note = await compose(keeper.gateway, keeper.setup, keeper.config, occasion, archive.messages())
@@ -78,13 +84,8 @@ async def make_plan(
         settings=Settings(keeper.setup.model_override(session), session.thinking, session.fast),
         drop_model=kept.drop_model if kept else rules.drop_model_override,
     )
-    return Plan(
-        status,
-        archive.with_note(note.text, intent.marker),
-        note,
-        intent,
-        keeper.config.file.note.budget_chars,
-    )
+    archive = archive.with_note(note.text, intent.marker)
+    return Plan(status, archive, note, intent, keeper.config.file.note.budget_chars)
 
 
 async def rehearse(keeper: Keeper, status: Status, reason: str) -> Outcome:
@@ -94,15 +95,13 @@ async def rehearse(keeper: Keeper, status: Status, reason: str) -> Outcome:
     messages = await transcript.read_all()
     outline.add_older(messages)
     check_complete(outline, transcript, accept_incomplete=rules.accept_incomplete_archive)
-    method = choose_method(keeper.gateway, outline, rules.cutover)
+    method = choose_cutover(keeper.gateway, outline, rules.cutover).method
     path = keeper.store.folder(key) / "dry-run" / TRANSCRIPT
     occasion = await _occasion(
         keeper, status, outline, reason, path, await asyncio.to_thread(_sha256, messages)
     )
     note = await compose(keeper.gateway, keeper.setup, keeper.config, occasion, messages)
-    return Outcome(
-        key, "rollover", reason, note=note, cutover=method, warnings=(*outline.faults, *outline.withheld)
-    )
+    return Outcome(key, "rollover", reason, note=note, cutover=method, warnings=tuple(outline.gaps))
 
 
 async def _occasion(

@@ -23,7 +23,7 @@ async def restore_settings(keeper: Keeper, session: Session, intent: Intent, *, 
         current = await gateway.chosen_settings(await gateway.session(session.key), keeper.setup)
     if current != wanted:
         raise KeeperError(
-            f"The settings read back as {current}, not {wanted}. Set them in OpenClaw.", code="settings"
+            f"The settings read back as {current}, not {wanted}.", "Set them in OpenClaw.", code="settings"
         )
     return current
 
@@ -33,4 +33,6 @@ async def restore_card(keeper: Keeper, intent: Intent) -> None:
     if intent.card and await gateway.progress_card(intent.key) is None:
         await gateway.put_progress_card(intent.key, intent.card)
         if await gateway.progress_card(intent.key) is None:
-            raise KeeperError("The progress card did not come back. It is quoted in the note.", code="card")
+            raise KeeperError(
+                "The progress card did not come back.", "It is quoted in the note.", code="card"
+            )

@@ -42,8 +42,8 @@ class Archive:
                     yield Message.from_line(line)
                 except ValueError:
                     raise KeeperError(
-                        f"Line {number} of {self.transcript} is damaged. Restore the file from a backup; "
-                        "grep still reads the other lines.",
+                        f"Line {number} of {self.transcript} is damaged.",
+                        "Restore the file from a backup; grep still reads the other lines.",
                         code="damaged",
                     ) from None
 
@@ -169,5 +169,5 @@ def write_verified(path: Path, chunks: Iterable[bytes]) -> str:
             digest.update(chunk)
             file.write(chunk)
     if sha256_of(path) != digest.hexdigest():
-        raise KeeperError(f"{path} does not read back as it was written. Check the disk.", code="disk")
+        raise KeeperError(f"{path} does not read back as it was written.", "Check the disk.", code="disk")
     return digest.hexdigest()

@@ -104,8 +104,8 @@ def check_complete(outline: Outline, transcript: Transcript, *, accept_incomplet
     outline.close(transcript.missing)
     if outline.faults and not accept_incomplete:
         raise KeeperError(
-            f"The archive would be incomplete: {'; '.join(outline.faults)}. To go on without them, set "
-            "accept_incomplete_archive = true for this session in the config.",
+            f"The archive would be incomplete: {'; '.join(outline.faults)}.",
+            "To go on without them, set accept_incomplete_archive = true for this session in the config.",
             code="incomplete",
         )
 

@@ -1,5 +1,6 @@
 """The journal: the intent of a rollover that is under way, and a record of all that has ended."""
 
+import os
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -14,7 +15,8 @@ from keeper_core.gateway.sessions import ProgressCard, Settings
 from keeper_core.state.store import Store, load_readable, load_record, save_record
 
 Method = Literal["rewind", "reset"]
-_INTENT, _SEEN, _HISTORY = "intent.json", "seen.json", "history/*.json"
+RecordKind = Literal["checkpoint", "rollover", "stop", "undo", "abandon", "outside reset"]
+_INTENT, _UNDO, _SEEN, _HISTORY = "intent.json", "undo.json", "seen.json", "history/*.json"
 
 
 @dataclass(frozen=True)
@@ -49,11 +51,21 @@ class Record:
 
     key: str
     at: float
-    kind: Literal["checkpoint", "rollover", "stop", "undo", "abandon", "outside reset"]
+    kind: RecordKind
     summary: str
     archive: str | None = None
     steps: tuple[Progress, ...] = ()
     warnings: tuple[str, ...] = ()
+    cause: str = ""  # for a stop, `summary` in its two parts
+    fix: str = ""
+
+
+@dataclass(frozen=True)
+class PendingUndo:
+    """On disk from the hold until the switch is known to have happened, or not to have."""
+
+    archive: str  # the folder of the generation that it replaces
+    was_held: bool
 
 
 @dataclass(frozen=True)
@@ -79,7 +91,7 @@ class Journal:
 
     def is_unfinished(self, key: str) -> bool:
         """True for a damaged intent too."""
-        return (self.store.folder(key) / _INTENT).exists()
+        return os.path.exists(self.store.folder(key) / _INTENT)
 
     def intent(self, key: str) -> Intent | None:
         return load_record(self.store.folder(key) / _INTENT, Intent) if self.is_unfinished(key) else None
@@ -94,6 +106,16 @@ class Journal:
             path.rename(path.with_name(keep_as))
         path.unlink(missing_ok=True)
         sync_folder(path.parent)
+
+    def pending_undo(self, key: str) -> PendingUndo | None:
+        return next((undo for _, undo in load_readable([self.store.folder(key) / _UNDO], PendingUndo)), None)
+
+    def set_pending_undo(self, key: str, undo: PendingUndo | None) -> None:
+        path = self.store.folder(key) / _UNDO
+        if undo:
+            save_record(path, undo)
+        else:
+            path.unlink(missing_ok=True)
 
     def history(self, key: str | None = None) -> list[Record]:
         """Newest first."""

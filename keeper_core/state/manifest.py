@@ -3,9 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from keeper_core.base.cautions import Caution, Notice
 from keeper_core.base.text import file_size, plural
-from keeper_core.gateway.markers import is_request, marker_of
+from keeper_core.gateway.markers import marker_of
 from keeper_core.gateway.messages import Message
+from keeper_core.gateway.speech import is_request
 
 Kind = Literal["checkpoint", "rollover", "undo", "abandoned"]
 Span = tuple[int, int]  # sequence numbers, both ends included
@@ -89,6 +91,10 @@ class Outline:
                 "without the bytes of their media": media,
             }
         )
+
+    @property
+    def gaps(self) -> list[Notice]:
+        return [Caution.ARCHIVE_GAP.about(gap=gap) for gap in (*self.faults, *self.withheld)]
 
 
 def _listed(spans_by_cause: dict[str, list[Span]]) -> list[str]:

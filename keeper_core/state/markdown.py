@@ -21,8 +21,7 @@ def as_markdown(archive: Archive) -> Iterator[str]:
     facts = [
         f"{plural(outline.messages, 'message')}, archived {local_time(made.created_at)} ({made.kind})",
         f"SHA-256 of the transcript: `{made.sha256}`",
-        *outline.faults,
-        *outline.withheld,
+        *outline.gaps,
     ]
     yield "\n".join(f"- {fact}" for fact in facts)
     for message in archive.messages():

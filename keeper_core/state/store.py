@@ -66,11 +66,17 @@ def load_record(path: Path, kind: type[T]) -> T:
     try:
         fields = json.loads(path.read_bytes())
         if fields["format"] > FORMAT:
-            raise KeeperError(f"{path} was written by a newer keeper-tui. Upgrade this one.", code="format")
+            raise KeeperError(
+                f"{path} was written by a newer keeper-tui.", "Upgrade this one.", code="format"
+            )
         return msgspec.convert(fields, kind)
+    except FileNotFoundError:
+        raise
+    except OSError as error:
+        raise KeeperError.from_disk(error) from None
     except (ValueError, LookupError, TypeError, RecursionError, msgspec.ValidationError):
         raise KeeperError(
-            f"{path} is damaged. Restore it from a backup, or move it away.", code="damaged"
+            f"{path} is damaged.", "Restore it from a backup, or move it away.", code="damaged"
         ) from None
 
 

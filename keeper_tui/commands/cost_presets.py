@@ -11,6 +11,7 @@ from keeper_core.cost.prices import PriceBook, listed_window
 from keeper_core.cost.pricing import Pricing
 from keeper_core.cost.scenario import Scenario
 from keeper_core.gateway.client import Gateway
+from keeper_core.gateway.setup import ModelCost
 from keeper_core.gateway.usage import read_usage
 from keeper_core.policy.limits import limits_for
 
@@ -47,7 +48,7 @@ async def session_preset(config: Config, key: str, model: str | None, if_unknown
     return fitted(scenario, usage)
 
 
-async def _gateway_prices(config: Config) -> dict[str, Pricing] | None:
+async def _gateway_prices(config: Config) -> dict[str, ModelCost] | None:
     with suppress(KeeperError, OSError, asyncio.TimeoutError):
         gateway = Gateway.from_config(config, read_only=True)
         try:

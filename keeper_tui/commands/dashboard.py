@@ -31,6 +31,8 @@ def run(args: Namespace, config: Config) -> int:
 
         with running_demo() as demo_config:
             return run(Namespace(**{**vars(args), "session": None}), demo_config)
+    if app.crash:
+        raise app.crash
     for key in sorted(keeper.journal.unfinished_keys()):
         tell(f"The rollover of {key} is unfinished. `keeper-tui --run-once` finishes it.")
     return app.return_code or 0

@@ -1,11 +1,11 @@
 """`keeper-tui --watch`: the policy, continuously, with one line per decision."""
 
-import asyncio
 from argparse import Namespace
 from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
+from keeper_core.base.tasks import Supervisor
 from keeper_core.base.text import one_line, plural
 from keeper_core.config import Config
 from keeper_core.keeper import Keeper
@@ -18,7 +18,7 @@ from keeper_tui.results import result_fields
 from keeper_tui.running import run_until_stopped
 
 
-class Log:
+class Reporter:
     def __init__(self, *, as_json: bool) -> None:
         self.as_json = as_json
         self._warned: dict[str, tuple[str, ...]] = {}
@@ -41,29 +41,25 @@ class Log:
 
 
 def run(args: Namespace, config: Config) -> int:
-    log = Log(as_json=args.json)
+    reporter = Reporter(as_json=args.json)
     webhook_url(config)  # a bad one should fail now, and not at the first rollover
     with suppress(KeyboardInterrupt):
-        run_until_stopped(_watch(Keeper(config), log))
-    log.line("stopped", "stopped")
+        run_until_stopped(_watch(Keeper(config), reporter))
+    reporter.line("stopped", "stopped")
     return 0
 
 
-async def _watch(keeper: Keeper, log: Log) -> None:
+async def _watch(keeper: Keeper, reporter: Reporter) -> None:
     monitor = Monitor(keeper)
-    jobs = [Watcher(monitor, log.result).run(), _log_conditions(monitor, log), monitor.run()]
-    tasks = [asyncio.create_task(job) for job in jobs]
     try:
-        await asyncio.wait(tasks, return_when=asyncio.FIRST_EXCEPTION)
+        await Supervisor().run(
+            Watcher(monitor, reporter.result).run(), _report_conditions(monitor, reporter), monitor.run()
+        )
     finally:
-        for task in tasks:  # the watcher first, as it may still need the Gateway
-            task.cancel()
-            with suppress(asyncio.CancelledError):
-                await task
         await keeper.close()
 
 
-async def _log_conditions(monitor: Monitor, log: Log) -> None:
+async def _report_conditions(monitor: Monitor, reporter: Reporter) -> None:
     """The link, the config and absent sessions, each when it changes."""
     changes, keeper = monitor.changes(), monitor.keeper
     told = {"config": ""}
@@ -87,8 +83,8 @@ async def _log_conditions(monitor: Monitor, log: Log) -> None:
             conditions["link"] = str(monitor.error)
         if keeper.config.file != config or (told["config"] and not monitor.config_error):
             config = keeper.config.file
-            log.line("config", f"reloaded {keeper.config.path}")
+            reporter.line("config", f"reloaded {keeper.config.path}")
         for event, message in conditions.items():
             if message and message != told.get(event):
-                log.line(event, message)
+                reporter.line(event, message)
         told |= conditions

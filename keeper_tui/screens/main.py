@@ -58,8 +58,6 @@ class MainScreen(Screen[None]):
 
     def _update(self, changed: set[str]) -> None:
         sessions = self._monitor.sessions
-        for key in changed & sessions.keys():
-            self._services.notice(sessions[key])
         self._header.show_link()
         self._header.count(changed)
         self._banner.say(*self._condition())

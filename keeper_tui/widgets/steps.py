@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from keeper_core.base.progress import Progress, Step
-from keeper_core.rollover.outcome import Check
+from keeper_core.rollover.checks import Check
 from keeper_tui.widgets.facts import Fact
 from keeper_tui.widgets.spans import ALARM, CALM, FAINT, GOOD, WARNING, Line, line, safe_line
 

@@ -27,7 +27,7 @@ async def test_the_hello_tells_an_admin_where_the_gateway_lives(lab, user):
     assert "operator.admin" in hello.scopes
     assert hello.state_dir == lab.home / ".openclaw"
     assert hello.shares_hostname
-    assert user.gateway.can_rewind == (lab.version != OLD)
+    assert user.gateway.can.rewind == (lab.version != OLD)
 
 
 @pytest.mark.parametrize(("token", "problem"), [("not-the-one", "rejected the token"), ("", "needs a token")])

@@ -132,7 +132,7 @@ async def test_a_turn_that_slipped_in_can_be_read_after_the_cutover(user, cutove
     await user.say("hello")
     seen = await user.gateway.status(user.key)
     await user.say(late := unique("late"), "noted")
-    if cutover == "preferred" and user.gateway.can_rewind:
+    if cutover == "preferred" and user.gateway.can.rewind:
         await user.gateway.rewind(user.key, (await user.messages())[0].id)
     else:
         await reset(user)

@@ -6,6 +6,7 @@ from keeper_core.base.errors import KeeperError, RefusedError
 from keeper_core.gateway import client
 from keeper_core.gateway.jobs import scheduled_jobs
 from keeper_core.gateway.memory import search_memory
+from keeper_core.gateway.usage import read_usage
 from tests.lab.install import NEW, OLD
 from tests.lab.user import eventually, unique
 
@@ -16,7 +17,7 @@ async def test_a_turn_sets_the_count_and_the_usage(user):
     assert (session.key, session.model, session.window) == (user.key, "lab/small", 1_000_000)
     assert (session.tokens, session.tokens_fresh) == (240_000, True)
     assert (session.thinking, session.fast) == (None, None)
-    [usage] = await user.gateway.usage(user.key)
+    [usage] = await read_usage(user.gateway, user.key)
     assert (usage.uncached, usage.cached, usage.output) == (40_000, 200_000, 50)
     assert usage.cost == pytest.approx(0.3015)
     assert await scheduled_jobs(user.gateway, session) == []
@@ -98,7 +99,7 @@ async def test_the_last_event_of_a_turn_still_says_that_it_runs(user):
     async with user.gateway.events(lambda event: event.key == user.key and events.append(event)):
         await user.say(unique("ping"), prompt_tokens=123_000)
         ending = await eventually(lambda: next((event for event in events if event.settled), None))
-    assert not user.gateway.events_are_complete
+    assert not user.gateway.can.complete_events
     assert (ending.apply(None).running, ending.apply(None).tokens) == (True, 50_000)
     assert (await user.gateway.session(user.key)).tokens == 123_000
 
@@ -112,7 +113,7 @@ async def test_scheduled_jobs_cannot_be_listed_by_session(user):
 async def test_the_config_has_prices_and_says_whether_memory_can_be_searched(user):
     setup = await user.gateway.setup()
     assert set(setup.prices) == {"lab/small", "lab/large"}
-    assert setup.has_memory == user.gateway.can_rewind
+    assert setup.has_memory == user.gateway.can.memory_search
 
 
 @pytest.mark.on("demo", NEW)

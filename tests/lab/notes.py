@@ -2,15 +2,16 @@
 
 import re
 from dataclasses import replace
-from types import SimpleNamespace
 
 import msgspec
 
 from keeper_core.config import Config, Rules
 from keeper_core.config.schema import ConfigFile
+from keeper_core.gateway.capabilities import Capabilities
 from keeper_core.gateway.messages import Message
 from keeper_core.gateway.sessions import Session, Status
 from keeper_core.gateway.setup import Setup
+from keeper_core.gateway.wire import decode
 from keeper_core.note import Occasion, compose
 
 KEY = "agent:main:billing"
@@ -56,20 +57,19 @@ class Desk:
         self.workspace.mkdir()
         self.env = {"HOME": str(folder), "PATH": ""}
         self.tables = {}
-        self.answers = {"sessions.describe": {"session": {"status": "done"}}}
+        self.answers = {}
         self.is_on_this_machine = True
-        self.connection = self
         status = Status(Session(KEY, label="Billing"), None, (), (), ())
         transcript = folder / "my archives/0003-20260101/transcript.jsonl"
         self.occasion = Occasion(status, Rules(), 4, "240,000 tokens", MARKER, transcript, SHA256)
 
     @property
-    def hello(self):
-        return SimpleNamespace(methods=self.answers.keys())
+    def can(self):
+        return Capabilities.of(self.answers)
 
-    async def read(self, method, params):
+    async def read(self, kind, method, **params):
         answer = self.answers[method]
-        return answer(params) if callable(answer) else answer
+        return decode(kind, answer(params) if callable(answer) else answer, method)
 
     def archive(self, name, messages):
         path = self.occasion.transcript.parent.with_name(name) / "transcript.jsonl"

@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager, suppress
 import pytest
 
 from keeper_core import Keeper, Monitor
+from keeper_core.base.tasks import Supervisor
 from keeper_core.demo.launch import open_demo
 from keeper_core.demo.turns import abort_turns
 from keeper_core.live.refresher import Refresher
@@ -196,7 +197,7 @@ async def test_a_session_that_stops_mattering_while_it_waits_is_not_read():
         await released.wait()
         return False
 
-    looks = Refresher(look, wanted.__contains__)
+    looks = Refresher(look, wanted.__contains__, Supervisor())
     for key in sorted(wanted):
         looks.outdate(key)
     await eventually(lambda: read)

@@ -10,7 +10,8 @@ import pytest
 from keeper_core.base.errors import KeeperError
 from keeper_core.config import Rules
 from keeper_core.gateway.markers import NOTE_OPENING, marker_of
-from keeper_core.gateway.sessions import CardStep, ProgressCard, Session, Task
+from keeper_core.gateway.sessions import CardStep, ProgressCard, Session
+from keeper_core.gateway.wire import Task
 from tests.lab.notes import KEY, MARKER, SHA256, Desk, answered, asked, used, words_in
 
 EXCHANGE = [asked("Which database?"), answered("1. Postgres\n2. SQLite")]

@@ -7,6 +7,7 @@ import pytest
 
 from keeper_core.gateway.markers import FLUSH_OPENING
 from keeper_core.gateway.messages import Message
+from keeper_core.gateway.sessions import Session
 from keeper_core.note.conversation import RequestFate, fold
 from tests.lab.notes import HEARTBEAT, Desk, answered, asked, injected, quotes_in, used, words_in
 
@@ -67,8 +68,8 @@ async def test_only_a_turn_that_stopped_part_way_lists_its_tool_calls(desk):
 
 
 async def test_an_abort_that_left_no_message_is_read_from_the_row(desk):
-    desk.answers["sessions.describe"] = {"session": {"status": "killed"}}
-    assert RequestFate.ABORTED.value in await desk.text([asked("Deploy")])
+    status = replace(desk.occasion.status, session=Session("agent:main:x", run_status="killed"))
+    assert RequestFate.ABORTED.value in await desk.text([asked("Deploy")], status=status)
 
 
 async def test_input_that_never_reached_the_transcript_is_quoted(desk):

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from keeper_core.config import Rules
 from keeper_core.cost.pricing import Pricing, Rates, Tier
 from keeper_core.gateway.activity import Activity, Birth
-from keeper_core.gateway.sessions import Session, Task
+from keeper_core.gateway.sessions import Session
+from keeper_core.gateway.wire import Task
 from keeper_core.policy.decision import decide
 from keeper_core.policy.limits import limits_for
 from keeper_core.policy.tokens import Count, count_tokens
@@ -27,7 +28,9 @@ def tiers(*aboves):
 def decision(tokens, *, age=DAY, idle=600, rules=MANAGED, running=False, tasks=(), archive=None, **birth):
     session = Session("agent:main:x", "id", tokens=tokens, tokens_fresh=True, window=10**6, running=running)
     spoke_at = None if idle is None else NOW - idle
-    activity = Activity(Birth("id", "first", NOW - age, **birth), tasks=tasks, spoke_at=spoke_at)
+    activity = Activity(
+        Birth("id", "first", NOW - age, **birth), tasks=tasks, spoke_at=spoke_at, moved_at=spoke_at
+    )
     limits = limits_for(rules, None, session.window)
     return decide(session, activity, count_tokens(session, activity), rules, limits, NOW, archive)
 
@@ -145,7 +148,7 @@ def test_thresholds_are_always_in_order_and_by_default_within_the_limit(low, mid
         ({"tokens": None}, {"reply_tokens": 800}, Count(800, "stale")),
         ({"tokens": 0}, {}, Count(None, "unknown")),
         ({"tokens": None}, {"context_chars": 4000}, Count(1000, "estimate")),
-        ({"tokens": 900}, {"reply_tokens": 90_000, "heartbeat_since": True}, Count(90_000, "stale")),
+        ({"tokens": 900}, {"reply_tokens": 90_000, "reply_seq": 2, "total": 4}, Count(90_000, "stale")),
         ({"tokens": 3_000_000}, {"context_chars": 9000}, Count(3_000_000, "suspect")),
         ({"tokens": 128_000}, {"context_chars": 9000}, Count(128_000, "suspect")),
         ({"tokens": 215_000}, {"context_chars": 800_000}, Count(215_000, "confirmed")),

@@ -8,7 +8,8 @@ from keeper_core.config.schema import PriceTable, TierTable
 from keeper_core.cost.bundled import price_list
 from keeper_core.cost.prices import PriceBook
 from keeper_core.cost.pricing import Pricing, Rates, Tier, money
-from keeper_core.gateway.setup import Setup
+from keeper_core.gateway.capabilities import Capabilities
+from keeper_core.gateway.setup import ModelCost, Setup
 from scripts.update_prices import build, dearest_prices, entry_of
 
 BUNDLED = PriceBook({}, {})
@@ -47,7 +48,7 @@ def test_case_19_an_unknown_or_local_model_has_no_price(model):
 
 
 def test_the_keepers_config_beats_the_gateways_which_beats_the_table():
-    from_gateway = {"OpenAI/GPT-4o": Pricing(flat(7), source="the Gateway's config")}
+    from_gateway = {"OpenAI/GPT-4o": ModelCost(7, 7, 7)}
     configured = {"openai/gpt-4o": PriceTable(9, 90, unit="credits")}
     assert "genai-prices table of 20" in BUNDLED.lookup("openai/gpt-4o").source
     assert PriceBook({}, from_gateway).lookup("openai/gpt-4o").base.input == 7
@@ -67,7 +68,7 @@ def test_a_gateways_range_includes_its_start():
         return {"input": price, "output": price, "cacheRead": 0, "cacheWrite": 0, "range": list(edges)}
 
     model = {"id": "m", "cost": {"tieredPricing": [band(1, 0, 200_000), band(2, 200_000)]}}
-    setup = Setup.from_wire({"models": {"providers": {"p": {"models": [model]}}}}, [], frozenset())
+    setup = Setup.of({"models": {"providers": {"p": {"models": [model]}}}}, [], Capabilities.of([]))
     pricing = PriceBook({}, setup.prices).lookup("p/m")
     assert [pricing.rates_at(prompt).input for prompt in (199_999, 200_000)] == [1, 2]
 

@@ -21,12 +21,5 @@ class Finding:
 
     @classmethod
     def from_error(cls, check: str, error: KeeperError, fix: str, keys: tuple[str, ...] = ()) -> "Finding":
-        """`fix` stands in where the message has no advice of its own."""
-        cause, advice = cause_and_fix(str(error))
-        return cls(check, "failed", cause, advice or fix, keys, error.exit_status)
-
-
-def cause_and_fix(message: str) -> tuple[str, str]:
-    """The keeper's errors and warnings give the cause in their first sentence, and the fix after it."""
-    cause, stop, fix = message.partition(". ")
-    return cause + stop.strip(), fix
+        """`fix` stands in where the error has no advice of its own."""
+        return cls(check, "failed", error.cause, error.fix or fix, keys, error.exit_status)

@@ -1,19 +1,18 @@
 """The checks of the Gateway itself: can the keeper get in, and what may it do there."""
 
-import re
 from collections.abc import AsyncIterator, Iterator
 
 from keeper_core.base.errors import KeeperError
 from keeper_core.config import Config
+from keeper_core.gateway.capabilities import TESTED_VERSIONS, is_tested
 from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.handshake import ALL_SCOPES
 from keeper_core.gateway.readiness import Readiness, readiness
 from keeper_core.keeper import Keeper
-from keeper_core.rollover.cutover import GUARANTEES
+from keeper_core.rollover.cutover import Rewind, best_cutover
 from keeper_core.setup.doctor.finding import Finding
 from keeper_core.setup.doctor.sessions import check_sessions
 
-TESTED_VERSIONS = ("2026.7.1", "2026.9.6")
 _CHECK_BY_ERROR = {"pairing": "pairing", "scope": "scopes"}
 _ASK_OPENCLAW = "On the Gateway's host, run: openclaw gateway status"
 
@@ -57,11 +56,9 @@ def _connected(gateway: Gateway) -> Iterator[Finding]:
         )
     else:
         yield Finding("scopes", "ok", f"Granted: {', '.join(ALL_SCOPES)}.")
-    if gateway.can_rewind:
-        yield Finding("cutover", "ok", f"By rewind. {GUARANTEES['rewind']}")
-    else:
-        fix = f"Upgrade OpenClaw to {TESTED_VERSIONS[-1]}, which can rewind."
-        yield Finding("cutover", "warning", f"By reset. {GUARANTEES['reset']}", fix)
+    cutover = best_cutover(gateway)
+    fix = "" if cutover is Rewind else f"Upgrade OpenClaw to {TESTED_VERSIONS[-1]}, which can rewind."
+    yield Finding("cutover", "warning" if fix else "ok", f"By {cutover.method}. {cutover.guarantee}", fix)
     if gateway.is_on_this_machine:
         yield Finding("host", "ok", "The Gateway runs on this machine, so the agent can read the archives.")
     else:
@@ -73,12 +70,8 @@ def _connected(gateway: Gateway) -> Iterator[Finding]:
 
 def _version(version: str) -> Finding:
     oldest, newest = TESTED_VERSIONS
-    if _release(oldest) <= _release(version) <= _release(newest):
+    if is_tested(version):
         return Finding("version", "ok", f"OpenClaw {version}.")
     detail = f"OpenClaw {version} is outside the range that the keeper is tested on, {oldest} to {newest}."
     fix = "Try it on a session that you can spare: keeper-tui --run-once --session KEY --force"
     return Finding("version", "warning", detail, fix)
-
-
-def _release(version: str) -> list[int]:
-    return [int(number) for number in re.findall(r"\d{1,9}", version)[:3]]

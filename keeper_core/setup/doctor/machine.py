@@ -30,10 +30,8 @@ def check_machine(config: Config) -> Iterator[Finding]:
     ]:
         try:
             yield from check(config)
-        except KeeperError as error:
-            yield Finding.from_error(name, error, f"Correct it in {config.path}.")
-        except OSError as error:
-            yield Finding.from_error(name, KeeperError.from_disk(error), "Check that path.")
+        except (KeeperError, OSError) as error:
+            yield Finding.from_error(name, KeeperError.of(error), f"Correct it in {config.path}.")
 
 
 def _config(config: Config) -> Iterator[Finding]:

@@ -6,11 +6,12 @@ from collections.abc import AsyncIterator, Iterator
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 
+from keeper_core.base.cautions import Caution
 from keeper_core.base.errors import KeeperError, UnreachableError
 from keeper_core.config.loading import is_glob
 from keeper_core.keeper import Assessment, Keeper
 from keeper_core.note.memory import provider_for, recall
-from keeper_core.setup.doctor.finding import Finding, cause_and_fix
+from keeper_core.setup.doctor.finding import Finding
 
 _LIST_KEYS = "List the keys with: keeper-tui --run-once --dry-run"
 
@@ -35,7 +36,7 @@ async def check_sessions(keeper: Keeper) -> AsyncIterator[Finding]:
             yield Finding.from_error("sessions", error, "Look for the cause in the Gateway's log.", (key,))
         else:
             yield _session(keeper, assessments[-1])
-    for finding in _warnings(keeper, assessments):
+    for finding in _warnings(assessments):
         yield finding
 
 
@@ -66,7 +67,7 @@ def _absent(keeper: Keeper, keys: list[str]) -> Iterator[Finding]:
 
 def _session(keeper: Keeper, assessment: Assessment) -> Finding:
     rules, keys = assessment.rules, (assessment.key,)
-    if rules.cutover == "rewind" and not keeper.gateway.can_rewind:
+    if rules.cutover == "rewind" and not keeper.gateway.can.rewind:
         detail = 'It has cutover = "rewind", which this Gateway does not offer.'
         return Finding("sessions", "failed", detail, 'Set cutover = "auto", or upgrade OpenClaw.', keys)
     if rules.held:
@@ -74,23 +75,22 @@ def _session(keeper: Keeper, assessment: Assessment) -> Finding:
         return Finding("sessions", "warning", "It has been left alone since an undo.", fix, keys)
     history = keeper.journal.history(assessment.key)
     if history and history[0].kind == "stop" and not assessment.unfinished:
-        cause, fix = cause_and_fix(history[0].summary)
-        fix = fix or f"Try again: keeper-tui --run-once --session {shlex.quote(assessment.key)}"
-        return Finding("sessions", "warning", f"Its last attempt stopped: {cause}", fix, keys)
+        fix = history[0].fix or f"Try again: keeper-tui --run-once --session {shlex.quote(assessment.key)}"
+        detail = f"Its last attempt stopped: {history[0].cause or history[0].summary}"
+        return Finding("sessions", "warning", detail, fix, keys)
     limits = assessment.limits
     detail = f"{assessment.count} tokens; rolls over at {limits.rollover:,}; {assessment.decision.state}."
     return Finding("sessions", "ok", detail, keys=keys)
 
 
-def _warnings(keeper: Keeper, assessments: list[Assessment]) -> Iterator[Finding]:
+def _warnings(assessments: list[Assessment]) -> Iterator[Finding]:
     """One finding for all the sessions that share a warning."""
     keys_by_warning = defaultdict(list)
     for assessment in assessments:
-        own_reset = keeper.setup.own_reset(assessment.session)
         for warning in assessment.warnings:
-            check = "resets" if own_reset and own_reset in warning else "thresholds"
-            keys_by_warning[check, warning].append(assessment.key)
-    for (check, warning), keys in keys_by_warning.items():
-        yield Finding(check, "warning", *cause_and_fix(warning), keys=tuple(keys))
-    if not any(check == "resets" for check, _ in keys_by_warning):
+            keys_by_warning[warning].append(assessment.key)
+    for warning, keys in keys_by_warning.items():
+        check = "resets" if warning.kind is Caution.OWN_RESET else "thresholds"
+        yield Finding(check, "warning", warning.cause, warning.fix, tuple(keys))
+    if not any(warning.kind is Caution.OWN_RESET for warning in keys_by_warning):
         yield Finding("resets", "ok", "OpenClaw resets no managed session by itself.")

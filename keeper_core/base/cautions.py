@@ -1,0 +1,53 @@
+"""What a user should know although nothing failed. Every warning is worded here."""
+
+from enum import Enum
+
+
+class Caution(Enum):
+    """A cause and its fix."""
+
+    OWN_RESET = (
+        "OpenClaw resets this session {when}, which drops the note.",
+        'To stop that, set session.reset to {{mode: "idle", idleMinutes: 5256000}} in openclaw.json, and remove '
+        "any resetByType or resetByChannel rule for it.",
+    )
+    COMPACTS_FIRST = (
+        "OpenClaw compacts this session at about {tokens:,} tokens, before the rollover at {rollover:,}.",
+        "Set rollover_tokens below that.",
+    )
+    STARTS_TOO_HIGH = (
+        "This generation started at {tokens:,} tokens, above the rollover at {rollover:,}, so it is not rolled over.",
+        "Raise rollover_tokens, or trim the agent's system prompt and tools.",
+    )
+    TURN_ABORTED = "The refused reset may have aborted a turn.", "Check that the last request was answered."
+    OLD_LEFT = "{messages} could not be removed from the context.", ""
+    CAUGHT = (
+        "{messages} came just before the cutover, and went into the archive and the note.",
+        "Check that the last request was answered.",
+    )
+    CAUGHT_BY_UNDO = "{messages} went into the archive only.", ""
+    ARCHIVE_GAP = "{gap}", ""
+    SPOKE_FIRST = "The user spoke after the cutover: {messages} reached the agent before the note.", ""
+    NOTE_REPEATED = "The note is in the history {times} times.", ""
+    NOTE_WORKED_ON = (
+        "The agent started working on the note, although it asks for one line.",
+        "Look at the session.",
+    )
+    NOTE_UNANSWERED = "The agent has not answered the note after {seconds} s.", ""
+    NOTE_CALL_FAILED = "The model call for the note failed.", "The note stays, and the next turn sees it."
+    NO_CHAT = "Nothing was announced: this session delivers to no chat.", ""
+    NOT_ANNOUNCED = "The announcement to {channel} failed.", "{error}"
+
+    def about(self, **facts: object) -> "Notice":
+        cause, fix = (part.format(**facts) for part in self.value)
+        notice = Notice(f"{cause} {fix}".rstrip())
+        notice.kind, notice.cause, notice.fix = self, cause, fix
+        return notice
+
+
+class Notice(str):
+    """Scripts and views take it as a sentence, and the keeper's own code goes by its `kind`."""
+
+    kind: Caution
+    cause: str
+    fix: str

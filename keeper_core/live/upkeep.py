@@ -1,0 +1,45 @@
+"""Bringing the journal up to date with what has happened to a session while no keeper acted on it."""
+
+import logging
+from collections.abc import Callable
+
+from keeper_core.base.errors import KeeperError
+from keeper_core.keeper import Assessment, Keeper
+from keeper_core.live.monitor import Monitor
+from keeper_core.rollover.undo import settle_undo
+
+_log = logging.getLogger(__name__)
+
+
+async def catch_up(keeper: Keeper, one: Assessment) -> None:
+    """Never raises: a step that needs the disk or the Gateway will say what is wrong with it."""
+    if keeper.read_only or not (one.rules.managed and one.activity):
+        return
+    try:
+        if one.rules.held and keeper.journal.pending_undo(one.key):
+            with keeper.store.lock(one.key):
+                await settle_undo(keeper, one.key)
+        if one.activity.birth:
+            keeper.journal.notice(one.key, one.activity.birth, keeper.clock())
+    except (KeeperError, OSError) as error:
+        _log.warning("%s: the journal is behind (%s)", one.key, KeeperError.of(error).code)
+
+
+class Upkeep:
+    """Run it beside `Monitor.run`, to catch up with each managed session when it begins a generation."""
+
+    def __init__(self, monitor: Monitor, on_news: Callable[[str], object] = lambda key: None) -> None:
+        self._monitor, self._changes, self._on_news = monitor, monitor.changes(), on_news
+        self._seen: dict[str, object] = {}
+
+    async def run(self) -> None:
+        changed = set(self._monitor.sessions)
+        while True:
+            for key in changed:
+                before, one = self._seen.pop(key, None), self._monitor.sessions.get(key)
+                if one and one.rules.managed and one.activity:
+                    self._seen[key] = one.activity.birth, one.unfinished, one.rules.held
+                    if self._seen[key] != before:
+                        await catch_up(self._monitor.keeper, one)
+                        self._on_news(key)
+            changed = await self._changes.next()

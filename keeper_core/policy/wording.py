@@ -1,0 +1,64 @@
+"""The states and reasons of the policy, each with its words."""
+
+from enum import Enum
+
+from keeper_core.base.text import duration
+from keeper_core.config import Rules
+from keeper_core.policy.limits import Limits
+from keeper_core.policy.tokens import Count
+
+
+class State(str, Enum):
+    """To scripts, each is its own words."""
+
+    IDLE = "idle"
+    RUNNING = "running"
+    DUE = "due"
+    HELD = "held"
+    SNOOZED = "snoozed"
+    NOTE_ONLY = "note only"
+    STARTS_TOO_HIGH = "starts too high"
+    AWAITS_IDLE = "waiting for idle"
+    AWAITS_TURN = "waiting for turn"
+    AWAITS_SUBAGENT = "waiting for subagent"
+    AWAITS_TASK = "waiting for task"
+    UNFINISHED = "unfinished"
+    UNREADABLE = "unreadable"
+
+    __str__ = str.__str__
+
+
+class Size(Enum):
+    UNKNOWN = "its size is unknown"
+    SUSPECT = "{count.tokens:,} tokens would fill the window, and its transcript does not confirm that"
+    SMALL = "{count} tokens are below the checkpoint threshold of {limits.checkpoint:,}"
+    CHECKPOINT = "{count} tokens reach the checkpoint threshold of {limits.checkpoint:,}"
+    OLD = "{count} tokens and older than {rules.max_age_days:g} days"
+    ROLLOVER = "{count} tokens reach the rollover threshold of {limits.rollover:,}"
+    EMERGENCY = "{count} tokens reach the emergency level of {limits.emergency:,}"
+
+
+class Obstacle(Enum):
+    """Why a session does not get what its size calls for, and the state that this puts it in."""
+
+    HELD = "left alone since an undo", State.HELD
+    UNMANAGED = "not managed", None
+    SNOOZED = "snoozed", State.SNOOZED
+    UNREAD = "its transcript has not been read yet", None
+    EMPTY = "it holds no messages", None
+    NOTE_ONLY = "it holds nothing but its note", State.NOTE_ONLY
+    STARTS_TOO_HIGH = "it started above the threshold, so a rollover would not help", State.STARTS_TOO_HIGH
+    CHECKPOINT_CURRENT = "its checkpoint is up to date", None
+    CHECKPOINT_RECENT = "its checkpoint is recent", None
+    TURN = "waiting for the turn to end", State.AWAITS_TURN
+    SUBAGENT = "waiting for the subagent to end", State.AWAITS_SUBAGENT
+    TASK = "waiting for the task to end", State.AWAITS_TASK
+    NOT_IDLE = "waiting until it has been idle for {idle}", State.AWAITS_IDLE
+
+    def __init__(self, words: str, state: State | None) -> None:
+        self.words, self.state = words, state
+
+
+def explain(size: Size, obstacle: Obstacle | None, count: Count, rules: Rules, limits: Limits) -> str:
+    words = f"{size.value}; {obstacle.words}" if obstacle else size.value
+    return words.format(count=count, rules=rules, limits=limits, idle=duration(rules.min_idle_seconds))

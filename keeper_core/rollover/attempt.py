@@ -1,0 +1,117 @@
+"""One attempt to act on a session: the lock, steps that report themselves, and one way to end."""
+
+import logging
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from typing import Literal, TypeVar
+
+from keeper_core.base.cautions import Notice
+from keeper_core.base.errors import AccessError, BusyError, KeeperError
+from keeper_core.base.progress import OnProgress, Progress, Step, StepState
+from keeper_core.gateway.history import Transcript
+from keeper_core.gateway.sessions import Status
+from keeper_core.keeper import Keeper
+from keeper_core.policy.decision import Action
+from keeper_core.rollover.checks import Check, idle_checks, require
+from keeper_core.rollover.outcome import Outcome
+from keeper_core.state.archive import Archive, require_readable
+from keeper_core.state.archiving import write_archive
+from keeper_core.state.journal import Record, RecordKind
+
+T = TypeVar("T")
+
+_UNFINISHED = " The rollover is unfinished: the next run takes it up, or `keeper-tui abandon` closes it."
+_log = logging.getLogger(__name__)
+
+
+class Attempt:
+    """It is used once, so that nothing of one attempt shows in the outcome of the next."""
+
+    def __init__(self, keeper: Keeper, key: str, on_progress: OnProgress | None = None) -> None:
+        self.keeper, self.key, self.gateway, self.journal = keeper, key, keeper.gateway, keeper.journal
+        self.steps: dict[Step, Progress] = {}
+        self.detail = ""  # what the current step has found
+        self.archive: Archive | None = None
+        self.warnings: list[Notice] = []
+        self._on_progress = on_progress
+        self._current = Step.LOCK
+        self._checks: tuple[Check, ...] = ()
+
+    async def locked(self, work: Callable[[], Awaitable[T]]) -> T | Outcome:
+        """Step 1, then `work`. Whatever a user can cause comes back as an Outcome, and is not raised."""
+        with ExitStack() as held:
+            try:
+                with self.step(Step.LOCK):
+                    if self.keeper.read_only:
+                        raise AccessError(
+                            "This keeper is read-only.", "Start it without --read-only.", code="scope"
+                        )
+                    held.enter_context(self.keeper.store.lock(self.key))
+                return await work()
+            except BusyError as busy:
+                self.report("deferred", str(busy))
+                return self.outcome("deferred", str(busy), busy)
+            except (KeeperError, OSError) as error:
+                return self._stop(KeeperError.of(error))
+
+    def _stop(self, error: KeeperError) -> Outcome:
+        self.report("failed", str(error))
+        step, advice = self._current.value, ""
+        attempted = self._current is not Step.LOCK and error.code != "no_undo"
+        # On a full disk none of this can be written, and the intent that is already there is enough.
+        with suppress(OSError, KeeperError):
+            if attempted and (intent := self.journal.intent(self.key)):
+                advice = _UNFINISHED
+                self.journal.save(replace(intent, error=str(error)))
+            if attempted and error.code != "no_session":
+                self.record("stop", f"{step}: {error}{advice}", f"{step}: {error.cause}", error.fix)
+        return self.outcome("stopped", f"{step}: {error}{advice}", error)
+
+    def outcome(
+        self, action: Action | Literal["undo"], reason: str, error: KeeperError | None = None
+    ) -> Outcome:
+        _log.info("%s: %s", self.key, f"{action} ({error.code})" if error else action)
+        warnings = tuple(self.warnings)
+        return Outcome(
+            self.key, action, reason, self.archive, warnings=warnings, checks=self._checks, error=error
+        )
+
+    def record(self, kind: RecordKind, summary: str, cause: str = "", fix: str = "") -> None:
+        folder = self.archive.folder.name if self.archive else None
+        account = tuple(self.steps.values()), tuple(map(str, self.warnings)), cause, fix
+        self.journal.record(Record(self.key, self.keeper.clock(), kind, summary, folder, *account))
+
+    @contextmanager
+    def step(self, step: Step) -> Iterator[None]:
+        self._current, self.detail = step, ""
+        self.report("running")
+        yield
+        self.report("done", self.detail)
+
+    def report(self, state: StepState, detail: str = "") -> None:
+        _log.info("%s: %s %s", self.key, self._current.value, state)  # a detail may quote the Gateway
+        self.steps[self._current] = progress = Progress(self.key, self._current, state, detail)
+        if self._on_progress:
+            self._on_progress(progress)
+
+    async def idle_status(self) -> Status:
+        status = await self.gateway.status(self.key)
+        self._checks = idle_checks(status)
+        require(self._checks)
+        return status
+
+    async def write_archive(self, status: Status) -> Archive:
+        with self.step(Step.ARCHIVE):
+            require_readable(self.keeper.store, self.key)
+            unfinished = self.journal.intent(self.key)
+            self.archive = archive = await write_archive(
+                self.keeper.store,
+                Transcript(self.gateway, status.session),
+                now=self.keeper.clock(),
+                accept_incomplete=self.keeper.config.rules_for(self.key).accept_incomplete_archive,
+                keep=unfinished.archive if unfinished else None,
+                on_progress=lambda read, total: self.report("running", f"{read:,} of {total:,} messages"),
+            )
+            self.detail = archive.manifest.extent
+            return archive

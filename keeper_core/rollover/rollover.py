@@ -1,0 +1,98 @@
+"""The ways into the pipeline: a whole rollover, a checkpoint, or a preview and then its confirmation."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from typing import TypeVar
+
+from keeper_core.base.errors import BusyError
+from keeper_core.base.progress import OnProgress
+from keeper_core.base.tasks import finish_despite_cancel
+from keeper_core.keeper import Keeper
+from keeper_core.rollover.handover import flush_memory
+from keeper_core.rollover.outcome import Outcome
+from keeper_core.rollover.pipeline import CHANGED, Pipeline
+from keeper_core.rollover.plan import Plan
+from keeper_core.rollover.recovery import recover
+from keeper_core.state.archive import current_generation, list_archives
+
+T = TypeVar("T")
+
+BY_HAND = "the user asked for it"
+
+
+class Rollover:
+    """One session's rollover. An `automatic` one asks the policy again under the lock. Nothing waives a step."""
+
+    def __init__(
+        self,
+        keeper: Keeper,
+        key: str,
+        *,
+        reason: str = BY_HAND,
+        automatic: bool = False,
+        on_progress: OnProgress | None = None,
+    ) -> None:
+        self.keeper, self.key, self.reason, self.automatic = keeper, key, reason, automatic
+        self.gateway, self.journal, self._on_progress = keeper.gateway, keeper.journal, on_progress
+        self._generation = current_generation(list_archives(keeper.store, key))
+
+    async def run(self) -> Outcome:
+        """Finish the session's unfinished rollover if it has one, else make a new one."""
+
+        def work(pipeline: Pipeline) -> Awaitable[Outcome]:
+            intent = self.journal.intent(self.key)
+            return recover(pipeline, intent) if intent else pipeline.run()
+
+        return await self._attempt(work)
+
+    async def checkpoint(self) -> Outcome:
+        """Steps 1 to 4 only."""
+        if isinstance(plan := await self.preview(), Outcome):
+            return plan
+        return Outcome(self.key, "checkpoint", self.reason, plan.archive, plan.note, checks=plan.checks)
+
+    async def preview(self) -> Plan | Outcome:
+        """Steps 1 to 4. The plan holds no lock, and dropping it leaves a checkpoint and nothing else."""
+
+        async def work(pipeline: Pipeline) -> Plan:
+            self._require_finished()
+            pipeline.generation = None
+            plan = await pipeline.prepare()
+            pipeline.record("checkpoint", self.reason)
+            return replace(plan, steps=tuple(pipeline.steps.values()))
+
+        return await self._attempt(work)
+
+    async def confirm(self, plan: Plan) -> Outcome:
+        """Steps 5 to 9. Deferred with the error code "changed" if the plan no longer shows the session."""
+
+        async def work(pipeline: Pipeline) -> Outcome:
+            self._require_finished()
+            pipeline.archive = plan.archive
+            pipeline.steps |= {progress.step: progress for progress in plan.steps}
+            final, intent = plan, await pipeline.recheck(plan)
+            if intent and await flush_memory(self.keeper, plan.status.session):
+                final = await pipeline.prepare(plan.intent)
+                approved, now = (one.archive.manifest.outline.last_request_id for one in (plan, final))
+                intent = await pipeline.recheck(final) if now == approved else None
+            if intent is None:
+                raise BusyError("the session changed after the preview was made", code=CHANGED)
+            return await finish_despite_cancel(pipeline.commit(final, intent))
+
+        return await self._attempt(work)
+
+    async def _attempt(self, work: Callable[[Pipeline], Awaitable[T]]) -> T | Outcome:
+        pipeline = Pipeline(self.keeper, self.key, self._on_progress)
+        pipeline.reason, pipeline.automatic, pipeline.generation = (
+            self.reason,
+            self.automatic,
+            self._generation,
+        )
+        try:
+            return await pipeline.locked(lambda: work(pipeline))
+        finally:
+            self._generation = current_generation(list_archives(self.keeper.store, self.key))
+
+    def _require_finished(self) -> None:
+        if self.journal.is_unfinished(self.key):
+            raise BusyError("an earlier rollover is unfinished: finish or abandon it first")
