@@ -1,16 +1,22 @@
 """Fixtures for every suite. A test that takes `lab` runs on the demo and on both real Gateways."""
 
 import os
+from contextlib import ExitStack
+from functools import cache
 
 import pytest
 from hypothesis import settings
 
 from keeper_core.gateway.client import Gateway
+from tests.lab.demo import LabDemo
 from tests.lab.home import Home
 from tests.lab.install import VERSIONS
+from tests.lab.lived_in import LivedInGateway
 from tests.lab.model import ModelServer
 from tests.lab.openclaw import RealGateway, free_port
 from tests.lab.user import User, unique
+
+KINDS = {"plain": RealGateway, "second": RealGateway, "lived-in": LivedInGateway}
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -18,10 +24,15 @@ settings.load_profile("seeded")
 
 def pytest_generate_tests(metafunc):
     if "lab" in metafunc.fixturenames:
-        only = metafunc.definition.get_closest_marker("on")
+        only, kind = map(metafunc.definition.get_closest_marker, ("on", "gateway"))
+
+        def marks(name):
+            """Tests that share a real Gateway go to one worker, so that it starts once."""
+            group = pytest.mark.xdist_group(f"{kind.args[0]}-{name}" if kind else name)
+            return [] if name == "demo" else [pytest.mark.real, group]
+
         names = only.args if only else ("demo", *VERSIONS)
-        marked = [pytest.param(name, marks=[] if name == "demo" else pytest.mark.real) for name in names]
-        metafunc.parametrize("lab", marked, indirect=True)
+        metafunc.parametrize("lab", [pytest.param(name, marks=marks(name)) for name in names], indirect=True)
 
 
 @pytest.fixture(autouse=True)
@@ -44,26 +55,28 @@ def model():
 @pytest.fixture(scope="session")
 def labs(model, tmp_path_factory):
     """Starts each Gateway when a test first needs it, and shares it for the whole run."""
-    started = {}
+    with ExitStack() as running:
 
-    def lab_named(name):
-        if name not in started:
-            from tests.lab.demo import LabDemo
+        @cache
+        def lab_named(name, kind):
+            folder = tmp_path_factory.mktemp(f"{kind}-{name}")
+            gateway = LabDemo(folder, model) if name == "demo" else KINDS[kind](name, folder, model)
+            running.callback(gateway.start().stop)
+            return gateway
 
-            folder = tmp_path_factory.mktemp(f"gateway-{name}")
-            started[name] = (
-                LabDemo(folder, model) if name == "demo" else RealGateway(name, folder, model)
-            ).start()
-        return started[name]
-
-    yield lab_named
-    for gateway in started.values():
-        gateway.stop()
+        yield lab_named
 
 
 @pytest.fixture
 def lab(request, labs):
-    return labs(request.param)
+    kind = request.node.get_closest_marker("gateway")
+    return labs(request.param, kind.args[0] if kind else "plain")
+
+
+@pytest.fixture
+def second_lab(lab, labs):
+    """Another Gateway of the same release, with its own home, port, token and identity. It is shared too."""
+    return labs(lab.version, "second")
 
 
 @pytest.fixture

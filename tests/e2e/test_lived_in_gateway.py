@@ -7,57 +7,18 @@ import pytest
 
 from keeper_core import Undo
 from tests.lab.install import NEW, OLD
-from tests.lab.openclaw import RealGateway
 from tests.lab.scene import Scene
-from tests.lab.telegram import Telegram
 from tests.lab.user import eventually, unique
 
-pytestmark = pytest.mark.on(NEW, OLD)
+pytestmark = [pytest.mark.on(NEW, OLD), pytest.mark.gateway("lived-in")]
 chats = itertools.count(1001)
-
-
-@pytest.fixture(scope="module")
-def telegrams():
-    """One for each Gateway, as an update goes to whoever polls first."""
-    servers = {version: Telegram() for version in (NEW, OLD)}
-    yield servers
-    for server in servers.values():
-        server.shutdown()
-        server.server_close()
-
-
-@pytest.fixture(scope="module")
-def labs(model, telegrams, tmp_path_factory):
-    config = {
-        "plugins": {"enabled": True, "allow": ["telegram"]},
-        "cron": {"enabled": True},
-        "session": {
-            "dmScope": "per-channel-peer",
-            "resetByType": {"group": {"mode": "idle", "idleMinutes": 1}},
-        },
-        "agents": {"defaults": {"model": {"fallbacks": ["lab/large"]}}},
-    }
-    started = {}
-
-    def lab_named(version):
-        if version not in started:
-            folder = tmp_path_factory.mktemp(f"lived-in-{version}")
-            channels = {"telegram": telegrams[version].channel_config}
-            started[version] = RealGateway(
-                version, folder, model, {**config, "channels": channels}, {"OPENCLAW_SKIP_CHANNELS": "0"}
-            ).start()
-        return started[version]
-
-    yield lab_named
-    for gateway in started.values():
-        gateway.stop()
 
 
 @pytest.mark.parametrize("announce", [False, True], ids=["quiet", "announce"])
 async def test_the_chat_hears_only_what_is_asked_for_and_its_route_keeps_working(
-    lab, home, user, model, telegrams, announce
+    lab, home, user, model, announce
 ):
-    telegram, chat = telegrams[lab.version], next(chats)
+    telegram, chat = lab.telegram, next(chats)
     user = user.in_session(f"agent:main:telegram:direct:{chat}")
     scene = Scene(home, user)
     scene.configure(announce=announce)

@@ -5,57 +5,22 @@ import pytest
 from keeper_core.gateway.markers import NOTE_OPENING
 from keeper_core.note.quoting import Heading
 from tests.lab.install import NEW, OLD
+from tests.lab.lived_in import GROUP, OWNER
 from tests.lab.notes import quotes_in
-from tests.lab.openclaw import RealGateway
-from tests.lab.telegram import Telegram
 from tests.lab.user import eventually
 
-pytestmark = pytest.mark.on(NEW, OLD)
+pytestmark = [pytest.mark.on(NEW, OLD), pytest.mark.gateway("lived-in")]
 
-GROUP = -100777
-ADA, BO = {"id": 11, "first_name": "Ada"}, {"id": 12, "first_name": "Bo"}
-
-
-class TelegramGroup(Telegram):
-    @property
-    def channel_config(self):
-        return {**super().channel_config, "groupPolicy": "open", "groups": {"*": {"requireMention": False}}}
-
-    def message(self, chat, text):
-        return {**super().message(chat, text), "chat": {"id": chat, "type": "supergroup", "title": "Team"}}
-
-    def post(self, sender, text):
-        message = {**self.message(GROUP, text), "from": {**sender, "is_bot": False}}
-        self.updates.put({"update_id": next(self.ids), "message": message})
+ADA, BO = OWNER, {"id": 12, "first_name": "Bo"}
 
 
-@pytest.fixture
-def telegram():
-    server = TelegramGroup()
-    yield server
-    server.shutdown()
-    server.server_close()
-
-
-@pytest.fixture
-def lab(request, model, telegram, tmp_path):
-    config = {
-        "channels": {"telegram": telegram.channel_config},
-        "plugins": {"enabled": True, "allow": ["telegram"]},
-        "commands": {"ownerAllowFrom": [f"telegram:{ADA['id']}"]},
-    }
-    gateway = RealGateway(request.param, tmp_path / "gateway", model, config, {"OPENCLAW_SKIP_CHANNELS": "0"})
-    yield gateway.start()
-    gateway.stop()
-
-
-async def test_a_participant_passes_neither_for_the_owner_nor_for_the_note(home, user, model, telegram):
+async def test_a_participant_passes_neither_for_the_owner_nor_for_the_note(lab, home, user, model):
     user = user.in_session(f"agent:main:telegram:group:{GROUP}")
 
     async def post(sender, text, answer):
         model.when(text.split("\n")[0], text=answer)
-        telegram.post(sender, text)
-        await eventually(lambda: answer in telegram.texts_in(GROUP), 120)
+        lab.telegram.post(sender, text)
+        await eventually(lambda: answer in lab.telegram.texts_in(GROUP), 120)
         await user.until_idle()
 
     await post(ADA, "Find us a venue", "Ghent or Lille?")

@@ -2,63 +2,19 @@
 
 import pytest
 
-from keeper_core.cost.generation import Workload
-from keeper_core.cost.payback import HANDOVER_OUTPUT
-from keeper_core.gateway.client import Gateway
-from keeper_core.gateway.markers import NOTE_OPENING
-from tests.lab.home import Home
 from tests.lab.install import NEW
-from tests.lab.model import ModelServer, newest_input
-from tests.lab.openclaw import RealGateway, lab_model
-from tests.lab.user import User, unique
+from tests.lab.lived_in import REFERENCE, TIER, TIERED_MODEL
 
-pytestmark = pytest.mark.real
-
-REFERENCE = Workload()
-TIER = 272_000
-BASE_PRICES = {"input": 125, "cacheRead": 12.5, "cacheWrite": 0, "output": 750}
-LONG_PRICES = {"input": 250, "cacheRead": 25, "cacheWrite": 0, "output": 1125}
+pytestmark = [pytest.mark.on(NEW), pytest.mark.gateway("lived-in")]
 
 
-class GrowingModel(ModelServer):
-    """Sizes each prompt by the replies that are really in it, so only a real cutover makes it shrink."""
-
-    def take(self, request):
-        reply = super().take(request)
-        earlier = sum(message["role"] == "assistant" for message in request["messages"])
-        reply.prompt_tokens = REFERENCE.initial_prompt_tokens + earlier * REFERENCE.growth_per_turn
-        reply.cached_tokens = reply.prompt_tokens - REFERENCE.growth_per_turn if earlier else 0
-        is_handover = NOTE_OPENING in newest_input(request)
-        reply.output_tokens = HANDOVER_OUTPUT if is_handover else REFERENCE.output_per_turn
-        return reply
-
-
-@pytest.fixture(scope="module")
-def tiered(tmp_path_factory):
-    model = GrowingModel()
-    bands = [{**BASE_PRICES, "range": [0, TIER + 1]}, {**LONG_PRICES, "range": [TIER + 1]}]
-    small = lab_model("small", cost={**BASE_PRICES, "tieredPricing": bands})
-    config = {"models": {"providers": {"lab": {"models": [small]}}}}
-    gateway = RealGateway(NEW, tmp_path_factory.mktemp("tiered"), model, config).start()
-    yield gateway
-    gateway.stop()
-    model.stop()
-
-
-@pytest.fixture
-def home(tiered, tmp_path):
-    return Home(tmp_path / "keeper", tiered.url, tiered.token)
-
-
-@pytest.fixture
-async def user(tiered, tmp_path):
-    gateway = Gateway.from_config(Home(tmp_path / "user", tiered.url, tiered.token).config)
-    yield User(gateway, tiered.model, unique("agent:main:reference"))
-    await gateway.connection.close()
+@pytest.fixture(autouse=True)
+async def on_the_tiered_model(user):
+    await user.choose(model=TIERED_MODEL)
 
 
 async def estimate(home):
-    return (await home.run("cost", "--model", "lab/small", "--handover", "--json")).json["comparison"]
+    return (await home.run("cost", "--model", TIERED_MODEL, "--handover", "--json")).json["comparison"]
 
 
 def assert_within_one_percent(requests, expected):

@@ -18,7 +18,7 @@ from tests.lab.openclaw import RealGateway
 from tests.lab.scene import Scene
 from tests.lab.user import User, unique
 
-pytestmark = pytest.mark.on(NEW)
+pytestmark = [pytest.mark.on(NEW), pytest.mark.gateway("remote")]
 
 
 def make_certificate(folder):
@@ -61,7 +61,7 @@ class RemoteGateway(RealGateway):
 @pytest.fixture(scope="module")
 def labs(model, tmp_path_factory):
     gateway = RemoteGateway(NEW, tmp_path_factory.mktemp("remote"), model).start()
-    yield lambda _: gateway
+    yield lambda *_: gateway
     gateway.stop()
 
 

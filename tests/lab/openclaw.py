@@ -53,8 +53,11 @@ class RealGateway:
         provider = {"baseUrl": self.model.url, "apiKey": "none", "api": "openai-completions"}
         auth = {"mode": "token", "token": self.token}
         agent = {"model": {"primary": "lab/small"}, "heartbeat": {"every": "0m"}, "skipBootstrap": True}
+        # No test needs the web UI or the skills, which cost time at each start and in each turn.
+        gateway = {"mode": "local", "bind": "loopback", "controlUi": {"enabled": False}}
+        agent["skills"] = []
         common = {
-            "gateway": {"mode": "local", "bind": "loopback", "port": self.port, "auth": auth},
+            "gateway": {**gateway, "port": self.port, "auth": auth},
             "update": {"checkOnStart": False},
             "discovery": {"mdns": {"mode": "off"}},
             "cron": {"enabled": False},
