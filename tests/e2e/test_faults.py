@@ -6,13 +6,17 @@ import math
 import os
 import signal
 import sys
+from contextlib import AsyncExitStack
 from pathlib import Path
 
 import pytest
 
 from keeper_core import Step
 from keeper_core.gateway.markers import NOTE_OPENING
-from tests.lab.relay import CUTOVERS
+from tests.lab.clock import TIMEOUT_SECONDS, run_out_the_timeout
+from tests.lab.home import Home
+from tests.lab.relay import CUTOVERS, Relay
+from tests.lab.scene import Scene
 from tests.lab.user import unique
 
 PREPARING, COMMITTING = list(Step)[:5], list(Step)[5:]
@@ -45,17 +49,10 @@ async def dropped_connection(scene, step, relay, **_):
     await roll_into_trap(scene, relay, step, hang_up=True)
 
 
-async def lost_reply(scene, step, relay, lab, **_):
-    scene.configure(
-        {"gateway": {"timeout_seconds": 1 if hasattr(lab, "demo") else 8}}, drop_model_override=True
-    )
-    await roll_into_trap(scene, relay, step, lose_reply=True)
+async def lost_reply(scene, step, relay, **_):
+    scene.configure({"gateway": {"timeout_seconds": TIMEOUT_SECONDS}}, drop_model_override=True)
+    await roll_into_trap(scene, relay, step, lose_reply=True, after=run_out_the_timeout)
     scene.configure(drop_model_override=True)
-
-
-async def gateway_restart(scene, step, relay, lab, **_):
-    await roll_into_trap(scene, relay, step, lose_reply=True, after=lambda: asyncio.to_thread(lab.stop))
-    await asyncio.to_thread(lab.restart)
 
 
 async def full_disk(scene, step, monkeypatch, **_):
@@ -67,36 +64,101 @@ async def full_disk(scene, step, monkeypatch, **_):
     assert (outcome.action, outcome.error.code) == ("stopped", "disk")
 
 
-async def survives(fault, step, scene, relay, lab, monkeypatch):
-    await scene.user.choose(model="lab/large", thinkingLevel="high")
-    await scene.user.say(unique("more"), prompt_tokens=240_000)
-    scene.configure(drop_model_override=True)  # so that step 8 has something to do
+class Trial:
+    """A due session with settings of the user's own, and what must hold for it after a fault in `step`."""
 
-    await fault(scene, step, relay=relay, lab=lab, monkeypatch=monkeypatch)
-    if relay.cutovers and not await scene.notes():
-        assert scene.journal.is_unfinished(scene.key)
-    await scene.run_once()
+    def __init__(self, step, home, user, relay):
+        home.url = relay.url
+        self.step, self.scene, self.user, self.relay = step, Scene(home, user), user, relay
 
-    assert len(relay.cutovers) == 1
-    row = await scene.user.row()
-    assert (row["model"], row["thinkingLevel"]) == ("small", "high")
-    await scene.assert_rolled_over_once()
+    async def set_up(self):
+        await self.user.choose(model="lab/large", thinkingLevel="high")
+        await self.scene.fill()
+        self.scene.configure(drop_model_override=True)  # so that step 8 has something to do
+        self.before = await self.state()
+        return self
+
+    async def state(self):
+        row = await self.user.row()
+        return row["sessionId"], row["model"], row["thinkingLevel"], await self.user.messages()
+
+    async def assert_untouched(self):
+        assert self.relay.sent(*CUTOVERS, "agent") == []
+        assert await self.state() == self.before
+        assert not self.scene.journal.is_unfinished(self.scene.key)
+        assert self.scene.archives("rollover") == []
+
+    async def assert_the_next_run_finishes(self):
+        if self.relay.cutovers and not await self.scene.notes():
+            assert self.scene.journal.is_unfinished(self.scene.key)
+        await self.scene.run_once()
+
+        assert len(self.relay.cutovers) == 1
+        row = await self.user.row()
+        assert (row["model"], row["thinkingLevel"]) == ("small", "high")
+        await self.scene.assert_rolled_over_once()
 
 
-faults = pytest.mark.parametrize("fault", [kill, dropped_connection, lost_reply, gateway_restart, full_disk])
+@pytest.fixture
+async def trial(step, home, user, relay):
+    return await Trial(step, home, user, relay).set_up()
+
+
+faults = pytest.mark.parametrize("fault", [kill, dropped_connection, lost_reply, full_disk])
 
 
 @faults
-@pytest.mark.on("demo")
 @pytest.mark.parametrize("step", PREPARING, ids=lambda step: step.name)
-async def test_a_fault_while_preparing(fault, step, scene, relay, lab, monkeypatch):
-    await survives(fault, step, scene, relay, lab, monkeypatch)
+async def test_a_fault_while_preparing(fault, step, trial, relay, monkeypatch):
+    await fault(trial.scene, step, relay=relay, monkeypatch=monkeypatch)
+    if not (fault is dropped_connection and relay.cutovers):  # a read is tried again on a new connection
+        await trial.assert_untouched()
+    await trial.assert_the_next_run_finishes()
 
 
 @faults
 @pytest.mark.parametrize("step", COMMITTING, ids=lambda step: step.name)
-async def test_a_fault_while_committing(fault, step, scene, relay, lab, monkeypatch):
-    await survives(fault, step, scene, relay, lab, monkeypatch)
+async def test_a_fault_while_committing(fault, step, trial, relay, monkeypatch):
+    await fault(trial.scene, step, relay=relay, monkeypatch=monkeypatch)
+    await trial.assert_the_next_run_finishes()
+
+
+async def survive_a_restart(lab, trials):
+    """Each rollover is left waiting for a reply in its step, and the Gateway stops as the last gets there."""
+    rollovers, arrivals = [], asyncio.Queue()
+    for trial in trials:
+        trial.scene.configure({"gateway": {"timeout_seconds": 300}}, drop_model_override=True)
+        waiting = {"lose_reply": True, "after": lambda: arrivals.put(None)}
+        rollovers.append(asyncio.create_task(roll_into_trap(trial.scene, trial.relay, trial.step, **waiting)))
+        await asyncio.wait_for(arrivals.get(), 120)
+    assert not any(rollover.done() for rollover in rollovers)
+    try:
+        await asyncio.to_thread(lab.stop)
+        await asyncio.gather(*rollovers)
+    finally:
+        await asyncio.to_thread(lab.restart)
+
+    for trial in trials:
+        if trial.step in PREPARING:
+            await trial.assert_untouched()
+        await trial.assert_the_next_run_finishes()
+
+
+@pytest.mark.on("demo")
+@pytest.mark.parametrize("step", Step, ids=lambda step: step.name)
+async def test_a_gateway_restart_in_one_step(lab, trial):
+    await survive_a_restart(lab, [trial])
+
+
+async def test_a_gateway_restart_in_every_step(lab, user, tmp_path):
+    """Nine sessions share one restart, as a real one takes many seconds."""
+    async with AsyncExitStack() as relays:
+        trials = []
+        for step in Step:
+            relay = await relays.enter_async_context(Relay(lab.url, jitter=0.004))
+            home = Home(tmp_path / step.name, lab.url, lab.token)
+            trials.append(await Trial(step, home, user.in_session(unique(user.key)), relay).set_up())
+        await survive_a_restart(lab, trials)
 
 
 async def signalled_at(scene, relay, methods, stop, moment="after"):
@@ -155,20 +217,25 @@ async def test_a_dead_keepers_cutover_that_lands_during_the_recovery_is_complete
 
 async def test_ctrl_c_after_the_cutover_still_hands_over(scene, relay):
     assert await signalled_at(scene, relay, CUTOVERS, signal.SIGINT) == 130
-    await scene.run_once()
+    await scene.assert_rolled_over_once()  # before any other run, which would finish it anyway
+    assert (await scene.run_once())["action"] == "none"
     assert len(relay.cutovers) == 1
-    await scene.assert_rolled_over_once()
 
 
 @pytest.mark.on("demo")
-async def test_ctrl_c_gives_the_agent_its_note_without_another_run(scene, relay):
-    await signalled_at(scene, relay, CUTOVERS, signal.SIGINT)
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP], ids=lambda stop: stop.name)
+async def test_a_signal_to_stop_gives_the_agent_its_note_without_another_run(scene, relay, stop):
+    await signalled_at(scene, relay, CUTOVERS, stop)
     await scene.assert_rolled_over_once()
 
 
-@pytest.mark.on("demo")
 async def test_ctrl_c_before_the_cutover_leaves_the_session_untouched(scene, relay):
-    assert await signalled_at(scene, relay, ["progressCard.get"], signal.SIGINT) == 130
+    after_the_archive = [
+        "progressCard.get",
+        "sessions.patch",
+    ]  # 2026.7 has no card, and is asked by an empty patch
+    assert await signalled_at(scene, relay, after_the_archive, signal.SIGINT) == 130
+    assert relay.sent(*CUTOVERS) == []
     assert not scene.journal.is_unfinished(scene.key)
     await scene.assert_untouched()
 
@@ -207,7 +274,6 @@ async def test_an_unfinished_rollover_shows_and_is_finished_even_if_unmanaged(sc
     await scene.assert_rolled_over_once()
 
 
-@pytest.mark.on("demo")
 async def test_abandon_closes_what_cannot_be_finished_and_keeps_its_files(scene, user):
     await kill(scene, Step.CUT_OVER)
     await user.call("sessions.delete", key=user.key)
@@ -224,7 +290,6 @@ async def test_abandon_closes_what_cannot_be_finished_and_keeps_its_files(scene,
     assert (await scene.home.run("abandon", user.key)).status == 1
 
 
-@pytest.mark.on("demo")
 async def test_a_damaged_intent_stops_the_session_until_it_is_abandoned(scene, relay):
     await kill(scene, Step.CUT_OVER)
     (scene.store.folder(scene.key) / "intent.json").write_text("{")

@@ -6,6 +6,7 @@ from functools import partial
 import pytest
 
 from keeper_core import Step
+from tests.lab.clock import TIMEOUT_SECONDS, run_out_the_timeout
 from tests.lab.install import NEW, OLD
 from tests.lab.relay import CUTOVERS
 from tests.lab.user import eventually, unique
@@ -76,7 +77,6 @@ async def test_an_idle_parent_whose_subagent_runs_is_deferred(scene, user, model
     await eventually(all_ended)
 
 
-@pytest.mark.on("demo")
 async def test_queued_input_defers(scene, relay):
     def queue(history):
         history["pendingInputs"] = {
@@ -85,6 +85,26 @@ async def test_queued_input_defers(scene, relay):
 
     relay.trap("chat.history", rewrite=queue)
     assert (await scene.roll()).reason == "1 message queued"
+
+
+async def test_a_message_that_waits_behind_a_turn_defers_and_is_answered(lab, scene, user, model, relay):
+    reply, run = await user.begin_turn(unique("work"))
+    answer = model.when(waiting := unique("waiting"))
+    await user.send(waiting)
+
+    async def queued():
+        return (await user.gateway.status(user.key)).queued
+
+    if lab.version != OLD:  # which shows only the running turn
+        await eventually(queued)
+    outcome = await scene.roll()
+
+    assert (outcome.action, relay.sent(*CUTOVERS)) == ("deferred", [])
+    assert ("1 message queued" in outcome.reason) == (lab.version != OLD)
+    reply.release()
+    await eventually(answer.asked.is_set)
+    assert await user.finish(run) == "ok"
+    assert scene.opening in model.context_for(waiting)
 
 
 @pytest.mark.on("demo", NEW)
@@ -174,8 +194,8 @@ async def test_a_turn_that_a_reset_aborts_is_overheard_from_another_machine(scen
 
 async def test_a_caught_turn_survives_a_lost_reply(scene, user, relay):
     racer = unique("racer")
-    scene.configure({"gateway": {"timeout_seconds": 10}})
-    relay.trap(*CUTOVERS, before=lambda: user.say(racer), lose_reply=True)
+    scene.configure({"gateway": {"timeout_seconds": TIMEOUT_SECONDS}})
+    relay.trap(*CUTOVERS, before=lambda: user.say(racer), after=run_out_the_timeout, lose_reply=True)
     assert (await scene.roll()).action == "stopped"
     scene.configure()
     await assert_caught(scene, await scene.roll(), racer)

@@ -67,7 +67,7 @@ async def test_after_a_later_reset_undo_does_not_pretend(scene, user):
     assert scene.opening not in await user.next_context()
 
 
-@pytest.mark.on("demo")
+@with_branches
 async def test_undo_prints_json_for_each_way_that_it_ends(scene, user):
     refused = (await scene.home.run("undo", user.key, "--json")).json
     await scene.roll()

@@ -13,8 +13,6 @@ from tests.lab.openclaw import free_port
 from tests.lab.relay import CUTOVERS
 from tests.lab.user import eventually, unique
 
-on_demo = pytest.mark.on("demo")
-
 
 class Log(list):
     def saying(self, text):
@@ -52,16 +50,15 @@ async def test_it_rolls_a_session_over_each_time_that_a_turn_makes_it_due(scene,
     assert len(relay.cutovers) == 2
 
 
-@on_demo
 async def test_it_waits_for_the_idle_time_and_says_so_once(scene, user):
-    scene.configure(min_idle_seconds=4)
-    await user.say(unique("just-now"), prompt_tokens=240_000)
-    async with watching(scene.home) as log:
+    scene.configure(min_idle_seconds=5)
+    await user.say(unique("small"), prompt_tokens=1000)
+    async with watching(scene.home) as log:  # first, so that a slow start cannot use up the idle time
+        await user.say(unique("just-now"), prompt_tokens=240_000)
         await log.until(f"{user.key} rollover")
     assert len(log.saying("waiting until it has been idle")) == 1
 
 
-@on_demo
 async def test_it_catches_up_after_the_gateway_restarts(scene, user, lab):
     await user.say(unique("small"), prompt_tokens=1000)
     async with watching(scene.home) as log:
@@ -72,13 +69,12 @@ async def test_it_catches_up_after_the_gateway_restarts(scene, user, lab):
     assert len(log.saying("connected to")) == 2
 
 
-@on_demo
 async def test_a_failing_session_is_backed_off_and_holds_up_no_other(scene, user, relay):
     other = user.in_session(f"{user.key}-other")
     await other.say(unique("small"))
     scene.configure({"sessions": {f"{user.key}*": {}}})
     refusal = {"ok": False, "error": {"message": "no"}}
-    relay.trap(*CUTOVERS, where=lambda params: params["sessionKey"] == user.key, answer=refusal, times=99)
+    relay.trap(*CUTOVERS, where=lambda params: user.key in params.values(), answer=refusal, times=99)
     async with watching(scene.home) as log:
         await log.until(f"{user.key} stopped")
         await other.say(unique("big"), prompt_tokens=240_000)
@@ -86,7 +82,6 @@ async def test_a_failing_session_is_backed_off_and_holds_up_no_other(scene, user
     assert len(log.saying(f"{user.key} stopped")) == 1
 
 
-@on_demo
 async def test_it_reloads_a_changed_config_and_keeps_it_when_the_next_is_bad(scene, user):
     scene.configure(managed=False)
     async with watching(scene.home) as log:
@@ -101,7 +96,6 @@ async def test_it_reloads_a_changed_config_and_keeps_it_when_the_next_is_bad(sce
         await eventually(lambda: len(log.saying("reloaded")) > 1)
 
 
-@on_demo
 async def test_a_snooze_from_the_dashboard_is_obeyed(scene, user):
     scene.home.config.with_override(user.key, snoozed_until=4e9)
     assert (await scene.run_once())["state"] == "snoozed"
@@ -131,7 +125,6 @@ def posts(scene):
         server.shutdown()
 
 
-@on_demo
 async def test_the_webhook_hears_once_of_an_emergency_a_stop_and_a_rollover(scene, user, relay, posts):
     await user.say(said := unique("private"), prompt_tokens=260_000)
     reply, run = await user.begin_turn(unique("job"), prompt_tokens=260_000)
@@ -147,7 +140,6 @@ async def test_the_webhook_hears_once_of_an_emergency_a_stop_and_a_rollover(scen
     assert said not in str(posts)
 
 
-@on_demo
 async def test_watch_calls_the_webhook(scene, posts):
     async with watching(scene.home):
         await eventually(lambda: posts)
@@ -156,7 +148,6 @@ async def test_watch_calls_the_webhook(scene, posts):
     ]
 
 
-@on_demo
 async def test_a_dead_webhook_affects_no_rollover_and_its_url_is_never_shown(scene):
     scene.home.env["KEEPER_TUI_WEBHOOK_URL"] = f"http://127.0.0.1:{free_port()}/hush-hush"
     finished = await scene.home.run("--run-once", "--json")
