@@ -5,10 +5,11 @@ BIN := $(VENV)/bin
 OTHER_PYTHONS := 3.10 3.13
 BENCHES := startup archive races generations dashboard cost_panel
 
-# The real Gateways stay out of the parallel run: each worker would start its own.
-FAST_TESTS := -m "not real" --numprocesses auto --maxprocesses 4 --dist loadfile
+# Three keep two cores busy while one of them waits. Each real Gateway belongs to one worker.
+WORKERS ?= 3
+PYTEST := $(BIN)/pytest --numprocesses $(WORKERS)
 
-.PHONY: run help test test-fast test-real test-pythons test-install lint secrets bench soak screenshots hooks
+.PHONY: run help test test-fast test-real test-pythons test-install gateways lint secrets bench soak screenshots hooks
 .NOTPARALLEL:
 
 run: $(VENV)/.run ## open the dashboard on a stand-in Gateway
@@ -17,14 +18,17 @@ run: $(VENV)/.run ## open the dashboard on a stand-in Gateway
 help: ## list the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile
 
-test: lint secrets test-fast test-real ## lint, the secret scan and every test
+test: lint secrets gateways ## lint, the secret scan and every test
+	$(PYTEST)
 
 test-fast: $(VENV)/.dev ## the tests that need no real Gateway
-	$(BIN)/pytest $(FAST_TESTS)
+	$(PYTEST) -m "not real"
 
-test-real: $(VENV)/.dev ## the tests on real Gateways, which are installed into a cache first
+test-real: gateways ## the tests on real Gateways
+	$(PYTEST) -m real
+
+gateways: $(VENV)/.dev ## install both OpenClaw releases into a cache
 	$(BIN)/python -m tests.lab.install
-	$(BIN)/pytest -m real
 
 test-pythons: ## the fast tests on the oldest and the newest supported Python
 	@set -e; for version in $(OTHER_PYTHONS); do \

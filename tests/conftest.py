@@ -1,5 +1,6 @@
 """Fixtures for every suite. A test that takes `lab` runs on the demo and on both real Gateways."""
 
+import gc
 import os
 from contextlib import ExitStack
 from functools import cache
@@ -10,7 +11,7 @@ from hypothesis import settings
 from keeper_core.gateway.client import Gateway
 from tests.lab.demo import LabDemo
 from tests.lab.home import Home
-from tests.lab.install import VERSIONS
+from tests.lab.install import OLD, VERSIONS
 from tests.lab.lived_in import LivedInGateway
 from tests.lab.model import ModelServer
 from tests.lab.openclaw import RealGateway, free_port
@@ -20,6 +21,12 @@ KINDS = {"plain": RealGateway, "second": RealGateway, "lived-in": LivedInGateway
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """Textual makes so many objects that the default collector takes a tenth of the dashboard tests' time."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 def pytest_generate_tests(metafunc):
@@ -90,5 +97,10 @@ async def user(lab, model, tmp_path_factory):
     folder = tmp_path_factory.mktemp("user")
     gateway = Gateway.from_config(Home(folder, lab.url, lab.token).config)
     await gateway.connection.open()
-    yield User(gateway, model, unique("agent:main:test"))
+    user = User(gateway, model, unique("agent:main:test"))
+    yield user
+    if (
+        lab.version == OLD
+    ):  # it rewrites one file of all sessions in each turn, so they would slow later tests
+        await user.call("sessions.delete", key=user.key)
     await gateway.connection.close()

@@ -13,6 +13,7 @@ import httpx
 from tests.lab.install import NEW, install
 
 QUIET = ["DO_NOT_TRACK", "OPENCLAW_NO_AUTO_UPDATE", "OPENCLAW_DISABLE_BONJOUR", "OPENCLAW_SKIP_CHANNELS"]
+FEWER_COLLECTIONS = "--max-semi-space-size=64"
 
 
 def free_port():
@@ -44,7 +45,13 @@ class RealGateway:
         self.url = f"ws://127.0.0.1:{self.port}"
         self.program, path = install(version)
         quiet = dict.fromkeys([*QUIET, "OPENCLAW_NO_RESPAWN"], "1")
-        self.env = {"HOME": str(home), "PATH": path, **quiet, **(env or {})}
+        self.env = {
+            "HOME": str(home),
+            "PATH": path,
+            "NODE_OPTIONS": FEWER_COLLECTIONS,
+            **quiet,
+            **(env or {}),
+        }
         self.process = None
         (home / ".openclaw").mkdir(parents=True, exist_ok=True)
         (home / ".openclaw/openclaw.json").write_text(json.dumps(merged(self._config(), config or {})))

@@ -33,7 +33,9 @@ def gateway(demo):
 def new_app(demo, clock):
     def new_app(*, read_only=False, config=None, **options):
         keeper = Keeper((config or demo.config).reloaded(), read_only=read_only, clock=clock)
-        return KeeperApp(keeper, **options)
+        app = KeeperApp(keeper, **options)
+        app.animation_level = "none"  # each key press would wait for them
+        return app
 
     return new_app
 
