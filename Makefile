@@ -9,8 +9,8 @@ BENCHES := startup archive races generations dashboard cost_panel
 WORKERS ?= 3
 PYTEST := $(BIN)/pytest --numprocesses $(WORKERS)
 
-.PHONY: run help test test-fast test-real test-pythons test-install gateways lint secrets bench soak screenshots hooks
-.NOTPARALLEL:
+.PHONY: run help test test-fast test-real test-pythons test-install gateways pythons
+.PHONY: lint secrets bench soak screenshots hooks
 
 run: $(VENV)/.run ## open the dashboard on a stand-in Gateway
 	@$(BIN)/keeper-tui --demo
@@ -30,13 +30,16 @@ test-real: gateways ## the tests on real Gateways
 gateways: $(VENV)/.dev ## install both OpenClaw releases into a cache
 	$(BIN)/python -m tests.lab.install
 
-test-pythons: ## the fast tests on the oldest and the newest supported Python
+test-pythons: pythons ## the fast tests on the oldest and the newest supported Python
+	@set -e; for version in $(OTHER_PYTHONS); do $(MAKE) test-fast VENV=.venv-$$version; done
+
+pythons: ## set up a venv for each of those
 	@set -e; for version in $(OTHER_PYTHONS); do \
 		python=$$($(PYTHON) scripts/find_python.py $$version); \
-		$(MAKE) test-fast PYTHON="$$python" VENV=.venv-$$version; \
+		$(MAKE) .venv-$$version/.dev PYTHON="$$python" VENV=.venv-$$version; \
 	done
 
-test-install: $(VENV)/.run ## install from a wheel and from a git URL, and use both away from the checkout
+test-install: $(VENV)/.dev ## install from a wheel and from a git URL, and use both away from the checkout
 	$(BIN)/python scripts/check_install.py
 
 lint: $(VENV)/.dev ## ruff and mypy
