@@ -17,7 +17,7 @@ from tests.lab.model import ModelServer
 from tests.lab.openclaw import RealGateway, free_port
 from tests.lab.user import User, unique
 
-KINDS = {"plain": RealGateway, "second": RealGateway, "lived-in": LivedInGateway}
+KINDS = {"plain": RealGateway, "second": RealGateway, "faults": RealGateway, "lived-in": LivedInGateway}
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")

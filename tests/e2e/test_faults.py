@@ -19,6 +19,8 @@ from tests.lab.relay import CUTOVERS, Relay
 from tests.lab.scene import Scene
 from tests.lab.user import unique
 
+pytestmark = pytest.mark.gateway("faults")  # a third of the work, which another worker can then take
+
 PREPARING, COMMITTING = list(Step)[:5], list(Step)[5:]
 # Where a step changes something, the fault hits that very request; elsewhere, the next one.
 CHANGING = {Step.CUT_OVER: CUTOVERS, Step.RESTORE: ("sessions.patch",), Step.HAND_OVER: ("agent",)}
@@ -161,14 +163,14 @@ async def test_a_gateway_restart_in_every_step(lab, user, tmp_path):
         await survive_a_restart(lab, trials)
 
 
-async def signalled_at(scene, relay, methods, stop, moment="after"):
+async def signalled_at(scene, relay, methods, stop, **how):
     """Run the keeper, and send it a signal as it waits for the answer to one of `methods`."""
 
     async def send():
         process.send_signal(stop)
         await asyncio.sleep(0.1)
 
-    relay.trap(*methods, **{moment: send})
+    relay.trap(*methods, after=send, **how)
     process = await scene.home.start("--run-once")
     _, stderr = await process.communicate()
     assert b"Traceback" not in stderr
@@ -230,11 +232,8 @@ async def test_a_signal_to_stop_gives_the_agent_its_note_without_another_run(sce
 
 
 async def test_ctrl_c_before_the_cutover_leaves_the_session_untouched(scene, relay):
-    after_the_archive = [
-        "progressCard.get",
-        "sessions.patch",
-    ]  # 2026.7 has no card, and is asked by an empty patch
-    assert await signalled_at(scene, relay, after_the_archive, signal.SIGINT) == 130
+    archived = {"where": lambda _: scene.archives()}
+    assert await signalled_at(scene, relay, ["tasks.list"], signal.SIGINT, **archived) == 130
     assert relay.sent(*CUTOVERS) == []
     assert not scene.journal.is_unfinished(scene.key)
     await scene.assert_untouched()

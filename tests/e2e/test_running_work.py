@@ -87,7 +87,8 @@ async def test_queued_input_defers(scene, relay):
     assert (await scene.roll()).reason == "1 message queued"
 
 
-async def test_a_message_that_waits_behind_a_turn_defers_and_is_answered(lab, scene, user, model, relay):
+@pytest.mark.on("demo", NEW)  # 2026.7 reports no queue
+async def test_a_message_that_waits_behind_a_turn_defers_and_is_answered(scene, user, model, relay):
     reply, run = await user.begin_turn(unique("work"))
     answer = model.when(waiting := unique("waiting"))
     await user.send(waiting)
@@ -95,12 +96,11 @@ async def test_a_message_that_waits_behind_a_turn_defers_and_is_answered(lab, sc
     async def queued():
         return (await user.gateway.status(user.key)).queued
 
-    if lab.version != OLD:  # which shows only the running turn
-        await eventually(queued)
+    await eventually(queued)
     outcome = await scene.roll()
 
     assert (outcome.action, relay.sent(*CUTOVERS)) == ("deferred", [])
-    assert ("1 message queued" in outcome.reason) == (lab.version != OLD)
+    assert "1 message queued" in outcome.reason
     reply.release()
     await eventually(answer.asked.is_set)
     assert await user.finish(run) == "ok"
