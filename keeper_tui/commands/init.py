@@ -12,7 +12,9 @@ from keeper_core.base.text import one_line, plural, printable
 from keeper_core.config import Config, normal_key
 from keeper_core.config.loading import is_glob
 from keeper_core.config.schema import MemoryProvider
-from keeper_core.setup.init import Draft, Survey, import_script_config, require_absent, survey
+from keeper_core.setup.init.draft import Draft, require_absent
+from keeper_core.setup.init.importing import import_script_config
+from keeper_core.setup.init.survey import Survey, survey
 from keeper_tui.output import say, tell
 from keeper_tui.running import run_until_stopped
 

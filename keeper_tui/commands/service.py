@@ -8,10 +8,13 @@ from collections.abc import Sequence
 
 from keeper_core.base.errors import ConfigError
 from keeper_core.config import Config, load_config
-from keeper_core.setup.service import MANAGERS, Job, Manager, require_secrets_in_reach
-from keeper_core.setup.service.manager import run_program
+from keeper_core.setup.service.job import Job, require_secrets_in_reach
+from keeper_core.setup.service.launchd import Launchd
+from keeper_core.setup.service.manager import Manager, run_program
+from keeper_core.setup.service.systemd import Systemd
 from keeper_tui.output import say, tell
 
+MANAGERS: dict[str, type[Manager]] = {"systemd": Systemd, "launchd": Launchd}
 _NAME = "keeper-tui"
 
 

@@ -11,7 +11,7 @@ import pytest
 from keeper_core.base.errors import ConfigError
 from keeper_core.config import default_config_path, load_config
 from keeper_core.demo import open_demo
-from keeper_core.setup.init import Draft
+from keeper_core.setup.init.draft import Draft
 from keeper_tui.cli import main
 
 BILLING, SEARCH = "agent:main:billing-migration", "agent:main:project-search"
