@@ -62,12 +62,12 @@ class Services:
             notice_generation(self.keeper, one)
             self.acted_on.add(one.key)
 
-    def known_usage(self, key: str) -> list[Usage] | None:
-        """As last read, which may be a turn behind."""
-        return self._usages[key][1] if key in self._usages else None
+    def usage(self, key: str) -> list[Usage]:
+        """The session's requests to the model as last fetched, which may be a turn behind."""
+        return self._usages[key][1] if key in self._usages else []
 
-    async def usage(self, one: Assessment) -> list[Usage]:
-        """The session's requests to the model. The Gateway is asked only when its count has moved."""
+    async def fetch_usage(self, one: Assessment) -> None:
+        """The Gateway is asked only when the session's count has moved."""
         version = (one.session.session_id, one.session.tokens)
         if one.key not in self._usages or self._usages[one.key][0] != version:
             usage = await read_usage(self.keeper.gateway, one.key)
@@ -75,4 +75,3 @@ class Services:
             self._usages[one.key] = version, usage
             if len(self._usages) > _USAGES_KEPT:
                 del self._usages[next(iter(self._usages))]
-        return self._usages[one.key][1]

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from keeper_core.base.text import plural
-from keeper_core.cost.estimator import Comparison, Estimator
+from keeper_core.cost.estimator import TOLERANCE_PERCENT, Advice, Comparison, Estimator, Option, advise
 from keeper_core.cost.pricing import amount, money
 from keeper_core.cost.scenario import Scenario
-from keeper_core.cost.search import TOLERANCE_PERCENT, Advice, Option, advise
 
 DISCLAIMER = "An estimate, not a bill."
 _LARGEST_WINDOW = 2_000_000

@@ -83,9 +83,6 @@ class DemoGateway:
         """Any method of the protocol, as an admin who needs no socket."""
         return self._await(self._switchboard.call(method, params, SCOPES))
 
-    def emit(self, event: str, payload: Json) -> None:
-        self.apply(lambda world: world.emit(event, payload))
-
     def say(self, key: str, text: str, reply: str = "Done.", *, tokens: int | None = None) -> None:
         """One whole turn, which leaves the session at `tokens`. A new key makes a new session."""
         self.begin_turn(key, text, reply, tokens=tokens)()

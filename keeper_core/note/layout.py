@@ -1,7 +1,7 @@
 """Fitting parts into a budget. Parts share the note, and passages share a part, by the same rule."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from keeper_core.note.quoting import QUOTE_END, QUOTE_START, Heading, clipped, shortened
 
@@ -91,7 +91,7 @@ def _leading(passages: list[Passage], room: int) -> list[Passage]:
     for count, passage in enumerate(passages):
         if passage.size(passage.least) > room:
             text_room = room - passage.size(0)
-            squeezed = Passage(passage.text, passage.source, text_room, text_room, passage.place)
+            squeezed = replace(passage, least=text_room, most=text_room)
             return passages[:count] or ([squeezed] if text_room >= 2 * _OMISSION_ROOM else [])
         room -= passage.size(passage.least)
     return passages

@@ -70,25 +70,19 @@ def _output_file(typed: str) -> Path | None:
 
 
 def _chosen(args: Namespace, store: Store) -> list[Archive]:
-    _warn_of_unreadable(args, store)
-    archives = [
-        one for one in list_archives(store, args.key) if args.generation in (None, one.manifest.generation)
-    ]
+    readable = {archive.folder: archive for archive in list_archives(store, args.key)}
+    for folder in store.files(FOLDERS, args.key):
+        if folder not in readable:
+            tell(
+                f"warning: {folder} is left out, as its manifest cannot be read. grep still reads its files."
+            )
+    archives = [one for one in readable.values() if args.generation in (None, one.manifest.generation)]
     if args.key is not None and not archives:
         which = "" if args.generation is None else f" of generation {args.generation}"
         raise ConfigError(
             f"There is no archive{which} for {args.key!r}. See `keeper-tui archive list`.", code="usage"
         )
     return archives
-
-
-def _warn_of_unreadable(args: Namespace, store: Store) -> None:
-    readable = {archive.folder for archive in list_archives(store, args.key)}
-    for folder in store.files(FOLDERS, args.key):
-        if folder not in readable:
-            tell(
-                f"warning: {folder} is left out, as its manifest cannot be read. grep still reads its files."
-            )
 
 
 def _fields(archive: Archive) -> dict[str, object]:
@@ -101,8 +95,7 @@ def _fields(archive: Archive) -> dict[str, object]:
 
 def _summary(archive: Archive) -> str:
     made = archive.manifest
-    size = f"{plural(made.outline.messages, 'message')}, {file_size(made.size)}"
-    what = f"generation {made.generation}  {made.kind}  {local_time(made.created_at)}  {size}"
+    what = f"generation {made.generation}  {made.kind}  {local_time(made.created_at)}  {made.extent}"
     return f"{one_line(made.key)}  {what}\n  {archive.transcript}"
 
 

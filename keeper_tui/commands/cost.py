@@ -124,10 +124,8 @@ def _scenario(args: argparse.Namespace, config: Config) -> Scenario:
     given = {name: value for name in PARAMETERS if (value := getattr(args, name)) is not None}
     listed = replace(scenario.listed, unit=args.unit or scenario.listed.unit)
     scenario = replace(scenario, listed=listed, further_tiers=tuple(args.tier)).changed(**given)
-    restart, threshold = (
-        scenario.workload.post_rollover_prompt_tokens,
-        scenario.workload.rollover_total_tokens,
-    )
+    restart = scenario.workload.post_rollover_prompt_tokens
+    threshold = scenario.workload.rollover_total_tokens
     if restart >= threshold and given.keys() & {"post_rollover_prompt_tokens", "rollover_total_tokens"}:
         raise ConfigError(
             f"--post-rollover-prompt-tokens ({restart:,}) must be below --rollover-total-tokens "
@@ -174,12 +172,10 @@ def _print(estimate: Estimate) -> None:
     from rich.table import Table
 
     scenario, pricing = estimate.scenario, estimate.scenario.pricing
-    shown = {name: PARAMETERS[name].show(value) for name, value in scenario.values.items()}
-    say(
-        ", ".join(
-            f"{each.label} {shown[each.name]}" for each in WORKLOAD if scenario.values[each.name]
-        ).capitalize()
+    in_use = (
+        f"{each.label} {each.show(value)}" for each in WORKLOAD if (value := scenario.values[each.name])
     )
+    say(", ".join(in_use).capitalize())
     say(f"Prices{f' of {scenario.model}' if scenario.model else ''} from {pricing.source}")
     say(f"  {pricing.unit} per million: {_rates(pricing.base)}")
     for tier in pricing.tiers:

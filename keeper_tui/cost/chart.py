@@ -11,6 +11,8 @@ from operator import itemgetter
 from typing import ClassVar
 
 from rich.segment import Segment
+from textual import on
+from textual.events import Resize
 from textual.strip import Strip
 from textual.widget import Widget
 
@@ -48,9 +50,7 @@ class RunChart(Widget):
         self._without, self._with, self._tiers = without, with_keeper, tiers
         self._invalidate()
 
-    def on_resize(self) -> None:
-        self._invalidate()
-
+    @on(Resize)
     def _invalidate(self) -> None:
         self._lines = None
         self.refresh()

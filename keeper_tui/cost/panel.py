@@ -16,7 +16,7 @@ from keeper_core.base.text import one_line
 from keeper_core.config import Rules
 from keeper_core.cost.calibration import fitted
 from keeper_core.cost.estimate import Estimate
-from keeper_core.cost.parameters import PRICES, WORKLOAD
+from keeper_core.cost.parameters import PARAMETERS, PRICES, WORKLOAD
 from keeper_core.cost.prices import PriceBook, listed_window
 from keeper_core.cost.scenario import REFERENCE_PRICING, Scenario
 from keeper_core.gateway.messages import Usage
@@ -41,11 +41,6 @@ class _Session:
 
 class CostPanel(Vertical):
     DEFAULT_CSS = Path(__file__).with_suffix(".tcss").read_text()
-    HELP = """\
-Move a slider with ← and →, by ten steps with Shift, or with the mouse. Enter types an exact value.
-`p` picks a preset or a model, `s` fits the selected session, `b` takes the highest threshold within 5% of
-the cheapest, and `t` applies the threshold to the session. `v` charts cost in place of prompt size.
-"""
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("down,j", "move(1)", "Next slider", show=False),
         Binding("up,k", "move(-1)", "Previous slider", show=False),
@@ -63,15 +58,15 @@ the cheapest, and `t` applies the threshold to the session. `v` charts cost in p
         key: str
         rollover_tokens: int
 
-    def __init__(self, read_only: bool = False, *, id: str | None = None) -> None:  # noqa: A002 - Textual's name
-        super().__init__(id=id)
+    def __init__(self, read_only: bool = False) -> None:
+        super().__init__()
         self.read_only = read_only
         self.scenario = Scenario()
         self.estimate = Estimate.of(self.scenario)
         self._book = PriceBook({}, {})
         self._session: _Session | None = None
         self._fitted_to: _Session | None = None
-        self._rows = {parameter.name: ParameterRow(parameter) for parameter in (*WORKLOAD, *PRICES)}
+        self._rows = {name: ParameterRow(parameter) for name, parameter in PARAMETERS.items()}
         self._current = self._rows["rollover_total_tokens"]
 
     def set_prices(self, book: PriceBook) -> None:

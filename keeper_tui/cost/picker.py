@@ -50,13 +50,11 @@ class PresetPicker(ModalScreen[str | None]):
             yield self._count
 
     def on_mount(self) -> None:
-        self._offer("")
+        self._offer()
 
     @on(Input.Changed)
-    def _filter(self, event: Input.Changed) -> None:
-        self._offer(event.value)
-
-    def _offer(self, words: str) -> None:
+    def _offer(self) -> None:
+        words = self.query_one(Input).value
         presets = [
             Option(Text(title), id=name)
             for name, title in self._presets.items()

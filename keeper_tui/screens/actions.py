@@ -3,21 +3,54 @@
 from functools import partial
 from typing import ClassVar
 
+from textual import on
+from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical
+from textual.screen import ModalScreen
+from textual.widgets import OptionList
 
 from keeper_core.base.errors import KeeperError
+from keeper_core.base.text import local_time
 from keeper_core.keeper import Assessment
 from keeper_core.rollover import Rollover
 from keeper_tui.screens.preview import PreviewScreen
-from keeper_tui.screens.snooze import SnoozeScreen
 from keeper_tui.screens.undo import UndoScreen
 from keeper_tui.screens.unfinished import UnfinishedScreen
 from keeper_tui.services import ACTING, Services
-from keeper_tui.widgets.spans import moment
+from keeper_tui.widgets.spans import content, safe_line
 from keeper_tui.widgets.toasts import toast, toast_outcome
 
 _ACTIONS = ("roll_over", "undo", "checkpoint", "manage", "snooze")
+_SNOOZES = {"1 hour": 3_600, "4 hours": 14_400, "1 day": 86_400, "1 week": 604_800}
+
+
+class Choices(OptionList):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("j", "cursor_down", show=False),
+        Binding("k", "cursor_up", show=False),
+    ]
+
+
+class SnoozeScreen(ModalScreen[float]):
+    """Asks for how long, and gives the seconds: 0 ends a snooze, and None changes nothing."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss", show=False)]
+
+    def __init__(self, session_title: str, *, snoozed: bool) -> None:
+        super().__init__()
+        self._session_title = session_title
+        self._snoozes = {"Wake it now": 0, **_SNOOZES} if snoozed else _SNOOZES
+
+    def compose(self) -> ComposeResult:
+        choices = Choices(*self._snoozes, classes="dialog")
+        choices.border_title = content(f"Snooze: {safe_line(self._session_title)}")
+        choices.border_subtitle = "Enter chooses · Esc cancels"
+        yield choices
+
+    @on(OptionList.OptionSelected)
+    def _choose(self, event: OptionList.OptionSelected) -> None:
+        self.dismiss(list(self._snoozes.values())[event.option_index])
 
 
 class SessionActions(Vertical):
@@ -89,7 +122,7 @@ class SessionActions(Vertical):
         if seconds:
             until = self.services.keeper.clock() + seconds
             self._choose(
-                one, "Snoozed", f"The policy leaves it alone until {moment(until)}.", snoozed_until=until
+                one, "Snoozed", f"The policy leaves it alone until {local_time(until)}.", snoozed_until=until
             )
         elif seconds == 0:
             self._choose(one, "Awake", "The policy applies to it again.", snoozed_until=None)

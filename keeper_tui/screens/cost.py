@@ -28,7 +28,7 @@ class CostTab(Vertical):
     @work(exclusive=True)
     async def _read_usage(self, one: Assessment) -> None:
         try:
-            await self._services.usage(one)
+            await self._services.fetch_usage(one)
         except KeeperError as error:
             toast(self.app, f"No usage: {one.title}", str(error), "warning")
         else:
@@ -41,7 +41,7 @@ class CostTab(Vertical):
             one.key,
             one.title,
             one.session.model,
-            self._services.known_usage(one.key) or [],
+            self._services.usage(one.key),
             rollover_tokens=one.limits.rollover,
             compaction_tokens=None if outgrown else max(0, window - reserve),
         )

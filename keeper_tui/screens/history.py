@@ -10,11 +10,12 @@ from textual.containers import Vertical
 
 from keeper_core.base.errors import KeeperError
 from keeper_core.state.archive import Archive
+from keeper_core.state.journal import Record
 from keeper_tui.screens.reader import NoteScreen, TranscriptScreen
 from keeper_tui.screens.unfinished import UnfinishedScreen
 from keeper_tui.services import Services
 from keeper_tui.widgets.facts import Facts
-from keeper_tui.widgets.history_table import HistoryRow, HistoryTable, entry_facts, read_history
+from keeper_tui.widgets.history_table import HistoryTable, Unfinished, entry_facts, open_archive, read_history
 from keeper_tui.widgets.pager import Pager
 from keeper_tui.widgets.search_box import SearchBox
 from keeper_tui.widgets.spans import content, safe_line
@@ -41,10 +42,10 @@ class HistoryTab(Vertical):
         self._filter = SearchBox(self.table, "words from a session, an event or a summary")
         self._facts = Facts()
         self._record = Pager(self._facts, id="record", classes="panel")
-        self._described: HistoryRow | None = None
+        self._described: Record | None = None
 
     @property
-    def selected(self) -> HistoryRow | None:
+    def selected(self) -> Record | None:
         return self.table.entries.get(self.table.selected or "")
 
     def compose(self) -> ComposeResult:
@@ -96,7 +97,7 @@ class HistoryTab(Vertical):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         entry = self.selected
         if action == "finish":
-            return entry is not None and entry.kind == "unfinished" and not self._services.keeper.read_only
+            return isinstance(entry, Unfinished) and not self._services.keeper.read_only
         return action not in ("transcript", "note", "verify") or bool(entry and entry.archive)
 
     @on(Table.Opened)
@@ -133,7 +134,7 @@ class HistoryTab(Vertical):
 
     def _archive(self) -> Archive | None:
         try:
-            return self.selected.open_archive(self._services.keeper) if self.selected else None
+            return open_archive(self.selected, self._services.keeper) if self.selected else None
         except KeeperError as error:
             toast(self.app, "No archive", str(error), "warning")
             return None

@@ -1,7 +1,8 @@
 """The main screen: the header, three tabs, and the loop that brings them the monitor's news."""
 
 import asyncio
-from typing import ClassVar
+from collections.abc import Mapping
+from typing import ClassVar, get_args
 
 from textual import on
 from textual.app import ComposeResult
@@ -9,16 +10,42 @@ from textual.binding import Binding, BindingType
 from textual.screen import Screen
 from textual.widgets import ContentSwitcher, Footer
 
+from keeper_core.keeper import Assessment
+from keeper_core.policy.decision import Level
 from keeper_tui.screens.cost import CostTab
 from keeper_tui.screens.history import HistoryTab
 from keeper_tui.screens.sessions import SessionsTab
 from keeper_tui.services import Services
 from keeper_tui.widgets.banner import Banner
-from keeper_tui.widgets.crossings import Crossings
 from keeper_tui.widgets.header import Header
+from keeper_tui.widgets.spans import sentence
 from keeper_tui.widgets.toasts import toast
 
 _FRAME_SECONDS = 1 / 30
+_LEVELS = get_args(Level)
+_MOST_TOASTS_AT_ONCE = 3
+
+
+class Crossings:
+    """Which sessions have just grown past a threshold."""
+
+    def __init__(self) -> None:
+        self._levels: dict[str, int] = {}
+
+    def among(self, changed: set[str], sessions: Mapping[str, Assessment]) -> list[tuple[str, str]]:
+        """A title and a text for each toast. What a session was when first seen is no news."""
+        crossed = []
+        for key in changed:
+            before = self._levels.pop(key, None)
+            if one := sessions.get(key):
+                level = self._levels[key] = _LEVELS.index(one.decision.level)
+                if before is not None and level > before:
+                    crossed.append(one)
+        crossed.sort(key=lambda one: one.key)
+        if len(crossed) > _MOST_TOASTS_AT_ONCE:
+            names = ", ".join(one.title for one in crossed[:_MOST_TOASTS_AT_ONCE])
+            return [(f"{len(crossed):,} sessions crossed a threshold", f"{names} and others.")]
+        return [(one.title, sentence(one.decision.reason)) for one in crossed]
 
 
 class MainScreen(Screen[None]):

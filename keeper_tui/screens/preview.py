@@ -75,7 +75,7 @@ class PreviewScreen(OperationScreen):
         earlier = self.plan
         if one := self.services.monitor.sessions.get(self.key):
             with suppress(KeeperError):  # typical figures stand in
-                await self.services.usage(one)
+                await self.services.fetch_usage(one)
         plan = await self.services.perform(self.key, self._rollover.preview())
         if isinstance(plan, Outcome):
             self.end(plan)
@@ -92,7 +92,7 @@ class PreviewScreen(OperationScreen):
     def _show(self, plan: Plan) -> None:
         self.plan, services = plan, self.services
         one = services.monitor.sessions.get(self.key) or services.keeper.assess(plan.status.session)
-        outlook = Outlook.of(one, services.known_usage(self.key) or ())
+        outlook = Outlook.of(one, services.usage(self.key))
         self.facts.show(plan_facts(plan, outlook, services.keeper.config, compact=self.has_class("-narrow")))
         self._note.update(note_text(plan.note.text))
         self._note_panel.border_title = (

@@ -12,14 +12,14 @@ from textual.screen import Screen
 from textual.widgets import Footer, Static
 
 from keeper_core.base.errors import KeeperError
-from keeper_core.base.text import plural
+from keeper_core.base.text import local_time, plural
 from keeper_core.state.archive import Archive
 from keeper_tui.widgets.banner import Banner
 from keeper_tui.widgets.message_table import MessageTable, Said
 from keeper_tui.widgets.note_text import note_text
 from keeper_tui.widgets.pager import Pager
 from keeper_tui.widgets.search_box import SearchBox
-from keeper_tui.widgets.spans import content, moment, safe, safe_line
+from keeper_tui.widgets.spans import content, safe, safe_line
 from keeper_tui.widgets.table import Table
 
 _SHOWN_CHARS = 20_000
@@ -73,9 +73,6 @@ class TranscriptScreen(Screen[None]):
         self._find()
 
     @on(SearchBox.Changed)
-    def _search_changed(self) -> None:
-        self._find()
-
     @work(group="searching", exclusive=True)
     async def _find(self) -> None:
         table, wanted = self.table, self._search.value.strip()
@@ -91,7 +88,7 @@ class TranscriptScreen(Screen[None]):
         self._pager.visible = self.table.selected is not None
         if self.table.selected is not None:
             said = self.table.messages[int(self.table.selected)]
-            self._pager.border_title = content(f"#{said.seq} {safe_line(said.role)}, {moment(said.at)}")
+            self._pager.border_title = content(f"#{said.seq} {safe_line(said.role)}, {local_time(said.at)}")
             self._text.update(_highlighted(safe(said.text), self.table.pattern))
             self._pager.scroll_home(animate=False)
 

@@ -14,9 +14,8 @@ from keeper_tui.screens.actions import SessionActions
 from keeper_tui.screens.details import DetailsScreen
 from keeper_tui.services import Services
 from keeper_tui.widgets.banner import Banner
-from keeper_tui.widgets.details import Details
+from keeper_tui.widgets.details import Details, Glance
 from keeper_tui.widgets.gauge import LEGEND
-from keeper_tui.widgets.glance import Glance
 from keeper_tui.widgets.header import Strapline
 from keeper_tui.widgets.search_box import SearchBox
 from keeper_tui.widgets.session_order import SORTS, SessionOrder, Sort
@@ -53,11 +52,8 @@ class SessionsTab(SessionActions):
         self.table = SessionTable(services, self._order)
         self._filter = SearchBox(self.table, "words from a name, key, model or state; is:due; is:managed")
         self._welcome, self._listing, self._hint = Welcome(), Vertical(), Banner()
-        self._legend, self._glance, self._details = (
-            Strapline(id="legend"),
-            Glance(services),
-            Details(services),
-        )
+        self._legend = Strapline(id="legend")
+        self._glance, self._details = Glance(services), Details(services)
         self._select_at_start = select
         self._started = False
         self._is_listing: bool | None = None

@@ -4,11 +4,11 @@ from collections.abc import Awaitable
 
 from keeper_core.base.errors import KeeperError
 from keeper_core.base.progress import Step
-from keeper_core.base.text import file_size, plural
+from keeper_core.base.text import local_time
 from keeper_core.rollover import Undo
 from keeper_core.rollover.outcome import Outcome
 from keeper_tui.screens.operation import OperationScreen, Stage
-from keeper_tui.widgets.spans import BOLD, line, moment
+from keeper_tui.widgets.spans import BOLD, line
 
 
 class UndoScreen(OperationScreen):
@@ -27,9 +27,9 @@ class UndoScreen(OperationScreen):
             self.banner.say("Cannot undo.", str(error), "warning")
             self.enter(Stage.ENDED)
             return
-        size = f"{plural(made.outline.messages, 'message')}, {file_size(made.size)}"
         back = line(
-            (f"generation {made.generation}", BOLD), f", as it was at {moment(made.created_at)}: {size}"
+            (f"generation {made.generation}", BOLD),
+            f", as it was at {local_time(made.created_at)}: {made.extent}",
         )
         self.banner.say()
         self.facts.show(

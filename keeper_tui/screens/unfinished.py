@@ -6,11 +6,12 @@ from typing import ClassVar
 from textual.binding import Binding, BindingType
 
 from keeper_core.base.errors import KeeperError
+from keeper_core.base.text import local_time
 from keeper_core.rollover import Rollover, abandon
 from keeper_core.rollover.outcome import Outcome
 from keeper_tui.screens.operation import OperationScreen, Stage
 from keeper_tui.widgets.facts import Fact
-from keeper_tui.widgets.spans import ALARM, line, moment, safe_line
+from keeper_tui.widgets.spans import ALARM, line, safe_line
 
 _FINISHING = (
     "asks the Gateway whether the cutover happened. If it did, the settings are restored and the note is "
@@ -42,7 +43,7 @@ class UnfinishedScreen(OperationScreen):
         if intent:
             yield (
                 "Began",
-                line(f"{moment(intent.started_at)}, by {intent.method}: {safe_line(intent.reason)}"),
+                line(f"{local_time(intent.started_at)}, by {intent.method}: {safe_line(intent.reason)}"),
             )
             cause = intent.error or "The keeper was interrupted, or another one is still at work."
             yield "Stopped", line((safe_line(cause), ALARM))

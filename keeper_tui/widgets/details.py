@@ -1,4 +1,4 @@
-"""One session in depth: its chart, its facts and its last messages."""
+"""The selected session: in depth, or at a glance."""
 
 import asyncio
 from contextlib import suppress
@@ -6,6 +6,7 @@ from contextlib import suppress
 from textual import work
 from textual.app import ComposeResult
 from textual.containers import Container
+from textual.content import Content
 
 from keeper_core.base.errors import KeeperError
 from keeper_core.keeper import Assessment
@@ -13,13 +14,14 @@ from keeper_core.state.archive import Archive, list_archives
 from keeper_tui.services import Services
 from keeper_tui.widgets.context_chart import ContextChart
 from keeper_tui.widgets.facts import Facts
+from keeper_tui.widgets.header import Strapline
 from keeper_tui.widgets.outlook import Outlook
-from keeper_tui.widgets.session_facts import last_messages, session_facts
-from keeper_tui.widgets.spans import MUTED, content, safe_line
+from keeper_tui.widgets.session_facts import decision, last_messages, session_facts
+from keeper_tui.widgets.spans import MUTED, WARNING, content, line, safe_line
 
 
 class Details(Container):
-    """Shows what is known at once, and the usage and the archives when they have been read."""
+    """Its chart, facts and last messages. The usage and the archives follow when they have been read."""
 
     def __init__(self, services: Services) -> None:
         super().__init__()
@@ -30,10 +32,8 @@ class Details(Container):
         self._no_usage = ""
 
     def compose(self) -> ComposeResult:
-        self._chart.border_title, self._messages.border_title = (
-            "Context per turn",
-            "Last messages, newest first",
-        )
+        self._chart.border_title = "Context per turn"
+        self._messages.border_title = "Last messages, newest first"
         for panel in (self._chart, self._facts, self._messages):
             yield panel.add_class("panel")
 
@@ -53,16 +53,46 @@ class Details(Container):
         with suppress(OSError):
             self._archives = await asyncio.to_thread(list_archives, self._services.keeper.store, one.key)
         try:
-            await self._services.usage(one)
+            await self._services.fetch_usage(one)
             self._no_usage = "No usage is on record for this generation."
         except KeeperError as error:
             self._no_usage = safe_line(str(error))
         self._draw(one)
 
     def _draw(self, one: Assessment) -> None:
-        outlook = Outlook.of(one, self._services.known_usage(one.key) or ())
+        outlook = Outlook.of(one, self._services.usage(one.key))
         title = content(safe_line(one.title), " ", (safe_line(one.key), f"not bold {MUTED}"))
         self._facts.border_title = title
         self._facts.show(session_facts(outlook, self._archives, self._services.keeper.clock()))
         self._chart.show(outlook.prompts, one.limits, self._no_usage)
         self._messages.show(last_messages(one))
+
+
+class Glance(Strapline):
+    """Three lines, for a screen with no room for the details."""
+
+    def __init__(self, services: Services) -> None:
+        super().__init__(id="glance")
+        self._services = services
+        self._one: Assessment | None = None
+
+    def describe(self, one: Assessment | None) -> None:
+        if one is not self._one:
+            self._one = one
+            self.visible = one is not None
+            if one:
+                self._draw(one)
+                self._read_usage(one)
+
+    @work(exclusive=True)
+    async def _read_usage(self, one: Assessment) -> None:
+        with suppress(KeeperError):  # typical figures stand in
+            await self._services.fetch_usage(one)
+            self._draw(one)
+
+    def _draw(self, one: Assessment) -> None:
+        outlook = Outlook.of(one, self._services.usage(one.key))
+        warning = line((f"! {safe_line(one.warnings[0])}", WARNING)) if one.warnings else None
+        lines = [decision(one, self._services.keeper.clock()), warning or outlook.growth(), outlook.cost()]
+        self.border_title = content(safe_line(one.key))
+        self.show(Content("\n").join(content(*spans) for spans in lines))

@@ -2,27 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from keeper_core.base.errors import KeeperError
-from keeper_core.base.progress import Progress
-from keeper_core.base.text import file_size, plural
+from keeper_core.base.text import local_time
 from keeper_core.keeper import Keeper
 from keeper_core.state.archive import Archive
-from keeper_core.state.journal import Journal
+from keeper_core.state.journal import Journal, Record
 from keeper_tui.services import Services
 from keeper_tui.widgets.facts import Fact
-from keeper_tui.widgets.spans import (
-    ALARM,
-    CALM,
-    GOOD,
-    MUTED,
-    WARNING,
-    Line,
-    line,
-    moment,
-    safe_line,
-    short_path,
-)
+from keeper_tui.widgets.spans import ALARM, CALM, GOOD, MUTED, WARNING, Line, line, safe_line, short_path
 from keeper_tui.widgets.steps import step_facts
 from keeper_tui.widgets.table import Column, Table
 
@@ -30,37 +19,28 @@ _KIND_STYLES = {"rollover": GOOD, "checkpoint": CALM, "stop": ALARM, "unfinished
 
 
 @dataclass(frozen=True)
-class HistoryRow:
-    """A record of the journal, or an intent that is still open."""
+class Unfinished(Record):
+    """An intent that is still open, as a row beside those that have ended."""
 
-    key: str
-    at: float
-    kind: str
-    summary: str
-    archive: str | None = None
-    steps: tuple[Progress, ...] = ()
-    warnings: tuple[str, ...] = ()
-
-    def open_archive(self, keeper: Keeper) -> Archive | None:
-        if self.archive is None:
-            return None
-        try:
-            return Archive.open(keeper.store.folder(self.key) / self.archive)
-        except FileNotFoundError:
-            why = "a newer archive has replaced it" if self.kind == "checkpoint" else "it was pruned or moved"
-            raise KeeperError(f"Its archive is gone: {why}.") from None
-        except OSError as error:
-            raise KeeperError.from_disk(error) from None
+    kind: Literal["unfinished"]  # type: ignore[assignment]  # never stored, so no kind of the journal's
 
 
-def read_history(journal: Journal) -> dict[str, HistoryRow]:
+def open_archive(record: Record, keeper: Keeper) -> Archive | None:
+    if record.archive is None:
+        return None
+    try:
+        return Archive.open(keeper.store.folder(record.key) / record.archive)
+    except FileNotFoundError:
+        why = "a newer archive has replaced it" if record.kind == "checkpoint" else "it was pruned or moved"
+        raise KeeperError(f"Its archive is gone: {why}.") from None
+    except OSError as error:
+        raise KeeperError.from_disk(error) from None
+
+
+def read_history(journal: Journal) -> dict[str, Record]:
     """By a name that stays the same as entries are added."""
-    ended = [
-        HistoryRow(one.key, one.at, one.kind, one.summary, one.archive, one.steps, one.warnings)
-        for one in journal.history()
-    ]
-    named: dict[str, HistoryRow] = {}
-    for entry in reversed([*_unfinished(journal), *ended]):
+    named: dict[str, Record] = {}
+    for entry in reversed([*_unfinished(journal), *journal.history()]):
         name = f"{entry.at} {entry.kind} {entry.key}"
         while name in named:
             name += "+"
@@ -68,7 +48,7 @@ def read_history(journal: Journal) -> dict[str, HistoryRow]:
     return dict(reversed(named.items()))
 
 
-def _unfinished(journal: Journal) -> Iterator[HistoryRow]:
+def _unfinished(journal: Journal) -> Iterator[Record]:
     for key in sorted(journal.unfinished_keys()):
         try:
             intent = journal.intent(key)
@@ -76,19 +56,18 @@ def _unfinished(journal: Journal) -> Iterator[HistoryRow]:
             continue
         if intent:
             summary = intent.error or "under way, or interrupted"
-            yield HistoryRow(key, intent.started_at, "unfinished", summary, intent.archive)
+            yield Unfinished(key, intent.started_at, "unfinished", summary, intent.archive)
 
 
-def entry_facts(entry: HistoryRow, keeper: Keeper) -> Iterator[Fact]:
+def entry_facts(entry: Record, keeper: Keeper) -> Iterator[Fact]:
     yield entry.kind.capitalize(), line(safe_line(entry.summary))
     for warning in entry.warnings:
         yield "Warning", line((safe_line(warning), WARNING))
     yield from step_facts((one.step for one in entry.steps), {one.step: one for one in entry.steps})
     try:
-        if archive := entry.open_archive(keeper):
+        if archive := open_archive(entry, keeper):
             made = archive.manifest
-            size = f"{plural(made.outline.messages, 'message')}, {file_size(made.size)}"
-            yield "Archive", line(f"generation {made.generation}, {size}")
+            yield "Archive", line(f"generation {made.generation}, {made.extent}")
             yield "", line((short_path(archive.transcript, keeper.config), MUTED))
             yield "SHA-256", line((made.sha256, MUTED))
     except KeeperError as error:
@@ -98,11 +77,11 @@ def entry_facts(entry: HistoryRow, keeper: Keeper) -> Iterator[Fact]:
 class HistoryTable(Table):
     def __init__(self, services: Services) -> None:
         super().__init__()
-        self.entries: dict[str, HistoryRow] = {}
+        self.entries: dict[str, Record] = {}
         self._services = services
 
     def narrow(self, words: Sequence[str]) -> None:
-        def matches(entry: HistoryRow) -> bool:
+        def matches(entry: Record) -> bool:
             text = f"{self._services.title_of(entry.key)} {entry.key} {entry.kind} {entry.summary}".casefold()
             return all(word in text for word in words)
 
@@ -116,7 +95,7 @@ class HistoryTable(Table):
     def cells(self, key: str, columns: Sequence[Column]) -> tuple[Line, ...]:
         entry = self.entries[key]
         return (
-            line((moment(entry.at), MUTED)),
+            line((local_time(entry.at), MUTED)),
             line((entry.kind, _KIND_STYLES.get(entry.kind, WARNING))),
             line(safe_line(self._services.title_of(entry.key))),
             line(("! " if entry.warnings else "", f"bold {WARNING}"), safe_line(entry.summary)),

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from keeper_core.base.text import local_time
 from keeper_core.gateway.messages import Message
 from keeper_core.state.archive import strings_in
-from keeper_tui.widgets.spans import CALM, GOOD, MUTED, PLAIN, Line, line, moment, safe, safe_line
+from keeper_tui.widgets.spans import CALM, GOOD, MUTED, PLAIN, Line, line, safe, safe_line
 from keeper_tui.widgets.table import Column, Table
 
 _ROLE_STYLES = {"user": f"bold {CALM}", "assistant": GOOD}
@@ -47,7 +48,7 @@ class MessageTable(Table):
         said = self.messages[int(key)]
         cells = {
             "#": line((str(said.seq), MUTED)),
-            "When": line((moment(said.at), MUTED)),
+            "When": line((local_time(said.at), MUTED)),
             "From": line((safe_line(said.role), _ROLE_STYLES.get(said.role, MUTED))),
             "Text": _excerpt(said, self.pattern),
         }

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from keeper_core.base.text import plural
 from keeper_core.cost.calibration import fit
 from keeper_core.cost.generation import Workload
-from keeper_core.cost.payback import Payback, payback
+from keeper_core.cost.payback import payback
 from keeper_core.cost.pricing import money
 from keeper_core.gateway.messages import Usage
 from keeper_core.keeper import Assessment
@@ -40,22 +40,17 @@ class Outlook:
         return line(f"{growth:+,} tokens a turn, so about ", (left, BOLD), " until the rollover")
 
     def cost(self) -> Line:
-        if (found := self._payback()) is None:
-            unknown = "its size is in doubt" if self.one.pricing else "no price is known for its model"
+        one, pricing = self.one, self.one.pricing
+        if pricing is None or self._tokens is None:
+            unknown = "its size is in doubt" if pricing else "no price is known for its model"
             return line((f"unknown: {unknown}", MUTED))
-        unit = safe_line(found.unit)
+        workload = self.workload or Workload(post_rollover_prompt_tokens=TYPICAL_START_TOKENS)
+        birth = one.activity and one.activity.birth
+        restart = (birth and birth.tokens) or workload.post_rollover_prompt_tokens
+        found = payback(pricing, self._tokens, restart, workload.growth_per_turn, workload.output_per_turn)
+        unit = safe_line(pricing.unit)
         now = line("next request about ", (money(found.next_request, unit), BOLD))
         if found.turns is None:
             return now + line("; a rollover now would not pay for itself")
         after, turns = money(found.next_request_after, unit), plural(found.turns, "turn")
         return now + line(", or ", (after, GOOD), f" after a rollover, repaid in {turns}")
-
-    def _payback(self) -> Payback | None:
-        one, workload = self.one, self.workload
-        if one.pricing is None or self._tokens is None:
-            return None
-        birth = one.activity and one.activity.birth
-        if workload is None:
-            return payback(one.pricing, self._tokens, (birth and birth.tokens) or TYPICAL_START_TOKENS)
-        restart = (birth and birth.tokens) or workload.post_rollover_prompt_tokens
-        return payback(one.pricing, self._tokens, restart, workload.growth_per_turn, workload.output_per_turn)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from keeper_core.base.text import file_size, plural
+from keeper_core.base.text import plural
 from keeper_core.config import Config
 from keeper_core.rollover import Plan
 from keeper_tui.widgets.facts import Fact
@@ -14,17 +14,14 @@ from keeper_tui.widgets.steps import check_results
 def plan_facts(plan: Plan, outlook: Outlook, config: Config, *, compact: bool) -> Iterator[Fact]:
     made, one, method = plan.archive.manifest, outlook.one, plan.intent.method
     yield "Checks", check_results(plan.checks, "  " if compact else "\n")
-    size = f"{plural(made.outline.messages, 'message')}, {file_size(made.size)}"
-    yield "Archive", line((size, BOLD), f", read back and verified; {one.count} tokens")
+    yield "Archive", line((made.extent, BOLD), f", read back and verified; {one.count} tokens")
     yield "SHA-256", line((made.sha256, MUTED))
     for fault in made.outline.faults:
         yield "Missing", line((fault, WARNING))
     for withheld in made.outline.withheld:
         yield "Withheld", line(f"by the Gateway: {withheld}")
-    yield (
-        "Cutover",
-        line((f"By {method}. ", BOLD), (plan.guarantee, PLAIN if method == "rewind" else WARNING)),
-    )
+    guarantee = plan.guarantee, PLAIN if method == "rewind" else WARNING
+    yield "Cutover", line((f"By {method}. ", BOLD), guarantee)
     yield "Settings", line(f"kept: {safe_line(str(plan.settings))}")
     if model := plan.intent.settings.model:
         yield "Override", _override(plan, safe_line(model))

@@ -2,15 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
-from keeper_core.base.text import duration, file_size, plural
+from keeper_core.base.text import duration, local_time
 from keeper_core.gateway.sessions import Settings
 from keeper_core.gateway.speech import words_of
 from keeper_core.keeper import Assessment
 from keeper_core.state.archive import Archive
 from keeper_tui.widgets.facts import Fact
 from keeper_tui.widgets.outlook import Outlook
-from keeper_tui.widgets.session_table import state_of
-from keeper_tui.widgets.spans import BOLD, MUTED, WARNING, Line, line, moment, safe, safe_line
+from keeper_tui.widgets.spans import ALARM, BOLD, GOOD, MUTED, PLAIN, WARNING, Line, line, safe, safe_line
 
 _TRUST = {
     "fresh": "as the Gateway counts them",
@@ -23,10 +22,21 @@ _GENERATIONS_LISTED = 5
 _EXCERPT_CHARS = 240
 
 
+def state_of(one: Assessment, now: float) -> tuple[str, str]:
+    """The decision in a few words, and their style."""
+    state = one.decision.state
+    if state == "snoozed":
+        return f"snoozed {duration(one.rules.snoozed_until - now)}", MUTED
+    if state == "due" and one.decision.level == "emergency":
+        return "overdue", f"bold {ALARM}"
+    styles = {"idle": MUTED, "running": GOOD, "due": f"bold {ALARM}", "unfinished": f"bold reverse {ALARM}"}
+    return state, styles.get(state, WARNING)
+
+
 def decision(one: Assessment, now: float) -> Line:
     words, style = state_of(one, now)
     if one.decision.state == "snoozed":
-        words = f"snoozed until {moment(one.rules.snoozed_until)}"
+        words = f"snoozed until {local_time(one.rules.snoozed_until)}"
     return line((words, style), f": {safe_line(one.decision.reason)}")
 
 
@@ -43,8 +53,7 @@ def session_facts(outlook: Outlook, archives: Sequence[Archive], now: float) -> 
     source = "set for it" if one.rules.rollover_tokens else f"from {limits.set_by}, {limits.limit:,}"
     yield "Thresholds", line(levels, (f" ({source})", MUTED))
     yield "Policy", _policy(one)
-    settings = Settings(session.model, session.thinking, session.fast)
-    yield "Settings", line(safe_line(str(settings)), (override_remark(one), WARNING))
+    yield "Settings", _settings(one)
     if one.rules.pinned:
         yield "Pinned", line(_excerpt(one.rules.pinned))
     if session.goal:
@@ -54,25 +63,19 @@ def session_facts(outlook: Outlook, archives: Sequence[Archive], now: float) -> 
     yield from _generations(one, archives)
 
 
-def override_remark(one: Assessment) -> str:
-    if not one.model_override:
-        return ""
-    return (
-        "; OpenClaw fell back to that model"
-        if one.session.model_source == "auto"
-        else "; the model is an override"
-    )
-
-
 def last_messages(one: Assessment) -> Iterator[Fact]:
     """Newest first, so a short pane loses the oldest."""
     for message in reversed(one.activity.recent if one.activity else ()):
         if words := words_of(message):
-            yield (
-                ("user", line((_excerpt(words), BOLD)))
-                if message.is_user
-                else ("agent", line(_excerpt(words)))
-            )
+            speaker, style = ("user", BOLD) if message.is_user else ("agent", PLAIN)
+            yield speaker, line((_excerpt(words), style))
+
+
+def _settings(one: Assessment) -> Line:
+    session = one.session
+    settings = safe_line(str(Settings(session.model, session.thinking, session.fast)))
+    why = "OpenClaw fell back to that model" if session.model_source == "auto" else "the model is an override"
+    return line(settings, (f"; {why}" if one.model_override else "", WARNING))
 
 
 def _size(one: Assessment) -> Line:
@@ -95,12 +98,12 @@ def _policy(one: Assessment) -> Line:
 
 def _generations(one: Assessment, archives: Sequence[Archive]) -> Iterator[Fact]:
     if one.born_at:
-        yield "Began", line(moment(one.born_at))
+        yield "Began", line(local_time(one.born_at))
     for position, archive in enumerate(reversed(archives[-_GENERATIONS_LISTED:])):
         made = archive.manifest
-        size = f"{plural(made.outline.messages, 'message')}, {file_size(made.size)}"
         summary = line(
-            f"generation {made.generation}, {made.kind}", (f"  {moment(made.created_at)}, {size}", MUTED)
+            f"generation {made.generation}, {made.kind}",
+            (f"  {local_time(made.created_at)}, {made.extent}", MUTED),
         )
         yield "" if position else "Archives", summary
     if (more := len(archives) - _GENERATIONS_LISTED) > 0:

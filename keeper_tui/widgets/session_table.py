@@ -8,20 +8,9 @@ from keeper_core.policy.tokens import Count
 from keeper_tui.cost.chart import short
 from keeper_tui.services import Services
 from keeper_tui.widgets.gauge import LEVEL_STYLES, gauge
+from keeper_tui.widgets.session_facts import state_of
 from keeper_tui.widgets.session_order import SessionOrder
-from keeper_tui.widgets.spans import (
-    ALARM,
-    BOLD,
-    CALM,
-    FAINT,
-    GOOD,
-    MUTED,
-    PLAIN,
-    WARNING,
-    Line,
-    line,
-    safe_line,
-)
+from keeper_tui.widgets.spans import BOLD, CALM, FAINT, MUTED, PLAIN, WARNING, Line, line, safe_line
 from keeper_tui.widgets.table import Column, Table
 
 TRUST_SIGNS = {"stale": "~", "estimate": "≈", "suspect": "?"}
@@ -94,17 +83,6 @@ class SessionTable(Table):
         if width <= _SHORT_STATE:
             words = words.replace("waiting for", "awaits")
         return line((words, style), (" !" if one.warnings else "", f"bold {WARNING}"))
-
-
-def state_of(one: Assessment, now: float) -> tuple[str, str]:
-    """The decision in a few words, and their style."""
-    state = one.decision.state
-    if state == "snoozed":
-        return f"snoozed {duration(one.rules.snoozed_until - now)}", MUTED
-    if state == "due" and one.decision.level == "emergency":
-        return "overdue", f"bold {ALARM}"
-    styles = {"idle": MUTED, "running": GOOD, "due": f"bold {ALARM}", "unfinished": f"bold reverse {ALARM}"}
-    return state, styles.get(state, WARNING)
 
 
 def _count(count: Count, *, exact: bool) -> Line:

@@ -1,6 +1,5 @@
 """Styled text as plain tuples. Nothing here reads markup, so what users wrote stays text."""
 
-from datetime import datetime
 from functools import lru_cache
 from pathlib import Path
 
@@ -18,7 +17,7 @@ Line = tuple[Span, ...]
 
 PLAIN, BOLD = "", "bold"
 MUTED, FAINT = "$foreground 65%", "$foreground 30%"
-CALM, GOOD, NOTABLE = "$text-primary", "$text-success", "$text-secondary"
+CALM, GOOD = "$text-primary", "$text-success"
 WARNING, ALARM = "$text-warning", "$text-error"
 
 
@@ -47,10 +46,6 @@ def safe_line(text: str) -> str:
 
 def sentence(text: str) -> str:
     return text[:1].upper() + text[1:] + ("" if text.endswith(".") or "/" in text.rpartition(" ")[2] else ".")
-
-
-def moment(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds).astimezone().strftime("%Y-%m-%d %H:%M")
 
 
 def short_path(path: Path, config: Config) -> str:

@@ -3,13 +3,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from keeper_core.cost.estimate import Estimate
-from keeper_core.cost.estimator import Estimator, Totals
+from keeper_core.cost.estimator import Estimator, Totals, advise
 from keeper_core.cost.generation import Workload
 from keeper_core.cost.parameters import PARAMETERS
 from keeper_core.cost.payback import HANDOVER_OUTPUT, payback
 from keeper_core.cost.pricing import Pricing, Rates, Tier
 from keeper_core.cost.scenario import REFERENCE_PRICING, Scenario, Surcharge
-from keeper_core.cost.search import advise
 
 TWO_TIERS = Pricing(
     Rates(1, 0.1, 4, 1.25), (Tier(32, Rates(2, 0.3, 6, 2.5)), Tier(128, Rates(4, 0.4, 12, 5)))

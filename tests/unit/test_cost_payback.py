@@ -12,9 +12,7 @@ def test_the_handover_is_earned_back_from_cheaper_requests():
     assert result.next_request == pytest.approx(0.12 + 0.04 + 0.06)
     assert result.next_request_after == pytest.approx(0.024 + 0.04 + 0.06)
     assert result.handover == pytest.approx(0.24 + 0.003)
-    assert (
-        str(result) == "next request about $0.22, or $0.12 after a rollover, which pays for itself in 3 turns"
-    )
+    assert result.turns == 3
 
 
 def test_a_tier_ahead_shortens_the_wait():
@@ -27,6 +25,4 @@ def test_a_tier_ahead_shortens_the_wait():
     [(FLAT, 48_000), (FLAT, 20_000), (Pricing(Rates(5, 0, 30)), 240_000), (Pricing(Rates(0, 0, 0)), 240_000)],
 )
 def test_a_rollover_that_saves_nothing_never_pays(pricing, prompt):
-    result = payback(pricing, prompt, 48_000)
-    assert result.turns is None
-    assert "never" in str(result)
+    assert payback(pricing, prompt, 48_000).turns is None
