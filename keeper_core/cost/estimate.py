@@ -5,7 +5,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from keeper_core.base.text import plural
-from keeper_core.cost.estimator import TOLERANCE_PERCENT, Advice, Comparison, Estimator, Option, advise
+from keeper_core.cost.estimator import (
+    TOLERANCE_PERCENT,
+    Advice,
+    Comparison,
+    Estimator,
+    PricedThreshold,
+    advise,
+)
 from keeper_core.cost.pricing import amount, money
 from keeper_core.cost.scenario import Scenario
 
@@ -62,7 +69,7 @@ class Estimate:
         yield "Cheapest", self._describe(self.advice.cheapest)
         yield f"Within {TOLERANCE_PERCENT}%", self._describe(self.advice.highest_within_5_percent)
 
-    def _describe(self, option: Option) -> str:
+    def _describe(self, option: PricedThreshold) -> str:
         if option.rollover_total_tokens is None:
             return f"no rollover: {amount(option.cost)}"
         return f"at {option.rollover_total_tokens:,}: {amount(option.cost)}, {plural(option.rollovers, 'rollover')}"

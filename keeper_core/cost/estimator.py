@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 
-from keeper_core.cost.generation import Call, Generation, Workload
+from keeper_core.cost.generation import ExtraRequest, Generation, Workload
 from keeper_core.cost.pricing import Pricing
 
 COMPACTION_KEEPS = 20_000  # OpenClaw's default for the recent messages that survive a compaction
@@ -80,7 +80,7 @@ class Estimator:
         ends_at = min(threshold, workload.compaction_tokens or math.inf)
         prompts: list[int] = []
         spent: list[float] = []
-        calls: list[Call] = []
+        calls: list[ExtraRequest] = []
         generation, cost, cached, rollovers, compactions = self.first, 0.0, 0, 0, 0
         while True:
             turns = min(generation.turns_to_reach(ends_at), workload.turns - len(prompts))
@@ -94,7 +94,7 @@ class Estimator:
             if prompts[-1] + workload.output_per_turn >= threshold:
                 generation, rollovers = self.later, rollovers + 1
             else:
-                summary = Call(prompts[-1], COMPACTION_SUMMARY)
+                summary = ExtraRequest(prompts[-1], COMPACTION_SUMMARY)
                 calls.append(summary)
                 cost += summary.cost(pricing)
                 kept = min(prompts[-1], workload.post_rollover_prompt_tokens + COMPACTION_KEEPS)
@@ -117,7 +117,7 @@ class Estimator:
 
 
 @dataclass(frozen=True)
-class Option:
+class PricedThreshold:
     """A threshold of None stands for not rolling over at all."""
 
     rollover_total_tokens: int | None
@@ -129,8 +129,8 @@ class Option:
 class Advice:
     """Each rollover loses context, so the highest threshold near the cheapest is usually the better one."""
 
-    cheapest: Option
-    highest_within_5_percent: Option
+    cheapest: PricedThreshold
+    highest_within_5_percent: PricedThreshold
 
 
 def advise(estimator: Estimator) -> Advice:
@@ -149,11 +149,11 @@ def advise(estimator: Estimator) -> Advice:
     costs |= {threshold: cost_at(threshold) for threshold in _thresholds(estimator)}
     least = min(costs.values())
 
-    def highest_within(percent: float) -> Option:
+    def highest_within(percent: float) -> PricedThreshold:
         most = least * (1 + percent / 100)
         threshold = next(threshold for threshold, cost in costs.items() if cost <= most)
         rollovers = estimator.run(threshold).totals.rollovers if threshold else 0
-        return Option(threshold, rollovers, costs[threshold])
+        return PricedThreshold(threshold, rollovers, costs[threshold])
 
     return Advice(highest_within(_ROUNDING_PERCENT), highest_within(TOLERANCE_PERCENT))
 

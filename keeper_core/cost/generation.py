@@ -23,7 +23,7 @@ class Workload:
     compaction_tokens: int = 0
 
 
-class Call(NamedTuple):
+class ExtraRequest(NamedTuple):
     """A request that is no turn: a handover or a compaction. None of its prompt is cached."""
 
     prompt: int
@@ -42,7 +42,7 @@ class Generation:
 
     def __init__(self, workload: Workload, pricing: Pricing, start: int, handover_output: int = 0) -> None:
         growth, hit_rate = workload.growth_per_turn, workload.cache_hit_percent / 100
-        self.handover = Call(start, handover_output) if handover_output else None
+        self.handover = ExtraRequest(start, handover_output) if handover_output else None
         first = start + growth if self.handover else start
         self.output = workload.output_per_turn
         self.prompts = [first + growth * turn for turn in range(workload.turns)]

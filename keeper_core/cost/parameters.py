@@ -5,15 +5,15 @@ from typing import Literal
 
 from keeper_core.base.text import parse_number
 
-Kind = Literal["turns", "tokens", "percent", "rate", "multiplier"]
-_HIGHEST: dict[Kind, int] = {
+Quantity = Literal["turns", "tokens", "percent", "rate", "multiplier"]
+_HIGHEST: dict[Quantity, int] = {
     "turns": 100_000,
     "tokens": 100_000_000,
     "percent": 100,
     "rate": 1_000_000_000,
     "multiplier": 1_000,
 }
-_SIGNS: dict[Kind, str] = {"percent": "%", "multiplier": "x"}
+_SIGNS: dict[Quantity, str] = {"percent": "%", "multiplier": "x"}
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Parameter:
 
     name: str
     label: str
-    kind: Kind
+    kind: Quantity
     meaning: str
     lowest: int = 0
     zero: str = ""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from keeper_core.demo import dialogue
-from keeper_core.demo.dialogue import Exchange, Trade
+from keeper_core.demo.dialogue import Exchange, KindOfWork
 from keeper_core.demo.protocol import Json
 
 MINUTE, HOUR, DAY = 60, 3_600, 86_400
@@ -53,12 +53,12 @@ AGENTS = {"main": "demo/standard", "ops": "demo/standard", "research": "demo/min
 
 
 @dataclass(frozen=True)
-class Part:
+class Storyline:
     """One session: how it stands at the start, and how it goes on. `age` and `idle` are in seconds."""
 
     key: str
     label: str
-    trade: Trade
+    work: KindOfWork
     subjects: tuple[str, ...]
     tokens: int
     age: float
@@ -74,7 +74,7 @@ class Part:
     count_is_stale: bool = False
 
     def exchange(self, turn: int) -> Exchange:
-        exchanges = self.trade.exchanges
+        exchanges = self.work.exchanges
         return exchanges[turn % len(exchanges)].about(self.subjects[turn % len(self.subjects)])
 
 
@@ -84,8 +84,8 @@ _BILLING_STEPS = {
     "Replay a day of webhooks against staging": "pending",
     "Switch reads to the new service": "pending",
 }
-PARTS = (
-    Part(
+STORYLINES = (
+    Storyline(
         "agent:main:billing-migration",
         "Billing migration",
         dialogue.CODING,
@@ -103,7 +103,7 @@ PARTS = (
         ending=dialogue.BILLING_ENDING,
         card={"steps": [{"step": step, "status": status} for step, status in _BILLING_STEPS.items()]},
     ),
-    Part(
+    Storyline(
         "agent:main:main",
         "",
         dialogue.ERRANDS,
@@ -113,7 +113,7 @@ PARTS = (
         idle=3 * MINUTE,
         pause=25,
     ),
-    Part(
+    Storyline(
         "agent:main:project-search",
         "Search rewrite",
         dialogue.CODING,
@@ -124,7 +124,7 @@ PARTS = (
         pause=42,
         fields={"thinkingLevel": "medium"},
     ),
-    Part(
+    Storyline(
         "agent:main:project-mobile",
         "Mobile app 🚀",
         dialogue.CODING,
@@ -134,7 +134,7 @@ PARTS = (
         idle=8,
         pause=12,
     ),
-    Part(
+    Storyline(
         "agent:main:launch-plan",
         "产品发布计划",
         dialogue.PLANNING_IN_CHINESE,
@@ -144,7 +144,7 @@ PARTS = (
         idle=47 * MINUTE,
         pause=70,
     ),
-    Part(
+    Storyline(
         "agent:main:telegram:group:-1001234567890",
         "",
         dialogue.ERRANDS,
@@ -158,7 +158,7 @@ PARTS = (
             "deliveryContext": {"channel": "telegram", "to": "-1001234567890", "accountId": "default"},
         },
     ),
-    Part(
+    Storyline(
         "agent:main:contract-review",
         "Contract review",
         dialogue.ERRANDS,
@@ -168,7 +168,7 @@ PARTS = (
         idle=5 * HOUR,
         model="demo/pro",  # chosen for one hard question, and then forgotten
     ),
-    Part(
+    Storyline(
         "agent:ops:incident-review",
         "Incident review",
         dialogue.OPERATIONS,
@@ -178,7 +178,7 @@ PARTS = (
         idle=4 * MINUTE,
         subagent="Build a timeline of Tuesday's outage from the logs",
     ),
-    Part(
+    Storyline(
         "agent:ops:cron:nightly-checks",
         "Cron: nightly checks",
         dialogue.OPERATIONS,
@@ -187,7 +187,7 @@ PARTS = (
         age=18 * DAY,
         idle=9 * HOUR,
     ),
-    Part(
+    Storyline(
         "agent:research:literature",
         "Literature review",
         dialogue.RESEARCH,
@@ -197,7 +197,7 @@ PARTS = (
         idle=2 * DAY + HOUR,
         count_is_stale=True,
     ),
-    Part(
+    Storyline(
         "agent:research:scratch",
         "Scratch",
         dialogue.RESEARCH,

@@ -20,7 +20,7 @@ class Exchange:
 
 
 @dataclass(frozen=True)
-class Trade:
+class KindOfWork:
     """A kind of work: how its turns go, and what a line of its commands' output looks like."""
 
     exchanges: tuple[Exchange, ...]
@@ -32,7 +32,7 @@ class Trade:
         return ToolCall("exec", {"command": exchange.command}, output[:chars])
 
 
-CODING = Trade(
+CODING = KindOfWork(
     (
         Exchange(
             "Walk me through how $subject works today.",
@@ -62,7 +62,7 @@ CODING = Trade(
     ),
     "tests/integration/test_service.py::test_replays_recorded_request[case-{0}] PASSED in {1} ms",
 )
-OPERATIONS = Trade(
+OPERATIONS = KindOfWork(
     (
         Exchange(
             "$subject is alerting again. What do the logs say?",
@@ -82,7 +82,7 @@ OPERATIONS = Trade(
     ),
     "level=info msg=request route=/v2/orders/{0} status=200 upstream=pool-a zone=eu-west-1b took={1}ms",
 )
-ERRANDS = Trade(
+ERRANDS = KindOfWork(
     (
         Exchange(
             "What is still open on $subject?",
@@ -102,7 +102,7 @@ ERRANDS = Trade(
     ),
     "[{0}] notes/household.md: compared prices and opening hours, read the reviews, saved {1} words",
 )
-RESEARCH = Trade(
+RESEARCH = KindOfWork(
     (
         Exchange(
             "Summarise the recent papers on $subject.",
@@ -122,7 +122,7 @@ RESEARCH = Trade(
     ),
     "Table {0}: held-out accuracy by input length, mean of five seeds, {1} examples in each bucket.",
 )
-PLANNING_IN_CHINESE = Trade(
+PLANNING_IN_CHINESE = KindOfWork(
     (
         Exchange(
             "帮我整理一下$subject的进展。",

@@ -1,4 +1,4 @@
-"""The demo from start to end: a folder, a Gateway with its scenario, and a config that points at both."""
+"""The demo from start to end: a folder, a Gateway with its sessions, and a config that points at both."""
 
 import random
 import shutil
@@ -13,7 +13,7 @@ from typing import Any
 from keeper_core.base.files import make_folder, write_file
 from keeper_core.config import Config, load_config
 from keeper_core.demo import cast
-from keeper_core.demo.scenario import Scenario
+from keeper_core.demo.playback import Playback
 from keeper_core.demo.server import DemoGateway
 
 
@@ -38,11 +38,11 @@ def open_demo(
     with ExitStack() as cleanup:
         home = _empty_folder(folder)
         cleanup.callback(shutil.rmtree, home)
-        scenario = Scenario(home, clock, random.Random(None if live else 0), live=live)
-        scenario.write_history(extra_sessions)
-        gateway = DemoGateway(scenario.world)
+        playback = Playback(home, clock, random.Random(None if live else 0), live=live)
+        playback.write_history(extra_sessions)
+        gateway = DemoGateway(playback.world)
         cleanup.callback(gateway.close)
-        gateway.apply(lambda _: scenario.begin())
+        gateway.apply(lambda _: playback.begin())
         gateway.start()
         write_file(home / "config.toml", cast.CONFIG.format(url=gateway.url).encode())
         env = {"HOME": str(home), "OPENCLAW_GATEWAY_TOKEN": gateway.token}

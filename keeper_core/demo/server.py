@@ -13,7 +13,7 @@ from websockets.http11 import Request, Response
 
 from keeper_core.demo.model import Answer, Prompt
 from keeper_core.demo.protocol import SCOPES, Json
-from keeper_core.demo.sockets import Switchboard
+from keeper_core.demo.sockets import SocketHandler
 from keeper_core.demo.turns import abort_turns, start_turn
 from keeper_core.demo.world import World
 
@@ -31,7 +31,7 @@ class DemoGateway:
         self.token = secrets.token_hex(16)
         self.port = 0
         self._world = world
-        self._switchboard = Switchboard(world, self.token)
+        self._sockets = SocketHandler(world, self.token)
         self._server: Server | None = None
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="demo-gateway", daemon=True)
@@ -49,7 +49,7 @@ class DemoGateway:
     @property
     def requests(self) -> Counter[str]:
         """How often clients have called each method."""
-        return self.apply(lambda _: self._switchboard.requests.copy())
+        return self.apply(lambda _: self._sockets.requests.copy())
 
     def start(self) -> None:
         """Listen: on a free port at first, and on the same one ever after."""
@@ -81,7 +81,7 @@ class DemoGateway:
 
     def call(self, method: str, **params: Any) -> Any:
         """Any method of the protocol, as an admin who needs no socket."""
-        return self._await(self._switchboard.call(method, params, SCOPES))
+        return self._await(self._sockets.call(method, params, SCOPES))
 
     def say(self, key: str, text: str, reply: str = "Done.", *, tokens: int | None = None) -> None:
         """One whole turn, which leaves the session at `tokens`. A new key makes a new session."""
@@ -111,7 +111,7 @@ class DemoGateway:
 
     async def _listen(self) -> None:
         self._server = await serve(
-            self._switchboard.attend,
+            self._sockets.attend,
             "127.0.0.1",
             self.port,
             process_request=_answer_probe,

@@ -19,7 +19,7 @@ from keeper_core.demo.world import World
 METHODS = queries.methods | transcripts.methods | changes.methods
 
 
-class Switchboard:
+class SocketHandler:
     def __init__(self, world: World, token: str) -> None:
         self.world, self.token = world, token
         self.requests: Counter[str] = Counter()

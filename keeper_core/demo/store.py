@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from keeper_core.demo.protocol import Json, RequestError, milliseconds, without_none
 from keeper_core.gateway.messages import Message
 
-Generation = list[Json]
+Messages = list[Json]
 
 
 @dataclass(eq=False)
@@ -31,10 +31,10 @@ class StoredSession:
     tokens: int | None = None
     tokens_fresh: bool = False
     card: Json | None = None
-    messages: Generation = field(default_factory=list)
-    before_resets: Generation = field(default_factory=list)
-    branches: list[Generation] = field(default_factory=list)
-    ended: list[tuple[str, Generation]] = field(default_factory=list)  # each with its sessionId
+    messages: Messages = field(default_factory=list)
+    before_resets: Messages = field(default_factory=list)
+    branches: list[Messages] = field(default_factory=list)
+    ended: list[tuple[str, Messages]] = field(default_factory=list)  # each with its sessionId
     runs: list[Run] = field(default_factory=list)  # the running one, then those that wait
     interrupted: list[Run] = field(default_factory=list)
     subagents: list["StoredSession"] = field(default_factory=list)
@@ -98,7 +98,7 @@ class StoredSession:
         self.tokens, self.tokens_fresh = 0, True
         self.fields.pop("goal", None)
 
-    def _move_to(self, messages: Generation, new_session_id: str) -> None:
+    def _move_to(self, messages: Messages, new_session_id: str) -> None:
         self.ended.append((self.session_id, self.messages))
         if any(Message(message).is_user for message in self.messages):
             self.branches.append(self.messages)
@@ -106,5 +106,5 @@ class StoredSession:
         self.tokens, self.tokens_fresh = None, False
 
 
-def index_of(message_id: str, messages: Generation) -> int | None:
+def index_of(message_id: str, messages: Messages) -> int | None:
     return next((index for index, raw in enumerate(messages) if Message(raw).id == message_id), None)

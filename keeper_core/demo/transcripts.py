@@ -6,7 +6,7 @@ from typing import Any
 
 from keeper_core.demo.model import text_message
 from keeper_core.demo.protocol import READ, Json, Methods, RequestError, without_none
-from keeper_core.demo.store import Generation, StoredSession, index_of
+from keeper_core.demo.store import Messages, StoredSession, index_of
 from keeper_core.demo.world import World
 from keeper_core.gateway.messages import Message
 
@@ -67,7 +67,7 @@ def one_message(world: World, session_key: str, message_id: str, max_chars: int 
     return {"ok": True, "message": _abridged(messages[index], max_chars)}
 
 
-def _page(messages: Generation, offset: int, limit: int, max_chars: int) -> Json:
+def _page(messages: Messages, offset: int, limit: int, max_chars: int) -> Json:
     """`offset` counts hidden messages too, back from the newest."""
     older = messages[: max(0, len(messages) - offset)]
     visible = [message for message in older if not _is_hidden(message)]
@@ -76,7 +76,7 @@ def _page(messages: Generation, offset: int, limit: int, max_chars: int) -> Json
     return page | {"nextOffset": len(messages) - Message(shown[0]).seq + 1} if page["hasMore"] else page
 
 
-def _around(session: StoredSession, session_id: str | None, message_id: str, limit: int) -> Generation:
+def _around(session: StoredSession, session_id: str | None, message_id: str, limit: int) -> Messages:
     """The neighbours of a visible message, even in a generation that has ended."""
     for owner, messages in reversed([*session.ended, (session.session_id, session.messages)]):
         visible = [message for message in messages if not _is_hidden(message)]
@@ -90,7 +90,7 @@ def _is_hidden(raw: Json) -> bool:
     return Message(raw).is_heartbeat or Message(raw).is_silent
 
 
-def _displayed(messages: Generation, max_chars: int) -> Generation:
+def _displayed(messages: Messages, max_chars: int) -> Messages:
     abridged = (_abridged(message, max_chars) for message in reversed(messages))
     return _newest_within(_PAGE_BYTES, map(_or_placeholder, abridged))
 
@@ -119,7 +119,7 @@ def _or_placeholder(message: Json) -> Json:
     }
 
 
-def _newest_within(budget: int, newest_first: Iterable[Json]) -> Generation:
+def _newest_within(budget: int, newest_first: Iterable[Json]) -> Messages:
     kept = []
     for message in newest_first:
         budget -= _size(message)

@@ -30,7 +30,7 @@ _WEB_ADDRESS = re.compile(r"[\w.-]+\.(?:com|org|net|io|dev|ai|cn)/")
 
 
 @dataclass(frozen=True)
-class File:
+class FileMention:
     path: str  # as the conversation spelled it
     verb: str
     place: int
@@ -44,14 +44,14 @@ class File:
 class FileLog:
     """Changes are kept apart, so that no amount of reading pushes one out."""
 
-    changed: dict[str, File] = field(default_factory=dict)
-    read: dict[str, File] = field(default_factory=dict)
+    changed: dict[str, FileMention] = field(default_factory=dict)
+    read: dict[str, FileMention] = field(default_factory=dict)
     heard: deque[tuple[str, int]] = field(default_factory=lambda: deque(maxlen=_SEARCHED_MESSAGES))
 
     def touch(self, path: str, verb: str, place: int) -> None:
         if len(path) > _MAX_PATH:
             return
-        file = File(path, verb, place)
+        file = FileMention(path, verb, place)
         files, limit = (self.changed, MAX_CHANGED) if file.is_changed else (self.read, MAX_NAMED)
         files.pop(path, None)
         files[path] = file
@@ -66,10 +66,10 @@ class FileLog:
         heard = deque([*earlier.heard, *self.heard], _SEARCHED_MESSAGES)
         return FileLog(earlier.changed | self.changed, earlier.read | self.read, heard)
 
-    def distinct(self, workspace: Path | None) -> list[File]:
+    def distinct(self, workspace: Path | None) -> list[FileMention]:
         """Changed files, then read ones and named ones, each newest first and each file once."""
-        named = [File(path, "named", place) for text, place in self.heard for path in _paths_in(text)]
-        files: dict[str, File] = {}
+        named = [FileMention(path, "named", place) for text, place in self.heard for path in _paths_in(text)]
+        files: dict[str, FileMention] = {}
         endings: set[str] = set()  # `api.py` in a sentence means the `src/api.py` that a tool touched
         for group in (self.changed.values(), self.read.values(), named):
             for file in sorted(group, key=lambda file: -file.place):
@@ -80,7 +80,7 @@ class FileLog:
         return sorted(files.values(), key=lambda file: (not file.is_changed, -file.place))
 
 
-def state_of(file: File, workspace: Path, home: Path) -> str:
+def state_of(file: FileMention, workspace: Path, home: Path) -> str:
     """Whether it exists, and its hash. Anyone in a chat can name a path, so those outside are left alone."""
     path = home / file.path[2:] if file.path.startswith("~/") else workspace / file.path
     try:

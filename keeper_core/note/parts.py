@@ -11,7 +11,7 @@ from keeper_core.gateway.memory import Memory
 from keeper_core.gateway.messages import Message
 from keeper_core.gateway.speech import speaker_of, words_of
 from keeper_core.note.conversation import Conversation, Said, ToolUse
-from keeper_core.note.files import File
+from keeper_core.note.files import FileMention
 from keeper_core.note.layout import Part, Passage
 from keeper_core.note.ledger import LedgerTask
 from keeper_core.note.model import Occasion
@@ -126,7 +126,7 @@ def workflows(occasion: Occasion, jobs: Sequence[Job], ledger: Sequence[LedgerTa
     )
 
 
-def files(states: Sequence[tuple[File, str]], unlisted: int, workspace: Path | None) -> Part:
+def files(states: Sequence[tuple[FileMention, str]], unlisted: int, workspace: Path | None) -> Part:
     passages = []
     for file, state in states:
         path = phrase(file.path.removeprefix(f"{workspace}/"), 400)

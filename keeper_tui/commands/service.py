@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from keeper_core.base.errors import ConfigError
 from keeper_core.config import Config, load_config
-from keeper_core.setup.service.job import Job, require_secrets_in_reach
+from keeper_core.setup.service.job import ServiceSpec, require_secrets_in_reach
 from keeper_core.setup.service.launchd import Launchd
 from keeper_core.setup.service.manager import Manager, run_program
 from keeper_core.setup.service.systemd import Systemd
@@ -67,14 +67,14 @@ def _loaded(args: Namespace, config: Config) -> Config:
 
 def _install(args: Namespace, config: Config, manager: Manager) -> int:
     config = _loaded(args, config)
-    job = Job.watching(config)
+    spec = ServiceSpec.watching(config)
     if not args.demo:
-        require_secrets_in_reach(job, config)
-    manager.install(job)
+        require_secrets_in_reach(spec, config)
+    manager.install(spec)
     if args.demo:
         say("Nothing was installed. See the file with: keeper-tui service print")
         return 0
-    say("\n".join([f"Installed {manager.path}, and started it.", *manager.advice(job)]))
+    say("\n".join([f"Installed {manager.path}, and started it.", *manager.advice(spec)]))
     if not (config.file.sessions or config.overrides.sessions):
         tell(
             "warning: no session is managed yet. Press `a` on one in the dashboard; the service will notice."
@@ -88,7 +88,8 @@ def _status(args: Namespace, config: Config, manager: Manager) -> int:
     if not manager.path.exists():
         say("Install it with: keeper-tui service install")
     else:
-        say("\n".join([f"Its file: {manager.path}", *manager.advice(Job.watching(_loaded(args, config)))]))
+        spec = ServiceSpec.watching(_loaded(args, config))
+        say("\n".join([f"Its file: {manager.path}", *manager.advice(spec)]))
     return 0 if state.is_running else 1
 
 
@@ -102,11 +103,11 @@ def _uninstall(args: Namespace, config: Config, manager: Manager) -> int:
 
 def _print(args: Namespace, config: Config, manager: Manager) -> int:
     config = _loaded(args, config)
-    job = Job.watching(config)
-    say(manager.render(job).rstrip())
+    spec = ServiceSpec.watching(config)
+    say(manager.render(spec).rstrip())
     try:
         if not args.demo:
-            require_secrets_in_reach(job, config)
+            require_secrets_in_reach(spec, config)
     except ConfigError as error:
         tell(f"warning: {error}")
     return 0

@@ -13,12 +13,12 @@ from textual.message import Message
 from textual.widgets import Input, Static
 from textual_slider import Slider
 
-from keeper_core.cost.parameters import Kind, Parameter
+from keeper_core.cost.parameters import Parameter, Quantity
 
 _LEAP = 10
 # Steps widen as values grow, so one short track serves both 0.05 and 750.
 _ONE_DECADE = [*range(10, 30), *range(30, 100, 5)]
-_STOPS: dict[Kind, list[float]] = {
+_STOPS: dict[Quantity, list[float]] = {
     "turns": [*range(1, 100), *range(100, 1_001, 10)],
     "tokens": [1_000 * k for k in (*range(0, 300, 5), *range(300, 600, 10), *range(600, 2_001, 50))],
     "percent": [*range(101)],

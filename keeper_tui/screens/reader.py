@@ -15,7 +15,7 @@ from keeper_core.base.errors import KeeperError
 from keeper_core.base.text import local_time, plural
 from keeper_core.state.archive import Archive
 from keeper_tui.widgets.banner import Banner
-from keeper_tui.widgets.message_table import MessageTable, Said
+from keeper_tui.widgets.message_table import MessageTable, MessageText
 from keeper_tui.widgets.note_text import note_text
 from keeper_tui.widgets.pager import Pager
 from keeper_tui.widgets.search_box import SearchBox
@@ -64,9 +64,9 @@ class TranscriptScreen(Screen[None]):
     @work
     async def on_mount(self) -> None:
         self.table.when_empty = "Reading…"
-        messages: list[Said] = []
+        messages: list[MessageText] = []
         try:
-            await asyncio.to_thread(messages.extend, map(Said.of, self._archive.messages()))
+            await asyncio.to_thread(messages.extend, map(MessageText.of, self._archive.messages()))
         except (KeeperError, OSError) as error:
             self._banner.say("This transcript cannot be read to its end.", str(error), "error")
         self.table.messages, self.table.when_empty = messages, "No message holds that text."

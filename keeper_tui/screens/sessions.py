@@ -16,7 +16,7 @@ from keeper_tui.services import Services
 from keeper_tui.widgets.banner import Banner
 from keeper_tui.widgets.details import Details, Glance
 from keeper_tui.widgets.gauge import LEGEND
-from keeper_tui.widgets.header import Strapline
+from keeper_tui.widgets.header import StatusLine
 from keeper_tui.widgets.search_box import SearchBox
 from keeper_tui.widgets.session_order import SORTS, SessionOrder, Sort
 from keeper_tui.widgets.session_table import MANAGED, OVERRIDE, SessionTable
@@ -52,7 +52,7 @@ class SessionsTab(SessionActions):
         self.table = SessionTable(services, self._order)
         self._filter = SearchBox(self.table, "words from a name, key, model or state; is:due; is:managed")
         self._welcome, self._listing, self._hint = Welcome(), Vertical(), Banner()
-        self._legend = Strapline(id="legend")
+        self._legend = StatusLine(id="legend")
         self._glance, self._details = Glance(services), Details(services)
         self._select_at_start = select
         self._started = False

@@ -14,7 +14,7 @@ from keeper_core.state.archive import Archive, list_archives
 from keeper_tui.services import Services
 from keeper_tui.widgets.context_chart import ContextChart
 from keeper_tui.widgets.facts import Facts
-from keeper_tui.widgets.header import Strapline
+from keeper_tui.widgets.header import StatusLine
 from keeper_tui.widgets.outlook import Outlook
 from keeper_tui.widgets.session_facts import decision, last_messages, session_facts
 from keeper_tui.widgets.spans import MUTED, WARNING, content, line, safe_line
@@ -68,7 +68,7 @@ class Details(Container):
         self._messages.show(last_messages(one))
 
 
-class Glance(Strapline):
+class Glance(StatusLine):
     """Three lines, for a screen with no room for the details."""
 
     def __init__(self, services: Services) -> None:

@@ -19,7 +19,7 @@ _LINKS = {
 }
 
 
-class Strapline(Static):
+class StatusLine(Static):
     """One line of a fixed size, so a change needs no new layout."""
 
     def show(self, text: Content) -> None:
@@ -36,7 +36,7 @@ class Header(Vertical):
     def __init__(self, services: Services) -> None:
         super().__init__()
         self._services = services
-        self._gateway, self._totals = Strapline(id="gateway"), Strapline(id="totals")
+        self._gateway, self._totals = StatusLine(id="gateway"), StatusLine(id="totals")
         self._counted: dict[str, set[str]] = {"managed": set(), "due": set(), "unfinished": set()}
 
     def compose(self) -> ComposeResult:

@@ -16,14 +16,14 @@ _LEAD_CHARS, _EXCERPT_CHARS = 20, 300
 _MASKED_WITHIN = 4_000  # a credential is known by its start, so masking needs more than the excerpt
 
 
-class Said(NamedTuple):
+class MessageText(NamedTuple):
     seq: int
     role: str
     at: float
     text: str
 
     @classmethod
-    def of(cls, message: Message) -> "Said":
+    def of(cls, message: Message) -> "MessageText":
         return cls(message.seq, message.role, message.at, "\n".join(strings_in(message)))
 
 
@@ -32,7 +32,7 @@ class MessageTable(Table):
 
     def __init__(self) -> None:
         super().__init__()
-        self.messages: list[Said] = []
+        self.messages: list[MessageText] = []
         self.pattern: re.Pattern[str] | None = None
 
     def matching(self, pattern: re.Pattern[str] | None) -> list[str]:
@@ -56,7 +56,7 @@ class MessageTable(Table):
 
 
 @lru_cache(maxsize=256)
-def _excerpt(said: Said, pattern: re.Pattern[str] | None) -> Line:
+def _excerpt(said: MessageText, pattern: re.Pattern[str] | None) -> Line:
     """The message's first words, or those around the first match."""
     style = PLAIN if said.role in _ROLE_STYLES else MUTED
     found = pattern and pattern.search(said.text)

@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from keeper_core.base.errors import UnreachableError
-from keeper_core.demo import open_demo, running_demo, scenario
+from keeper_core.demo import open_demo, playback, running_demo
 from keeper_core.demo.model import text_message
 from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.history import read_page, read_tail
@@ -99,7 +99,7 @@ async def test_one_managed_session_is_due_and_has_all_that_a_note_draws_on(demo,
 
 async def test_a_live_demo_grows_while_the_due_session_stays_quiet(monkeypatch):
     sleep = asyncio.sleep
-    monkeypatch.setattr(scenario, "sleep", lambda seconds: sleep(seconds / 1000))
+    monkeypatch.setattr(playback, "sleep", lambda seconds: sleep(seconds / 1000))
     with open_demo() as demo:
 
         def tokens(key):

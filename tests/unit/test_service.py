@@ -13,7 +13,7 @@ import pytest
 
 from keeper_core.base.errors import ConfigError
 from keeper_core.config import default_config_path, load_config
-from keeper_core.setup.service.job import Job
+from keeper_core.setup.service.job import ServiceSpec
 from keeper_tui.cli import main
 from keeper_tui.commands.service import MANAGERS
 
@@ -107,7 +107,7 @@ def test_systemd_reads_awkward_paths_back_as_they_are(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "executable", str(program))
     config = load_config(configure(path=tmp_path / AWKWARD / "config.toml"))
     unit = tmp_path / "keeper-tui.service"
-    unit.write_text(MANAGERS["systemd"]("keeper-tui", {}).render(Job.watching(config)))
+    unit.write_text(MANAGERS["systemd"]("keeper-tui", {}).render(ServiceSpec.watching(config)))
 
     def verify(**env):
         env = {"HOME": str(Path.home()), "XDG_RUNTIME_DIR": str(tmp_path), "LANG": "C.UTF-8", **env}
@@ -124,12 +124,12 @@ def test_systemd_reads_awkward_paths_back_as_they_are(tmp_path, monkeypatch):
     # It shows the command quoted for a shell, and halves each $$ only when it starts it.
     command = parsed.partition("Command Line: ")[2].partition("\n")[0]
     words = subprocess.check_output(["/bin/sh", "-c", f"printf '%s\\n' {command}"], text=True, timeout=30)
-    assert words.replace("$$", "$").splitlines() == list(Job.watching(config).command)
+    assert words.replace("$$", "$").splitlines() == list(ServiceSpec.watching(config).command)
     assert "$$HOME" in words
 
 
 def test_an_interpreter_that_systemd_cannot_run_is_refused():
-    job = replace(Job.watching(load_config()), command=("/o'brien/python",))
+    job = replace(ServiceSpec.watching(load_config()), command=("/o'brien/python",))
     with pytest.raises(ConfigError, match="another folder"):
         MANAGERS["systemd"]("keeper-tui", {}).render(job)
 

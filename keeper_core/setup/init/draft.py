@@ -27,23 +27,23 @@ _COMMENTS = {
 }
 _NO_SESSIONS = '# [sessions."agent:main:main"]\n'
 
-Table = dict[str, Any]
+TomlTable = dict[str, Any]
 
 
 @dataclass
 class Draft:
     """The tables of config.toml, and what their reader should be told."""
 
-    gateway: Table = field(default_factory=dict)
-    thresholds: Table = field(default_factory=dict)
-    note: Table = field(default_factory=dict)
-    memory: Table = field(default_factory=dict)
-    sessions: dict[str, Table] = field(default_factory=dict)
+    gateway: TomlTable = field(default_factory=dict)
+    thresholds: TomlTable = field(default_factory=dict)
+    note: TomlTable = field(default_factory=dict)
+    memory: TomlTable = field(default_factory=dict)
+    sessions: dict[str, TomlTable] = field(default_factory=dict)
     left_out: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
     @property
-    def _tables(self) -> dict[str, Table]:
+    def _tables(self) -> dict[str, TomlTable]:
         return {name: table for name in _COMMENTS if (table := getattr(self, name))}
 
     def applied_to(self, config: Config) -> Config:

@@ -17,7 +17,7 @@ from keeper_core.config import normal_key
 from keeper_core.config.reading import Place, spell
 from keeper_core.config.rules import DEFAULT_CHECKPOINT, DEFAULT_EMERGENCY, DEFAULT_ROLLOVER
 from keeper_core.config.schema import NoteTable, SessionTable
-from keeper_core.setup.init.draft import Draft, Table
+from keeper_core.setup.init.draft import Draft, TomlTable
 
 _THRESHOLDS = {
     "checkpointtokens": "checkpoint_tokens",
@@ -96,8 +96,8 @@ class _Importer:
         else:
             self.draft.sessions[key] = self._session_table(content, at)
 
-    def _session_table(self, content: Mapping[str, Any], at: Place) -> Table:
-        table: Table = {}
+    def _session_table(self, content: Mapping[str, Any], at: Place) -> TomlTable:
+        table: TomlTable = {}
         for name, value, place in self._entries(content, at):
             match name, value:
                 case "label" | "project" | "query", _:
@@ -114,7 +114,9 @@ class _Importer:
                     self._leave(place, _NO_COUNTERPART)
         return table
 
-    def _thresholds(self, content: Mapping[str, Any], at: Place, table: Table, note: Table | None) -> None:
+    def _thresholds(
+        self, content: Mapping[str, Any], at: Place, table: TomlTable, note: TomlTable | None
+    ) -> None:
         for name, value, place in self._entries(content, at):
             if name in _THRESHOLDS:
                 table |= self._number(_THRESHOLDS[name], value, SessionTable, place)
@@ -125,7 +127,7 @@ class _Importer:
             else:
                 note |= self._number(_NOTE_SIZES[name], value, NoteTable, place)
 
-    def _number(self, name: str, value: Any, schema: type[msgspec.Struct], place: Place) -> Table:
+    def _number(self, name: str, value: Any, schema: type[msgspec.Struct], place: Place) -> TomlTable:
         try:
             number = parse_number(str(value))
             if name.endswith(("tokens", "chars")) and re.fullmatch(r"\s*\d+\.\d{3}\s*", str(value)):

@@ -42,34 +42,34 @@ def environment_file(config: Config) -> Path:
 
 
 @dataclass(frozen=True)
-class Job:
+class ServiceSpec:
     command: tuple[str, ...]
     environment: dict[str, str]
     environment_file: Path
     log_file: Path
 
     @classmethod
-    def watching(cls, config: Config) -> "Job":
+    def watching(cls, config: Config) -> "ServiceSpec":
         named = ("--config", str(config.path)) if config.path.exists() else ()
         command = (sys.executable, "-m", "keeper_tui", "--watch", *named)
         environment = {name: config.env[name] for name in _PLACES if config.env.get(name)}
         if config.env.get(_GATEWAY_URL) and not config.file.gateway.url:
             gateway_name(replace(config, file=ConfigFile()))  # refuses a URL that may hold a secret
             environment[_GATEWAY_URL] = config.env[_GATEWAY_URL]
-        job = cls(command, environment, environment_file(config), config.state_dir / "service.log")
-        for text in (*command, *environment.values(), str(job.environment_file), str(job.log_file)):
+        spec = cls(command, environment, environment_file(config), config.state_dir / "service.log")
+        for text in (*command, *environment.values(), str(spec.environment_file), str(spec.log_file)):
             if not text.isprintable():
                 raise ConfigError(f"A service cannot use {text!r}. Rename it without the unprintable sign.")
-        return job
+        return spec
 
 
-def require_secrets_in_reach(job: Job, config: Config) -> None:
+def require_secrets_in_reach(spec: ServiceSpec, config: Config) -> None:
     """Raises if the keeper works in this shell only thanks to a variable that the service will not have."""
-    path = job.environment_file
+    path = spec.environment_file
     saved = {
         name: value for name, _, value in _ASSIGNMENT.findall(read_typed_file(path) if path.exists() else "")
     }
-    served = replace(config, env={"HOME": str(home_of(config.env)), **job.environment, **saved})
+    served = replace(config, env={"HOME": str(home_of(config.env)), **spec.environment, **saved})
     gateway = config.file.gateway
     named = [gateway.token_env, gateway.password_env, config.file.webhook.url_env or URL_VARIABLE]
     if config.file.memory.provider in ("auto", "nmem"):

@@ -8,8 +8,8 @@ import time
 from pathlib import Path
 
 from keeper_core.config.loading import home_of
-from keeper_core.setup.service.job import RESTART_SECONDS, STOP_SECONDS, Job
-from keeper_core.setup.service.manager import SIGNATURE, CommandError, Manager, State
+from keeper_core.setup.service.job import RESTART_SECONDS, STOP_SECONDS, ServiceSpec
+from keeper_core.setup.service.manager import SIGNATURE, CommandError, Manager, ServiceStatus
 
 # launchd has no EnvironmentFile. The paths are arguments of this script, so they need no quoting.
 _WITH_ENVIRONMENT_FILE = 'set -a; if [ -e "$0" ]; then . "$0"; fi; exec "$@"'
@@ -24,7 +24,7 @@ class Launchd(Manager):
     def _domain(self) -> str:
         return f"gui/{os.getuid()}"
 
-    def render(self, job: Job) -> str:
+    def render(self, spec: ServiceSpec) -> str:
         agent = {
             "Label": self.name,
             "Comment": SIGNATURE,
@@ -32,23 +32,23 @@ class Launchd(Manager):
                 "/bin/sh",
                 "-c",
                 _WITH_ENVIRONMENT_FILE,
-                str(job.environment_file),
-                *job.command,
+                str(spec.environment_file),
+                *spec.command,
             ],
             "WorkingDirectory": "/",
-            "EnvironmentVariables": job.environment,
+            "EnvironmentVariables": spec.environment,
             "RunAtLoad": True,
             "KeepAlive": {"SuccessfulExit": False},
             "ThrottleInterval": RESTART_SECONDS,
             "ExitTimeOut": STOP_SECONDS,
             "Umask": 0o077,
-            "StandardOutPath": str(job.log_file),
-            "StandardErrorPath": str(job.log_file),
+            "StandardOutPath": str(spec.log_file),
+            "StandardErrorPath": str(spec.log_file),
         }
         return plistlib.dumps(agent, sort_keys=False).decode()
 
-    def advice(self, job: Job) -> list[str]:
-        return [f"Its log: tail -f {shlex.quote(str(job.log_file))}", "It runs while you are logged in."]
+    def advice(self, spec: ServiceSpec) -> list[str]:
+        return [f"Its log: tail -f {shlex.quote(str(spec.log_file))}", "It runs while you are logged in."]
 
     def _start(self) -> None:
         self._unload()
@@ -58,14 +58,16 @@ class Launchd(Manager):
         self._unload()
         self.path.unlink()
 
-    def _state(self) -> State:
+    def _state(self) -> ServiceStatus:
         shown = self._shown()
         if shown is None:
-            return State(False, "not running (not loaded)")
+            return ServiceStatus(False, "not running (not loaded)")
         if process := re.search(r"^\s*pid = (\d+)$", shown, re.M):
-            return State(True, f"running as process {process[1]}")
+            return ServiceStatus(True, f"running as process {process[1]}")
         last_exit = re.search(r"last exit code = (\d+)", shown)
-        return State(False, f"not running (last exit status {last_exit[1] if last_exit else 'unknown'})")
+        return ServiceStatus(
+            False, f"not running (last exit status {last_exit[1] if last_exit else 'unknown'})"
+        )
 
     def _shown(self) -> str | None:
         """None unless the agent is loaded."""

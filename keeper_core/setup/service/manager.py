@@ -10,7 +10,7 @@ from pathlib import Path
 from keeper_core.base.errors import ConfigError, KeeperError
 from keeper_core.base.files import make_folder, write_file
 from keeper_core.base.text import one_line
-from keeper_core.setup.service.job import STOP_SECONDS, Job
+from keeper_core.setup.service.job import STOP_SECONDS, ServiceSpec
 
 SIGNATURE = "Written by `keeper-tui service install`, which replaces it when run again."
 _USE_CRON = "Where no service manager runs for your user, call `keeper-tui --run-once` from cron."
@@ -45,7 +45,7 @@ def run_program(command: Sequence[str]) -> str:
 
 
 @dataclass(frozen=True)
-class State:
+class ServiceStatus:
     is_running: bool
     description: str
 
@@ -61,10 +61,10 @@ class Manager(ABC):
     def path(self) -> Path: ...
 
     @abstractmethod
-    def render(self, job: Job) -> str: ...
+    def render(self, spec: ServiceSpec) -> str: ...
 
     @abstractmethod
-    def advice(self, job: Job) -> list[str]:
+    def advice(self, spec: ServiceSpec) -> list[str]:
         """Where the log is, and when the service does not run."""
 
     @abstractmethod
@@ -76,13 +76,13 @@ class Manager(ABC):
         """Stop it, then delete its file."""
 
     @abstractmethod
-    def _state(self) -> State: ...
+    def _state(self) -> ServiceStatus: ...
 
-    def install(self, job: Job) -> None:
+    def install(self, spec: ServiceSpec) -> None:
         """If the manager refuses, the file is put back as it was."""
         before = self._own_file()
-        make_folder(job.log_file.parent)
-        write_file(self.path, self.render(job).encode())
+        make_folder(spec.log_file.parent)
+        write_file(self.path, self.render(spec).encode())
         try:
             self._start()
         except KeeperError:
@@ -99,8 +99,8 @@ class Manager(ABC):
         self._remove()
         return True
 
-    def state(self) -> State:
-        return self._state() if self.path.exists() else State(False, "not installed")
+    def state(self) -> ServiceStatus:
+        return self._state() if self.path.exists() else ServiceStatus(False, "not installed")
 
     def _own_file(self) -> bytes | None:
         content = self.path.read_bytes() if self.path.exists() else None

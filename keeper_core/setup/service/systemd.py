@@ -5,8 +5,8 @@ from pathlib import Path
 
 from keeper_core.base.errors import ConfigError
 from keeper_core.config.loading import home_of
-from keeper_core.setup.service.job import RESTART_SECONDS, STOP_SECONDS, Job
-from keeper_core.setup.service.manager import SIGNATURE, Manager, State
+from keeper_core.setup.service.job import RESTART_SECONDS, STOP_SECONDS, ServiceSpec
+from keeper_core.setup.service.manager import SIGNATURE, Manager, ServiceStatus
 
 _UNIT = """\
 # {signature}
@@ -38,8 +38,8 @@ class Systemd(Manager):
         base = Path(self.env.get("XDG_CONFIG_HOME") or home_of(self.env) / ".config")
         return base / f"systemd/user/{self.name}.service"
 
-    def render(self, job: Job) -> str:
-        program, *arguments = job.command
+    def render(self, spec: ServiceSpec) -> str:
+        program, *arguments = spec.command
         if re.search(r"""["'\\]|\$[${]""", program):
             raise ConfigError(
                 f"systemd cannot run {program}, as its path holds a quote, a backslash, $$ or ${{. "
@@ -47,20 +47,20 @@ class Systemd(Manager):
             )
         # systemd expands variables in the arguments, but not in the program's path or in Environment=.
         words = [program, *(argument.replace("$", "$$") for argument in arguments)]
-        as_glob = re.sub(r"[*?\[\\]", r"\\\g<0>", str(job.environment_file))
+        as_glob = re.sub(r"[*?\[\\]", r"\\\g<0>", str(spec.environment_file))
         return _UNIT.format(
             signature=SIGNATURE,
             name=self.name,
             command=" ".join(map(_quoted, words)),
             environment="".join(
-                f"Environment={_quoted(f'{name}={value}')}\n" for name, value in job.environment.items()
+                f"Environment={_quoted(f'{name}={value}')}\n" for name, value in spec.environment.items()
             ),
             environment_file=as_glob.replace("%", "%%"),
             restart_seconds=RESTART_SECONDS,
             stop_seconds=STOP_SECONDS,
         )
 
-    def advice(self, job: Job) -> list[str]:
+    def advice(self, spec: ServiceSpec) -> list[str]:
         return [
             f"Its log: journalctl --user --unit {self.name} --follow",
             "To keep it running while you are logged out: loginctl enable-linger",
@@ -76,12 +76,12 @@ class Systemd(Manager):
         self.path.unlink()
         self._systemctl("daemon-reload")
 
-    def _state(self) -> State:
+    def _state(self) -> ServiceStatus:
         shown = self._systemctl("show", "--property=SubState,MainPID,ExecMainStatus", self.path.name)
         facts = dict(re.findall(r"^(\w+)=(.*)$", shown, re.M))
         if facts.get("SubState") == "running":
-            return State(True, f"running as process {facts.get('MainPID')}")
-        return State(
+            return ServiceStatus(True, f"running as process {facts.get('MainPID')}")
+        return ServiceStatus(
             False, f"not running ({facts.get('SubState')}, last exit status {facts.get('ExecMainStatus')})"
         )
 

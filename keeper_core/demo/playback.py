@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from keeper_core.demo import cast, dialogue
-from keeper_core.demo.cast import Part
+from keeper_core.demo.cast import Storyline
 from keeper_core.demo.dialogue import Exchange
 from keeper_core.demo.model import Answer, Model, Prompt, text_message
 from keeper_core.demo.turns import spawn_subagent, start_turn
@@ -23,7 +23,7 @@ _TURNS_PER_SITTING = 6
 _SUBAGENT_SECONDS = 150
 
 
-class Scenario:
+class Playback:
     def __init__(self, home: Path, clock: Callable[[], float], chance: random.Random, *, live: bool) -> None:
         self.world = World(home, self._acknowledge, dict(cast.AGENTS), dict(cast.MODELS), clock, chance)
         self.world.memories |= cast.MEMORIES
@@ -32,79 +32,79 @@ class Scenario:
         self._people: list[Task[None]] = []
 
     def write_history(self, extra_sessions: int) -> None:
-        for part in cast.PARTS:
-            self._write_past(part)
+        for story in cast.STORYLINES:
+            self._write_past(story)
         for number in range(1, extra_sessions + 1):
             self._write_extra(number)
 
     def begin(self) -> None:
         """Needs the Gateway's event loop."""
-        for part in cast.PARTS:
-            if part.subagent:
-                spawn_subagent(self.world, self.world.existing(part.key), part.subagent, self._work_long)
+        for story in cast.STORYLINES:
+            if story.subagent:
+                spawn_subagent(self.world, self.world.existing(story.key), story.subagent, self._work_long)
             if self._live:
-                self._people.append(create_task(self._carry_on(part)))
+                self._people.append(create_task(self._carry_on(story)))
 
     # The past
 
-    def _write_past(self, part: Part) -> None:
-        world, session = self.world, self.world.find_or_create(part.key)
-        session.created_at -= part.age
-        session.model_override, session.card = part.model, part.card
-        session.fields = {"label": part.label or None, **part.fields}
-        turns = (part.tokens - _SYSTEM_TOKENS) // _TOKENS_PER_TURN
-        middle = map(part.exchange, range(turns - len(part.opening) - len(part.ending)))
-        exchanges = [*part.opening, *middle, *part.ending]
+    def _write_past(self, story: Storyline) -> None:
+        world, session = self.world, self.world.find_or_create(story.key)
+        session.created_at -= story.age
+        session.model_override, session.card = story.model, story.card
+        session.fields = {"label": story.label or None, **story.fields}
+        turns = (story.tokens - _SYSTEM_TOKENS) // _TOKENS_PER_TURN
+        middle = map(story.exchange, range(turns - len(story.opening) - len(story.ending)))
+        exchanges = [*story.opening, *middle, *story.ending]
         weights = list(itertools.accumulate(world.chance.uniform(0.3, 1.7) for _ in exchanges))
         before = _SYSTEM_TOKENS
-        for exchange, weight, at in zip(exchanges, weights, self._moments(part, turns), strict=True):
-            after = _SYSTEM_TOKENS + round((part.tokens - _SYSTEM_TOKENS) * weight / weights[-1])
+        for exchange, weight, at in zip(exchanges, weights, self._moments(story, turns), strict=True):
+            after = _SYSTEM_TOKENS + round((story.tokens - _SYSTEM_TOKENS) * weight / weights[-1])
             is_warm = bool(session.messages) and at - session.updated_at < _CACHE_SECONDS
             world.record(session, text_message("user", exchange.request), at - 20)
-            call, reply = _answers(part, exchange, before, after, is_warm=is_warm)
+            call, reply = _answers(story, exchange, before, after, is_warm=is_warm)
             world.record_answer(session, call, at - 12)
             world.record_answer(session, reply, at)
             before = after
-        session.tokens_fresh &= not part.count_is_stale
+        session.tokens_fresh &= not story.count_is_stale
 
-    def _moments(self, part: Part, turns: int) -> list[float]:
+    def _moments(self, story: Storyline, turns: int) -> list[float]:
         """When each turn ended. People work in sittings, with hours or days between them."""
         gaps = [1 if turn % _TURNS_PER_SITTING else 500 for turn in range(1, turns)]
-        first, span = self.world.clock() - part.age + 20, part.age - part.idle - 20
+        first, span = self.world.clock() - story.age + 20, story.age - story.idle - 20
         return [first + span * passed / sum(gaps) for passed in itertools.accumulate(gaps, initial=0)]
 
     def _write_extra(self, number: int) -> None:
         """One short turn, whatever count it claims, so that thousands cost little."""
-        world, part = self.world, cast.PARTS[number % len(cast.PARTS)]
+        world, story = self.world, cast.STORYLINES[number % len(cast.STORYLINES)]
         session = world.find_or_create(f"agent:main:chat-{number:05}")
         session.created_at = at = world.clock() - world.chance.uniform(cast.DAY, 40 * cast.DAY)
-        exchange, tokens = part.exchange(number), world.chance.randrange(_SYSTEM_TOKENS, 180_000)
+        exchange, tokens = story.exchange(number), world.chance.randrange(_SYSTEM_TOKENS, 180_000)
         world.record(session, text_message("user", exchange.request), at)
         world.record_answer(session, Answer(exchange.reply, prompt_tokens=tokens), at)
 
     # The present
 
-    async def _carry_on(self, part: Part) -> None:
-        session = self.world.existing(part.key)
-        if part.pause is None:
+    async def _carry_on(self, story: Storyline) -> None:
+        session = self.world.existing(story.key)
+        if story.pause is None:
             while not session.ended:
                 await sleep(5)
             await sleep(cast.MINUTE)  # time to look at the fresh generation, or to undo it
-        pause = part.pause or cast.MINUTE
+        pause = story.pause or cast.MINUTE
         await sleep(pause * self.world.chance.uniform(0.05, 0.4))
         for turn in itertools.count():
-            exchange = part.exchange(turn)
-            run = start_turn(self.world, session, exchange.request, model=self._playing(part, exchange))
+            exchange = story.exchange(turn)
+            run = start_turn(self.world, session, exchange.request, model=self._playing(story, exchange))
             await wait([run.task])
             await sleep(pause * self.world.chance.uniform(0.9, 1.2))
 
-    def _playing(self, part: Part, exchange: Exchange) -> Model:
+    def _playing(self, story: Storyline, exchange: Exchange) -> Model:
         growth = round(_TOKENS_PER_TURN * self.world.chance.uniform(0.5, 1.3))
 
         async def model(prompt: Prompt) -> Answer:
             await sleep(self.world.chance.uniform(1.5, 4))
             before = _last_count(prompt)
-            call, reply = _answers(part, exchange, before, before + growth, is_warm=True)
+            call, reply = _answers(story, exchange, before, before + growth, is_warm=True)
             return call if Message(prompt.messages[-1]).is_user else reply
 
         return model
@@ -121,9 +121,9 @@ class Scenario:
         return Answer("The timeline is in reviews/tuesday.md.", prompt_tokens=41_800, output_tokens=900)
 
 
-def _answers(part: Part, exchange: Exchange, before: int, after: int, *, is_warm: bool) -> list[Answer]:
+def _answers(story: Storyline, exchange: Exchange, before: int, after: int, *, is_warm: bool) -> list[Answer]:
     """A turn's two requests: the tool call, and the reply once its output has grown the context."""
-    tool = part.trade.tool_call(exchange, (after - before) * _CHARS_PER_TOKEN)
+    tool = story.work.tool_call(exchange, (after - before) * _CHARS_PER_TOKEN)
     asked = before + len(exchange.request) // _CHARS_PER_TOKEN
     answers = [
         Answer(tool=tool, prompt_tokens=asked, cached_tokens=before if is_warm else 0, output_tokens=140),
@@ -131,7 +131,7 @@ def _answers(part: Part, exchange: Exchange, before: int, after: int, *, is_warm
             exchange.reply, prompt_tokens=after, cached_tokens=asked, output_tokens=3 * len(exchange.reply)
         ),
     ]
-    if part.reports_usage:
+    if story.reports_usage:
         return answers
     return [replace(answer, prompt_tokens=None, cached_tokens=0) for answer in answers]
 
