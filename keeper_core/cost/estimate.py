@@ -5,10 +5,16 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from keeper_core.base.text import plural
-from keeper_core.cost.estimator import Comparison, Estimator
+from keeper_core.cost.estimator import (
+    TOLERANCE_PERCENT,
+    Advice,
+    Comparison,
+    Estimator,
+    PricedThreshold,
+    advise,
+)
 from keeper_core.cost.pricing import amount, money
 from keeper_core.cost.scenario import Scenario
-from keeper_core.cost.search import TOLERANCE_PERCENT, Advice, Option, advise
 
 DISCLAIMER = "An estimate, not a bill."
 _LARGEST_WINDOW = 2_000_000
@@ -63,7 +69,7 @@ class Estimate:
         yield "Cheapest", self._describe(self.advice.cheapest)
         yield f"Within {TOLERANCE_PERCENT}%", self._describe(self.advice.highest_within_5_percent)
 
-    def _describe(self, option: Option) -> str:
+    def _describe(self, option: PricedThreshold) -> str:
         if option.rollover_total_tokens is None:
             return f"no rollover: {amount(option.cost)}"
         return f"at {option.rollover_total_tokens:,}: {amount(option.cost)}, {plural(option.rollovers, 'rollover')}"
