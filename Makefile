@@ -42,10 +42,11 @@ pythons: ## set up a venv for each of those
 test-install: $(VENV)/.dev ## install from a wheel and from a git URL, and use both away from the checkout
 	$(BIN)/python scripts/check_install.py
 
-lint: $(VENV)/.dev ## ruff and mypy
+lint: $(VENV)/.dev ## ruff, mypy and the import contract
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 secrets: ## scan the tree for credentials
 	$(PYTHON) scripts/scan_secrets.py tree

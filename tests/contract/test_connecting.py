@@ -111,7 +111,7 @@ async def test_loopback_is_reached_directly_though_a_proxy_is_set(home, monkeypa
     for name in ("no_proxy", "NO_PROXY"):
         monkeypatch.delenv(name, raising=False)
     async with connected(home) as gateway:
-        assert "sessions.list" in gateway.hello.methods
+        assert gateway.can.scheduled_jobs
 
 
 async def test_unknown_methods_and_parameters_are_refused(user):

@@ -51,4 +51,6 @@ async def test_forty_turns_roll_over_once_below_the_tier_and_cost_what_was_estim
 async def test_an_unmanaged_session_costs_what_was_estimated_without_rollovers(home, user):
     for turn in range(REFERENCE.turns):
         await user.say(f"Do step {turn}.")
-    assert_within_one_percent(await read_usage(user.gateway, user.key), (await estimate(home))["without_keeper"])
+    assert_within_one_percent(
+        await read_usage(user.gateway, user.key), (await estimate(home))["without_keeper"]
+    )

@@ -1,5 +1,6 @@
 """The demo's scenario and handles. tests/contract holds its protocol to the real Gateways'."""
 
+from keeper_core.gateway.usage import read_usage
 import asyncio
 import os
 import threading
@@ -90,7 +91,7 @@ async def test_one_managed_session_is_due_and_has_all_that_a_note_draws_on(demo,
     status, rules = await client.status(BILLING), demo.config.rules_for(BILLING)
     assert (rules.managed, status.session.tokens, status.session.running) == (True, 241_000, False)
     assert NOW - status.newest.at > rules.min_idle_seconds
-    prompts = [usage.prompt for usage in await client.usage(BILLING)]
+    prompts = [usage.prompt for usage in await read_usage(client, BILLING)]
     assert prompts == sorted(prompts)
     assert len((await client.progress_card(BILLING)).steps) == 4
     assert len(await scheduled_jobs(client, status.session)) == 1

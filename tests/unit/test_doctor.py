@@ -141,7 +141,8 @@ def test_an_unfinished_rollover_fails_unless_a_keeper_is_at_it(journal, faults):
 
 
 def test_a_session_that_the_policy_is_not_protecting(home, journal, faults):
-    journal.record(Record(KEY, 0, "stop", "The archive would be incomplete. Accept that."))
+    cause, fix = "The archive would be incomplete.", "Accept that."
+    journal.record(Record(KEY, 0, "stop", f"{cause} {fix}", cause=cause, fix=fix))
     assert faults()[0].endswith("stopped: The archive would be incomplete. -> Accept that.")
     home.config.with_override(KEY, held=True)
     assert "undo --release" in faults()[0]
