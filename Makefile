@@ -56,8 +56,9 @@ bench: $(VENV)/.dev ## every benchmark; fails at the end if one missed its targe
 		echo "== $$name"; $(BIN)/python -m tests.bench.$$name || missed="$$missed $$name"; \
 	done; [ -z "$$missed" ] || { echo "Missed:$$missed" >&2; exit 1; }
 
-soak: $(VENV)/.dev ## --watch under load on a real Gateway
+soak: $(VENV)/.dev ## --watch under load, and 1,000 random steps on each real release
 	$(BIN)/python -m tests.bench.soak
+	$(BIN)/python -m tests.bench.walk
 
 screenshots: $(VENV)/.dev ## draw the pictures in screenshots/ again
 	$(BIN)/python -m scripts.screenshots

@@ -1,17 +1,22 @@
 """A Gateway, the config and the saved state, and what they say about a session together."""
 
+import asyncio
+import os
+import shlex
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from keeper_core.base.cautions import Caution, Notice
-from keeper_core.base.errors import ConfigError
+from keeper_core.base.errors import ConfigError, KeeperError
 from keeper_core.config import Config, Rules
 from keeper_core.cost.prices import PriceBook
 from keeper_core.cost.pricing import Pricing
 from keeper_core.gateway.activity import Activity, measured, read_activity
 from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.discovery import discover
+from keeper_core.gateway.identity import key_path
 from keeper_core.gateway.sessions import Session
 from keeper_core.gateway.setup import Setup
 from keeper_core.policy.decision import Decision, decide
@@ -19,9 +24,13 @@ from keeper_core.policy.limits import Limits, limits_for
 from keeper_core.policy.tokens import Count, count_tokens
 from keeper_core.policy.wording import State
 from keeper_core.state.archive import FOLDERS, MANIFEST
+from keeper_core.state.claiming import claim_proven
 from keeper_core.state.journal import Journal
 from keeper_core.state.manifest import Manifest
 from keeper_core.state.store import Store, load_readable
+
+NOTE_STALE_AFTER = 86_400  # seconds after which a conversation has moved on without its note
+_LOCATE_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -65,10 +74,15 @@ class Keeper:
     ) -> None:
         self.config, self.read_only, self.clock = config, read_only, clock
         self.gateway = Gateway.from_config(config, read_only=read_only)
-        self.store = Store.from_config(config)
-        self.journal = Journal(self.store)
+        self.store = Store.from_config(config)  # of the Gateway that last answered here, until `identify`
+        self.is_identified = False
+        self._identifying = asyncio.Lock()
         self.setup = Setup()
         self.prices = PriceBook(config.file.prices, {})
+
+    @property
+    def journal(self) -> Journal:
+        return Journal(self.store)
 
     async def __aenter__(self) -> "Keeper":
         try:
@@ -81,8 +95,20 @@ class Keeper:
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
+    async def identify(self) -> None:
+        """Connect, and take up the state of the Gateway that answers. The connection then accepts no other."""
+        hello = await self.gateway.connection.open()
+        async with self._identifying:
+            if not self.is_identified:
+                self.config = replace(self.config, gateway_id=hello.identity)
+                self.store = Store.from_config(self.config)
+                if os.path.isdir(self.store.root.parent):  # a first dry run is to write nothing
+                    self.config.addresses.remember(hello.identity)
+                await claim_proven(self.store, self.gateway)
+                self.is_identified = True
+
     async def connect(self) -> None:
-        await self.gateway.connection.open()
+        await self.identify()
         self.setup = await self.gateway.setup()
         self.prices = PriceBook(self.config.file.prices, self.setup.prices)
 
@@ -91,15 +117,14 @@ class Keeper:
 
     def rediscover(self) -> None:
         """The same Gateway may have come back on another port, or with another token."""
-        if Store.from_config(self.config) == self.store:
-            self.gateway.connection.endpoint = discover(self.config)
+        self.gateway.connection.endpoint = discover(self.config)
 
     def reconfigure(self, config: Config) -> None:
         if (config.file.gateway, config.state_dir) != (self.config.file.gateway, self.config.state_dir):
             raise ConfigError(
                 f"{config.path}: a change to [gateway] or state_dir needs a restart of the keeper."
             )
-        self.config = config
+        self.config = replace(config, gateway_id=self.config.gateway_id)
         self.prices = PriceBook(config.file.prices, self.setup.prices)
 
     def choose(self, key: str, **choices: object) -> None:
@@ -108,6 +133,7 @@ class Keeper:
 
     async def examine(self, key: str, earlier: Activity | None = None) -> Assessment:
         """Assess a session from its row and its transcript as they are now."""
+        await self.identify()
         session = await self.gateway.session(key)
         activity = await read_activity(self.gateway, session, earlier)
         if activity.birth and count_tokens(session, replace(activity, context_chars=None)).is_in_doubt:
@@ -133,7 +159,7 @@ class Keeper:
             decision = Decision(
                 "rollover", decision.level, State.UNFINISHED, "an earlier rollover is unfinished"
             )
-        warnings = tuple(self._warnings(session, limits, window, start_tokens)) if rules.managed else ()
+        warnings = tuple(self._warnings(session, activity, limits, window)) if rules.managed else ()
         override = self.setup.model_override(session)
         return Assessment(
             session, activity, rules, count, pricing, limits, decision, override, unfinished, warnings
@@ -144,11 +170,31 @@ class Keeper:
         return next((manifest for _, manifest in load_readable(newest, Manifest)), None)
 
     def _warnings(
-        self, session: Session, limits: Limits, window: int | None, start: int | None
+        self, session: Session, activity: Activity | None, limits: Limits, window: int | None
     ) -> Iterator[Notice]:
+        birth = activity.birth if activity else None
+        start = birth.tokens if birth else None
+        is_young = activity and not (birth and self.clock() - birth.at > NOTE_STALE_AFTER)
+        if is_young and (seen := self.journal.seen(session.key)) and seen.resumable:
+            yield Caution.NO_NOTE.about(key=shlex.quote(session.key))
         if when := self.setup.own_reset(session):
             yield Caution.OWN_RESET.about(when=when)
         if window and 0 < (compacts_at := window - self.setup.compaction_reserve) <= limits.rollover:
             yield Caution.COMPACTS_FIRST.about(tokens=compacts_at, rollover=limits.rollover)
         if start and start >= limits.rollover:
             yield Caution.STARTS_TOO_HIGH.about(tokens=start, rollover=limits.rollover)
+
+
+async def locate(config: Config) -> Config:
+    """For what needs no Gateway. One that answers at once says whose state is meant; else the last did."""
+    if config.file.gateway.name or not os.path.isdir(config.state_dir / "gateways"):
+        return config
+    with suppress(KeeperError, asyncio.TimeoutError):
+        keeper = Keeper(config, read_only=not os.path.exists(key_path(config.state_dir, read_only=False)))
+        try:
+            await asyncio.wait_for(keeper.gateway.connection.open(), _LOCATE_SECONDS)
+            await keeper.identify()
+        finally:
+            config = keeper.config
+            await keeper.close()
+    return config

@@ -22,6 +22,7 @@ SUBCOMMANDS = {
     "cost": "estimate what rolling over saves",
     "archive": "list, read, search and verify archived generations",
     "undo": "bring a session's previous generation back",
+    "resume": "hand a note to a session that OpenClaw has reset",
     "abandon": "close a rollover that cannot be finished",
     "doctor": "check the set-up, with a fix for each fault",
     "init": "write a first config",
@@ -32,7 +33,7 @@ Roll long OpenClaw sessions over to a fresh context: archive the transcript, cut
 idle, and hand the agent a note to carry on from. With no arguments, open the dashboard."""
 EXIT_STATUSES = """\
 exit status: 0 done, nothing due or deferred; 1 a step failed; 2 bad usage or config;
-3 Gateway unreachable or refusing; 4 a --force, undo or abandon was deferred"""
+3 Gateway unreachable or refusing; 4 a --force, undo, resume or abandon was deferred"""
 INTERRUPTED = 130
 
 
@@ -125,7 +126,7 @@ def open_config(args: argparse.Namespace) -> AbstractContextManager[Config]:
 
 def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
-    sys.stdout = sys.stdout or io.StringIO()  # None when the caller has closed it
+    sys.stdout, sys.stderr = sys.stdout or io.StringIO(), sys.stderr or io.StringIO()  # None once closed
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # whatever locale cron or a service manager gives
     state_dir = None
@@ -135,8 +136,6 @@ def main(argv: Sequence[str] | None = None) -> int:
             state_dir = None if args.demo else config.state_dir  # the demo's is removed on the way out
             start_logging(args, config)
             return int(import_module(f"keeper_tui.commands.{args.command}").run(args, config))
-    except BrokenPipeError:
-        return 0
     except (KeeperError, OSError) as error:
         return fail(KeeperError.of(error), argv)
     except Exception as error:

@@ -1,10 +1,13 @@
 """Printing for the commands: results to stdout, progress and errors to stderr."""
 
+import errno
 import json
 import os
 import sys
+import threading
 from argparse import SUPPRESS, ArgumentParser
-from typing import TYPE_CHECKING, Any
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, TextIO
 
 from keeper_core.base.text import printable
 
@@ -13,6 +16,8 @@ if TYPE_CHECKING:
 
 JSON_SCHEMA = 1
 _PIPE_WIDTH = 400
+
+reader_left = threading.Event()
 
 
 def add_json_flag(parser: ArgumentParser) -> None:
@@ -30,17 +35,28 @@ def say(text: str) -> None:
 
 
 def _write_line(line: str) -> None:
+    """A reader who has left changes neither the work nor its exit status. A full disk does."""
     try:
-        sys.stdout.write(line + "\n")
-        sys.stdout.flush()
+        _write(sys.stdout, line)
     except OSError as error:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or it fails again, and at the exit
-        error.filename = "standard output"  # or the state folder gets the blame
-        raise
+        if error.errno not in (errno.EPIPE, errno.EIO):
+            error.filename = "standard output"  # or the state folder gets the blame
+            raise
+        reader_left.set()
 
 
 def tell(text: str) -> None:
-    sys.stderr.write(printable(text) + "\n")
+    with suppress(OSError):
+        _write(sys.stderr, printable(text))
+
+
+def _write(stream: TextIO, line: str) -> None:
+    try:
+        stream.write(line + "\n")
+        stream.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())  # or it fails again, and at the exit
+        raise
 
 
 def show(styled: "RenderableType") -> None:

@@ -2,9 +2,11 @@
 
 from typing import Any
 
-from keeper_core.base.errors import AccessError, KeeperError, UnreachableError
+from keeper_core.base.errors import AccessError, BusyError, KeeperError, UnreachableError
 from keeper_core.live.one_pass import Result
+from keeper_core.rollover.outcome import Outcome
 from keeper_core.state.archive import Archive
+from keeper_tui.output import print_json, tell
 
 
 def result_fields(result: Result, *, dry_run: bool = False) -> dict[str, Any]:
@@ -51,3 +53,12 @@ def first_failure(errors: list[KeeperError]) -> dict[str, dict[str, str]]:
 def status_of_stop(error: KeeperError) -> int:
     """Within a step, only a Gateway that is gone or shuts the keeper out is more than a failed step."""
     return error.exit_status if isinstance(error, UnreachableError | AccessError) else KeeperError.exit_status
+
+
+def report_failure(outcome: Outcome, *, as_json: bool) -> int:
+    """For a command on one session. Gives the exit status."""
+    assert outcome.error is not None
+    tell(f"keeper-tui: {outcome.key} {outcome.action}. {outcome.error}")
+    if as_json:
+        print_json(ok=False, key=outcome.key, error=error_fields(outcome.error))
+    return BusyError.exit_status if outcome.action == "deferred" else status_of_stop(outcome.error)

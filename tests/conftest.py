@@ -99,8 +99,6 @@ async def user(lab, model, tmp_path_factory):
     await gateway.connection.open()
     user = User(gateway, model, unique("agent:main:test"))
     yield user
-    if (
-        lab.version == OLD
-    ):  # it rewrites one file of all sessions in each turn, so they would slow later tests
-        await user.call("sessions.delete", key=user.key)
+    if lab.version == OLD:  # it rewrites one file of all sessions in each turn
+        await user.delete()
     await gateway.connection.close()

@@ -2,6 +2,8 @@
 
 from enum import Enum
 
+_KEPT = "The rollover is closed, and its archive is kept."
+
 
 class Caution(Enum):
     """A cause and its fix."""
@@ -19,6 +21,19 @@ class Caution(Enum):
         "This generation started at {tokens:,} tokens, above the rollover at {rollover:,}, so it is not rolled over.",
         "Raise rollover_tokens, or trim the agent's system prompt and tools.",
     )
+    NO_NOTE = (
+        "This session was reset outside the keeper, so the agent has no note.",
+        "To hand it one, press h in the dashboard or run: keeper-tui resume {key}",
+    )
+    CLEARED = "The user cleared the conversation during its rollover, so no note was sent.", _KEPT
+    DELETED = "The session was deleted during its rollover, so no note was sent.", _KEPT
+    PUT_AWAY = "The session was archived in OpenClaw during its rollover, so no note was sent.", _KEPT
+    NOT_OURS = (
+        "Nothing shows that the keeper's own cutover ended the conversation, so no note was sent.",
+        _KEPT,
+    )
+    MOVED_ON = "The conversation has moved on since its rollover broke off, so no note was sent.", _KEPT
+    CALLED_OFF = "An earlier rollover broke off before its cutover, and is no longer due.", _KEPT
     TURN_ABORTED = "The refused reset may have aborted a turn.", "Check that the last request was answered."
     OLD_LEFT = "{messages} could not be removed from the context.", ""
     CAUGHT = (

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from fnmatch import fnmatchcase
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,9 @@ import tomli_w
 
 from keeper_core.base.errors import ConfigError
 from keeper_core.base.files import make_folder, write_file
+from keeper_core.base.text import one_line
+from keeper_core.config.addresses import Addresses
+from keeper_core.config.keys import is_glob, matches_glob
 from keeper_core.config.reading import read_tables, spell
 from keeper_core.config.rules import Rules
 from keeper_core.config.schema import ConfigFile, OverridesFile, SessionOverride, Table
@@ -25,15 +28,6 @@ def default_config_path(env: Mapping[str, str] = os.environ) -> Path:
     return Path(env.get("XDG_CONFIG_HOME") or home_of(env) / ".config") / "keeper-tui/config.toml"
 
 
-def normal_key(typed: str) -> str:
-    """A session key as the Gateway spells it."""
-    return typed.strip().lower()
-
-
-def is_glob(pattern: str) -> bool:
-    return any(sign in pattern for sign in "*?[")
-
-
 @dataclass(frozen=True)
 class Config:
     """Both files as they were when read, and the environment that the keeper looks things up in."""
@@ -42,6 +36,27 @@ class Config:
     file: ConfigFile = field(default_factory=ConfigFile)
     overrides: OverridesFile = field(default_factory=OverridesFile)
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    gateway_id: str = ""  # as the Gateway gave it, now or when it last answered here
+
+    @property
+    def addresses(self) -> Addresses:
+        return Addresses.of(self.state_dir, self.path, self.file.gateway.url, self.env)
+
+    @property
+    def gateway_names(self) -> list[str]:
+        """What the Gateway may be known by. The last is the best, and names its state."""
+        return list(filter(None, [self.addresses.digests[0], self.gateway_id, self.file.gateway.name]))
+
+    @cached_property
+    def choices(self) -> dict[str, SessionOverride]:
+        """The overrides of this file and Gateway, over those that the first release kept for all."""
+        choices = dict(self.overrides.sessions)
+        for name in self.gateway_names:
+            choices |= self.overrides.gateways.get(self._scope(name), {})
+        return choices
+
+    def _scope(self, gateway: str) -> str:
+        return one_line(f"{self.path.name} {gateway}").lower()
 
     @property
     def overrides_path(self) -> Path:
@@ -56,7 +71,7 @@ class Config:
     @property
     def listed_keys(self) -> set[str]:
         """The managed sessions that are named outright, and so are expected to exist."""
-        named = [*self.file.sessions, *self.overrides.sessions]
+        named = [*self.file.sessions, *self.choices]
         return {key for key in named if not is_glob(key) and self.rules_for(key).managed}
 
     def locate(self, typed: str) -> Path:
@@ -67,11 +82,11 @@ class Config:
     def rules_for(self, key: str) -> Rules:
         """Precedence: overrides.toml, the exact key, longer globs, shorter globs, the general tables."""
         sessions = self.file.sessions
-        globs = sorted((name for name in sessions if name != key and fnmatchcase(key, name)), key=len)
+        globs = sorted((name for name in sessions if name != key and matches_glob(key, name)), key=len)
         listed = [sessions[name] for name in [*globs, key] if name in sessions]
         layers: list[Table] = [self.file.thresholds, self.file.rollover, *listed]
-        if key in self.overrides.sessions:
-            layers.append(self.overrides.sessions[key])
+        if key in self.choices:
+            layers.append(self.choices[key])
         return Rules.layered(layers, listed=bool(listed))
 
     def stamp(self) -> tuple[object, ...]:
@@ -82,10 +97,11 @@ class Config:
     def reloaded(self) -> "Config":
         if self.file != ConfigFile() and not self.path.exists():
             raise ConfigError(f"{self.path} is gone.", "Put it back, or start the keeper again without it.")
-        return _read(self.path, self.env)
+        return replace(_read(self.path, self.env), gateway_id=self.gateway_id)
 
     def with_override(self, key: str, **choices: Any) -> "Config":
         """Save choices for one session, named as in `Rules`. None takes a choice back."""
+        self.addresses.remember(self.gateway_id)
         return self._save(key=key, **choices)
 
     def with_theme(self, theme: str) -> "Config":
@@ -100,8 +116,10 @@ class Config:
             with FileLock(path.with_name(".overrides.lock"), mode=0o600):
                 saved = read_tables(path, OverridesFile) if path.exists() else OverridesFile()
                 if key is not None:
-                    session = msgspec.structs.replace(saved.sessions.get(key, SessionOverride()), **choices)
-                    choices = {"sessions": {**saved.sessions, key: session}}
+                    scope = self._scope(self.gateway_names[-1])
+                    before = replace(self, overrides=saved).choices.get(key, SessionOverride())
+                    own = {**saved.gateways.get(scope, {}), key: msgspec.structs.replace(before, **choices)}
+                    choices = {"gateways": {**saved.gateways, scope: own}}
                 saved = msgspec.structs.replace(saved, **choices)
                 write_file(path, tomli_w.dumps(msgspec.to_builtins(saved)).encode())
         except OSError as error:
@@ -115,7 +133,8 @@ def load_config(path: Path | None = None, env: Mapping[str, str] = os.environ) -
     """Read `path`, or the default file. Only the default may be absent: then nothing is managed."""
     if path is not None and not os.path.exists(path):
         raise ConfigError(f"There is no config at {path}.", "Check the path, or create one: keeper-tui init")
-    return _read((path or default_config_path(env)).absolute(), env)
+    config = _read((path or default_config_path(env)).absolute(), env)
+    return replace(config, gateway_id=config.addresses.gateway_id())
 
 
 def _read(path: Path, env: Mapping[str, str]) -> Config:

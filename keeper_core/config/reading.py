@@ -14,6 +14,7 @@ from msgspec import inspect
 from keeper_core.base.errors import ConfigError
 from keeper_core.base.files import read_typed_file
 from keeper_core.base.text import one_line, parse_number
+from keeper_core.config.keys import normal_key
 from keeper_core.config.schema import ConfigFile, Table, ThresholdsTable
 
 if sys.version_info >= (3, 11):
@@ -100,7 +101,7 @@ def _tidy(value: Any, expected: inspect.Type, place: Place) -> Any:
 def _folded(table: dict[str, Any], place: Place) -> dict[str, Any]:
     folded: dict[str, Any] = {}
     for typed, value in table.items():
-        if (name := typed.strip().lower()) in folded:
+        if (name := normal_key(typed)) in folded:
             raise _mistake((*place, name), "is there twice, in different spellings.", "Keep one.")
         folded[name] = value
     return folded

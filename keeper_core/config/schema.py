@@ -112,3 +112,6 @@ class SessionOverride(SessionTable, frozen=True):
 class OverridesFile(Table, frozen=True):
     theme: str | None = None
     sessions: dict[str, SessionOverride] = field(default_factory=dict)
+    gateways: dict[str, dict[str, SessionOverride]] = field(
+        default_factory=dict
+    )  # by config file and Gateway

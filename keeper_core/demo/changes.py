@@ -40,6 +40,8 @@ def patch(
     model: str | EllipsisType | None = ...,
     thinking_level: str | EllipsisType | None = ...,
     fast_mode: bool | str | EllipsisType | None = ...,
+    archived: bool | EllipsisType = ...,
+    expected_session_id: str | None = None,
 ) -> Json:
     """What is left out stays, and null clears."""
     if isinstance(model, str) and model not in world.models:
@@ -47,7 +49,7 @@ def patch(
     session = world.find_or_create(key)
     if model is not ...:
         session.model_override = None if model == session.default_model else model
-    given = {"label": label, "thinkingLevel": thinking_level, "fastMode": fast_mode}
+    given = {"label": label, "thinkingLevel": thinking_level, "fastMode": fast_mode, "archived": archived}
     session.fields |= {name: value for name, value in given.items() if value is not ...}
     return _changed(world, session, "patch")
 
@@ -59,8 +61,7 @@ def reset(world: World, key: str, expected_session_id: str | None = None) -> Jso
         raise RequestError(f"Session {key} changed before reset. Retry.")
     for working in (session, *session.subagents):
         abort_turns(world, working)
-    session.reset()
-    session.append(_RESET_ROW, world.new_id(), world.clock())
+    session.reset(_RESET_ROW, world.new_id(), world.clock())
     return _changed(world, session, "reset")
 
 
@@ -89,7 +90,13 @@ def put_progress_card(world: World, session_key: str, markdown: str = "", plan: 
 def chat(
     world: World, session_key: str, message: str, idempotency_key: str, attachments: Sequence[Json] = ()
 ) -> Json:
-    run = start_turn(world, world.find_or_create(session_key), message, idempotency_key)
+    session = world.find_or_create(session_key)
+    if message.strip() in ("/new", "/reset"):
+        reset(world, session_key)
+        world.record(session, text_message("user", message))
+        inject(world, session_key, "New session started.")
+        return {"runId": idempotency_key, "status": "ok"}
+    run = start_turn(world, session, message, idempotency_key)
     if attachments:  # a transcript holds only a reference to an upload
         run.message["__openclaw"] = {"media": [{"url": f"media://{world.new_id()}"} for _ in attachments]}
     return {"runId": run.id, "status": "started"}

@@ -10,9 +10,15 @@ from keeper_core.gateway.messages import Message
 methods = Methods()
 
 
+@methods.serve("gateway.identity.get", READ)
+def identity(world: World) -> Json:
+    return {"deviceId": world.identity}
+
+
 @methods.serve("sessions.list", READ)
 def list_sessions(world: World, limit: int = 100, offset: int = 0) -> Json:
-    sessions = sorted(world.sessions.values(), key=lambda session: session.updated_at, reverse=True)
+    listed = (session for session in world.sessions.values() if not session.fields.get("archived"))
+    sessions = sorted(listed, key=lambda session: session.updated_at, reverse=True)
     return {
         "sessions": [world.live_row(session) for session in sessions[offset : offset + limit]],
         "totalCount": len(sessions),

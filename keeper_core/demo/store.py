@@ -77,6 +77,10 @@ class StoredSession:
 
     def rewind(self, message_id: str, new_session_id: str) -> None:
         index = index_of(message_id, self.messages)
+        if index_of(message_id, self.before_resets) is not None:  # it answers ok, and removes nothing
+            self.ended.append((self.session_id, list(self.messages)))
+            self.session_id = new_session_id
+            return
         if index is None:
             raise RequestError(f"message entry not found: {message_id}")
         if not Message(self.messages[index]).is_user:
@@ -90,11 +94,13 @@ class StoredSession:
         self.branches.remove(branch)
         self._move_to(list(branch), new_session_id)
 
-    def reset(self) -> None:
-        """The sessionId and the settings stay."""
-        self.ended.append((self.session_id, self.messages))
+    def reset(self, row: Json, row_id: str, at: float) -> None:
+        """The sessionId and the settings stay. The same row closes one generation and opens the next."""
         self.before_resets += self.messages
+        self.append(row, row_id, at)
+        self.ended.append((self.session_id, self.messages))
         self.messages, self.branches, self.card = [], [], None
+        self.append(row, row_id, at)
         self.tokens, self.tokens_fresh = 0, True
         self.fields.pop("goal", None)
 

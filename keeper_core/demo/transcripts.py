@@ -60,7 +60,8 @@ def history(
 
 @methods.serve("chat.message.get", READ)
 def one_message(world: World, session_key: str, message_id: str, max_chars: int = 1_000_000) -> Json:
-    messages = world.existing(session_key).messages
+    session = world.existing(session_key)
+    messages = session.before_resets + session.messages
     index = index_of(message_id, messages)
     if index is None or _is_hidden(messages[index]):
         return {"ok": False, "unavailableReason": "not_found"}
@@ -78,7 +79,10 @@ def _page(messages: Messages, offset: int, limit: int, max_chars: int) -> Json:
 
 def _around(session: StoredSession, session_id: str | None, message_id: str, limit: int) -> Messages:
     """The neighbours of a visible message, even in a generation that has ended."""
-    for owner, messages in reversed([*session.ended, (session.session_id, session.messages)]):
+    generations = [*session.ended, (session.session_id, session.messages)]
+    if session_id and session_id not in dict(generations):
+        raise RequestError("sessionId does not belong to sessionKey")
+    for owner, messages in reversed(generations):
         visible = [message for message in messages if not _is_hidden(message)]
         index = index_of(message_id, visible)
         if index is not None and owner == (session_id or session.session_id):

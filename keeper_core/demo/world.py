@@ -1,6 +1,7 @@
 """All that one demo Gateway knows. Only the Gateway's own thread touches it."""
 
 import random
+import secrets
 import time
 import uuid
 from collections.abc import Callable
@@ -8,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from keeper_core.config import normal_key
 from keeper_core.demo.model import Answer, Model, assistant_message, tool_result
 from keeper_core.demo.protocol import Json, RequestError, milliseconds
 from keeper_core.demo.store import Run, StoredSession
@@ -23,6 +25,7 @@ class World:
     models: dict[str, Json]
     clock: Callable[[], float] = time.time
     chance: random.Random = field(default_factory=random.Random)
+    identity: str = field(default_factory=lambda: secrets.token_hex(32))
     sessions: dict[str, StoredSession] = field(default_factory=dict)
     runs: dict[str, Run] = field(default_factory=dict)
     memories: dict[str, str] = field(default_factory=dict)  # text by path
@@ -83,5 +86,5 @@ class World:
 
 
 def _canonical(key: str) -> str:
-    key = key.strip().lower()
+    key = normal_key(key)
     return key if key.startswith("agent:") else f"agent:main:{key}"

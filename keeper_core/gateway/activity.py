@@ -10,7 +10,7 @@ from keeper_core.gateway.history import Transcript, read_page
 from keeper_core.gateway.markers import marker_of
 from keeper_core.gateway.messages import Message
 from keeper_core.gateway.sessions import Session
-from keeper_core.gateway.speech import Origin, is_prompt, is_request, origin_of
+from keeper_core.gateway.speech import Origin, is_clearing, is_prompt, is_request, origin_of
 from keeper_core.gateway.wire import Page, Task
 
 _FIRST_LOOK = 30
@@ -28,6 +28,8 @@ class Birth:
     at: float
     marker: str = ""
     tokens: int | None = None
+    has_reset_row: bool = False  # which is then its first message
+    by_command: bool = False  # a person typed /new or /reset
 
 
 @dataclass(frozen=True)
@@ -138,7 +140,10 @@ def _birth(session: Session, oldest: list[Message]) -> Birth | None:
     start = max((index for index, message in enumerate(oldest) if message.is_reset_row), default=0)
     if not (opening := oldest[start : start + _FIRST_LOOK]):
         return None
-    birth = Birth(session.session_id, opening[0].id, opening[0].at)
+    first, by_command = opening[0], any(map(is_clearing, opening[:2]))
+    birth = Birth(
+        session.session_id, first.id, first.at, has_reset_row=first.is_reset_row, by_command=by_command
+    )
     for index, message in enumerate(opening):
         if marker := marker_of(message):
             usage = opening[index + 1].usage if index + 1 < len(opening) else None

@@ -2,13 +2,14 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager
 from dataclasses import asdict, replace
 from typing import Any, TypeVar
 
 from keeper_core.base.errors import BusyError, KeeperError, RefusedError, ReplyError
-from keeper_core.config import Config
+from keeper_core.config import Config, normal_key
 from keeper_core.gateway import wire
 from keeper_core.gateway.capabilities import Capabilities
 from keeper_core.gateway.connection import Connection
@@ -58,6 +59,10 @@ class Gateway:
             return self._same_machine
         return self.connection.endpoint.is_loopback and self.hello.shares_hostname
 
+    def now(self) -> float:
+        """The time on its own clock."""
+        return time.time() + self.hello.clock_ahead
+
     async def read(self, kind: type[T], method: str, **params: Any) -> T:
         return wire.decode(kind, await self.connection.read(method, params), method)
 
@@ -89,7 +94,7 @@ class Gateway:
         if row is None:
             raise no_such_session(key)
         # The Gateway also takes `main` for `agent:main:main`, but locks, journal and config go by the key.
-        if row.key.lower() != key.lower():
+        if row.key != key and row.key != normal_key(key):
             raise no_such_session(key, meant=row.key)
         return Session(row.key).updated(row)
 
@@ -134,10 +139,10 @@ class Gateway:
         """Drop this user message and all that follows. The Gateway refuses while a turn runs."""
         await self._cut("sessions.rewind", sessionKey=key, entryId=message_id)
 
-    async def reset(self, key: str, session_id: str) -> None:
-        """Start afresh. This aborts a running turn, and creates a key that does not exist."""
+    async def reset(self, key: str, session_id: str) -> str:
+        """Start afresh, and give the session's id. This aborts a running turn, and creates an unknown key."""
         fence = {"expectedSessionId": session_id} if self.can.rewind else {}
-        await self._cut("sessions.reset", key=key, **fence)
+        return (await self._cut("sessions.reset", key=key, **fence)).entry.session_id
 
     async def branch_leaves(self, key: str) -> list[str]:
         """The newest message of each branch that the session has left behind."""
@@ -149,9 +154,9 @@ class Gateway:
     async def switch_branch(self, key: str, leaf_id: str) -> None:
         await self._cut("sessions.branches.switch", sessionKey=key, leafEntryId=leaf_id)
 
-    async def _cut(self, method: str, **params: Any) -> None:
+    async def _cut(self, method: str, **params: Any) -> wire.Changed:
         try:
-            await self._change(dict, method, **params)
+            return await self._change(wire.Changed, method, **params)
         except RefusedError as refusal:
             if not any(sign in refusal.reason for sign in _SIGNS_OF_WORK):
                 raise
@@ -167,7 +172,7 @@ class Gateway:
         chosen = session.model_source == "user"
         if not self.can.names_model_source and setup.model_override(session):
             # Only the reply to a patch tells a choice from a fallback.
-            entry = (await self._change(wire.Patched, "sessions.patch", key=session.key)).entry
+            entry = (await self._change(wire.Changed, "sessions.patch", key=session.key)).entry
             chosen = bool(entry.model_override) and entry.model_override_source != "auto"
         return Settings(session.model if chosen else None, session.thinking, session.fast)
 

@@ -5,7 +5,9 @@ import itertools
 import json
 import logging
 import ssl
+import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from websockets.asyncio.client import ClientConnection, connect
@@ -15,7 +17,7 @@ from keeper_core.base.errors import AccessError, ConfigError, RefusedError, Unre
 from keeper_core.gateway.discovery import Endpoint
 from keeper_core.gateway.handshake import Hello, connect_params, explain_refusal
 from keeper_core.gateway.identity import Device
-from keeper_core.gateway.wire import Json
+from keeper_core.gateway.wire import Identity, Json, decode
 
 Listener = Callable[[str, Json], None]
 
@@ -48,7 +50,14 @@ class Connection:
         async with self._opening:
             if self.hello is None or self._reader is None or self._reader.done():
                 try:
-                    self.hello = await self._greet()
+                    hello = await self._greet()
+                    if self.hello and hello.identity != self.hello.identity:
+                        raise AccessError(
+                            f"Another Gateway than before answers at {self.endpoint.url}.",
+                            "Start the keeper again if this is the one that you mean.",
+                            code="other_gateway",
+                        )
+                    self.hello = hello
                 except BaseException:
                     await self.close()
                     raise
@@ -101,6 +110,7 @@ class Connection:
             )
             challenge = _decoded(await asyncio.wait_for(self._socket.recv(), _OPEN_TIMEOUT))["payload"]
             params = connect_params(challenge, self.endpoint, self.device, self.scopes)
+            clock_ahead = challenge["ts"] / 1000 - time.time()
         except ssl.SSLCertVerificationError as error:
             raise AccessError(
                 f"The certificate of {url} is not trusted: {error.verify_message}.",
@@ -113,7 +123,18 @@ class Connection:
                 "Check it with `openclaw gateway status`, or set url under [gateway] in the keeper's config.",
             ) from None
         self._reader = asyncio.create_task(self._receive(self._socket))
-        return Hello.from_wire(await self._exchange("connect", params, self.timeout))
+        hello = Hello.from_wire(await self._exchange("connect", params, self.timeout))
+        return replace(hello, identity=await self._identity(), clock_ahead=clock_ahead)
+
+    async def _identity(self) -> str:
+        """Empty from a release that is too old to have one, whose state then goes by its address."""
+        method = "gateway.identity.get"
+        try:
+            return decode(Identity, await self._exchange(method, {}, self.timeout), method).device_id[:16]
+        except RefusedError as refusal:
+            if not refusal.reason.startswith("unknown method"):
+                raise
+            return ""
 
     def _tls(self) -> ssl.SSLContext:
         try:

@@ -28,10 +28,7 @@ class Endpoint:
         return _is_loopback(self.url)
 
 
-def gateway_name(config: Config) -> str:
-    """What state is filed under: the host and not the port, so that a new port loses nothing."""
-    if config.file.gateway.name:
-        return config.file.gateway.name
+def gateway_host(config: Config) -> str:
     url = _url(config)
     return "localhost" if _is_loopback(url) else str(urlsplit(url).hostname)
 

@@ -58,6 +58,8 @@ class Hello:
     can: Capabilities
     state_dir: Path | None
     shares_hostname: bool
+    identity: str = ""  # kept in its state folder, so it outlasts a new port or host name
+    clock_ahead: float = 0  # of this machine's, in seconds
 
     @classmethod
     def from_wire(cls, payload: Json) -> "Hello":

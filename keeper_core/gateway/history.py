@@ -3,27 +3,25 @@
 import asyncio
 import glob
 import json
-from collections.abc import AsyncIterator, Iterable, Iterator
-from contextlib import asynccontextmanager, nullcontext
+from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass, field
-from itertools import dropwhile, islice, takewhile
 from pathlib import Path
 
 from keeper_core.base.errors import BusyError, RefusedError, UnreachableError
 from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.messages import Message
-from keeper_core.gateway.sessions import Session, SessionEvent
+from keeper_core.gateway.sessions import Session
 from keeper_core.gateway.wire import Json, OneMessage, Page, Tail
 
-_PAGE_MESSAGES = 1000
-_PAGE_CHARS = 500_000
+PAGE_MESSAGES = 1000
+PAGE_CHARS = 500_000
 _WHOLE_MESSAGE_CHARS = 2_000_000
 _LARGE_MESSAGES_AT_ONCE = 16
 _EVERYTHING = 1_000_000
 
 
 async def read_page(
-    gateway: Gateway, key: str, *, offset: int = 0, limit: int = _PAGE_MESSAGES, chars: int = _PAGE_CHARS
+    gateway: Gateway, key: str, *, offset: int = 0, limit: int = PAGE_MESSAGES, chars: int = PAGE_CHARS
 ) -> Page:
     """`offset` counts back from the newest message."""
     return await gateway.read(
@@ -54,11 +52,11 @@ class Transcript:
         tail = await read_tail(self.gateway, self.session.key, first or _EVERYTHING)
         self.total = tail[-1].seq if tail else 0
         unread = tail[0].seq - 1 if tail else None
-        async for run in self._untruncated(tail):
+        async for run in self.untruncated(tail):
             yield run
         if unread != 0:
             async for page in self._older_pages(unread):
-                async for run in self._untruncated(page):
+                async for run in self.untruncated(page):
                     yield run
 
     async def read_all(self) -> list[Message]:
@@ -91,7 +89,7 @@ class Transcript:
         if unread > 0:
             self.missing.append((1, unread))
 
-    async def _untruncated(self, page: list[Message]) -> AsyncIterator[list[Message]]:
+    async def untruncated(self, page: list[Message]) -> AsyncIterator[list[Message]]:
         """Empties the page from its end, in several runs if it stands for many large messages."""
         while page:
             run, large = [], 0
@@ -105,7 +103,7 @@ class Transcript:
         if path := transcript_file(self.gateway, self.session):
             places = self._places_in_file = self._places_in_file or await asyncio.to_thread(_places_in, path)
             if placeholder.id in places:
-                return placeholder.with_body(next(_entries(path, places[placeholder.id]))[1]["message"])
+                return placeholder.with_body(next(file_entries(path, places[placeholder.id]))[1]["message"])
         if not placeholder.id:
             return placeholder
         wanted = {
@@ -127,45 +125,11 @@ def transcript_file(gateway: Gateway, session: Session) -> Path | None:
     return next((path for path in files if path.suffix != ".lock"), None)
 
 
-async def read_after_cutover(
-    gateway: Gateway, ended: Session, shown_id: str, newest_id: str
-) -> list[Message]:
-    """What an ended generation holds beyond the newest message that was seen, and the newest one shown."""
-    if gateway.can.keeps_ended:
-        anchor = shown_id or newest_id
-        params = {"sessionKey": ended.key, "sessionId": ended.session_id, "messageId": anchor}
-        page = await gateway.read(Page, "chat.history", **params, limit=200, maxChars=_PAGE_CHARS)
-        messages: Iterable[Message] = page.messages
-    elif path := transcript_file(gateway, ended):
-        anchor = newest_id
-        messages = (
-            Message({**entry.get("message", {}), "__openclaw": {"id": entry["id"]}})
-            for _, entry in _entries(path)
-        )
-    else:
-        return []
-    later = islice(dropwhile(lambda message: message.id != anchor, messages), 1, None)
-    return [message for message in takewhile(lambda message: not message.is_reset_row, later) if message.role]
-
-
-@asynccontextmanager
-async def collecting_messages(gateway: Gateway, session: Session) -> AsyncIterator[list[Message]]:
-    """Collects what this generation stores meanwhile. From another machine, 2026.7 shows it only so."""
-    messages: list[Message] = []
-
-    def collect(event: SessionEvent) -> None:
-        if event.message and (event.key, event.row.session_id) == (session.key, session.session_id):
-            messages.append(event.message)
-
-    async with nullcontext() if gateway.can.keeps_ended else gateway.events(collect):
-        yield messages
-
-
 def _places_in(path: Path) -> dict[str, int]:
-    return {entry["id"]: place for place, entry in _entries(path)}
+    return {entry["id"]: place for place, entry in file_entries(path)}
 
 
-def _entries(path: Path, start: int = 0) -> Iterator[tuple[int, Json]]:
+def file_entries(path: Path, start: int = 0) -> Iterator[tuple[int, Json]]:
     """Each whole line from byte `start` on, with its own start."""
     with path.open("rb") as file:
         file.seek(start)

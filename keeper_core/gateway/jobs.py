@@ -3,6 +3,7 @@
 from msgspec import field
 
 from keeper_core.base.text import duration
+from keeper_core.config import normal_key
 from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.sessions import Session
 from keeper_core.gateway.wire import Json, Wire
@@ -34,9 +35,9 @@ class Job(Wire, frozen=True):
         return str(self.timing.get("kind", "unscheduled"))
 
     def belongs_to(self, session: Session) -> bool:
-        target = self.session_target.lower()
-        keys = {(self.session_key or "").lower(), target.removeprefix("session:")} - {"isolated", "current"}
-        if target == "main" and self.session_key:
+        target = normal_key(self.session_target.removeprefix("session:"))
+        keys = {normal_key(self.session_key or ""), target} - {"isolated", "current"}
+        if self.session_target.lower() == "main" and self.session_key:
             keys.discard("main")
         agent = self.effective_agent_id or self.agent_id or "main"
         is_named = any(session.key in (key, f"agent:{agent}:{key}") for key in keys)

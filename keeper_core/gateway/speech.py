@@ -12,6 +12,7 @@ _WAKE_PROMPTS = ("[OpenClaw exec completion]", "[OpenClaw cron wake]", "[OpenCla
 _FAILURE_PLACEHOLDER = "[assistant turn failed before producing content]"
 _SILENCE = ("NO_REPLY", "HEARTBEAT_OK", "ANNOUNCE_SKIP", "REPLY_SKIP")
 _OWN_CLIENTS = ("cli", "webchat", "webchat-ui", "openclaw-control-ui", "openclaw-tui", "gateway-client")
+_CLEARING = re.compile(r"(?:@\S+\s+)?/(?:new|reset)\b|A new session was started via /new", re.I)
 _SENDER_IN_TEXT = re.compile(
     r'^Sender[^\n]{1,40}\n```json\n\{[^`]{0,500}?"(?:label|name)": ?"([^"\n]+)"', re.M
 )
@@ -68,6 +69,11 @@ def origin_of(message: Message) -> Origin | None:
 def is_request(message: Message) -> bool:
     """A person said it."""
     return origin_of(message) is Origin.PERSON
+
+
+def is_clearing(message: Message) -> bool:
+    """The command by which a person ended the generation before. It is stored in the one that it begins."""
+    return message.is_user and bool(_CLEARING.match(unwrapped(message.text)))
 
 
 def speaker_of(message: Message) -> str:

@@ -42,6 +42,10 @@ def _checked_message(_: type, raw: Any) -> Message:
     return Message(raw)
 
 
+class Identity(Wire, frozen=True):
+    device_id: str
+
+
 class Goal(Wire, frozen=True):
     objective: str = ""
     status: str = "active"
@@ -160,12 +164,13 @@ class Branches(Wire, frozen=True):
 
 
 class _StoredEntry(Wire, frozen=True):
+    session_id: str = ""
     model_override: str | None = None
     model_override_source: str | None = None
 
 
-class Patched(Wire, frozen=True):
-    entry: _StoredEntry
+class Changed(Wire, frozen=True):
+    entry: _StoredEntry = _StoredEntry()
 
 
 class Started(Wire, frozen=True):

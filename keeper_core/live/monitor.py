@@ -73,6 +73,11 @@ class Monitor:
         """Sessions that the config lists and the Gateway lacks."""
         return self.keeper.config.listed_keys - self.sessions.keys() if self.link == "live" else set()
 
+    @property
+    def orphans(self) -> set[str]:
+        """Unfinished rollovers whose sessions the Gateway no longer lists."""
+        return self._unfinished - self.sessions.keys() if self.link == "live" else set()
+
     def changes(self) -> Changes:
         """A new reader, which is told of changes for as long as the caller keeps it."""
         self._readers.add(reader := Changes())
@@ -99,7 +104,7 @@ class Monitor:
         """The keeper itself has changed this session, its overrides or its journal."""
         self._look_at_disk()
         if key in self.sessions:
-            self._reassess(key)
+            self.reassess(key)
             self._refresher.outdate(key, insist=True)
 
     async def run(self) -> None:
@@ -215,7 +220,7 @@ class Monitor:
             self.sessions[key] = assessment
             self.announce(key)
 
-    def _reassess(self, key: str) -> None:
+    def reassess(self, key: str) -> None:
         if known := self.sessions.get(key):
             self._put(known.session, known.activity)
 
@@ -242,7 +247,7 @@ class Monitor:
             found = await self.keeper.examine(key, known.activity)
         except ReplyError as error:
             self.unreadable[key] = error
-            self._reassess(key)
+            self.reassess(key)
             return True
         except KeeperError as error:
             _log.debug("%s: not read (%s)", key, error.code)
@@ -270,7 +275,7 @@ class Monitor:
                     await self.keeper.close()
                 now = self.keeper.clock()
                 for key in [key for key, at in self._timers.items() if at <= now]:
-                    self._reassess(key)
+                    self.reassess(key)
                 if self.link == "live":
                     self._refresher.repeat()
             self._look_at_disk()
@@ -280,7 +285,8 @@ class Monitor:
         with suppress(OSError):
             before, self._unfinished = self._unfinished, self.keeper.journal.unfinished_keys(self.sessions)
             for key in before ^ self._unfinished:
-                self._reassess(key)
+                self.reassess(key)
+                self.announce(key)
             if (stamp := self.keeper.config.stamp()) != self._config_stamp:
                 self._config_stamp = stamp
                 self._reload_config()
@@ -292,10 +298,10 @@ class Monitor:
         except ConfigError as error:
             self.config_error = error
         old, new = self._applied, self.keeper.config
-        self._applied, before, after = new, old.overrides.sessions, new.overrides.sessions
+        self._applied, before, after = new, old.choices, new.choices
         chosen = [key for key in before.keys() | after.keys() if before.get(key) != after.get(key)]
         for key in chosen if old.file == new.file else list(self.sessions):
-            self._reassess(key)
+            self.reassess(key)
             if key in self._refresher.outdated:
                 self._refresher.outdate(key)
         self.announce()

@@ -34,6 +34,7 @@ async def run_once(
     on_progress: OnProgress | None = None,
 ) -> list[Result]:
     """Unfinished rollovers first, then the largest sessions. `force` applies to `only`, and waives no step."""
+    await keeper.identify()
     listed = {} if only else {session.key: session for session in await keeper.gateway.sessions()}
     unfinished = keeper.journal.unfinished_keys(listed)
     managed = {key for key in listed if keeper.config.rules_for(key).managed}
@@ -43,11 +44,16 @@ async def run_once(
     async def examine(key: str) -> Assessment | Result:
         try:
             async with turns:
-                return await keeper.examine(key)
+                one = await keeper.examine(key)
+                return one if dry_run else await catch_up(keeper, one)
         except (KeeperError, OSError) as failure:
             outcome = Outcome.of_error(key, error := KeeperError.of(failure))
             if error.code == "no_session" and not only and key not in unfinished:
                 outcome = Outcome(key, "none", "it is listed in the config, but does not exist")
+            elif error.code == "no_session" and key in unfinished:
+                outcome = Outcome(key, "none", "it no longer exists, so its rollover would be closed")
+                if not dry_run:
+                    outcome = await Rollover(keeper, key, automatic=not force, on_progress=on_progress).run()
             return Result(None, outcome, listed=keeper.config.rules_for(key).managed)
 
     found = await asyncio.gather(*map(examine, sorted(closer_look)))
@@ -67,7 +73,6 @@ async def act(
 ) -> Outcome:
     """Do what the policy decided for one session; with `force`, roll it over whatever it decided."""
     key, decision = assessment.key, assessment.decision
-    await catch_up(keeper, assessment)
     if force:
         return await Rollover(keeper, key, on_progress=on_progress).run()
     if decision.action not in ("rollover", "checkpoint"):

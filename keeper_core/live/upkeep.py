@@ -6,23 +6,27 @@ from collections.abc import Callable
 from keeper_core.base.errors import KeeperError
 from keeper_core.keeper import Assessment, Keeper
 from keeper_core.live.monitor import Monitor
+from keeper_core.rollover.outside import archive_ended, follow
 from keeper_core.rollover.undo import settle_undo
 
 _log = logging.getLogger(__name__)
 
 
-async def catch_up(keeper: Keeper, one: Assessment) -> None:
-    """Never raises: a step that needs the disk or the Gateway will say what is wrong with it."""
+async def catch_up(keeper: Keeper, one: Assessment) -> Assessment:
+    """The session as it then stands. Never raises: the next step that meets the same fault names it."""
     if keeper.read_only or not (one.rules.managed and one.activity):
-        return
+        return one
+    keeper.config.addresses.remember(keeper.config.gateway_id)
     try:
         if one.rules.held and keeper.journal.pending_undo(one.key):
             with keeper.store.lock(one.key):
                 await settle_undo(keeper, one.key)
-        if one.activity.birth:
-            keeper.journal.notice(one.key, one.activity.birth, keeper.clock())
+        if not follow(keeper, one.session, one.activity):
+            with keeper.store.lock(one.key):
+                await archive_ended(keeper, one.key)
     except (KeeperError, OSError) as error:
         _log.warning("%s: the journal is behind (%s)", one.key, KeeperError.of(error).code)
+    return keeper.assess(one.session, one.activity, unfinished=one.unfinished)
 
 
 class Upkeep:
@@ -38,8 +42,10 @@ class Upkeep:
             for key in changed:
                 before, one = self._seen.pop(key, None), self._monitor.sessions.get(key)
                 if one and one.rules.managed and one.activity:
-                    self._seen[key] = one.activity.birth, one.unfinished, one.rules.held
+                    generation = one.session.session_id, one.activity.birth, one.activity.total > 1
+                    self._seen[key] = generation, one.unfinished, one.rules.held
                     if self._seen[key] != before:
                         await catch_up(self._monitor.keeper, one)
+                        self._monitor.reassess(key)
                         self._on_news(key)
             changed = await self._changes.next()

@@ -13,6 +13,7 @@ from keeper_core.live.one_pass import Result, act
 from keeper_core.live.upkeep import Upkeep
 from keeper_core.live.webhook import notify
 from keeper_core.policy.wording import State
+from keeper_core.rollover import Rollover
 from keeper_core.rollover.outcome import Outcome
 
 _ACTIONS_AT_ONCE = 4
@@ -46,6 +47,8 @@ class Watcher:
         while True:
             while waiting and self.monitor.link == "live":
                 self._consider(waiting.pop())
+            for key in self.monitor.orphans - self._acting:
+                self._start(key, None)
             waiting |= await self._changes.next()
 
     def _wake(self, *keys: str) -> None:
@@ -63,19 +66,30 @@ class Watcher:
             return
         if decision.action not in ("rollover", "checkpoint"):
             self._tell(assessment, Outcome(key, decision.action, decision.reason, error=error))
-        elif time.monotonic() >= self._stopped_until.get(key, 0):
-            self._acting.add(key)
-            self._tasks.start(self._act(assessment))
+        else:
+            self._start(key, assessment)
 
-    async def _act(self, assessment: Assessment) -> None:
-        key = assessment.key
+    def _start(self, key: str, assessment: Assessment | None) -> None:
+        if time.monotonic() >= self._stopped_until.get(key, 0):
+            self._acting.add(key)
+            self._tasks.start(self._act(key, assessment))
+
+    async def _act(self, key: str, assessment: Assessment | None) -> None:
         async with self._turns:
-            outcome = await act(self.keeper, assessment, on_progress=self._on_progress)
+            if assessment:
+                outcome = await act(self.keeper, assessment, on_progress=self._on_progress)
+            else:
+                outcome = await Rollover(self.keeper, key, automatic=True).run()
         self._acting.remove(key)
-        self._tell(assessment, outcome)
+        if assessment:
+            self._tell(assessment, outcome)
+        else:
+            self._on_result(Result(None, outcome))
         self.monitor.touch(key)
         pause = self._pause_after(outcome)
-        if outcome.action == "stopped":  # a deferred session may be tried again as soon as it changes
+        if (
+            outcome.action == "stopped" or not assessment
+        ):  # a deferred session may be tried again as soon as it changes
             self._stopped_until[key] = time.monotonic() + pause
         asyncio.get_running_loop().call_later(pause, self._wake, key)
 
@@ -93,6 +107,7 @@ class Watcher:
         gist = (
             outcome.action,
             decision.level,
+            *before.warnings,
             "" if decision.state in (State.IDLE, State.RUNNING) else decision.state,
         )
         routine = outcome.action in ("none", "deferred") or decision.state is State.UNREADABLE

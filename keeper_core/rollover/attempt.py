@@ -17,7 +17,7 @@ from keeper_core.rollover.checks import Check, idle_checks, require
 from keeper_core.rollover.outcome import Outcome
 from keeper_core.state.archive import Archive, require_readable
 from keeper_core.state.archiving import write_archive
-from keeper_core.state.journal import Record, RecordKind
+from keeper_core.state.journal import Journal, Record, RecordKind
 
 T = TypeVar("T")
 
@@ -29,7 +29,7 @@ class Attempt:
     """It is used once, so that nothing of one attempt shows in the outcome of the next."""
 
     def __init__(self, keeper: Keeper, key: str, on_progress: OnProgress | None = None) -> None:
-        self.keeper, self.key, self.gateway, self.journal = keeper, key, keeper.gateway, keeper.journal
+        self.keeper, self.key, self.gateway = keeper, key, keeper.gateway
         self.steps: dict[Step, Progress] = {}
         self.detail = ""  # what the current step has found
         self.archive: Archive | None = None
@@ -37,6 +37,10 @@ class Attempt:
         self._on_progress = on_progress
         self._current = Step.LOCK
         self._checks: tuple[Check, ...] = ()
+
+    @property
+    def journal(self) -> Journal:
+        return self.keeper.journal
 
     async def locked(self, work: Callable[[], Awaitable[T]]) -> T | Outcome:
         """Step 1, then `work`. Whatever a user can cause comes back as an Outcome, and is not raised."""
@@ -47,7 +51,9 @@ class Attempt:
                         raise AccessError(
                             "This keeper is read-only.", "Start it without --read-only.", code="scope"
                         )
+                    await self.keeper.identify()
                     held.enter_context(self.keeper.store.lock(self.key))
+                    self.keeper.config.addresses.remember(self.keeper.config.gateway_id)
                 return await work()
             except BusyError as busy:
                 self.report("deferred", str(busy))
@@ -58,7 +64,7 @@ class Attempt:
     def _stop(self, error: KeeperError) -> Outcome:
         self.report("failed", str(error))
         step, advice = self._current.value, ""
-        attempted = self._current is not Step.LOCK and error.code != "no_undo"
+        attempted = self._current is not Step.LOCK and error.code not in ("no_undo", "no_resume")
         # On a full disk none of this can be written, and the intent that is already there is enough.
         with suppress(OSError, KeeperError):
             if attempted and (intent := self.journal.intent(self.key)):
@@ -69,7 +75,7 @@ class Attempt:
         return self.outcome("stopped", f"{step}: {error}{advice}", error)
 
     def outcome(
-        self, action: Action | Literal["undo"], reason: str, error: KeeperError | None = None
+        self, action: Action | Literal["undo", "resume"], reason: str, error: KeeperError | None = None
     ) -> Outcome:
         _log.info("%s: %s", self.key, f"{action} ({error.code})" if error else action)
         warnings = tuple(self.warnings)
@@ -93,7 +99,8 @@ class Attempt:
         _log.info("%s: %s %s", self.key, self._current.value, state)  # a detail may quote the Gateway
         self.steps[self._current] = progress = Progress(self.key, self._current, state, detail)
         if self._on_progress:
-            self._on_progress(progress)
+            with suppress(OSError):  # a terminal or a pipe has closed, and the work goes on without it
+                self._on_progress(progress)
 
     async def idle_status(self) -> Status:
         status = await self.gateway.status(self.key)

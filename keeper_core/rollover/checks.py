@@ -1,13 +1,19 @@
 """The conditions under which a session may be cut over."""
 
 import asyncio
+import time
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from typing import TypeVar
 
 from keeper_core.base.errors import BusyError
 from keeper_core.base.text import plural
 from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.sessions import Status
 
+T = TypeVar("T")
+
+_FRESH_SECONDS = 1
 _SETTLE_PAUSES = (0.05, 0.1, 0.2, 0.4, 0.8, 1.5)
 
 
@@ -48,3 +54,13 @@ async def settle(gateway: Gateway, key: str) -> None:
         if all(check.passed for check in idle_checks(await gateway.status(key))):
             return
         await asyncio.sleep(pause)
+
+
+async def freshly(look: Callable[[], Awaitable[T]]) -> T:
+    """Looks again if time went by meanwhile, as when the machine slept. A slow Gateway gets three tries."""
+    for _ in range(3):
+        began = time.time()  # the monotonic clock stands still in sleep
+        found = await look()
+        if time.time() - began < _FRESH_SECONDS:
+            break
+    return found

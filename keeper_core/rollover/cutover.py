@@ -1,32 +1,28 @@
-"""The two ways to end a generation, and making sure by message ids that it has ended."""
+"""The ways to end a generation, and the evidence that it has ended, and by the keeper's own hand."""
 
-import asyncio
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import replace
 from typing import ClassVar
 
+from keeper_core.base.cautions import Caution
 from keeper_core.base.errors import BusyError, KeeperError, RefusedError
 from keeper_core.config.schema import CutoverChoice
 from keeper_core.gateway.client import Gateway
-from keeper_core.gateway.history import Transcript, read_after_cutover
+from keeper_core.gateway.ended import Ended, read_ended, reset_time
 from keeper_core.gateway.markers import marker_of
 from keeper_core.gateway.messages import Message
 from keeper_core.gateway.sessions import Session
+from keeper_core.gateway.speech import is_clearing
+from keeper_core.keeper import Keeper
+from keeper_core.rollover.aftermath import Aftermath, OvertakenError, read_aftermath, still_holds
 from keeper_core.state.archive import Archive
 from keeper_core.state.journal import Intent, Method
 from keeper_core.state.manifest import Outline
 
+CUTOVER_SECONDS = 10  # from the journal's entry until a request that arrived has been carried out
 _USE_RESET = 'To end it by reset instead, set cutover = "reset" for this session in the config.'
 _HARMLESS_LEFTOVER_CHARS = 4000
-
-
-@dataclass(frozen=True)
-class Aftermath:
-    """What the session holds after a cutover."""
-
-    session: Session
-    old: list[Message]
-    new: list[Message]
 
 
 class Cutover(ABC):
@@ -35,40 +31,64 @@ class Cutover(ABC):
     method: ClassVar[Method]
     guarantee: ClassVar[str]
 
-    def __init__(self, gateway: Gateway, archive: Archive) -> None:
-        self.gateway, self.archive = gateway, archive
-        self.key, self.outline = archive.manifest.key, archive.manifest.outline
+    def __init__(self, keeper: Keeper, archive: Archive, intent: Intent) -> None:
+        self.keeper, self.archive, self.intent = keeper, archive, intent
+        self.gateway, self.key, self.outline = keeper.gateway, intent.key, archive.manifest.outline
 
     @abstractmethod
-    async def cut(self) -> None: ...
+    async def cut(self) -> None:
+        """It adds to `intent` what it learns."""
 
-    async def verify(self) -> Aftermath:
-        """Raises unless the archived conversation is gone from the session."""
-        after = await self._finished(await self._aftermath())
+    @abstractmethod
+    def _explains(self, after: Aftermath, ended: Ended) -> bool:
+        """Whether this cutover alone would leave the session so."""
+
+    async def verify(self) -> tuple[Aftermath, list[Message]]:
+        """Raises unless this cutover has removed the archived conversation. Gives what arrived late, too."""
+        after, ended = await read_aftermath(self.gateway, self.archive), await self.ended()
+        if any(message.id == self.outline.anchor_id for message in after.old):
+            raise _removed_nothing()
+        if why := self._overtaken(after, ended):
+            raise OvertakenError(why)
+        after = await self._finished(after, ended)
         if self._still_ends_as_archived(after):
             raise _removed_nothing()
-        return after
+        return after, await self.late(after, ended)
 
-    async def _finished(self, after: Aftermath) -> Aftermath:
+    def _overtaken(self, after: Aftermath, ended: Ended) -> Caution | None:
+        markers = set(filter(None, map(marker_of, after.new)))
+        if markers:
+            return None if self.intent.marker in markers else Caution.MOVED_ON
+        if ended.was_deleted:
+            return Caution.DELETED
+        if self.intent.clearings or any(map(is_clearing, after.new)):
+            return Caution.CLEARED
+        if not (self.keeper.journal.was_asked(self.key) and self._explains(after, ended)):
+            return Caution.NOT_OURS
+        return None
+
+    async def _finished(self, after: Aftermath, ended: Ended) -> Aftermath:
         return after
 
     def _still_ends_as_archived(self, after: Aftermath) -> bool:
         return any(message.id == self.outline.newest_id for message in after.old)
 
-    async def _aftermath(self) -> Aftermath:
-        outline, session = self.outline, await self.gateway.session(self.key)
-        messages = await Transcript(self.gateway, session).read_all()
-        if any(message.id == outline.anchor_id for message in messages):
-            raise _removed_nothing()
-        archived = (
-            await asyncio.to_thread(lambda: {m.id for m in self.archive.messages()}) if messages else set()
-        )
+    async def ended(self) -> Ended:
+        anchor = self.intent.shown_id or self.outline.newest_id
+        return await read_ended(self.gateway, Session(self.key, self.intent.session_id), anchor)
 
-        def is_old(message: Message) -> bool:
-            was_hidden = message.seq < outline.first_user_seq and message.at <= outline.newest_at
-            return message.id in archived or was_hidden
-
-        return Aftermath(session, [m for m in messages if is_old(m)], [m for m in messages if not is_old(m)])
+    async def late(self, after: Aftermath, ended: Ended) -> list[Message]:
+        """What came between the last check and the end, from every place where a Gateway leaves it."""
+        intent = self.intent
+        stored = ended.after(intent.shown_id, self.outline.newest_id)
+        for session_id, message_id in intent.clearings:
+            stored += (await read_ended(self.gateway, Session(self.key, session_id), message_id)).messages
+        interrupted = (await self.gateway.status(self.key)).interrupted
+        # A note that a restart interrupted is left there too.
+        unstored = [m for m in interrupted if m.id not in intent.interrupted_before and not marker_of(m)]
+        caught = {message.id: message for message in [*map(Message, intent.caught), *stored, *unstored]}
+        live = {message.id for message in after.new}
+        return [message for message in caught.values() if message.id not in live]
 
 
 class Rewind(Cutover):
@@ -76,27 +96,42 @@ class Rewind(Cutover):
     guarantee = "The Gateway refuses it while a turn runs, so no work is cut. It can be undone."
 
     async def cut(self) -> None:
+        self.keeper.journal.set_asked(self.key, True)
         try:
             await self.gateway.rewind(self.key, self.outline.first_user_id)
         except RefusedError as refusal:
+            self.keeper.journal.set_asked(self.key, False)
             raise KeeperError(str(refusal), _USE_RESET, code="cutover") from None
 
-    async def _finished(self, after: Aftermath) -> Aftermath:
-        """On a long transcript the Gateway may have hidden earlier user messages, which now show."""
+    def _explains(self, after: Aftermath, ended: Ended) -> bool:
+        return after.session.session_id != self.intent.session_id and not after.reset_id
+
+    async def _finished(self, after: Aftermath, ended: Ended) -> Aftermath:
+        if not after.new and any(message.is_truncated for message in ended.after(self.intent.shown_id)):
+            await self._take_back(ended)
+        # On a long transcript the Gateway may have hidden earlier user messages, which now show.
         while not after.new and (users := [message for message in after.old if message.is_user]):
             try:
                 await self.gateway.rewind(self.key, users[0].id)
             except BusyError:
                 break
-            before, after = after, await self._aftermath()
+            before, after = after, await read_aftermath(self.gateway, self.archive)
             if len(after.old) >= len(before.old):
                 raise _removed_nothing()
         return after
 
+    async def _take_back(self, ended: Ended) -> None:
+        """No call gives a large message of a branch that was left, so the branch is made current again."""
+        if leaves := await self.gateway.branch_leaves(self.key):
+            with suppress(BusyError):  # the user was quicker, so the archive names what it lacks
+                leaf = ended.messages[-1].id
+                await self.gateway.switch_branch(self.key, leaf if leaf in leaves else leaves[0])
+            if await still_holds(self.gateway, ended.session, self.outline.anchor_id):
+                self.keeper.journal.clear(self.key)
+                raise BusyError("a large message arrived at the last moment, so the rewind was taken back")
+
     def _still_ends_as_archived(self, after: Aftermath) -> bool:
-        return not any(message.is_reset_row for message in after.new) and super()._still_ends_as_archived(
-            after
-        )
+        return not after.reset_id and super()._still_ends_as_archived(after)
 
 
 class Reset(Cutover):
@@ -107,10 +142,41 @@ class Reset(Cutover):
     )
 
     async def cut(self) -> None:
-        await self.gateway.reset(self.key, self.archive.manifest.session_id)
+        self.keeper.journal.set_asked(self.key, True)
+        reset_to = await self.gateway.reset(self.key, self.intent.session_id)
+        self.intent = replace(self.intent, reset_to=reset_to)
+
+    def _explains(self, after: Aftermath, ended: Ended) -> bool:
+        """Every reset leaves the same traces. Where the answer to ours was lost, only its time tells it apart."""
+        if self.intent.reset_to and self.intent.reset_to != self.intent.session_id:
+            return after.session.session_id == self.intent.reset_to
+        if ended.was_replaced_by(after.session, after.reset_id) is False:
+            return False
+        asked_at = self.intent.started_at + self.gateway.now() - self.keeper.clock()
+        reset_at = reset_time(self.gateway, after.session, after.new) or 0
+        return bool(self.intent.reset_to) or -1 < reset_at - asked_at < CUTOVER_SECONDS
 
 
-CUTOVERS: dict[Method, type[Cutover]] = {"rewind": Rewind, "reset": Reset}
+class Outside(Cutover):
+    """Someone else has made the cutover, and the user asks for a note all the same."""
+
+    method = "outside"
+    guarantee = "The session is not cut: the note joins what it holds."
+
+    async def cut(self) -> None:
+        pass
+
+    async def verify(self) -> tuple[Aftermath, list[Message]]:
+        after = await read_aftermath(self.gateway, self.archive)
+        if why := self._overtaken(after, Ended(self.gateway, after.session)):
+            raise OvertakenError(why)
+        return replace(after, old=[]), []
+
+    def _explains(self, after: Aftermath, ended: Ended) -> bool:
+        return after.generation == self.intent.reset_to
+
+
+CUTOVERS: dict[Method, type[Cutover]] = {"rewind": Rewind, "reset": Reset, "outside": Outside}
 
 
 def best_cutover(gateway: Gateway) -> type[Cutover]:
@@ -134,27 +200,6 @@ def choose_cutover(gateway: Gateway, outline: Outline, wanted: CutoverChoice) ->
             f'cutover = "rewind" cannot work here: {obstacle}.', 'Set cutover = "auto".', code="cutover"
         )
     return Reset
-
-
-async def still_holds(gateway: Gateway, session: Session, message_id: str) -> bool:
-    transcript = Transcript(gateway, session)
-    async for page in transcript.pages():
-        if any(message.id == message_id for message in page):
-            return True
-    if transcript.missing:
-        raise KeeperError("The Gateway withheld part of the transcript, so the cutover cannot be verified.")
-    return False
-
-
-async def caught_messages(gateway: Gateway, intent: Intent, outline: Outline) -> list[Message]:
-    """What came between the last check and the cutover, from every place where a Gateway leaves it."""
-    ended = Session(intent.key, intent.session_id)
-    stored = await read_after_cutover(gateway, ended, intent.shown_id, outline.newest_id)
-    interrupted = (await gateway.status(intent.key)).interrupted
-    # A note that a restart interrupted is left there too.
-    unstored = [m for m in interrupted if m.id not in intent.interrupted_before and not marker_of(m)]
-    caught = {message.id: message for message in [*map(Message, intent.caught), *stored, *unstored]}
-    return list(caught.values())
 
 
 def _removed_nothing() -> KeeperError:

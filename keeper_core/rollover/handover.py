@@ -8,14 +8,15 @@ from keeper_core.base.cautions import Caution, Notice
 from keeper_core.base.errors import BusyError, GatewayError, KeeperError, RefusedError
 from keeper_core.base.text import plural
 from keeper_core.gateway.activity import read_activity
-from keeper_core.gateway.history import Transcript
+from keeper_core.gateway.history import Transcript, read_tail
 from keeper_core.gateway.markers import FLUSH_OPENING, marker_of, new_marker
 from keeper_core.gateway.messages import Message
 from keeper_core.gateway.sessions import Session
-from keeper_core.gateway.speech import is_request, origin_of
+from keeper_core.gateway.speech import is_clearing, is_request, origin_of
 from keeper_core.keeper import Keeper
 from keeper_core.note import amend
-from keeper_core.rollover.checks import settle
+from keeper_core.rollover.aftermath import Aftermath, OvertakenError
+from keeper_core.rollover.checks import freshly, settle
 from keeper_core.state.archive import Archive
 from keeper_core.state.journal import Intent
 
@@ -43,8 +44,8 @@ async def flush_memory(keeper: Keeper, session: Session) -> bool:
 
 
 class Handover:
-    def __init__(self, keeper: Keeper, intent: Intent, archive: Archive) -> None:
-        self.keeper, self.intent, self.archive = keeper, intent, archive
+    def __init__(self, keeper: Keeper, intent: Intent, archive: Archive, after: Aftermath) -> None:
+        self.keeper, self.intent, self.archive, self._after = keeper, intent, archive, after
         self.gateway, self.key = keeper.gateway, intent.key
         self._messages: list[Message] = []
         self._busy = False
@@ -74,6 +75,7 @@ class Handover:
         )
         self.archive = self.archive.with_note(text, intent.marker)
         self.intent = journal.save(replace(intent, sent=True))
+        self._require_same_generation(await freshly(self._generation))  # the files above took time
         try:
             run = await self.gateway.start_turn(self.key, text, once=f"{intent.marker}-{intent.attempt}")
         except RefusedError:
@@ -87,6 +89,7 @@ class Handover:
         await self._look()
         if self._copies:
             return result
+        self._require_same_generation(await self._generation())
         if self._busy:
             raise self._not_there_yet()
         self.intent = journal.save(replace(self.intent, attempt=intent.attempt + 1))
@@ -103,6 +106,17 @@ class Handover:
         status = await self.gateway.status(self.key)
         self._busy = status.session.running or bool(status.queued)
         self._messages = await Transcript(self.gateway, status.session).read_all()
+
+    async def _generation(self) -> tuple[Session, list[Message]]:
+        return await asyncio.gather(self.gateway.session(self.key), read_tail(self.gateway, self.key))
+
+    def _require_same_generation(self, now: tuple[Session, list[Message]]) -> None:
+        """The note would create a deleted session again, or bring back what the user has just cleared."""
+        (session, messages), after = now, self._after
+        known = {message.id for message in (*after.old, *after.new)}
+        news = [message for message in messages if message.id not in known]
+        if session.session_id != after.session.session_id or any(one.is_reset_row for one in news):
+            raise OvertakenError(Caution.CLEARED if any(map(is_clearing, news)) else Caution.NOT_OURS)
 
     @property
     def _copies(self) -> list[int]:

@@ -15,7 +15,7 @@ class Outcome:
     """`error` is set when the action is "stopped" or "deferred"."""
 
     key: str
-    action: Action | Literal["undo"]
+    action: Action | Literal["undo", "resume"]
     reason: str
     archive: Archive | None = None
     note: Note | None = None

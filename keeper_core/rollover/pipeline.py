@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import replace
+from typing import Literal
 
 from keeper_core.base.cautions import Caution
 from keeper_core.base.errors import BusyError
@@ -9,17 +10,20 @@ from keeper_core.base.progress import Step
 from keeper_core.base.tasks import finish_despite_cancel
 from keeper_core.base.text import plural
 from keeper_core.gateway.client import STILL_ACTIVE
-from keeper_core.gateway.history import collecting_messages
+from keeper_core.gateway.ended import collecting_messages
 from keeper_core.gateway.sessions import Status
-from keeper_core.gateway.speech import is_request
+from keeper_core.gateway.speech import is_clearing, is_request
+from keeper_core.rollover.aftermath import Aftermath, read_aftermath
 from keeper_core.rollover.attempt import Attempt
-from keeper_core.rollover.cutover import CUTOVERS, Aftermath, caught_messages
+from keeper_core.rollover.checks import freshly
+from keeper_core.rollover.cutover import CUTOVERS
 from keeper_core.rollover.handover import Handover, flush_memory
 from keeper_core.rollover.outcome import Outcome
+from keeper_core.rollover.outside import archive_ended, offered, see_afresh
 from keeper_core.rollover.plan import Plan, make_plan
 from keeper_core.rollover.restore import restore_card, restore_settings
-from keeper_core.state.archive import Archive, current_generation, list_archives
-from keeper_core.state.journal import Intent
+from keeper_core.state.archive import Archive, last_rollover, own_archives
+from keeper_core.state.journal import Intent, Method
 
 CHANGED = "changed"  # the code of the error that asks for a new preview
 _RETAKES = 2
@@ -30,7 +34,7 @@ class Pipeline(Attempt):
 
     reason: str
     automatic = False  # the policy is asked again under the lock
-    generation: int | None = None  # the one that the caller means, if it means one
+    last_rollover: int | None = None  # as the caller knew it, if it means one generation and no later
 
     async def run(self, kept: Intent | None = None, began: str = "") -> Outcome:
         """`kept` is an earlier intent whose choices carry over, for the generation that `began` with that id."""
@@ -58,30 +62,49 @@ class Pipeline(Attempt):
 
     async def complete(self, archive: Archive, intent: Intent, *, resumed: bool) -> Outcome:
         after, archive, intent = await self._verify(archive, intent)
-        await self._restore(after, intent, resumed=resumed)
+        if intent.method != "outside":
+            await self._restore(after, intent, resumed=resumed)
         await self._hand_over(after, archive, intent)
-        return self._close(archive, intent)
+        return await self._close(archive, intent)
+
+    async def resume(self) -> Outcome:
+        """Steps 2, 4 and 9, after a cutover that was someone else's."""
+        self.reason = "OpenClaw reset the session, and the user asked for a note"
+        with self.step(Step.CHECK):
+            status = await self.idle_status()
+            await archive_ended(self.keeper, self.key)
+            archive = offered(self.keeper, self.key)
+            after = await read_aftermath(self.gateway, archive)
+        plan = await self._compose(status, archive, None, "outside")
+        intent = replace(plan.intent, reset_to=after.generation, started_at=self.keeper.clock())
+        self.journal.set_asked(self.key, True)
+        return await finish_despite_cancel(
+            self.complete(plan.archive, self.journal.save(intent), resumed=True)
+        )
 
     async def _check(self, *, flush: bool) -> Status:
         """Step 2."""
         with self.step(Step.CHECK):
             status = await self.idle_status()
-            if self.generation not in (None, current_generation(list_archives(self.keeper.store, self.key))):
+            if self.last_rollover not in (None, last_rollover(own_archives(self.keeper.store, self.key))):
                 raise BusyError("another keeper has just rolled it over")
             if (
                 self.automatic
                 and (now := (await self.keeper.examine(self.key)).decision).action != "rollover"
             ):
                 raise BusyError(now.reason)
+            await archive_ended(self.keeper, self.key)
             if flush and await flush_memory(self.keeper, status.session):
                 self.detail = "the agent saved its memory"
                 return await self.idle_status()
             return status
 
-    async def _compose(self, status: Status, archive: Archive, kept: Intent | None) -> Plan:
+    async def _compose(
+        self, status: Status, archive: Archive, kept: Intent | None, method: Method | None = None
+    ) -> Plan:
         """Step 4. Step 3, which an undo shares, is `Attempt.write_archive`."""
         with self.step(Step.COMPOSE):
-            plan = await make_plan(self.keeper, status, archive, self.reason, kept)
+            plan = await make_plan(self.keeper, status, archive, self.reason, kept, method)
             self.archive = plan.archive
             self.detail = f"{len(plan.note.text):,} characters, memory: {plan.note.memory_provider}"
             return plan
@@ -105,37 +128,44 @@ class Pipeline(Attempt):
 
     async def _cut_over(self, plan: Plan, intent: Intent) -> Intent:
         """Step 6."""
+        cutover = CUTOVERS[intent.method](self.keeper, plan.archive, intent)
         with self.step(Step.CUT_OVER):
+            if not self.journal.is_unfinished(self.key):  # else an earlier request may be on its way
+                self.journal.set_asked(self.key, False)
             self.journal.save(intent)
-            async with collecting_messages(self.gateway, plan.status.session) as strays:
+            async with collecting_messages(self.gateway, self.key) as strays:
                 try:
                     # The sync above takes time, so look once more: the gap that is left is one round trip.
-                    if not plan.still_shows(await self.idle_status()):
+                    if not plan.still_shows(await freshly(self.idle_status)):
                         raise BusyError("a message arrived at the last moment", code=CHANGED)
-                    await CUTOVERS[intent.method](self.gateway, plan.archive).cut()
+                    await cutover.cut()
                 except BusyError as busy:
                     self.journal.clear(self.key)
                     if busy.code == STILL_ACTIVE:
                         self.warnings.append(Caution.TURN_ABORTED.about())
                     raise
                 finally:
-                    if strays and self.journal.is_unfinished(self.key):
-                        intent = self.journal.save(replace(intent, caught=tuple(one.raw for one in strays)))
+                    caught = tuple(message.raw for _, message in strays if not message.is_reset_row)
+                    clearings = tuple((id_, message.id) for id_, message in strays if is_clearing(message))
+                    learnt = replace(cutover.intent, caught=caught, clearings=clearings)
+                    if learnt != intent and self.journal.is_unfinished(self.key):
+                        intent = self.journal.save(learnt)
             self.detail = f"by {intent.method}"
             return intent
 
     async def _verify(self, archive: Archive, intent: Intent) -> tuple[Aftermath, Archive, Intent]:
         """Step 7."""
         with self.step(Step.VERIFY):
-            after = await CUTOVERS[intent.method](self.gateway, archive).verify()
+            after, caught = await CUTOVERS[intent.method](self.keeper, archive, intent).verify()
             if left := sum(message.is_user for message in after.old):
                 self.warnings.append(Caution.OLD_LEFT.about(messages=plural(left, "old user message")))
-            if caught := await caught_messages(self.gateway, intent, archive.manifest.outline):
-                intent = self.journal.save(replace(intent, caught=tuple(message.raw for message in caught)))
+            intent = replace(intent, caught=tuple(message.raw for message in caught))
+            if caught:
+                self.journal.save(intent)
                 archive = await asyncio.to_thread(archive.with_late, caught)
                 self.warnings.append(Caution.CAUGHT.about(messages=plural(len(caught), "message")))
-            self.archive = archive = archive.marked("rollover")
-            self.detail = "the old context is gone"
+            self.archive = archive = archive if intent.method == "outside" else archive.marked("rollover")
+            self.detail = "" if intent.method == "outside" else "the old context is gone"
             return after, archive, intent
 
     async def _restore(self, after: Aftermath, intent: Intent, *, resumed: bool) -> None:
@@ -150,16 +180,20 @@ class Pipeline(Attempt):
     async def _hand_over(self, after: Aftermath, archive: Archive, intent: Intent) -> None:
         """Step 9."""
         with self.step(Step.HAND_OVER):
-            handover = Handover(self.keeper, intent, archive)
+            handover = Handover(self.keeper, intent, archive, after)
             self.warnings += await handover.deliver()
             self.warnings += await handover.announce(after.session)
             self.archive, self.detail = handover.archive, "the note is in the new history"
 
-    def _close(self, archive: Archive, intent: Intent) -> Outcome:
+    async def _close(self, archive: Archive, intent: Intent) -> Outcome:
         self.warnings += archive.manifest.outline.gaps
         if self.keeper.config.rules_for(self.key).held:
             self.keeper.choose(self.key, held=None)
-        self.record("rollover", self.reason)
+        action: Literal["rollover", "resume"] = "resume" if intent.method == "outside" else "rollover"
+        self.record(action, self.reason)
         self.journal.forget_generation(self.key)
         self.journal.clear(self.key)
-        return replace(self.outcome("rollover", self.reason), cutover=intent.method)
+        await see_afresh(self.keeper, self.key)
+        return replace(
+            self.outcome(action, self.reason), cutover=intent.method if action == "rollover" else None
+        )

@@ -16,9 +16,9 @@ from keeper_core.note import Note, Occasion, check_edited, compose
 from keeper_core.rollover.checks import Check, idle_checks
 from keeper_core.rollover.cutover import CUTOVERS, choose_cutover
 from keeper_core.rollover.outcome import Outcome
-from keeper_core.state.archive import TRANSCRIPT, Archive, ancestors, current_generation, list_archives
+from keeper_core.state.archive import TRANSCRIPT, Archive, ancestors, current_generation, own_archives
 from keeper_core.state.archiving import check_complete
-from keeper_core.state.journal import Intent
+from keeper_core.state.journal import Intent, Method
 from keeper_core.state.manifest import Outline
 
 
@@ -59,13 +59,19 @@ class Plan:
 
 
 async def make_plan(
-    keeper: Keeper, status: Status, archive: Archive, reason: str, kept: Intent | None
+    keeper: Keeper,
+    status: Status,
+    archive: Archive,
+    reason: str,
+    kept: Intent | None,
+    method: Method | None = None,
 ) -> Plan:
     """`kept` is an earlier plan for the same conversation, whose choices and edits carry over."""
     session, outline = status.session, archive.manifest.outline
     rules = keeper.config.rules_for(session.key)
-    method = choose_cutover(keeper.gateway, outline, rules.cutover).method
+    method = method or choose_cutover(keeper.gateway, outline, rules.cutover).method
     occasion = await _occasion(keeper, status, outline, reason, archive.transcript, archive.sha256)
+    occasion = replace(occasion, generation=archive.manifest.generation + 1)
     occasion = replace(occasion, marker=kept.marker) if kept and kept.edited else occasion
     note = await compose(keeper.gateway, keeper.setup, keeper.config, occasion, archive.messages())
     if kept and kept.edited:
@@ -83,6 +89,7 @@ async def make_plan(
         edited=bool(kept and kept.edited),
         settings=Settings(keeper.setup.model_override(session), session.thinking, session.fast),
         drop_model=kept.drop_model if kept else rules.drop_model_override,
+        managed=rules.managed,
     )
     archive = archive.with_note(note.text, intent.marker)
     return Plan(status, archive, note, intent, keeper.config.file.note.budget_chars)
@@ -108,7 +115,7 @@ async def _occasion(
     keeper: Keeper, status: Status, outline: Outline, reason: str, transcript: Path, sha256: str
 ) -> Occasion:
     key = status.session.key
-    archives = list_archives(keeper.store, key)
+    archives = own_archives(keeper.store, key)
     return Occasion(
         status=status,
         rules=keeper.config.rules_for(key),

@@ -4,16 +4,18 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import TypeVar
 
-from keeper_core.base.errors import BusyError
+from keeper_core.base.cautions import Caution
+from keeper_core.base.errors import BusyError, KeeperError
 from keeper_core.base.progress import OnProgress
 from keeper_core.base.tasks import finish_despite_cancel
 from keeper_core.keeper import Keeper
+from keeper_core.rollover.aftermath import OvertakenError
 from keeper_core.rollover.handover import flush_memory
 from keeper_core.rollover.outcome import Outcome
 from keeper_core.rollover.pipeline import CHANGED, Pipeline
 from keeper_core.rollover.plan import Plan
-from keeper_core.rollover.recovery import recover
-from keeper_core.state.archive import current_generation, list_archives
+from keeper_core.rollover.recovery import give_way, recover
+from keeper_core.state.archive import last_rollover, own_archives
 
 T = TypeVar("T")
 
@@ -33,14 +35,14 @@ class Rollover:
         on_progress: OnProgress | None = None,
     ) -> None:
         self.keeper, self.key, self.reason, self.automatic = keeper, key, reason, automatic
-        self.gateway, self.journal, self._on_progress = keeper.gateway, keeper.journal, on_progress
-        self._generation = current_generation(list_archives(keeper.store, key))
+        self._on_progress = on_progress
+        self._rolled = self._last_rollover()
 
     async def run(self) -> Outcome:
         """Finish the session's unfinished rollover if it has one, else make a new one."""
 
         def work(pipeline: Pipeline) -> Awaitable[Outcome]:
-            intent = self.journal.intent(self.key)
+            intent = self.keeper.journal.intent(self.key)
             return recover(pipeline, intent) if intent else pipeline.run()
 
         return await self._attempt(work)
@@ -56,7 +58,7 @@ class Rollover:
 
         async def work(pipeline: Pipeline) -> Plan:
             self._require_finished()
-            pipeline.generation = None
+            pipeline.last_rollover = None
             plan = await pipeline.prepare()
             pipeline.record("checkpoint", self.reason)
             return replace(plan, steps=tuple(pipeline.steps.values()))
@@ -81,18 +83,40 @@ class Rollover:
 
         return await self._attempt(work)
 
+    async def resume(self) -> Outcome:
+        """Hand a note to a session that was reset outside the keeper, from the generation that this ended."""
+
+        async def work(pipeline: Pipeline) -> Outcome:
+            self._require_finished()
+            return await pipeline.resume()
+
+        return await self._attempt(work)
+
     async def _attempt(self, work: Callable[[Pipeline], Awaitable[T]]) -> T | Outcome:
         pipeline = Pipeline(self.keeper, self.key, self._on_progress)
-        pipeline.reason, pipeline.automatic, pipeline.generation = (
-            self.reason,
-            self.automatic,
-            self._generation,
-        )
+        pipeline.reason, pipeline.automatic = self.reason, self.automatic
+        pipeline.last_rollover = self._rolled
+
+        async def unless_overtaken() -> T | Outcome:
+            try:
+                return await work(pipeline)
+            except KeeperError as error:
+                overtaken = OvertakenError(Caution.DELETED) if error.code == "no_session" else error
+                if not (
+                    isinstance(overtaken, OvertakenError) and self.keeper.journal.is_unfinished(self.key)
+                ):
+                    raise
+                return await give_way(pipeline, overtaken, unasked_for=self.automatic)
+
         try:
-            return await pipeline.locked(lambda: work(pipeline))
+            return await pipeline.locked(unless_overtaken)
         finally:
-            self._generation = current_generation(list_archives(self.keeper.store, self.key))
+            self._rolled = self._last_rollover()
+
+    def _last_rollover(self) -> int | None:
+        keeper = self.keeper
+        return last_rollover(own_archives(keeper.store, self.key)) if keeper.is_identified else None
 
     def _require_finished(self) -> None:
-        if self.journal.is_unfinished(self.key):
+        if self.keeper.journal.is_unfinished(self.key):
             raise BusyError("an earlier rollover is unfinished: finish or abandon it first")

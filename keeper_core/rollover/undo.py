@@ -9,23 +9,26 @@ from keeper_core.base.progress import OnProgress, Step
 from keeper_core.base.tasks import finish_despite_cancel
 from keeper_core.base.text import plural
 from keeper_core.gateway.activity import read_activity
-from keeper_core.gateway.history import read_after_cutover
+from keeper_core.gateway.ended import read_ended
 from keeper_core.gateway.sessions import Session, Status
 from keeper_core.keeper import Keeper
+from keeper_core.rollover.aftermath import still_holds
 from keeper_core.rollover.attempt import Attempt
-from keeper_core.rollover.cutover import still_holds
+from keeper_core.rollover.checks import freshly
 from keeper_core.rollover.outcome import Outcome
-from keeper_core.state.archive import Archive, ancestors, list_archives
+from keeper_core.rollover.outside import see_afresh
+from keeper_core.state.archive import Archive, ancestors, own_archives
 from keeper_core.state.journal import PendingUndo
 
 
 class Undo:
     def __init__(self, keeper: Keeper, key: str, on_progress: OnProgress | None = None) -> None:
         self.keeper, self.key, self._on_progress = keeper, key, on_progress
-        self.gateway, self.journal = keeper.gateway, keeper.journal
+        self.gateway = keeper.gateway
 
     async def target(self) -> Archive:
         """The generation that `run` would bring back. Raises KeeperError, saying why, if there is none."""
+        await self.keeper.identify()
         return await self._target(await self.gateway.session(self.key))
 
     async def run(self) -> Outcome:
@@ -41,7 +44,7 @@ class Undo:
         if current.manifest.outline.reset_id != previous.manifest.outline.reset_id:
             raise _impossible("the session has been reset since", previous)
         with attempt.step(Step.RECHECK):
-            status = await attempt.idle_status()
+            status = await freshly(attempt.idle_status)
             if status.newest_id != current.manifest.outline.newest_id:
                 raise BusyError("a message arrived meanwhile")
         try:
@@ -56,10 +59,10 @@ class Undo:
         gateway, key, outline = self.gateway, self.key, previous.manifest.outline
         with attempt.step(Step.CUT_OVER):
             pending = PendingUndo(current.folder.name, self.keeper.config.rules_for(key).held)
-            self.journal.set_pending_undo(key, pending)
+            self.keeper.journal.set_pending_undo(key, pending)
             self.keeper.choose(key, held=True)
             attempt.archive = current = current.marked("undo")
-            self.journal.forget_generation(key)
+            self.keeper.journal.forget_generation(key)
             try:
                 await gateway.switch_branch(key, outline.newest_id)
             except UnreachableError:  # perhaps only the answer was lost
@@ -70,8 +73,10 @@ class Undo:
                 raise _impossible(
                     "the Gateway answered ok but did not bring it back", previous, code="cutover"
                 )
-            if late := await read_after_cutover(gateway, status.session, status.shown_id, status.newest_id):
+            ended = await read_ended(gateway, status.session, status.shown_id)
+            if late := ended.after(status.shown_id, status.newest_id):
                 attempt.archive = await asyncio.to_thread(current.with_late, late)
+                attempt.warnings += attempt.archive.manifest.outline.gaps
                 attempt.warnings.append(
                     Caution.CAUGHT_BY_UNDO.about(messages=plural(len(late), "late message"))
                 )
@@ -79,15 +84,16 @@ class Undo:
             f"generation {previous.manifest.generation} is back, and the policy leaves the session alone"
         )
         attempt.record("undo", summary)
-        self.journal.set_pending_undo(key, None)
+        self.keeper.journal.set_pending_undo(key, None)
+        await see_afresh(self.keeper, key)
         return attempt.outcome("undo", summary)
 
     async def _target(self, session: Session) -> Archive:
-        if self.journal.is_unfinished(self.key):
+        if self.keeper.journal.is_unfinished(self.key):
             fix = "Finish it, or run `keeper-tui abandon` first."
             raise KeeperError("Its last rollover is unfinished.", fix, code="no_undo")
         ended = [
-            one for one in list_archives(self.keeper.store, self.key) if one.manifest.kind != "checkpoint"
+            one for one in own_archives(self.keeper.store, self.key) if one.manifest.kind != "checkpoint"
         ]
         if not ended:
             why = "The keeper has never rolled this session over, so there is nothing to undo."

@@ -83,13 +83,16 @@ class Archive:
     def with_late(self, late: Sequence[Message]) -> "Archive":
         """Append messages that came after it was written. Repeating this after a crash adds nothing twice."""
         ids = [message.id for message in self.messages()]
-        known = set(ids)
-        lines = [message.to_line() for message in late if message.id not in known]
+        known, outline = set(ids), self.manifest.outline
+        added = [message for message in late if message.id not in known]
+        lines = map(Message.to_line, added)
         sha256 = write_verified(self.transcript, chain(chunks_of(self.transcript), lines))
-        newest = next(
-            (message.id for message in reversed(late) if message.seq), self.manifest.outline.newest_id
+        outline = replace(
+            outline,
+            messages=len(ids) + len(added),
+            newest_id=next((message.id for message in reversed(late) if message.seq), outline.newest_id),
+            truncated=sorted({*outline.truncated, *(one.seq for one in late if one.is_truncated)}),
         )
-        outline = replace(self.manifest.outline, messages=len(ids) + len(lines), newest_id=newest)
         return self.saved(
             replace(self.manifest, sha256=sha256, size=self.transcript.stat().st_size, outline=outline)
         )
@@ -107,11 +110,17 @@ class Archive:
         return "".join(f"{sha256}  {name}\n" for name, sha256 in self._hashes().items()).encode()
 
 
-def list_archives(store: Store, key: str | None = None) -> list[Archive]:
-    """Of one session or of all, oldest first."""
+def own_archives(store: Store, key: str | None = None) -> list[Archive]:
+    """Of one session or of all, by generation: the clock may have been wrong. Only these may be quoted."""
     found = load_readable(store.files(f"{FOLDERS}/{MANIFEST}", key), Manifest)
     archives = [Archive(path.parent, manifest) for path, manifest in found]
-    return sorted(archives, key=lambda archive: (archive.manifest.created_at, archive.folder.name))
+    return sorted(archives, key=lambda one: (one.manifest.generation, one.manifest.created_at, one.folder))
+
+
+def list_archives(store: Store, key: str | None = None) -> list[Archive]:
+    """Of one session or of all, oldest first, with those of which nobody knows whose they are."""
+    archives = [archive for one in reversed(store.with_shared) for archive in own_archives(one, key)]
+    return archives if key else sorted(archives, key=lambda archive: archive.manifest.created_at)
 
 
 def require_readable(store: Store, key: str) -> None:
@@ -124,6 +133,12 @@ def current_generation(archives: Iterable[Archive]) -> int:
     return 1 + max(
         (one.manifest.generation for one in archives if one.manifest.kind != "checkpoint"), default=0
     )
+
+
+def last_rollover(archives: Iterable[Archive]) -> int:
+    """The newest generation that a keeper has ended, or 0."""
+    by_keeper = ("rollover", "undo", "abandoned")
+    return max((one.manifest.generation for one in archives if one.manifest.kind in by_keeper), default=0)
 
 
 def ancestors(archives: Iterable[Archive], marker: str) -> Iterator[Archive]:

@@ -17,7 +17,7 @@ from keeper_core.state.archive import (
     Archive,
     chunks_of,
     current_generation,
-    list_archives,
+    own_archives,
     write_verified,
 )
 from keeper_core.state.manifest import Manifest, Outline
@@ -44,7 +44,7 @@ async def write_archive(
     make_folder(home)
     for left_by_a_crash in home.glob(f"{_PARTIAL}*"):
         shutil.rmtree(left_by_a_crash, ignore_errors=True)
-    earlier = list_archives(store, session.key)
+    earlier = own_archives(store, session.key)
     checkpoints = {
         one.manifest.outline.newest_id: one for one in earlier if one.manifest.kind == "checkpoint"
     }

@@ -8,15 +8,17 @@ from pathlib import Path
 from typing import Any, Literal
 
 from keeper_core.base.errors import KeeperError
-from keeper_core.base.files import sync_folder
+from keeper_core.base.files import make_folder, sync_folder
 from keeper_core.base.progress import Progress
-from keeper_core.gateway.activity import Birth
 from keeper_core.gateway.sessions import ProgressCard, Settings
 from keeper_core.state.store import Store, load_readable, load_record, save_record
 
-Method = Literal["rewind", "reset"]
-RecordKind = Literal["checkpoint", "rollover", "stop", "undo", "abandon", "outside reset"]
+Method = Literal["rewind", "reset", "outside"]
+RecordKind = Literal[
+    "checkpoint", "rollover", "stop", "undo", "abandon", "outside reset", "overtaken", "resume"
+]
 _INTENT, _UNDO, _SEEN, _HISTORY = "intent.json", "undo.json", "seen.json", "history/*.json"
+_UNASKED = "cutover-not-asked"
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,9 @@ class Intent:
     announced: bool = False
     started_at: float = 0
     error: str = ""
+    managed: bool = True  # at the time
+    reset_to: str = ""  # the session's id, as the answer to our reset gave it
+    clearings: tuple[tuple[str, str], ...] = ()  # each /new that raced it: the session's id and its own
 
 
 @dataclass(frozen=True)
@@ -66,6 +71,16 @@ class PendingUndo:
 
     archive: str  # the folder of the generation that it replaces
     was_held: bool
+
+
+@dataclass(frozen=True)
+class Seen:
+    """A managed session's generation when the keeper last looked, and the way to read it once it has ended."""
+
+    session_id: str
+    first_id: str
+    anchor_id: str = ""
+    resumable: str = ""  # the folder of the generation before, while a note from it is on offer
 
 
 @dataclass(frozen=True)
@@ -106,6 +121,30 @@ class Journal:
             path.rename(path.with_name(keep_as))
         path.unlink(missing_ok=True)
         sync_folder(path.parent)
+        path.with_name(_UNASKED).unlink(missing_ok=True)
+
+    def was_asked(self, key: str) -> bool:
+        """Whether the request for the intent's cutover may have reached the Gateway."""
+        return not os.path.exists(self.store.folder(key) / _UNASKED)
+
+    def set_asked(self, key: str, asked: bool) -> None:
+        """Not synced, as nothing slow may come between the last check and the cutover."""
+        if asked:
+            (self.store.folder(key) / _UNASKED).unlink(missing_ok=True)
+        else:
+            (self.store.folder(key) / _UNASKED).touch(0o600)
+
+    def take_over(self, key: str) -> None:
+        """Move in the shared records and the shared intent that name one of this Gateway's archives."""
+        assert self.store.shared is not None
+        old, new = self.store.shared.folder(key), self.store.folder(key)
+        paths = [*self.store.shared.files(_HISTORY, key), old / _INTENT]
+        for path, fields in load_readable(paths, dict):
+            target = new / path.relative_to(old)
+            place = old / str(fields.get("archive"))
+            if place.is_symlink() and place.resolve().parent == new.resolve() and not target.exists():
+                make_folder(target.parent)
+                path.rename(target)
 
     def pending_undo(self, key: str) -> PendingUndo | None:
         return next((undo for _, undo in load_readable([self.store.folder(key) / _UNDO], PendingUndo)), None)
@@ -119,7 +158,8 @@ class Journal:
 
     def history(self, key: str | None = None) -> list[Record]:
         """Newest first."""
-        paths = sorted(self.store.files(_HISTORY, key), key=lambda path: path.name, reverse=True)
+        found = (path for store in self.store.with_shared for path in store.files(_HISTORY, key))
+        paths = sorted(found, key=lambda path: path.name, reverse=True)
         return [record for _, record in load_readable(paths, Record)]
 
     def record(self, record: Record) -> None:
@@ -130,16 +170,11 @@ class Journal:
         for path in repeated:
             path.unlink()
 
-    def notice(self, key: str, birth: Birth, now: float) -> None:
-        """Remember a managed session's generation, and record a new one that the keeper did not begin."""
-        path = self.store.folder(key) / _SEEN
-        seen = next((seen for _, seen in load_readable([path], Birth)), None)
-        if self.is_unfinished(key) or (seen and seen.first_id == birth.first_id):
-            return
-        if seen and not birth.marker:
-            summary = "The session was reset outside the keeper, so it began without a note."
-            self.record(Record(key, now, "outside reset", summary))
-        save_record(path, birth)
+    def seen(self, key: str) -> Seen | None:
+        return next((seen for _, seen in load_readable([self.store.folder(key) / _SEEN], Seen)), None)
+
+    def see(self, key: str, seen: Seen) -> None:
+        save_record(self.store.folder(key) / _SEEN, seen)
 
     def forget_generation(self, key: str) -> None:
         """The keeper is about to change it."""

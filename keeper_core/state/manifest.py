@@ -9,7 +9,8 @@ from keeper_core.gateway.markers import marker_of
 from keeper_core.gateway.messages import Message
 from keeper_core.gateway.speech import is_request
 
-Kind = Literal["checkpoint", "rollover", "undo", "abandoned"]
+# "reset" and "cleared" were ended by someone else, and only a "reset" one may be resumed.
+Kind = Literal["checkpoint", "rollover", "undo", "abandoned", "reset", "cleared"]
 Span = tuple[int, int]  # sequence numbers, both ends included
 
 _SPANS_NAMED = 8

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from keeper_core.base.errors import BusyError
-from keeper_core.state.archive import Archive, ancestors, list_archives, require_readable
+from keeper_core.state.archive import Archive, ancestors, own_archives, require_readable
 from keeper_core.state.archiving import discard
 from keeper_core.state.journal import Journal
 from keeper_core.state.store import Store
@@ -17,7 +17,7 @@ def prune(store: Store, key: str, *, keep: int, made_before: float, delete: bool
             raise BusyError("a rollover is unfinished: finish or abandon it first")
         require_readable(store, key)
         old = [
-            one for one in _beyond(list_archives(store, key), keep) if one.manifest.created_at < made_before
+            one for one in _beyond(own_archives(store, key), keep) if one.manifest.created_at < made_before
         ]
         for archive in old if delete else ():
             discard(archive)

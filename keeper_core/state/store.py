@@ -14,9 +14,9 @@ import msgspec
 from keeper_core.base.errors import BusyError, KeeperError
 from keeper_core.base.files import make_folder, write_file
 from keeper_core.config import Config
-from keeper_core.gateway.discovery import gateway_name
+from keeper_core.gateway.discovery import gateway_host
 
-FORMAT = 1
+FORMAT = 2
 T = TypeVar("T")
 
 
@@ -25,10 +25,18 @@ class Store:
     """All that the keeper has saved about one Gateway. Nothing is created until something is written."""
 
     root: Path
+    shared: "Store | None" = None  # where the first release filed every unnamed Gateway of this host
 
     @classmethod
     def from_config(cls, config: Config) -> "Store":
-        return cls(config.state_dir / "gateways" / _folder_name(gateway_name(config)))
+        gateways = config.state_dir / "gateways"
+        shared = None if config.file.gateway.name else _Shared(gateways / _folder_name(gateway_host(config)))
+        return cls(gateways / _folder_name(config.gateway_names[-1]), shared)
+
+    @property
+    def with_shared(self) -> list["Store"]:
+        """For listing and reading only: what is shared may be another Gateway's."""
+        return [self, self.shared] if self.shared else [self]
 
     def folder(self, key: str) -> Path:
         return self.root / _folder_name(key)
@@ -38,17 +46,24 @@ class Store:
         return sorted(self.root.glob(f"*/{pattern}") if key is None else self.folder(key).glob(pattern))
 
     @contextmanager
-    def lock(self, key: str) -> Iterator[None]:
+    def lock(self, key: str, *, wait: float = 0) -> Iterator[None]:
         """Held by one keeper at a time. The system frees it when its holder dies, however that happens."""
         from filelock import FileLock, Timeout  # slow to import, and most runs lock nothing
 
         make_folder(self.folder(key))
         try:
-            held = FileLock(self.folder(key) / "lock", mode=0o600).acquire(blocking=False)
+            held = FileLock(self.folder(key) / "lock", mode=0o600).acquire(timeout=wait)
         except Timeout:
             raise BusyError("another keeper is working on this session") from None
         with held:
             yield
+
+
+class _Shared(Store):
+    def files(self, pattern: str, key: str | None = None) -> list[Path]:
+        """Without the links that claimed archives leave behind."""
+        found = super().files(pattern, key)
+        return [path for path in found if not (path.is_symlink() or path.parent.is_symlink())]
 
 
 def _folder_name(name: str) -> str:

@@ -8,6 +8,7 @@ from keeper_core.rollover import abandon
 from keeper_core.state.journal import Journal
 from keeper_core.state.store import Store
 from keeper_tui.output import add_json_flag, print_json, say
+from keeper_tui.running import located
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -17,7 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, config: Config) -> int:
-    store = Store.from_config(config)
+    store = Store.from_config(located(config))
     archive = abandon(Journal(store), args.key, time.time())
     folder = archive.folder if archive else store.folder(args.key)
     if args.json:

@@ -1,4 +1,4 @@
-"""`keeper-tui archive`: list, read, search, verify and prune archives. It needs no Gateway."""
+"""`keeper-tui archive`: list, read, search, verify, claim and prune archives. It needs no Gateway."""
 
 import math
 import time
@@ -6,18 +6,20 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
 from pathlib import Path
 
-from keeper_core.base.errors import ConfigError, KeeperError
+from keeper_core.base.errors import ConfigError, KeeperError, UnreachableError
 from keeper_core.base.files import replacing
 from keeper_core.base.text import file_size, local_time, one_line, plural
 from keeper_core.config import Config, normal_key
 from keeper_core.gateway.messages import Message
 from keeper_core.state.archive import FOLDERS, Archive, list_archives, strings_in
+from keeper_core.state.claiming import claim
 from keeper_core.state.journal import Journal
 from keeper_core.state.markdown import as_markdown
 from keeper_core.state.pruning import prune
 from keeper_core.state.store import Store
 from keeper_tui.output import add_json_flag, print_json, say, tell
 from keeper_tui.results import first_failure
+from keeper_tui.running import located
 
 _EXCERPT_CHARS = 100
 _DAY = 86_400
@@ -49,6 +51,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--output", type=_output_file, metavar="FILE", help="a new file to write, in place of stdout"
     )
     action("verify", _verify, "check every file against its SHA-256, and exit 1 on a fault")
+    action("claim", _claim, "say that archives of the first release, of unknown owner, are this Gateway's")
     option = action("prune", _prune, "delete old generations, but never a session's newest").add_argument
     option("--keep", type=_count, metavar="N", help="keep each session's newest N generations")
     option("--older-than", type=_count, metavar="DAYS", help="keep all that was archived in the last DAYS")
@@ -56,7 +59,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, config: Config) -> int:
-    return int(args.act(args, Store.from_config(config)))
+    config = located(config)
+    store = Store.from_config(config)
+    if not (config.gateway_id or config.file.gateway.name):
+        if args.act is _claim:
+            raise UnreachableError("The Gateway must answer once, to say which it is.", "Start it first.")
+        if config.addresses.folder.exists():
+            tell("warning: no Gateway has answered at this address yet, so its own archives cannot be found.")
+    return int(args.act(args, store))
 
 
 def _count(typed: str) -> int:
@@ -69,9 +79,28 @@ def _output_file(typed: str) -> Path | None:
     return None if typed == "-" else Path(typed)
 
 
+def _folders(args: Namespace, store: Store) -> list[Path]:
+    return [folder for one in store.with_shared for folder in one.files(FOLDERS, args.key)]
+
+
+def _is_own(archive: Archive, store: Store) -> bool:
+    return archive.folder.is_relative_to(store.root)
+
+
+def _own(args: Namespace, store: Store) -> list[Archive]:
+    """What may be searched and pruned."""
+    chosen = _chosen(args, store)
+    if unknown := [archive for archive in chosen if not _is_own(archive, store)]:
+        tell(
+            f"warning: {plural(len(unknown), 'old archive')} left out, which may be another Gateway's. "
+            "See `keeper-tui archive list` and `keeper-tui archive claim`."
+        )
+    return [archive for archive in chosen if _is_own(archive, store)]
+
+
 def _chosen(args: Namespace, store: Store) -> list[Archive]:
     readable = {archive.folder: archive for archive in list_archives(store, args.key)}
-    for folder in store.files(FOLDERS, args.key):
+    for folder in _folders(args, store):
         if folder not in readable:
             tell(
                 f"warning: {folder} is left out, as its manifest cannot be read. grep still reads its files."
@@ -102,16 +131,30 @@ def _summary(archive: Archive) -> str:
 def _list(args: Namespace, store: Store) -> int:
     archives = _chosen(args, store)
     if args.json:
-        print_json(ok=True, archives=[_fields(archive) for archive in archives])
+        print_json(ok=True, archives=[{**_fields(one), "claimed": _is_own(one, store)} for one in archives])
     else:
-        say("\n".join(map(_summary, archives)) or "No archives yet. A checkpoint or a rollover makes one.")
+        unknown = "\n  unclaimed: the first release did not record whose Gateway it came from"
+        listed = (_summary(one) + ("" if _is_own(one, store) else unknown) for one in archives)
+        say("\n".join(listed) or "No archives yet. A checkpoint or a rollover makes one.")
+    return 0
+
+
+def _claim(args: Namespace, store: Store) -> int:
+    archives = [archive for archive in _chosen(args, store) if not _is_own(archive, store)]
+    if archives:
+        claim(store, args.key, archives)
+    claimed = [Archive.open(store.folder(args.key) / archive.folder.name) for archive in archives]
+    if args.json:
+        print_json(ok=True, archives=[_fields(archive) for archive in claimed])
+    else:
+        say("\n".join([*map(_summary, claimed), f"Claimed {plural(len(claimed), 'archive')}."]))
     return 0
 
 
 def _show(args: Namespace, store: Store) -> int:
     archive = _chosen(args, store)[-1]
     outline, note = archive.manifest.outline, archive.note()
-    gaps = [*outline.faults, *outline.withheld]
+    gaps = outline.gaps
     if args.json:
         print_json(ok=True, archive={**_fields(archive), "gaps": gaps, "note": note})
     else:
@@ -124,12 +167,12 @@ def _search(args: Namespace, store: Store) -> int:
     if not args.text.strip():
         raise ConfigError("TEXT is empty. Give the words to look for.", code="usage")
     matches, errors = [], []
-    for archive in _chosen(args, store):
+    for archive in _own(args, store):
         try:
             for found in archive.search(args.text):
                 matches.append(_match(archive, found, args.text))
         except (KeeperError, OSError) as error:
-            errors.append(error if isinstance(error, KeeperError) else KeeperError.from_disk(error))
+            errors.append(KeeperError.of(error))
             tell(f"keeper-tui: {errors[-1]}")
     if args.json:
         print_json(ok=not errors, matches=matches, **first_failure(errors))
@@ -178,7 +221,7 @@ def _export(args: Namespace, store: Store) -> int:
 
 def _verify(args: Namespace, store: Store) -> int:
     faults = {}
-    for folder in store.files(FOLDERS, args.key):
+    for folder in _folders(args, store):
         try:
             archive = Archive.open(folder)
             if args.generation in (None, archive.manifest.generation):
@@ -189,7 +232,7 @@ def _verify(args: Namespace, store: Store) -> int:
             faults[folder] = ["manifest.json is missing"]
     if not faults:
         _chosen(args, store)
-    journal = list(Journal(store).damage(args.key).values())
+    journal = [fault for one in store.with_shared for fault in Journal(one).damage(args.key).values()]
     damaged = sum(map(bool, faults.values()))
     if args.json:
         archives = [{"folder": folder, "faults": found} for folder, found in faults.items()]
@@ -206,7 +249,7 @@ def _prune(args: Namespace, store: Store) -> int:
         raise ConfigError("Say what to keep, with --keep N, --older-than DAYS or both.", code="usage")
     made_before = time.time() - args.older_than * _DAY if args.older_than else math.inf
     pruned, errors = [], []
-    for key in sorted({archive.manifest.key for archive in _chosen(args, store)}):
+    for key in sorted({archive.manifest.key for archive in _own(args, store)}):
         try:
             pruned += prune(store, key, keep=args.keep or 1, made_before=made_before, delete=args.yes)
         except KeeperError as error:

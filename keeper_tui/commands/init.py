@@ -10,7 +10,7 @@ from typing import get_args
 from keeper_core.base.errors import ConfigError, GatewayError
 from keeper_core.base.text import one_line, plural, printable
 from keeper_core.config import Config, normal_key
-from keeper_core.config.loading import is_glob
+from keeper_core.config.keys import is_glob
 from keeper_core.config.schema import MemoryProvider
 from keeper_core.setup.init.draft import Draft, require_absent
 from keeper_core.setup.init.importing import import_script_config

@@ -75,7 +75,7 @@ def _install(args: Namespace, config: Config, manager: Manager) -> int:
         say("Nothing was installed. See the file with: keeper-tui service print")
         return 0
     say("\n".join([f"Installed {manager.path}, and started it.", *manager.advice(spec)]))
-    if not (config.file.sessions or config.overrides.sessions):
+    if not (config.file.sessions or config.choices):
         tell(
             "warning: no session is managed yet. Press `a` on one in the dashboard; the service will notice."
         )

@@ -2,14 +2,14 @@
 
 from argparse import ArgumentParser, Namespace
 
-from keeper_core.base.errors import BusyError, ConfigError
+from keeper_core.base.errors import ConfigError
 from keeper_core.config import Config, normal_key
 from keeper_core.keeper import Keeper
 from keeper_core.rollover import Undo
 from keeper_core.rollover.outcome import Outcome
 from keeper_tui.output import add_json_flag, print_json, say, tell
-from keeper_tui.results import archive_fields, error_fields, status_of_stop
-from keeper_tui.running import run_until_stopped, show_progress
+from keeper_tui.results import archive_fields, report_failure
+from keeper_tui.running import located, run_until_stopped, show_progress
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -25,6 +25,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace, config: Config) -> int:
     if args.release:
+        config = located(config)
         if not config.rules_for(args.key).held:
             raise ConfigError(f"{args.key} is not held by an undo. Check the key.", code="usage")
         config.with_override(args.key, held=None)
@@ -35,10 +36,7 @@ def run(args: Namespace, config: Config) -> int:
         return 0
     outcome = run_until_stopped(_undo(config, args.key))
     if outcome.error:
-        tell(f"keeper-tui: {outcome.key} {outcome.action}. {outcome.error}")
-        if args.json:
-            print_json(ok=False, key=outcome.key, error=error_fields(outcome.error))
-        return BusyError.exit_status if outcome.action == "deferred" else status_of_stop(outcome.error)
+        return report_failure(outcome, as_json=args.json)
     assert outcome.archive is not None
     if args.json:
         print_json(

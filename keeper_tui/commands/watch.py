@@ -1,5 +1,6 @@
 """`keeper-tui --watch`: the policy, continuously, with one line per decision."""
 
+import asyncio
 from argparse import Namespace
 from contextlib import suppress
 from datetime import datetime
@@ -13,7 +14,7 @@ from keeper_core.live.monitor import Monitor
 from keeper_core.live.one_pass import Result
 from keeper_core.live.watch import Watcher
 from keeper_core.live.webhook import webhook_url
-from keeper_tui.output import print_json, say
+from keeper_tui.output import print_json, reader_left, say
 from keeper_tui.results import result_fields
 from keeper_tui.running import run_until_stopped
 
@@ -21,6 +22,7 @@ from keeper_tui.running import run_until_stopped
 class Reporter:
     def __init__(self, *, as_json: bool) -> None:
         self.as_json = as_json
+        self.unread = asyncio.Event()
         self._warned: dict[str, tuple[str, ...]] = {}
 
     def line(self, event: str, message: str, **fields: Any) -> None:
@@ -29,6 +31,13 @@ class Reporter:
             print_json(time=now, event=event, message=message, **fields)
         else:
             say(f"{now} {one_line(message)}")
+        if reader_left.is_set():
+            self.unread.set()
+
+    async def end_when_unread(self) -> None:
+        """As in `--watch | head`. A rollover that is past its cutover still hands over."""
+        await self.unread.wait()
+        raise BrokenPipeError
 
     def result(self, result: Result) -> None:
         outcome = result.outcome
@@ -43,7 +52,7 @@ class Reporter:
 def run(args: Namespace, config: Config) -> int:
     reporter = Reporter(as_json=args.json)
     webhook_url(config)  # a bad one should fail now, and not at the first rollover
-    with suppress(KeyboardInterrupt):
+    with suppress(KeyboardInterrupt, BrokenPipeError):
         run_until_stopped(_watch(Keeper(config), reporter))
     reporter.line("stopped", "stopped")
     return 0
@@ -53,7 +62,10 @@ async def _watch(keeper: Keeper, reporter: Reporter) -> None:
     monitor = Monitor(keeper)
     try:
         await Supervisor().run(
-            Watcher(monitor, reporter.result).run(), _report_conditions(monitor, reporter), monitor.run()
+            Watcher(monitor, reporter.result).run(),
+            _report_conditions(monitor, reporter),
+            monitor.run(),
+            reporter.end_when_unread(),
         )
     finally:
         await keeper.close()
@@ -79,6 +91,8 @@ async def _report_conditions(monitor: Monitor, reporter: Reporter) -> None:
             managed = sum(one.rules.managed for one in monitor.sessions.values())
             advice = "" if managed else "; list some in the config, or run `keeper-tui init`"
             conditions["managed"] = f"managing {plural(managed, 'session')}{advice}"
+        elif monitor.error and monitor.error.code == "other_gateway":
+            raise monitor.error  # a service manager then starts it anew, with that Gateway's own state
         elif monitor.error:
             conditions["link"] = str(monitor.error)
         if keeper.config.file != config or (told["config"] and not monitor.config_error):

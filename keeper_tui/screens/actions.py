@@ -15,13 +15,14 @@ from keeper_core.base.text import local_time
 from keeper_core.keeper import Assessment
 from keeper_core.rollover import Rollover
 from keeper_tui.screens.preview import PreviewScreen
+from keeper_tui.screens.resume import ResumeScreen
 from keeper_tui.screens.undo import UndoScreen
 from keeper_tui.screens.unfinished import UnfinishedScreen
 from keeper_tui.services import ACTING, Services
 from keeper_tui.widgets.spans import content, safe_line
 from keeper_tui.widgets.toasts import toast, toast_outcome
 
-_ACTIONS = ("roll_over", "undo", "checkpoint", "manage", "snooze")
+_ACTIONS = ("roll_over", "undo", "resume", "checkpoint", "manage", "snooze")
 _SNOOZES = {"1 hour": 3_600, "4 hours": 14_400, "1 day": 86_400, "1 week": 604_800}
 
 
@@ -57,6 +58,7 @@ class SessionActions(Vertical):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("o", "roll_over", "Roll over", tooltip="Preview the session's rollover, then confirm it"),
         Binding("u", "undo", "Undo", tooltip="Bring the previous generation back"),
+        Binding("h", "resume", "Resume", show=False, tooltip="Hand over a note after a reset by OpenClaw"),
         Binding("c", "checkpoint", "Checkpoint", show=False, tooltip="Archive it, and change nothing"),
         Binding("a", "manage", "Manage", tooltip="Let the policy roll it over, or stop that"),
         Binding("z", "snooze", "Snooze", show=False, tooltip="Keep the policy off it for a while"),
@@ -82,6 +84,10 @@ class SessionActions(Vertical):
     def action_undo(self) -> None:
         if one := self._free_session():
             self.app.push_screen(UndoScreen(self.services, one.key))
+
+    def action_resume(self) -> None:
+        if one := self._free_session():
+            self.app.push_screen(ResumeScreen(self.services, one.key))
 
     def action_checkpoint(self) -> None:
         app, services = self.app, self.services

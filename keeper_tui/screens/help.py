@@ -18,6 +18,7 @@ _SECTIONS = {
     _ACTING: {
         "o": "preview a rollover (y confirms), or finish an unfinished one",
         "u": "undo: bring the previous generation back",
+        "h": "resume: hand over a note after a reset by OpenClaw",
         "c": "checkpoint: archive it, and change nothing",
         "a": "manage or unmanage it, or release it after an undo",
         "z": "snooze: keep the policy off it for a while",

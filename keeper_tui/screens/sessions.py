@@ -85,7 +85,7 @@ class SessionsTab(SessionActions):
             self.post_message(self.Ready())
         if not is_listing:
             self._welcome.describe(monitor)
-        self._is_first_start &= not self.services.keeper.config.overrides.sessions
+        self._is_first_start &= not self.services.keeper.config.choices
         self._hint.say(*(("Welcome.", _FIRST_START) if self._is_first_start else ()))
         self.table.set_class(monitor.current_until is not None, "-old")
         self._share_height()

@@ -10,7 +10,7 @@ from textual.content import Content
 
 from keeper_core.base.errors import KeeperError
 from keeper_core.keeper import Assessment
-from keeper_core.state.archive import Archive, list_archives
+from keeper_core.state.archive import Archive, own_archives
 from keeper_tui.services import Services
 from keeper_tui.widgets.context_chart import ContextChart
 from keeper_tui.widgets.facts import Facts
@@ -51,7 +51,7 @@ class Details(Container):
     @work(exclusive=True)
     async def _read_more(self, one: Assessment) -> None:
         with suppress(OSError):
-            self._archives = await asyncio.to_thread(list_archives, self._services.keeper.store, one.key)
+            self._archives = await asyncio.to_thread(own_archives, self._services.keeper.store, one.key)
         try:
             await self._services.fetch_usage(one)
             self._no_usage = "No usage is on record for this generation."

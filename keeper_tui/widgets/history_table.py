@@ -1,5 +1,6 @@
 """The journal as a table: unfinished rollovers first, then all that has ended, newest first."""
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -28,8 +29,9 @@ class Unfinished(Record):
 def open_archive(record: Record, keeper: Keeper) -> Archive | None:
     if record.archive is None:
         return None
+    places = [store.folder(record.key) / record.archive for store in keeper.store.with_shared]
     try:
-        return Archive.open(keeper.store.folder(record.key) / record.archive)
+        return Archive.open(next(filter(os.path.exists, places), places[0]))
     except FileNotFoundError:
         why = "a newer archive has replaced it" if record.kind == "checkpoint" else "it was pruned or moved"
         raise KeeperError(f"Its archive is gone: {why}.") from None

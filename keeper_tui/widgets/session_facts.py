@@ -6,6 +6,7 @@ from keeper_core.base.text import duration, local_time
 from keeper_core.gateway.sessions import Settings
 from keeper_core.gateway.speech import words_of
 from keeper_core.keeper import Assessment
+from keeper_core.policy.wording import State
 from keeper_core.state.archive import Archive
 from keeper_tui.widgets.facts import Fact
 from keeper_tui.widgets.outlook import Outlook
@@ -18,24 +19,35 @@ _TRUST = {
     "estimate": "an estimate from the transcript's size, as the model reports no usage",
     "suspect": "suspect: the transcript is too small for that, so the policy does not act on it",
 }
+_BRIEFLY = {
+    State.AWAITS_IDLE: "awaits idle",
+    State.AWAITS_TURN: "awaits turn",
+    State.AWAITS_SUBAGENT: "awaits subagent",
+    State.AWAITS_TASK: "awaits task",
+}
 _GENERATIONS_LISTED = 5
 _EXCERPT_CHARS = 240
 
 
-def state_of(one: Assessment, now: float) -> tuple[str, str]:
+def state_of(one: Assessment, now: float, *, brief: bool = False) -> tuple[str, str]:
     """The decision in a few words, and their style."""
     state = one.decision.state
-    if state == "snoozed":
+    if state is State.SNOOZED:
         return f"snoozed {duration(one.rules.snoozed_until - now)}", MUTED
-    if state == "due" and one.decision.level == "emergency":
+    if state is State.DUE and one.decision.level == "emergency":
         return "overdue", f"bold {ALARM}"
-    styles = {"idle": MUTED, "running": GOOD, "due": f"bold {ALARM}", "unfinished": f"bold reverse {ALARM}"}
-    return state, styles.get(state, WARNING)
+    styles = {
+        State.IDLE: MUTED,
+        State.RUNNING: GOOD,
+        State.DUE: f"bold {ALARM}",
+        State.UNFINISHED: f"bold reverse {ALARM}",
+    }
+    return _BRIEFLY.get(state, state) if brief else state, styles.get(state, WARNING)
 
 
 def decision(one: Assessment, now: float) -> Line:
     words, style = state_of(one, now)
-    if one.decision.state == "snoozed":
+    if one.decision.state is State.SNOOZED:
         words = f"snoozed until {local_time(one.rules.snoozed_until)}"
     return line((words, style), f": {safe_line(one.decision.reason)}")
 

@@ -4,12 +4,16 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from keeper_core.keeper import Assessment
+from keeper_core.policy.wording import State
 
 Rank = tuple[Any, ...]
 
 
 def is_due(one: Assessment) -> bool:
-    return one.decision.level in ("rollover", "emergency") and one.decision.state not in ("snoozed", "held")
+    return one.decision.level in ("rollover", "emergency") and one.decision.state not in (
+        State.SNOOZED,
+        State.HELD,
+    )
 
 
 def _urgency(one: Assessment) -> Rank:

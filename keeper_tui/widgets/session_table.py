@@ -79,9 +79,7 @@ class SessionTable(Table):
     def _state(self, one: Assessment, width: int) -> Line:
         if progress := self._services.under_way.get(one.key):
             return line((f"{progress.step.number}/9 {progress.step.value}", f"bold {CALM}"))
-        words, style = state_of(one, self._services.keeper.clock())
-        if width <= _SHORT_STATE:
-            words = words.replace("waiting for", "awaits")
+        words, style = state_of(one, self._services.keeper.clock(), brief=width <= _SHORT_STATE)
         return line((words, style), (" !" if one.warnings else "", f"bold {WARNING}"))
 
 

@@ -12,6 +12,7 @@ HEADLINES = {
     "rollover": "Rolled over",
     "checkpoint": "Checkpoint saved",
     "undo": "Undone",
+    "resume": "Resumed",
     "deferred": "Not now",
     "stopped": "Stopped",
     "none": "Nothing to do",

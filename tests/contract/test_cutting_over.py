@@ -3,7 +3,7 @@
 import pytest
 
 from keeper_core.base.errors import BusyError, RefusedError
-from keeper_core.gateway.history import read_after_cutover
+from keeper_core.gateway.ended import read_ended
 from keeper_core.gateway.sessions import CardStep, ProgressCard, Settings
 from tests.lab.install import NEW, OLD
 from tests.lab.user import eventually, unique
@@ -136,5 +136,7 @@ async def test_a_turn_that_slipped_in_can_be_read_after_the_cutover(user, cutove
         await user.gateway.rewind(user.key, (await user.messages())[0].id)
     else:
         await reset(user)
-    slipped = await read_after_cutover(user.gateway, seen.session, seen.shown_id, seen.newest_id)
+    slipped = (await read_ended(user.gateway, seen.session, seen.shown_id)).after(
+        seen.shown_id, seen.newest_id
+    )
     assert [message.text for message in slipped] == [late, "noted"]

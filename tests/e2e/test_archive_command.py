@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 
+from keeper_core import keeper
 from keeper_tui.cli import main
 from tests.lab.install import NEW, VERSIONS
 from tests.lab.scene import Scene
@@ -36,6 +37,7 @@ def archive(home, capsys):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HOME", str(home.folder))
+        patch.setattr(keeper, "_LOCATE_SECONDS", 0)  # the relay cannot answer while this blocks its loop
         yield run
 
 

@@ -5,15 +5,14 @@ import errno
 import math
 import os
 import signal
-import sys
 from contextlib import AsyncExitStack
-from pathlib import Path
 
 import pytest
 
 from keeper_core import Step
 from keeper_core.gateway.markers import NOTE_OPENING
 from tests.lab.clock import TIMEOUT_SECONDS, run_out_the_timeout
+from tests.lab.crash import kill_after
 from tests.lab.home import Home
 from tests.lab.relay import CUTOVERS, Relay
 from tests.lab.scene import Scene
@@ -40,11 +39,7 @@ async def roll_into_trap(scene, relay, step, **how):
 
 
 async def kill(scene, step, **_):
-    command = [sys.executable, "-m", "tests.lab.crash", scene.key, step.value]
-    process = await asyncio.create_subprocess_exec(
-        *command, env=scene.home.env, cwd=Path(__file__).parents[2]
-    )
-    assert await process.wait() == -signal.SIGKILL
+    assert await kill_after(step, scene.key, scene.home.env)
 
 
 async def dropped_connection(scene, step, relay, **_):
@@ -276,7 +271,6 @@ async def test_an_unfinished_rollover_shows_and_is_finished_even_if_unmanaged(sc
 async def test_abandon_closes_what_cannot_be_finished_and_keeps_its_files(scene, user):
     await kill(scene, Step.CUT_OVER)
     await user.call("sessions.delete", key=user.key)
-    assert (await scene.run_once(status=1))["action"] == "stopped"
     assert f"Unfinished: {user.key}" in (await scene.home.run("abandon", "typo")).stderr
 
     closed = await scene.home.run("abandon", user.key, "--json")

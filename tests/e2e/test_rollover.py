@@ -112,7 +112,7 @@ async def test_a_reset_from_outside_is_recorded_and_its_last_checkpoint_is_kept(
     assert (await scene.run_once())["action"] == "rollover"
 
     assert [record.kind for record in scene.journal.history()] == ["rollover", "outside reset", "checkpoint"]
-    assert scene.opening in scene.archives("checkpoint")[0].transcript.read_text()
+    assert scene.opening in scene.archives("reset")[0].transcript.read_text()
 
 
 async def test_two_keepers_at_once_give_one_rollover(scene, relay):

@@ -36,9 +36,15 @@ def test_config_archives_and_history_open_whole(stored):
     ]
 
 
-async def test_an_unfinished_rollover_is_finished(stored, user):
-    await user.call("sessions.create", key=KEY)
+async def test_an_unfinished_rollover_is_finished(stored, user, lab):
+    def as_the_rewind_left_it(world):
+        ended = list_archives(keeper.store)[-1]
+        world.find_or_create(KEY).ended.append(
+            (ended.manifest.session_id, [one.raw for one in ended.messages()])
+        )
+
     async with Keeper(stored) as keeper:
+        lab.demo.apply(as_the_rewind_left_it)
         assert (await Rollover(keeper, KEY).run()).action == "rollover"
     user = user.in_session(KEY)
     assert "Move it to Monday" in await user.next_context()

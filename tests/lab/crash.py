@@ -4,8 +4,15 @@ import asyncio
 import os
 import signal
 import sys
+from pathlib import Path
 
 from keeper_core import Keeper, Rollover, load_config
+
+
+async def kill_after(step, key, env):
+    command = [sys.executable, "-m", "tests.lab.crash", key, step.value]
+    process = await asyncio.create_subprocess_exec(*command, env=env, cwd=Path(__file__).parents[2])
+    return await process.wait() == -signal.SIGKILL
 
 
 async def main(key, step):
@@ -14,7 +21,7 @@ async def main(key, step):
             os.kill(os.getpid(), signal.SIGKILL)
 
     async with Keeper(load_config()) as keeper:
-        print(await Rollover(keeper, key, on_progress=die).run())
+        await Rollover(keeper, key, on_progress=die).run()
 
 
 if __name__ == "__main__":

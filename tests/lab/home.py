@@ -28,13 +28,13 @@ class Home:
         self.folder, self.url = folder, url
         self.config_path = folder / ".config/keeper-tui/config.toml"
         self.env = {"HOME": str(folder), "PATH": os.environ["PATH"], "OPENCLAW_GATEWAY_TOKEN": token}
-        self.config_path.parent.mkdir(parents=True)
+        self.config_path.parent.mkdir(parents=True, exist_ok=True)
         self.configure()
 
     def configure(self, **tables):
         """Write config.toml: `tables` over a base with no idle wait and no memory provider."""
         base = {
-            "gateway": {"url": self.url},
+            "gateway": {"url": self.url} if self.url else {},
             "thresholds": {"min_idle_seconds": 0},
             "memory": {"provider": "none"},
         }

@@ -65,6 +65,24 @@ class User:
 
         await eventually(idle, seconds)
 
+    async def clear(self):
+        """Type /new, and wait for the Gateway's answer."""
+        before = {message.id for message in await self.messages()}
+        await self.send("/new")
+
+        async def answered():
+            return any("New session started" in m.text and m.id not in before for m in await self.messages())
+
+        await eventually(answered)
+        await self.until_idle()
+
+    async def delete(self):
+        await self.call("sessions.delete", key=self.key)
+
+    async def reset(self):
+        """It leaves the same traces as OpenClaw's daily reset."""
+        await self.call("sessions.reset", key=self.key)
+
     async def inject(self, text):
         """An assistant message that costs no turn."""
         await self.call("chat.inject", sessionKey=self.key, message=text)

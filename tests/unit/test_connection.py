@@ -37,6 +37,11 @@ class Script:
         await socket.send(self.opening)
         async for text in socket:
             request = json.loads(text)
+            if request["method"] == "gateway.identity.get":
+                await socket.send(
+                    json.dumps({"type": "res", "id": request["id"], **refusal("unknown method")})
+                )
+                continue
             self.methods.append(request["method"])
             cue = self.hello if request["method"] == "connect" else self._next_cue()
             if cue is HANG_UP:

@@ -1,6 +1,5 @@
 """The demo's scenario and handles. tests/contract holds its protocol to the real Gateways'."""
 
-from keeper_core.gateway.usage import read_usage
 import asyncio
 import os
 import threading
@@ -14,6 +13,7 @@ from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.history import read_page, read_tail
 from keeper_core.gateway.jobs import scheduled_jobs
 from keeper_core.gateway.memory import search_memory
+from keeper_core.gateway.usage import read_usage
 from keeper_core.gateway.wire import Route
 from tests.lab.user import eventually
 

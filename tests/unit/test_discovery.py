@@ -8,7 +8,7 @@ import pytest
 from keeper_core.base.errors import ConfigError
 from keeper_core.config import Config
 from keeper_core.config.schema import ConfigFile, GatewayTable
-from keeper_core.gateway.discovery import discover, gateway_name
+from keeper_core.gateway.discovery import discover, gateway_host
 from keeper_core.gateway.identity import Device
 
 SECRET = "never-to-be-shown"
@@ -205,10 +205,13 @@ def test_a_secret_pasted_in_place_of_its_source_is_not_repeated(machine):
     assert "token_file" in machine.complaint(token_file=SECRET)
 
 
-def test_state_is_filed_by_host_and_not_by_port(machine):
-    tables = [{}, {"url": "ws://[::1]:1"}, {"url": "wss://A.invalid:2"}, {"name": "work"}]
-    names = [gateway_name(machine.config(**table)) for table in tables]
-    assert names == ["localhost", "localhost", "a.invalid", "work"]
+def test_the_first_release_filed_state_by_host_and_not_by_port(machine):
+    tables = [{}, {"url": "ws://[::1]:1"}, {"url": "wss://A.invalid:2"}]
+    assert [gateway_host(machine.config(**table)) for table in tables] == [
+        "localhost",
+        "localhost",
+        "a.invalid",
+    ]
 
 
 def test_the_device_key_is_private_and_kept_and_never_silently_replaced(tmp_path):

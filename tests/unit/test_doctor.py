@@ -34,7 +34,8 @@ def home(demo, tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def journal(home):
+def journal(home, demo):
+    home.config.addresses.remember(demo.gateway.apply(lambda world: world.identity[:16]))
     return Journal(Store.from_config(home.config))
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from keeper_core.base.errors import KeeperError
 from keeper_core.config import load_config
+from keeper_core.keeper import locate
 from keeper_core.setup.doctor.finding import Finding
 from keeper_core.setup.doctor.gateway import check_gateway
 from keeper_core.setup.doctor.machine import check_machine
@@ -15,7 +16,7 @@ __all__ = ["Finding", "diagnose"]
 async def diagnose(config_path: Path | None, env: Mapping[str, str]) -> AsyncIterator[Finding]:
     """Findings as they are made. What cannot be checked after a failure is reported as skipped."""
     try:
-        config = load_config(config_path, env)
+        config = await locate(load_config(config_path, env))
     except KeeperError as error:
         yield Finding.from_error("config", error, "Correct it. config.example.toml explains every key.")
         yield Finding("gateway", "skipped", "Every other check needs the config.")

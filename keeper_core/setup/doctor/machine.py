@@ -12,6 +12,7 @@ from keeper_core.live.webhook import webhook_url
 from keeper_core.note.ledger import active_tasks
 from keeper_core.setup.doctor.finding import Finding, Status
 from keeper_core.setup.service.job import environment_file
+from keeper_core.state.archive import own_archives
 from keeper_core.state.journal import Journal
 from keeper_core.state.store import Store
 
@@ -27,6 +28,7 @@ def check_machine(config: Config) -> Iterator[Finding]:
         ("webhook", _webhook),
         ("ledger", _ledger),
         ("unfinished", _unfinished),
+        ("unclaimed", _unclaimed),
     ]:
         try:
             yield from check(config)
@@ -90,11 +92,23 @@ def _ledger(config: Config) -> Iterator[Finding]:
 
 
 def _unfinished(config: Config) -> Iterator[Finding]:
-    journal = Journal(Store.from_config(config))
-    keys = sorted(filter(journal.is_unfinished, journal.unfinished_keys() | config.listed_keys))
-    yield from (_unfinished_rollover(journal, key) for key in keys)
-    if not keys:
-        yield Finding("unfinished", "ok", "No rollover is unfinished.")
+    store = Store.from_config(config)
+    # Until the Gateway has said which it is, what the first release left may be its own.
+    journals = map(Journal, [store] if config.gateway_id else store.with_shared)
+    findings = [
+        _unfinished_rollover(journal, key)
+        for journal in journals
+        for key in sorted(filter(journal.is_unfinished, journal.unfinished_keys() | config.listed_keys))
+    ]
+    yield from findings or [Finding("unfinished", "ok", "No rollover is unfinished.")]
+
+
+def _unclaimed(config: Config) -> Iterator[Finding]:
+    shared = Store.from_config(config).shared
+    if shared and (keys := sorted({archive.manifest.key for archive in own_archives(shared)})):
+        detail = "Old archives may be another Gateway's, so no note or search uses them."
+        fix = "If they are this one's, run `keeper-tui archive claim KEY`. If not, start a keeper for the other."
+        yield Finding("unclaimed", "warning", detail, fix, tuple(keys))
 
 
 def _unfinished_rollover(journal: Journal, key: str) -> Finding:

@@ -4,11 +4,10 @@ import shlex
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator
 from difflib import get_close_matches
-from fnmatch import fnmatchcase
 
 from keeper_core.base.cautions import Caution
 from keeper_core.base.errors import KeeperError, UnreachableError
-from keeper_core.config.loading import is_glob
+from keeper_core.config.keys import is_glob, matches_glob
 from keeper_core.keeper import Assessment, Keeper
 from keeper_core.note.memory import provider_for, recall
 from keeper_core.setup.doctor.finding import Finding
@@ -61,7 +60,7 @@ def _absent(keeper: Keeper, keys: list[str]) -> Iterator[Finding]:
             "sessions", "failed", "It is managed, but the Gateway has no such session.", fix, (key,)
         )
     for glob in filter(is_glob, keeper.config.file.sessions):
-        if not any(key == glob or fnmatchcase(key, glob) for key in keys):
+        if not any(key == glob or matches_glob(key, glob) for key in keys):
             yield Finding("sessions", "warning", f"{glob} matches no session yet.", _LIST_KEYS)
 
 
@@ -90,7 +89,7 @@ def _warnings(assessments: list[Assessment]) -> Iterator[Finding]:
         for warning in assessment.warnings:
             keys_by_warning[warning].append(assessment.key)
     for warning, keys in keys_by_warning.items():
-        check = "resets" if warning.kind is Caution.OWN_RESET else "thresholds"
+        check = "resets" if warning.kind in (Caution.OWN_RESET, Caution.NO_NOTE) else "thresholds"
         yield Finding(check, "warning", warning.cause, warning.fix, tuple(keys))
     if not any(warning.kind is Caution.OWN_RESET for warning in keys_by_warning):
         yield Finding("resets", "ok", "OpenClaw resets no managed session by itself.")

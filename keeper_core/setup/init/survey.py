@@ -7,7 +7,7 @@ from pathlib import Path
 
 from keeper_core.base.errors import KeeperError
 from keeper_core.config import Config
-from keeper_core.config.loading import is_glob
+from keeper_core.config.keys import is_glob
 from keeper_core.keeper import Assessment, Keeper
 from keeper_core.note.memory import nmem_program, provider_for, recall
 from keeper_core.setup.init.draft import Draft

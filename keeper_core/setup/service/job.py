@@ -12,7 +12,7 @@ from keeper_core.base.files import read_typed_file
 from keeper_core.config import Config
 from keeper_core.config.loading import home_of
 from keeper_core.config.schema import ConfigFile
-from keeper_core.gateway.discovery import discover, gateway_name
+from keeper_core.gateway.discovery import discover, gateway_host
 from keeper_core.live.webhook import URL_VARIABLE, webhook_url
 
 RESTART_SECONDS = 30
@@ -54,7 +54,7 @@ class ServiceSpec:
         command = (sys.executable, "-m", "keeper_tui", "--watch", *named)
         environment = {name: config.env[name] for name in _PLACES if config.env.get(name)}
         if config.env.get(_GATEWAY_URL) and not config.file.gateway.url:
-            gateway_name(replace(config, file=ConfigFile()))  # refuses a URL that may hold a secret
+            gateway_host(replace(config, file=ConfigFile()))  # refuses a URL that may hold a secret
             environment[_GATEWAY_URL] = config.env[_GATEWAY_URL]
         spec = cls(command, environment, environment_file(config), config.state_dir / "service.log")
         for text in (*command, *environment.values(), str(spec.environment_file), str(spec.log_file)):

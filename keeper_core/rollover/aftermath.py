@@ -1,0 +1,63 @@
+"""What a session holds once its archived generation has ended, told apart by message ids."""
+
+import asyncio
+from dataclasses import dataclass
+
+from keeper_core.base.cautions import Caution
+from keeper_core.base.errors import KeeperError
+from keeper_core.gateway.client import Gateway
+from keeper_core.gateway.history import Transcript
+from keeper_core.gateway.messages import Message
+from keeper_core.gateway.sessions import Session
+from keeper_core.state.archive import Archive
+
+
+class OvertakenError(KeeperError):
+    """Someone else has acted on the session, and that stands."""
+
+    code = "overtaken"
+
+    def __init__(self, why: Caution) -> None:
+        self.notice = why.about()
+        super().__init__(self.notice.cause, self.notice.fix)
+
+
+@dataclass(frozen=True)
+class Aftermath:
+    """What the session holds after a cutover."""
+
+    session: Session
+    old: list[Message]
+    new: list[Message]
+
+    @property
+    def reset_id(self) -> str:
+        """Of a reset since the archive was made."""
+        return next((message.id for message in reversed(self.new) if message.is_reset_row), "")
+
+    @property
+    def generation(self) -> str:
+        """It changes with every rewind, reset and deletion."""
+        return f"{self.session.session_id} {self.reset_id}"
+
+
+async def read_aftermath(gateway: Gateway, archive: Archive) -> Aftermath:
+    outline, session = archive.manifest.outline, await gateway.session(archive.manifest.key)
+    messages = await Transcript(gateway, session).read_all()
+    archived = await asyncio.to_thread(lambda: {m.id for m in archive.messages()}) if messages else set()
+
+    def is_old(message: Message) -> bool:
+        was_hidden = message.seq < outline.first_user_seq and message.at <= outline.newest_at
+        return message.id in archived or was_hidden
+
+    return Aftermath(session, [m for m in messages if is_old(m)], [m for m in messages if not is_old(m)])
+
+
+async def still_holds(gateway: Gateway, session: Session, message_id: str) -> bool:
+    transcript = Transcript(gateway, session)
+    async for page in transcript.pages():
+        if any(message.id == message_id for message in page):
+            return True
+    if transcript.missing:
+        raise KeeperError("The Gateway withheld part of the transcript, so the cutover cannot be verified.")
+    return False

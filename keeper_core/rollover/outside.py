@@ -1,0 +1,109 @@
+"""Generations that someone else ends: OpenClaw by its own reset, or a person with /new."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from keeper_core.base.errors import KeeperError
+from keeper_core.gateway.activity import Activity, Birth, read_activity
+from keeper_core.gateway.ended import Ended, read_ended
+from keeper_core.gateway.sessions import Session
+from keeper_core.keeper import Keeper
+from keeper_core.state.archive import Archive, own_archives, require_readable
+from keeper_core.state.archiving import write_archive
+from keeper_core.state.journal import Record, Seen
+
+_SUMMARIES = {
+    "command": "The user cleared the conversation, so it began anew without a note.",
+    "delete": "The session was deleted, and its key is in use again.",
+    "reset": "The session was reset outside the keeper, so it began without a note.",
+}
+
+
+def follow(keeper: Keeper, session: Session, activity: Activity) -> bool:
+    """Keep up with the generation that was last seen. False if that has ended, which `archive_ended` is for."""
+    seen, birth = keeper.journal.seen(session.key), activity.birth
+    if keeper.journal.is_unfinished(session.key):
+        return True
+    if seen and _has_ended(seen, session, birth):
+        return False
+    now = _seen(session, activity)
+    if seen and seen.resumable and birth and birth.by_command:  # the command is stored after its reset
+        with suppress(FileNotFoundError):
+            Archive.open(keeper.store.folder(session.key) / seen.resumable).marked("cleared")
+    elif seen:
+        keeps_anchor = seen.anchor_id and (seen.session_id, seen.first_id) == (now.session_id, now.first_id)
+        now = seen if keeps_anchor else replace(now, resumable=seen.resumable)
+    if now != seen:
+        keeper.journal.see(session.key, now)
+    return True
+
+
+async def archive_ended(keeper: Keeper, key: str) -> None:
+    """Archive the generation that was last seen, if it has ended since. The caller holds the lock."""
+    if (seen := keeper.journal.seen(key)) is None:
+        return
+    session = await keeper.gateway.session(key)
+    activity = await read_activity(keeper.gateway, session)
+    if follow(keeper, session, activity):
+        return
+    birth = activity.birth or Birth(session.session_id, "", 0)
+    anchor = seen.anchor_id or seen.first_id
+    ended = await read_ended(keeper.gateway, Session(key, seen.session_id), anchor, whole=True)
+    cause = "command" if birth.by_command else "delete" if ended.was_deleted else "reset"
+    # Where other generations lie between, one of them may have begun with /new.
+    is_next = ended.was_replaced_by(session, birth.first_id if birth.has_reset_row else "") is not False
+    resumable = cause == "reset" and is_next
+    archive = await _archive(keeper, seen, ended)
+    folder = archive.marked("reset" if resumable else "cleared").folder.name if archive else None
+    if archive or seen.first_id:
+        keeper.journal.record(Record(key, keeper.clock(), "outside reset", _SUMMARIES[cause], folder))
+    keeper.journal.see(
+        key, replace(_seen(session, activity), resumable=folder if resumable and folder else "")
+    )
+
+
+def offered(keeper: Keeper, key: str) -> Archive:
+    """The generation from which a note is on offer."""
+    with suppress(FileNotFoundError):
+        if (seen := keeper.journal.seen(key)) and seen.resumable:
+            return Archive.open(keeper.store.folder(key) / seen.resumable)
+    raise KeeperError(
+        "There is nothing to resume. A note is offered once, for a managed session that OpenClaw has reset, "
+        "and never for a conversation that was cleared with /new or deleted.",
+        "`keeper-tui archive list` shows what is kept.",
+        code="no_resume",
+    )
+
+
+async def see_afresh(keeper: Keeper, key: str, resumable: str = "") -> None:
+    """After the keeper's own work. A failure leaves it to the next pass."""
+    with suppress(KeeperError, OSError):
+        if resumable or keeper.config.rules_for(key).managed:
+            session = await keeper.gateway.session(key)
+            seen = _seen(session, await read_activity(keeper.gateway, session))
+            keeper.journal.see(key, replace(seen, resumable=resumable))
+
+
+async def _archive(keeper: Keeper, seen: Seen, ended: Ended) -> Archive | None:
+    """Whatever the Gateway still gives, as nobody can ask for more; failing that, the last checkpoint."""
+    key = ended.session.key
+    require_readable(keeper.store, key)
+    earlier = [one for one in own_archives(keeper.store, key) if one.manifest.session_id == seen.session_id]
+    if not ended.messages or ended.was_deleted:
+        return earlier[-1] if earlier and earlier[-1].manifest.kind == "checkpoint" else None
+    if earlier and earlier[-1].manifest.outline.newest_id == ended.messages[-1].id:
+        return earlier[-1]  # an up-to-date checkpoint, which also has what the history hides
+    return await write_archive(keeper.store, ended, now=keeper.clock(), accept_incomplete=True)
+
+
+def _seen(session: Session, activity: Activity) -> Seen:
+    newest = activity.newest
+    anchor = newest.id if newest and not newest.is_reset_row else ""
+    return Seen(session.session_id, activity.birth.first_id if activity.birth else "", anchor)
+
+
+def _has_ended(seen: Seen, session: Session, birth: Birth | None) -> bool:
+    """A rewind from the middle changes the session's id and ends nothing, and 2026.9's reset keeps the id."""
+    if birth and (birth.marker or birth.first_id == seen.first_id):
+        return False
+    return session.session_id != seen.session_id or bool(birth and birth.has_reset_row)
