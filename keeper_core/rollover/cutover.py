@@ -101,6 +101,7 @@ class Rewind(Cutover):
             await self.gateway.rewind(self.key, self.outline.first_user_id)
         except RefusedError as refusal:
             self.keeper.journal.set_asked(self.key, False)
+            await self.gateway.session(self.key)  # if it was deleted, that is the news
             raise KeeperError(str(refusal), _USE_RESET, code="cutover") from None
 
     def _explains(self, after: Aftermath, ended: Ended) -> bool:
