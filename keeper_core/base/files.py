@@ -1,7 +1,10 @@
 """Private files that are either wholly there or not at all, even after a power cut."""
 
+import io
 import os
+import select
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +13,7 @@ from typing import IO
 from keeper_core.base.errors import ConfigError
 
 MAX_TYPED_FILE_BYTES = 4 * 2**20
+PIPE_SECONDS = 5
 
 
 def make_folder(folder: Path) -> None:
@@ -52,12 +56,23 @@ def write_file(path: Path, content: bytes) -> None:
 def read_typed_file(path: Path) -> str:
     """The text of a file that a person edits: UTF-8, with or without a BOM, of a sane size."""
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            text = file.read(MAX_TYPED_FILE_BYTES + 1)
+        return io.TextIOWrapper(_read_bounded(path), encoding="utf-8-sig").read()
     except UnicodeDecodeError:
         raise ConfigError(f"{path} is not UTF-8 text.", "Save it again as UTF-8.") from None
     except OSError as error:
         raise ConfigError(f"Cannot read {path}: {error.strerror}.", "Check the path and its mode.") from None
-    if len(text) > MAX_TYPED_FILE_BYTES:
-        raise ConfigError(f"{path} is larger than 4 MiB.", "Check that it is the right file.")
-    return text
+    except ValueError:
+        raise ConfigError(f"No file can be named {str(path)!r}.", "Correct the path.") from None
+
+
+def _read_bounded(path: Path) -> io.BytesIO:
+    """It may be a pipe, as from `<(command)`, and so may never begin or never end."""
+    content, waiting, deadline = io.BytesIO(), select.poll(), time.monotonic() + PIPE_SECONDS
+    with io.FileIO(path, opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
+        waiting.register(file, select.POLLIN)
+        while waiting.poll(1000 * max(0, deadline - time.monotonic())):
+            if not content.write(os.read(file.fileno(), 2**16)):
+                return io.BytesIO(content.getvalue())
+            if content.tell() > MAX_TYPED_FILE_BYTES:
+                raise ConfigError(f"{path} is larger than 4 MiB.", "Check that it is the right file.")
+    raise ConfigError(f"{path} is a pipe that did not end within {PIPE_SECONDS} s.", "Name a regular file.")

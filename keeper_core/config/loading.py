@@ -19,6 +19,8 @@ from keeper_core.config.reading import read_tables, spell
 from keeper_core.config.rules import Rules
 from keeper_core.config.schema import ConfigFile, OverridesFile, SessionOverride, Table
 
+MAX_GLOBS, MAX_GLOB_CHARS = 250, 500  # each is tried on every key, and Python 3.10 keeps 256 compiled
+
 
 def home_of(env: Mapping[str, str]) -> Path:
     return Path(env.get("HOME") or Path.home())
@@ -55,6 +57,17 @@ class Config:
             choices |= self.overrides.gateways.get(self._scope(name), {})
         return choices
 
+    @cached_property
+    def _globs(self) -> list[str]:
+        """The shortest first."""
+        globs = sorted(filter(is_glob, self.file.sessions), key=len)
+        if len(globs) > MAX_GLOBS or (globs and len(globs[-1]) > MAX_GLOB_CHARS):
+            raise ConfigError(
+                f"{self.path}: [sessions] takes {MAX_GLOBS} globs at most, each of up to {MAX_GLOB_CHARS} characters.",
+                "Use fewer and shorter ones.",
+            )
+        return globs
+
     def _scope(self, gateway: str) -> str:
         return one_line(f"{self.path.name} {gateway}").lower()
 
@@ -82,7 +95,7 @@ class Config:
     def rules_for(self, key: str) -> Rules:
         """Precedence: overrides.toml, the exact key, longer globs, shorter globs, the general tables."""
         sessions = self.file.sessions
-        globs = sorted((name for name in sessions if name != key and matches_glob(key, name)), key=len)
+        globs = [name for name in self._globs if name != key and matches_glob(key, name)]
         listed = [sessions[name] for name in [*globs, key] if name in sessions]
         layers: list[Table] = [self.file.thresholds, self.file.rollover, *listed]
         if key in self.choices:

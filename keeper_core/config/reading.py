@@ -28,12 +28,16 @@ Place = tuple[str, ...]
 _SECRET_KEY = re.compile(r"(^|[_-])(token|password|secret|api[_-]?key)$")
 _DOTTED_THOUSANDS = re.compile(r"\d+\.\d{3}")  # 235.000 is 235 to some, and 235,000 to others
 # TOML has no `235k` or `235,000`, and would read `235.000` as 235, so these are put in quotes.
-# Strings and comments are matched first, so that a number inside them is left alone.
+# Strings and comments are matched first, so that a number inside them is left alone. So is a string that
+# is never closed, or each later quote would be tried in turn.
 _STRING_OR_BARE_NUMBER = re.compile(
-    r'''"""(?:\\.|[^\\])*?"""|\'\'\'.*?\'\'\'|"(?:\\.|[^"\\\n])*"|'[^'\n]*'|\#[^\n]*'''
+    r'''"""(?:[^"\\]+|\\.|"(?!""))*"{0,5}|"(?:[^"\\\n]+|\\.)*"?|\#[^\n]*'''
+    r"|'''.*?(?:'{3,5}|\Z)|'[^'\n]*'?"
     r"|(?<==)[ \t]*(\d[\d.]*[ ]?[kKmM]\b|\d+(?:(?:,\d+)+|\.\d{3})(?=[ \t]*(?:\#|\n|\Z)))",
     re.DOTALL,
 )
+_DEEP_KEY = re.compile(r"(?:\.[^.,=\n]*){16}")  # the parser's memory grows with the square of a key's parts
+_MAX_TABLES = 100_000  # each takes the parser about a kilobyte
 
 
 def _mistake(place: Place, problem: str, fix: str = "") -> ConfigError:
@@ -43,17 +47,22 @@ def _mistake(place: Place, problem: str, fix: str = "") -> ConfigError:
 def spell(place: Place) -> str:
     """A key's place as TOML writes it, such as `sessions."agent:main:x".query`."""
     quoted = (part if part.isidentifier() else json.dumps(part, ensure_ascii=False) for part in place)
-    return one_line(".".join(quoted))
+    return one_line(".".join(quoted)[:300])
 
 
 def read_tables(path: Path, kind: type[T]) -> T:
     text = _STRING_OR_BARE_NUMBER.sub(_quote_bare_number, read_typed_file(path))
+    structure = _STRING_OR_BARE_NUMBER.sub("", text)
+    if sum(map(structure.count, ".[{")) > _MAX_TABLES:
+        raise ConfigError(f"{path} has over {_MAX_TABLES:,} tables.", "Check that it is the right file.")
     try:
+        if _DEEP_KEY.search(structure):
+            raise RecursionError
         return msgspec.convert(_tidy(tomllib.loads(text), inspect.type_info(kind), ()), kind)
     except ConfigError as mistake:
         raise ConfigError(f"{path}: {mistake.cause}", mistake.fix) from None
     except ValueError as error:
-        raise ConfigError(f"{path} is not valid TOML: {error}.", f"{_advice(text, str(error))}") from None
+        raise ConfigError(f"{path} is not valid TOML: {error}.", _advice(text, str(error))) from None
     except RecursionError:
         raise ConfigError(f"{path} nests too deeply.", "No key needs more than 4 levels.") from None
 

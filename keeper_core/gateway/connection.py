@@ -7,6 +7,7 @@ import logging
 import ssl
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -66,7 +67,10 @@ class Connection:
     async def close(self) -> None:
         if self._socket is not None:
             await self._socket.close()
-        await self.dropped()
+        if reader := self._reader:
+            await asyncio.wait([reader])
+            if error := reader.exception():  # awaiting it a second time would lose where it was raised
+                raise error
 
     def dropped(self) -> "asyncio.Future[Any]":
         """Done when the socket that is open now has closed, even if another has been opened since.
@@ -137,12 +141,10 @@ class Connection:
             return ""
 
     def _tls(self) -> ssl.SSLContext:
-        try:
-            return ssl.create_default_context(cafile=self.endpoint.ca_file)
-        except OSError:
-            raise ConfigError(
-                f"gateway.ca_file: {self.endpoint.ca_file} is no readable PEM certificate."
-            ) from None
+        with suppress(OSError):
+            if (path := self.endpoint.ca_file) is None or path.is_file():  # OpenSSL waits for ever on a pipe
+                return ssl.create_default_context(cafile=path)
+        raise ConfigError(f"gateway.ca_file: {self.endpoint.ca_file} is no readable PEM certificate.")
 
     async def _exchange(self, method: str, params: Json, timeout: float) -> Any:
         assert self._socket is not None

@@ -14,11 +14,11 @@ from keeper_core.base.files import read_typed_file
 from keeper_core.config.loading import home_of
 
 DEFAULT_PORT = 18789
-_MAX_DEPTH, _MAX_INCLUDE_DEPTH = 64, 10
+_MAX_DEPTH, _MAX_INCLUDE_DEPTH, _MAX_INCLUDES, _MAX_INCLUDED_MIB, _MAX_VARIABLES = 64, 10, 200, 8, 16
 _PORT = re.compile(r"(\d{1,5})(?:\.0)?")
 _VARIABLE = re.compile(r"\$\{([A-Z_][A-Z0-9_]*)\}|^\$([A-Z_][A-Z0-9_]*)$")
 _DOTENV_LINE = re.compile(
-    r"""^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*=[ \t]*(["']?)(.*?)\2[ \t]*(?: #.*)?$""", re.M
+    r"""^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*=[ \t]*(?:(["'])(.*?)\2[ \t]*(?: #.*)?$|(.*))""", re.M
 )
 
 
@@ -41,12 +41,17 @@ class Installation:
         )
         path = located("OPENCLAW_CONFIG_PATH", home, state / "openclaw.json")
         dotenv = read_typed_file(state / ".env") if (state / ".env").exists() else ""
-        variables = {name: value for name, _, value in _DOTENV_LINE.findall(dotenv)}
-        return cls(path, _read_config(path) if path.exists() else {}, {**variables, **env})
+        variables = {
+            name: quoted or bare.partition(" #")[0].rstrip()
+            for name, _, quoted, bare in _DOTENV_LINE.findall(dotenv)
+        }
+        if not isinstance(config := _decoded(path, read_typed_file(path)) if path.exists() else {}, dict):
+            raise _unreadable(path, "is not a JSON5 object")
+        return cls(path, config, {**variables, **env})
 
     def setting(self, *names: str) -> Any:
         """The value at a path of keys, or None. Only the `$include`s on that path are read."""
-        return _look_up(self.config, names, self.path)
+        return _look_up(self.config, names, self.path, [])
 
     @property
     def port(self) -> int:
@@ -74,7 +79,7 @@ class Installation:
             [braced or bare for braced, bare in _VARIABLE.findall(value)] if isinstance(value, str) else []
         )
         unset = [name for name in names if not self.env.get(name)]
-        if isinstance(value, str) and not unset:
+        if isinstance(value, str) and not unset and len(names) <= _MAX_VARIABLES:
             return _VARIABLE.sub(lambda match: self.env[match[1] or match[2]], value).strip()
         if self.env.get(stand_in):
             return self.env[stand_in].strip()
@@ -89,32 +94,31 @@ def _profile(env: Mapping[str, str]) -> str:
     return "" if profile.lower() == "default" else profile
 
 
-def _read_config(path: Path) -> dict[str, Any]:
-    if not isinstance(content := _read_json5(path), dict):
-        raise _unreadable(path, "is not a JSON5 object")
-    return content
-
-
-def _read_json5(path: Path) -> Any:
+def _decoded(path: Path, text: str) -> Any:
     try:
-        return pyjson5.decode(read_typed_file(path), maxdepth=_MAX_DEPTH)
+        return pyjson5.decode(text, maxdepth=_MAX_DEPTH)
     except pyjson5.Json5Exception:  # its message quotes the file, which holds secrets
         raise _unreadable(path, f"is not a JSON5 object of at most {_MAX_DEPTH} levels") from None
 
 
-def _look_up(value: Any, names: Sequence[str], file: Path, depth: int = 0) -> Any:
+def _look_up(value: Any, names: Sequence[str], file: Path, sizes_read: list[int], depth: int = 0) -> Any:
     """An `$include` is relative to its own file. Later files win, and keys beside it win over them all."""
     if not isinstance(value, dict):
         return None if names else value
     if "$include" not in value:
-        return _look_up(value.get(names[0]), names[1:], file, depth) if names else value
+        return _look_up(value.get(names[0]), names[1:], file, sizes_read, depth) if names else value
     if depth == _MAX_INCLUDE_DEPTH:
         raise _unreadable(file, f"has an $include that loops, or is over {_MAX_INCLUDE_DEPTH} files deep")
-    beside = dict(value)
+    beside, found = dict(value), None
     listed = beside.pop("$include")
-    paths = [file.parent / str(name) for name in (listed if isinstance(listed, list) else [listed])]
-    layers = [_look_up(_read_json5(path), names, path, depth + 1) for path in paths]
-    return reduce(_merge, [*layers, _look_up(beside or None, names, file, depth)])
+    for name in listed if isinstance(listed, list) else [listed]:
+        sizes_read.append(len(text := read_typed_file(path := file.parent / str(name))))
+        if len(sizes_read) > _MAX_INCLUDES or sum(sizes_read) > _MAX_INCLUDED_MIB * 2**20:
+            raise _unreadable(
+                file, f"takes the $includes past {_MAX_INCLUDES} files or {_MAX_INCLUDED_MIB} MiB"
+            )
+        found = _merge(found, _look_up(_decoded(path, text), names, path, sizes_read, depth + 1))
+    return _merge(found, _look_up(beside or None, names, file, sizes_read, depth))
 
 
 def _merge(base: Any, over: Any) -> Any:

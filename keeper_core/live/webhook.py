@@ -1,9 +1,10 @@
 """Tell a URL about rollovers, stops and emergencies. It gets fixed words and figures, never conversation."""
 
+import asyncio
 from contextlib import suppress
 from urllib.parse import urlsplit
 
-from keeper_core.base.errors import ConfigError
+from keeper_core.base.errors import ConfigError, KeeperError
 from keeper_core.config import Config
 from keeper_core.gateway.discovery import Endpoint
 from keeper_core.keeper import Keeper
@@ -27,10 +28,12 @@ def webhook_url(config: Config) -> str | None:
             f"{config.path}: webhook.url_env names an empty variable.", "Set it for the keeper."
         )
     with suppress(ValueError):
-        if not url or (urlsplit(url).scheme in ("http", "https") and urlsplit(url).hostname):
+        parts = urlsplit(url or "")
+        if not url or (parts.scheme in ("http", "https") and parts.hostname and parts.port != 0):
             return url
     raise ConfigError(
-        "The webhook's URL must start with https:// or http://.", f"Check [webhook] in {config.path}."
+        "The webhook's URL must start with https:// or http://, and any port must be from 1 to 65535.",
+        f"Check [webhook] in {config.path}.",
     )
 
 
@@ -43,19 +46,25 @@ async def notify(keeper: Keeper, result: Result) -> str | None:
         return f"The webhook was not called. {error}"
     if not url or not events:
         return None
-    import httpx  # slow to import, and seldom needed
-
     try:
-        async with httpx.AsyncClient(
-            timeout=_TIMEOUT_SECONDS, trust_env=not Endpoint(url).is_loopback
-        ) as client:
-            for event in events:
-                (await client.post(url, json=_payload(keeper, result, event))).raise_for_status()
-    except httpx.HTTPStatusError as error:
-        return f"The webhook answered {error.response.status_code}. Check its URL."
-    except (httpx.HTTPError, httpx.InvalidURL, ImportError, ValueError) as error:
+        await asyncio.wait_for(
+            _post(url, [_payload(keeper, result, event) for event in events]), _TIMEOUT_SECONDS
+        )
+    except KeeperError as error:
+        return str(error)
+    except Exception as error:  # a bad proxy variable gets past httpx's own errors
         return f"The webhook could not be reached ({type(error).__name__}). Check its URL."
     return None
+
+
+async def _post(url: str, payloads: list[dict[str, object]]) -> None:
+    import httpx  # slow to import, and seldom needed
+
+    async with httpx.AsyncClient(timeout=None, trust_env=not Endpoint(url).is_loopback) as client:
+        for payload in payloads:
+            async with client.stream("POST", url, json=payload) as answer:  # its body is never read
+                if not answer.is_success:
+                    raise KeeperError(f"The webhook answered {answer.status_code}.", "Check its URL.")
 
 
 def _events(keeper: Keeper, result: Result) -> list[str]:

@@ -25,7 +25,7 @@ _PATH = re.compile(
     r"(?![\w/(])",
     re.A,
 )
-_QUOTED_PATH = re.compile(rf"`([~./]*[^\s`:=*]{{1,200}}\.(?:{_ENDINGS}))`")
+_QUOTED_PATH = re.compile(rf"`([^\s`:=*]{{1,200}}\.(?:{_ENDINGS}))`")
 _WEB_ADDRESS = re.compile(r"[\w.-]+\.(?:com|org|net|io|dev|ai|cn)/")
 
 

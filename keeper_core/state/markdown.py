@@ -10,14 +10,15 @@ from keeper_core.gateway.speech import is_prompt, speaker_of
 from keeper_core.gateway.tools import calls_in, result_in
 from keeper_core.state.archive import Archive
 
-# A viewer would hide or fetch what follows these, unless they stand in code.
-_CODE_OR_ACTIVE_MARKUP = re.compile(r"(```.*?```|`[^`\n]*`)|(<(?=[A-Za-z/!?])|!(?=\[))", re.S)
+# A viewer would run, hide or fetch what follows these. Viewers disagree on where inline code ends, so a
+# message that holds one anywhere is fenced whole.
+_ACTIVE_MARKUP = re.compile(r"<[A-Za-z/!?]|!\[|\]:")
 
 
 def as_markdown(archive: Archive) -> Iterator[str]:
     """Paragraphs, one message at a time. Nothing that a message holds can end its own quote."""
     made, outline = archive.manifest, archive.manifest.outline
-    yield f"# {_inert(one_line(made.key))}, generation {made.generation}"
+    yield f"# {_inert(made.key)}, generation {made.generation}"
     facts = [
         f"{plural(outline.messages, 'message')}, archived {local_time(made.created_at)} ({made.kind})",
         f"SHA-256 of the transcript: `{made.sha256}`",
@@ -25,7 +26,7 @@ def as_markdown(archive: Archive) -> Iterator[str]:
     ]
     yield "\n".join(f"- {fact}" for fact in facts)
     for message in archive.messages():
-        yield f"## {message.seq or 'Late'}. {_inert(one_line(_author(message)))}, {local_time(message.at)}"
+        yield f"## {message.seq or 'Late'}. {_inert(_author(message))}, {local_time(message.at)}"
         yield from _body(message)
 
 
@@ -42,17 +43,18 @@ def _body(message: Message) -> Iterator[str]:
         yield _fenced(message.text) if result_in(message) else _quoted(message.text)
     for call in calls_in(message):
         arguments = json.dumps(call.arguments, indent=2, ensure_ascii=False)
-        yield f"*Calls {_inert(one_line(call.name))}:*\n{_fenced(arguments)}"
+        yield f"*Calls {_inert(call.name)}:*\n{_fenced(arguments)}"
     if message.media or message.lacks_media:
         yield "*An attachment: see the transcript.*"
 
 
-def _inert(text: str) -> str:
-    return _CODE_OR_ACTIVE_MARKUP.sub(lambda found: found[1] or f"\\{found[2]}", text)
+def _inert(name: str) -> str:
+    return re.sub(r"[\\<\[`]", r"\\\g<0>", one_line(name))
 
 
 def _quoted(text: str) -> str:
-    return "\n".join(f"> {line}".rstrip() for line in _inert(printable(text)).split("\n"))
+    shown = _fenced(text) if _ACTIVE_MARKUP.search(text) else printable(text)
+    return "\n".join(f"> {line}".rstrip() for line in shown.split("\n"))
 
 
 def _fenced(text: str) -> str:

@@ -5,8 +5,9 @@ import stat
 from dataclasses import replace
 
 import pytest
+from markdown_it import MarkdownIt
 
-from keeper_core import keeper
+from keeper_core import keeper, run_once
 from keeper_tui.cli import main
 from tests.lab.install import NEW, VERSIONS
 from tests.lab.scene import Scene
@@ -79,7 +80,7 @@ async def test_export_is_readable_and_no_message_breaks_out_of_it(scene, user, a
     assert archive("export", scene.key, "--output", path)[0] == 0
 
     text = path.read_text()
-    assert "> ## 99. user\n> \\<!-- \\x1b[2J `<b>` \\![](http://x)\n" in text
+    assert "> ```\n> ## 99. user\n> <!-- \\x1b[2J `<b>` ![](http://x)\n> ```\n" in text
     assert "*Thinking:*\n> hmm\n\n> ```\n> open\n" in text
     assert '*Calls read:*\n````\n{\n  "path": "```.md"\n}\n````' in text
     assert sum(line.startswith("## ") for line in text.split("\n")) == 10
@@ -87,6 +88,17 @@ async def test_export_is_readable_and_no_message_breaks_out_of_it(scene, user, a
     assert archive("export", scene.key)[1] == archive("export", scene.key, "--output", "-")[1] == text
     assert archive("export", scene.key, "--json")[1]["markdown"].strip() == text.strip()
     assert archive("export", scene.key, "--output", path)[0] == 2
+
+
+async def test_html_in_a_message_stays_text_in_the_export(scene, user, archive):
+    tag = "<img src=x>"
+    said = [f"\\{tag}", f"\\`{tag}`", f"``{tag}`", f"a ```\n\n{tag}\n\nb ```", f"`a\nb` {tag} `", "[a]: b"]
+    for text in said:
+        await user.inject(text)
+    await user.say(unique("look"), tool=(f"\\{tag}", {}))
+    await scene.roll()
+    page = MarkdownIt().render(archive("export", scene.key)[1])
+    assert ("<img" in page, page.count("&lt;img") >= 6, "[a]: b" in page) == (False, True, True)
 
 
 def flip_a_byte(path):
@@ -205,3 +217,24 @@ async def test_a_session_with_an_odd_key_is_rolled_over(home, user, name):
     await scene.fill()
     assert (await scene.run_once())["action"] == "rollover"
     await scene.assert_rolled_over_once()
+
+
+async def test_prune_goes_by_generation_when_the_clock_was_a_year_ahead(three, scene, archive):
+    for one in three[:2]:
+        one.saved(replace(one.manifest, created_at=one.manifest.created_at + 365 * 86_400))
+    assert archive("prune", "--keep", 1, "--yes")[0] == 0
+    assert scene.archives() == three[2:]
+
+
+@pytest.mark.parametrize(
+    ("content", "code"),
+    [(None, "disk"), ("[]", "damaged"), ('{"format": 1}', "damaged"), ('{"format": 99}', "format")],
+)
+async def test_an_unreadable_manifest_stops_its_session_and_not_the_pass(scene, user, content, code):
+    manifest = (await scene.roll()).archive.folder / "manifest.json"
+    manifest.unlink()
+    manifest.write_text(content) if content else manifest.mkdir()
+    await user.say(unique("big"), prompt_tokens=240_000)
+    async with scene.keeper() as connected:
+        (outcome,) = [one.outcome for one in await run_once(connected) if one.outcome.key == scene.key]
+    assert (outcome.action, outcome.error.code, str(manifest) in outcome.reason) == ("stopped", code, True)

@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass
 from difflib import get_close_matches
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from keeper_core.base.errors import KeeperError
 from keeper_core.config import Config
-from keeper_core.config.keys import is_glob
+from keeper_core.config.keys import is_glob, matches_glob
 from keeper_core.keeper import Assessment, Keeper
 from keeper_core.note.memory import nmem_program, provider_for, recall
 from keeper_core.setup.init.draft import Draft
@@ -22,7 +21,7 @@ class Survey:
     def doubt_about(self, name: str) -> str | None:
         """Why this key or glob would manage nothing, if it would."""
         keys = [session.key for session in self.sessions]
-        if any(key == name or fnmatchcase(key, name) for key in keys):
+        if any(key == name or matches_glob(key, name) for key in keys):
             return None
         if is_glob(name):
             return f"{name} matches no session yet."
