@@ -15,7 +15,7 @@ from keeper_core.gateway.wire import Page, Task
 
 _FIRST_LOOK = 30
 _PREVIEW_CHARS = 2000
-_MAX_PAGES = 20
+_MAX_SHOWN = 20_000
 _RECENT_KEPT = 6
 
 
@@ -60,20 +60,25 @@ async def read_activity(gateway: Gateway, session: Session, earlier: Activity | 
         read_page(gateway, session.key, limit=_FIRST_LOOK, chars=_PREVIEW_CHARS), gateway.tasks(session.key)
     )
     # Until somebody speaks, the note and the size of its turn may be yet to come.
+    birth = earlier and earlier.birth
     if not (
-        earlier and earlier.moved_at and earlier.birth and earlier.birth.session_id == session.session_id
+        earlier and birth and (earlier.moved_at or birth.tokens) and birth.session_id == session.session_id
     ):
         earlier = Activity()
-    left_off, pages = earlier.newest.id if earlier.newest else None, [newest]
-    while (offset := pages[-1].older_at) is not None and len(pages) <= _MAX_PAGES:
+    left_off, pages, skipped = earlier.newest.id if earlier.newest else None, [newest], False
+    while (offset := pages[-1].older_at) is not None and sum(len(one.messages) for one in pages) < _MAX_SHOWN:
         if any(is_request(message) or message.id == left_off for message in pages[-1].messages):
             break
+        if earlier.newest and earlier.newest.seq < newest.total - offset <= earlier.total:
+            offset, skipped = newest.total - earlier.newest.seq, True  # all between was hidden last time
         pages.append(await read_page(gateway, session.key, offset=offset, chars=_PREVIEW_CHARS))
     shown = [message for page in reversed(pages) for message in page.messages]
     ids = [message.id for message in shown]
     # The messages that OpenClaw's own reset keeps have new positions, so they are no continuation.
     if earlier.newest and left_off in ids and shown[at := ids.index(left_off)].seq == earlier.newest.seq:
         shown = shown[at + 1 :]
+    elif skipped:
+        return await read_activity(gateway, session)
     else:
         oldest = shown if pages[-1].older_at is None else await _oldest(gateway, session.key, newest)
         earlier = Activity(birth=_birth(session, oldest))

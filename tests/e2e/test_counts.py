@@ -26,6 +26,14 @@ async def test_heartbeats_restart_no_idle_timer_and_lower_no_count(scene, user):
     assert (after.count.tokens, after.decision.action) == (240_000, "rollover")
 
 
+async def test_a_cron_wake_restarts_no_idle_timer_and_a_person_does(scene, user):
+    before = await examined(scene)
+    await user.say(unique("[OpenClaw cron wake] water the plants"), "Watered.")
+    assert (await examined(scene)).idle_since == before.idle_since
+    await user.say(unique("thanks"))
+    assert (await examined(scene)).idle_since > before.idle_since
+
+
 @pytest.mark.on("demo")
 async def test_age_and_idle_time_are_found_behind_two_weeks_of_heartbeats(scene, user):
     before = await examined(scene)
@@ -33,6 +41,26 @@ async def test_age_and_idle_time_are_found_behind_two_weeks_of_heartbeats(scene,
         await user.say(HEARTBEAT, "HEARTBEAT_OK")
     after = await examined(scene)
     assert (after.idle_since, after.born_at) == (before.idle_since, before.born_at)
+
+
+@pytest.mark.on("demo")
+async def test_heartbeats_that_were_paged_through_once_are_skipped(scene, user, relay):
+    def as_a_real_gateway(page):
+        """It gives up on a run of hidden messages, where the demo reads on."""
+        if page["offset"] < page["totalMessages"] - 4:
+            page.update(messages=[], hasMore=True, nextOffset=page["offset"] + 1)
+
+    before = await examined(scene)
+    for _ in range(12):
+        await user.say(HEARTBEAT, "HEARTBEAT_OK")
+    relay.trap("chat.history", rewrite=as_a_real_gateway, times=99)
+    async with scene.keeper() as keeper:
+        seen = await keeper.examine(scene.key)
+        await user.say(HEARTBEAT, "HEARTBEAT_OK")
+        relay.requests.clear()
+        again = await keeper.examine(scene.key, seen.activity)
+    assert seen.idle_since == again.idle_since == before.idle_since
+    assert [params["offset"] for params in relay.sent("chat.history")] == [0, 1, 26]
 
 
 async def test_the_newest_reply_stands_in_for_a_missing_count(scene, relay):
@@ -45,6 +73,19 @@ async def test_a_count_that_fills_the_window_on_a_small_transcript_is_suspect(sc
     row_says(relay, totalTokens=1_000_000)
     entry = await scene.run_once()
     assert (entry["tokens_trust"], entry["action"], relay.cutovers) == ("suspect", "none", [])
+
+
+async def test_a_suspect_count_reads_only_what_is_new(scene, user, relay):
+    row_says(relay, totalTokens=1_000_000)
+    async with scene.keeper() as keeper:
+        before = await keeper.examine(scene.key)
+        await user.say(unique("more"))
+        relay.requests.clear()
+        after = await keeper.examine(scene.key, before.activity)
+    assert [params["limit"] for params in relay.sent("sessions.get", "chat.history")] == [30, 3]
+    assert after.count.trust == "suspect"
+    assert before.activity.context_chars < after.activity.context_chars
+    assert after.activity.context_chars == (await examined(scene)).activity.context_chars
 
 
 async def test_the_transcript_confirms_a_count_beyond_a_wrong_window(scene, user, relay):
