@@ -47,6 +47,7 @@ def log_to(folder: Path | None, level: int) -> None:
 
 def stop_logging() -> None:
     for logger in map(logging.getLogger, _OWN_LOGGERS):
+        logger.setLevel(logging.NOTSET)
         for handler in [one for one in logger.handlers if isinstance(one.formatter, _Format)]:
             logger.removeHandler(handler)
             with suppress(OSError):

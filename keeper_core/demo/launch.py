@@ -4,6 +4,7 @@ import random
 import shutil
 import tempfile
 import time
+from _thread import interrupt_main
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -44,6 +45,10 @@ def open_demo(
         cleanup.callback(gateway.close)
         gateway.apply(lambda _: playback.begin())
         gateway.start()
+        # A failure on the Gateway's thread ends the program as Ctrl+C would, and is raised on the way out.
+        people = gateway.submit(playback.play())
+        people.add_done_callback(lambda _: None if people.cancelled() else interrupt_main())
+        cleanup.callback(lambda: people.cancel() or people.result())
         write_file(home / "config.toml", cast.CONFIG.format(url=gateway.url).encode())
         env = {"HOME": str(home), "OPENCLAW_GATEWAY_TOKEN": gateway.token}
         yield Demo(load_config(home / "config.toml", env), gateway)

@@ -2,11 +2,12 @@
 
 import itertools
 import random
-from asyncio import Event, Task, create_task, sleep, wait
+from asyncio import Event, sleep, wait
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+from keeper_core.base.tasks import Supervisor
 from keeper_core.demo import cast, dialogue
 from keeper_core.demo.cast import Storyline
 from keeper_core.demo.dialogue import Exchange
@@ -29,7 +30,6 @@ class Playback:
         self.world.memories |= cast.MEMORIES
         self.world.cron_jobs += cast.CRON_JOBS
         self._live = live
-        self._people: list[Task[None]] = []
 
     def write_history(self, extra_sessions: int) -> None:
         for story in cast.STORYLINES:
@@ -42,8 +42,10 @@ class Playback:
         for story in cast.STORYLINES:
             if story.subagent:
                 spawn_subagent(self.world, self.world.existing(story.key), story.subagent, self._work_long)
-            if self._live:
-                self._people.append(create_task(self._carry_on(story)))
+
+    async def play(self) -> None:
+        """Ends only with the error that ends one of its people."""
+        await Supervisor().run(*map(self._carry_on, cast.STORYLINES if self._live else ()))
 
     # The past
 
@@ -96,6 +98,8 @@ class Playback:
             exchange = story.exchange(turn)
             run = start_turn(self.world, session, exchange.request, model=self._playing(story, exchange))
             await wait([run.task])
+            if not run.task.cancelled():
+                run.task.result()
             await sleep(pause * self.world.chance.uniform(0.9, 1.2))
 
     def _playing(self, story: Storyline, exchange: Exchange) -> Model:

@@ -6,6 +6,7 @@ import secrets
 import threading
 from collections import Counter
 from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
 from typing import Any, TypeVar
 
 from websockets.asyncio.server import Server, ServerConnection, serve
@@ -106,8 +107,12 @@ class DemoGateway:
         run = self.apply(lambda world: start_turn(world, world.find_or_create(key), text, model=held_model))
         return lambda: self._await(finish())
 
+    def submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
+        """Unlike the others, it does not wait."""
+        return asyncio.run_coroutine_threadsafe(work, self._loop)
+
     def _await(self, work: Coroutine[Any, Any, T]) -> T:
-        return asyncio.run_coroutine_threadsafe(work, self._loop).result()
+        return self.submit(work).result()
 
     async def _listen(self) -> None:
         self._server = await serve(

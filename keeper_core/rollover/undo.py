@@ -18,7 +18,7 @@ from keeper_core.rollover.checks import freshly
 from keeper_core.rollover.outcome import Outcome
 from keeper_core.rollover.outside import see_afresh
 from keeper_core.state.archive import Archive, ancestors, own_archives
-from keeper_core.state.journal import PendingUndo
+from keeper_core.state.journal import PendingUndo, Record
 
 
 class Undo:
@@ -58,7 +58,9 @@ class Undo:
         """The hold comes first, or a watching keeper would roll the old generation over at once."""
         gateway, key, outline = self.gateway, self.key, previous.manifest.outline
         with attempt.step(Step.CUT_OVER):
-            pending = PendingUndo(current.folder.name, self.keeper.config.rules_for(key).held)
+            pending = PendingUndo(
+                current.folder.name, self.keeper.config.rules_for(key).held, outline.anchor_id
+            )
             self.keeper.journal.set_pending_undo(key, pending)
             self.keeper.choose(key, held=True)
             attempt.archive = current = current.marked("undo")
@@ -114,14 +116,18 @@ class Undo:
 
 
 async def settle_undo(keeper: Keeper, key: str) -> None:
-    """Take back the hold of an undo that broke off before its switch. The caller holds the lock."""
+    """Record an undo that broke off after its switch, or take back its hold. The caller holds the lock."""
     if pending := keeper.journal.pending_undo(key):
-        with suppress(FileNotFoundError):  # pruned since
-            current = Archive.open(keeper.store.folder(key) / pending.archive)
-            session = await keeper.gateway.session(key)
-            if await still_holds(keeper.gateway, session, current.manifest.outline.anchor_id):
-                keeper.choose(key, held=pending.was_held or None)
-                current.marked("checkpoint")
+        session = await keeper.gateway.session(key)
+        if await still_holds(keeper.gateway, session, pending.brings_back):
+            summary = "the previous generation is back, and the policy leaves the session alone"
+            keeper.journal.record(Record(key, keeper.clock(), "undo", summary, pending.archive))
+        else:
+            keeper.choose(key, held=pending.was_held or None)
+            with suppress(FileNotFoundError):  # pruned since
+                current = Archive.open(keeper.store.folder(key) / pending.archive)
+                if await still_holds(keeper.gateway, session, current.manifest.outline.anchor_id):
+                    current.marked("checkpoint")
         keeper.journal.set_pending_undo(key, None)
 
 

@@ -71,6 +71,7 @@ class PendingUndo:
 
     archive: str  # the folder of the generation that it replaces
     was_held: bool
+    brings_back: str = ""  # the id of a message that the session holds once it has switched
 
 
 @dataclass(frozen=True)

@@ -118,6 +118,7 @@ async def test_a_fault_while_preparing(fault, step, trial, relay, monkeypatch):
 async def test_a_fault_while_committing(fault, step, trial, relay, monkeypatch):
     await fault(trial.scene, step, relay=relay, monkeypatch=monkeypatch)
     await trial.assert_the_next_run_finishes()
+    assert relay.accepted.count("agent") == 1  # the Gateway ignores a repeat only for some minutes
 
 
 async def survive_a_restart(lab, trials):

@@ -44,12 +44,13 @@ async def test_state_is_private_and_checks_without_the_keeper(scene):
     assert (check.returncode, check.stdout) == (0, b"transcript.jsonl: OK\nnote.md: OK\n")
 
 
-async def test_a_session_in_mid_turn_is_deferred_and_its_turn_completes(scene, user):
+async def test_a_session_in_mid_turn_is_deferred_and_its_turn_completes(scene, user, relay):
     reply, run = await user.begin_turn(unique("long-job"), text="job done")
 
     assert (await scene.run_once())["action"] == "deferred"
     assert (await scene.run_once("--session", user.key, "--force", status=4))["action"] == "deferred"
 
+    assert relay.sent("sessions.rewind", "sessions.reset") == []  # it does not count on a refusal
     reply.release()
     assert await user.finish(run) == "ok"
     assert (await user.messages())[-1].text == "job done"
@@ -217,3 +218,18 @@ async def test_a_short_key_is_refused_with_the_whole_one(scene, user):
             True,
         )
     await scene.assert_untouched()
+
+
+@pytest.mark.on("demo")
+async def test_a_rollover_that_is_used_again_reports_on_that_run_alone(scene, user, relay):
+    relay.trap("sessions.rewind", after=lambda: user.say(unique("meanwhile")))
+    async with scene.keeper() as keeper:
+        rollover = Rollover(keeper, scene.key)
+        first, second = await rollover.run(), await rollover.run()
+        reply, run = await user.begin_turn(unique("job"))
+        third = await rollover.run()
+    reply.release()
+    await user.finish(run)
+    assert [one.archive.manifest.generation for one in (first, second)] == [1, 2]
+    assert (len(first.warnings), second.warnings, second.action) == (1, (), "rollover")
+    assert (third.action, third.archive, third.note) == ("deferred", None, None)

@@ -1,7 +1,10 @@
 """A way back."""
 
+import math
+
 import pytest
 
+from keeper_core import Undo, run_once
 from keeper_core.gateway.markers import NOTE_OPENING
 from tests.lab.install import NEW
 from tests.lab.user import unique
@@ -59,11 +62,16 @@ async def test_after_a_cutover_by_reset_undo_points_to_the_archive(scene, user):
 
 
 @with_branches
-async def test_after_a_later_reset_undo_does_not_pretend(scene, user):
+@pytest.mark.parametrize("meanwhile", [False, True], ids=["before it", "after its check"])
+async def test_after_a_later_reset_undo_does_not_pretend(scene, user, relay, meanwhile):
     archive = (await scene.roll()).archive
-    await user.call("sessions.reset", key=user.key)
+    if meanwhile:
+        relay.trap("sessions.branches.list", after=user.reset)
+    else:
+        await user.reset()
     finished = await scene.home.run("undo", user.key)
     assert (finished.status, str(archive.transcript) in finished.stderr) == (1, True)
+    assert relay.sent("sessions.branches.switch") == []
     assert scene.opening not in await user.next_context()
 
 
@@ -102,3 +110,63 @@ async def test_a_switch_that_answers_ok_and_does_nothing_is_a_failure(scene, use
     finished = await scene.home.run("undo", user.key)
     assert (finished.status, "did not bring it back" in finished.stderr) == (1, True)
     assert scene.journal.history()[0].kind == "stop"
+
+
+async def assert_the_next_run_settles_it(scene, switched):
+    async with scene.keeper() as keeper:
+        await run_once(keeper, only=scene.key)
+    assert scene.journal.pending_undo(scene.key) is None
+    assert (scene.home.config.rules_for(scene.key).held, len(scene.archives("undo"))) == (switched, switched)
+    assert [record.kind for record in scene.journal.history()].count("undo") == switched
+    await (scene.assert_untouched() if switched else scene.assert_rolled_over_once())
+
+
+either_side = pytest.mark.parametrize("switched", [False, True], ids=["before", "after"])
+
+
+@with_branches
+@either_side
+async def test_an_undo_that_is_killed_holds_the_session_only_if_it_switched(scene, relay, switched):
+    async def kill():
+        process.kill()
+        await process.wait()
+
+    await scene.roll()
+    relay.trap(
+        "sessions.branches.switch", **({"after": kill} if switched else {"before": kill, "hang_up": True})
+    )
+    process = await scene.home.start("undo", scene.key)
+    await process.communicate()
+    assert scene.journal.pending_undo(scene.key)
+    await assert_the_next_run_settles_it(scene, switched)
+
+
+@pytest.mark.on("demo")
+@either_side
+@pytest.mark.parametrize("comes_back", [True, False], ids=["briefly", "for good"])
+async def test_an_undo_that_loses_its_connection_does_the_same(scene, relay, switched, comes_back):
+    async def drop():
+        relay.trap(hang_up=True, times=0 if comes_back else math.inf)
+        await keeper.close()
+
+    await scene.roll()
+    relay.trap(
+        "sessions.branches.switch", **({"after": drop} if switched else {"before": drop, "hang_up": True})
+    )
+    async with scene.keeper() as keeper:
+        outcome = await Undo(keeper, scene.key).run()
+    assert outcome.action == ("undo" if switched and comes_back else "stopped")
+    assert scene.home.config.rules_for(scene.key).held == (switched or not comes_back)
+    relay.traps.clear()
+    await assert_the_next_run_settles_it(scene, switched)
+
+
+@pytest.mark.on("demo")
+async def test_an_undo_that_never_switched_does_not_hold_a_session_that_was_cleared_since(scene, user, relay):
+    await scene.roll()
+    relay.trap("sessions.branches.switch", hang_up=True)
+    relay.trap("sessions.get", where=lambda _: relay.traps[0].sprung.is_set(), answer={"ok": False}, times=2)
+    await scene.home.run("undo", scene.key)
+    assert scene.home.config.rules_for(scene.key).held
+    await user.clear()
+    assert (await scene.run_once())["state"] != "held"

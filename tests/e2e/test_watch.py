@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import signal
 import threading
 from contextlib import asynccontextmanager
@@ -9,6 +10,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
+from keeper_core import ConfigError, run_once
+from keeper_core.live import webhook
 from tests.lab.openclaw import free_port
 from tests.lab.relay import CUTOVERS
 from tests.lab.user import eventually, unique
@@ -105,6 +108,54 @@ async def test_a_snooze_from_the_dashboard_is_obeyed(scene, user):
         await log.until(f"{user.key} rollover")
 
 
+@pytest.mark.on("demo")
+@pytest.mark.parametrize(
+    ("method", "field"), [("chat.history", "sessionInfo"), ("sessions.describe", "session")]
+)
+async def test_a_reply_that_lacks_a_field_stops_only_its_session(scene, user, relay, method, field):
+    other = user.in_session(f"{user.key}-other")
+    await other.say(unique("big"), prompt_tokens=240_000)
+    scene.configure({"sessions": {f"{user.key}*": {}}})
+    spoiling = {
+        "where": lambda params: user.key in params.values(),
+        "rewrite": lambda reply: reply.pop(field),
+    }
+    trap = relay.trap(method, times=math.inf, **spoiling)
+
+    entry = await scene.run_once(status=1)
+
+    assert (entry["action"], entry["error"]["code"], field in entry["reason"]) == ("stopped", "reply", True)
+    assert len(relay.cutovers) == 1
+    async with watching(scene.home) as log:
+        await log.until(f"{user.key} stopped")
+        other.model.when(big := unique("big"), prompt_tokens=250_000)
+        await other.send(big)
+        await log.until(f"{other.key} rollover")
+        trap.times = 0
+        await log.until(f"{user.key} rollover")
+    assert [line["error"]["code"] for line in log.saying(f"{user.key} stopped")] == ["reply"]
+
+
+@pytest.mark.on("demo")
+async def test_verbose_logs_each_step_and_request_but_no_words_and_no_secret(scene, relay, lab):
+    scene.home.env["KEEPER_TUI_WEBHOOK_URL"] = f"http://127.0.0.1:{free_port()}/hush-hush"
+    path = scene.home.config.state_dir / "keeper.log"
+    relay.trap(*CUTOVERS, answer={"ok": False, "error": {"message": scene.opening}})
+    told = (await scene.home.run("--run-once", "--verbose")).stderr
+    assert ("sessions.rewind" in told, "stopped (cutover)" in told, path.exists()) == (True, True, False)
+
+    relay.trap("agent", answer={"ok": False, "error": {"message": scene.opening}})
+    process = await scene.home.start("--watch", "--verbose")
+    await eventually(lambda: path.exists() and "stopped (refused)" in path.read_text())
+    process.terminate()
+    _, stderr = await process.communicate()
+
+    logged = path.read_text()
+    assert logged == stderr.decode()
+    assert all(words in logged for words in (f"{scene.key}: cut over done", ": chat.history"))
+    assert not any(words in logged for words in (scene.opening, scene.last_request, lab.token, "hush-hush"))
+
+
 @pytest.fixture
 def posts(scene):
     received = []
@@ -154,3 +205,34 @@ async def test_a_dead_webhook_affects_no_rollover_and_its_url_is_never_shown(sce
     assert (finished.status, "could not be reached" in finished.stderr) == (0, True)
     assert "hush-hush" not in finished.stdout + finished.stderr
     await scene.assert_rolled_over_once()
+
+
+@pytest.mark.on("demo")
+@pytest.mark.parametrize(
+    ("opening", "failure"),
+    [(b"HTTP/1.1 200 OK\r\nSlow: ", "TimeoutError"), (b"HTTP/1.1 500 No\r\n\r\n", "answered 500")],
+    ids=["headers", "body"],
+)
+async def test_a_webhook_that_never_stops_answering_is_left(scene, opening, failure, monkeypatch):
+    async def trickle(reader, writer):
+        await reader.read(1)
+        writer.write(opening)
+        while not writer.is_closing():
+            writer.write(b"x")
+            await asyncio.sleep(0.02)
+
+    if failure == "TimeoutError":
+        monkeypatch.setattr(webhook, "_TIMEOUT_SECONDS", 0.5)
+    async with await asyncio.start_server(trickle, "127.0.0.1", 0) as server:
+        scene.configure({"webhook": {"url": f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"}})
+        async with scene.keeper() as keeper:
+            (result,) = await run_once(keeper, only=scene.key)
+            assert failure in await webhook.notify(keeper, result)
+
+
+@pytest.mark.on("demo")
+@pytest.mark.parametrize("port", ["99999", "0", "http"])
+def test_a_webhook_on_an_impossible_port_is_a_config_error(home, port):
+    home.configure(webhook={"url": f"http://127.0.0.1:{port}/hook"})
+    with pytest.raises(ConfigError, match="from 1 to 65535"):
+        webhook.webhook_url(home.config)
