@@ -26,7 +26,7 @@ async def flood(user, count, large):
     ("way", "count", "large"), [("auto", 262, False), ("auto", 5, True), ("reset", 5, True)]
 )
 async def test_all_that_arrives_while_the_cutover_is_on_its_way_is_kept_whole(
-    scene, relay, user, way, count, large
+    lab, scene, relay, user, way, count, large
 ):
     async def arrive():
         late.update(await flood(user, count, large))
@@ -34,6 +34,8 @@ async def test_all_that_arrives_while_the_cutover_is_on_its_way_is_kept_whole(
     late = set()
     scene.configure({"gateway": {"timeout_seconds": 300}}, cutover=way)
     relay.trap(*CUTOVERS, before=arrive)
+    if not large and lab.version == "demo":  # no event stands in for the reading
+        relay.trap("sessions.subscribe", answer={"ok": True, "payload": {}})
 
     outcome = await scene.roll()
 
