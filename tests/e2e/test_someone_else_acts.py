@@ -72,7 +72,7 @@ async def test_a_key_that_was_deleted_and_used_again_is_another_conversation(sce
     await user.delete()
     await user.say(unique("fresh"))
     await scene.run_once()
-    await assert_nothing_came_back(scene, relay, "deleted")
+    await assert_nothing_came_back(scene, relay, "no note was sent")
 
 
 @pytest.mark.parametrize("act", ["delete", "clear"])
