@@ -45,7 +45,9 @@ async def run_once(
         try:
             async with turns:
                 one = await keeper.examine(key)
-                return one if dry_run else await catch_up(keeper, one)
+                if not dry_run:
+                    await catch_up(keeper, one)
+                return keeper.assess(one.session, one.activity, unfinished=one.unfinished)
         except (KeeperError, OSError) as failure:
             outcome = Outcome.of_error(key, error := KeeperError.of(failure))
             if error.code == "no_session" and not only and key not in unfinished:

@@ -12,10 +12,10 @@ from keeper_core.rollover.undo import settle_undo
 _log = logging.getLogger(__name__)
 
 
-async def catch_up(keeper: Keeper, one: Assessment) -> Assessment:
-    """The session as it then stands. Never raises: the next step that meets the same fault names it."""
+async def catch_up(keeper: Keeper, one: Assessment) -> bool:
+    """False if it must be tried again. Never raises: the next step that meets the same fault names it."""
     if keeper.read_only or not (one.rules.managed and one.activity):
-        return one
+        return True
     keeper.config.addresses.remember(keeper.config.gateway_id)
     try:
         if one.rules.held and keeper.journal.pending_undo(one.key):
@@ -26,7 +26,8 @@ async def catch_up(keeper: Keeper, one: Assessment) -> Assessment:
                 await archive_ended(keeper, one.key)
     except (KeeperError, OSError) as error:
         _log.warning("%s: the journal is behind (%s)", one.key, KeeperError.of(error).code)
-    return keeper.assess(one.session, one.activity, unfinished=one.unfinished)
+        return False
+    return True
 
 
 class Upkeep:
@@ -43,9 +44,11 @@ class Upkeep:
                 before, one = self._seen.pop(key, None), self._monitor.sessions.get(key)
                 if one and one.rules.managed and one.activity:
                     generation = one.session.session_id, one.activity.birth, one.activity.total > 1
-                    self._seen[key] = generation, one.unfinished, one.rules.held
-                    if self._seen[key] != before:
-                        await catch_up(self._monitor.keeper, one)
+                    now = generation, one.unfinished, one.rules.held
+                    if now == before:
+                        self._seen[key] = now
+                    elif await catch_up(self._monitor.keeper, one):
+                        self._seen[key] = now
                         self._monitor.reassess(key)
                         self._on_news(key)
             changed = await self._changes.next()

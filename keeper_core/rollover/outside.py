@@ -1,5 +1,6 @@
 """Generations that someone else ends: OpenClaw by its own reset, or a person with /new."""
 
+import asyncio
 from contextlib import suppress
 from dataclasses import replace
 
@@ -85,15 +86,22 @@ async def see_afresh(keeper: Keeper, key: str, resumable: str = "") -> None:
 
 
 async def _archive(keeper: Keeper, seen: Seen, ended: Ended) -> Archive | None:
-    """Whatever the Gateway still gives, as nobody can ask for more; failing that, the last checkpoint."""
-    key = ended.session.key
-    require_readable(keeper.store, key)
-    earlier = [one for one in own_archives(keeper.store, key) if one.manifest.session_id == seen.session_id]
-    if not ended.messages or ended.was_deleted:
-        return earlier[-1] if earlier and earlier[-1].manifest.kind == "checkpoint" else None
-    if earlier and earlier[-1].manifest.outline.newest_id == ended.messages[-1].id:
-        return earlier[-1]  # an up-to-date checkpoint, which also has what the history hides
-    return await write_archive(keeper.store, ended, now=keeper.clock(), accept_incomplete=True)
+    """Its checkpoint where it has one, as that holds what the history hides, with all that came after."""
+    require_readable(keeper.store, ended.session.key)
+    messages = [] if ended.was_deleted else ended.messages
+    for archive in reversed(own_archives(keeper.store, ended.session.key)):
+        made, outline = archive.manifest, archive.manifest.outline
+        if made.kind == "checkpoint" and seen.first_id == (outline.reset_id or outline.first_id):
+            if not messages:
+                return archive
+            if any(message.id == outline.newest_id for message in messages):
+                return await asyncio.to_thread(archive.with_late, ended.after(outline.newest_id))
+    # Nobody can ask for more than the Gateway still gives, so an incomplete one is taken.
+    return (
+        await write_archive(keeper.store, ended, now=keeper.clock(), accept_incomplete=True)
+        if messages
+        else None
+    )
 
 
 def _seen(session: Session, activity: Activity) -> Seen:

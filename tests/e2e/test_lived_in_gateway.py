@@ -7,6 +7,7 @@ import pytest
 
 from keeper_core import Undo
 from tests.lab.install import NEW, OLD
+from tests.lab.lived_in import OWNER
 from tests.lab.scene import Scene
 from tests.lab.user import eventually, unique
 
@@ -75,8 +76,13 @@ async def test_an_automatic_fallback_is_never_pinned(scene, user, relay):
 
 @pytest.mark.on(NEW)
 async def test_openclaws_own_reset_neither_survives_a_rollover_nor_drops_its_note(home, user, tmp_path):
-    """Both sessions wait out the same idle minute: one is then reset by the user's turn, one by the handover."""
-    kept, overdue = (Scene(home, user.in_session(unique("agent:main:webchat:group:g"))) for _ in range(2))
+    """All wait out the same idle minute: two are then reset by the user's turn, one by the handover."""
+    kept, overdue, resumed = (
+        Scene(home, user.in_session(unique("agent:main:webchat:group:g"))) for _ in range(3)
+    )
+    await resumed.fill()
+    assert (await resumed.roll()).action == "rollover"
+    await resumed.user.say(yesterday := unique("yesterday"))
     await kept.fill()
     await overdue.fill()
     await asyncio.sleep(62)
@@ -93,3 +99,27 @@ async def test_openclaws_own_reset_neither_survives_a_rollover_nor_drops_its_not
     await overdue.assert_rolled_over_once()
     async with overdue.keeper() as keeper:
         assert (await Undo(keeper, overdue.key).run()).error.code == "no_undo"
+
+    resumed.configure()
+    await resumed.user.say(unique("next-morning"))
+    assert (await home.run("resume", resumed.key)).status == 0
+    assert yesterday in resumed.archives("reset")[0].note()
+    assert resumed.archives("reset")[0].sha256 in await resumed.user.next_context()
+
+
+async def test_new_from_a_chat_is_known_for_the_users_own_clearing(lab, home, user):
+    telegram, scene = lab.telegram, Scene(home, user.in_session(f"agent:main:telegram:direct:{OWNER['id']}"))
+
+    async def write(text):
+        heard = len(telegram.texts_in(OWNER["id"]))
+        telegram.write(OWNER["id"], text)
+        await eventually(lambda: len(telegram.texts_in(OWNER["id"])) > heard, 120)
+        await scene.user.until_idle()
+        await scene.run_once()
+
+    await write(scene.opening)
+    await write("/new")
+    await write(unique("afresh"))
+
+    assert scene.opening in scene.archives("cleared")[0].transcript.read_text()
+    assert (await home.run("resume", scene.key)).status == 1

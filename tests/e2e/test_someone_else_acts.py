@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from keeper_core import Keeper, Monitor, Step, Watcher, run_once
+from keeper_core import Keeper, Monitor, Rollover, Step, Watcher, run_once
 from keeper_core.gateway.markers import NOTE_OPENING
 from keeper_core.rollover import recovery
 from tests.lab.crash import kill_after
@@ -265,3 +265,16 @@ async def test_a_resume_that_broke_off_is_finished_with_one_note(watched, relay,
     assert (await watched.home.run("resume", watched.key)).status == 3
     await watched.run_once()
     assert (await user.next_context()).count(watched.last_request) == 1
+
+
+async def test_a_checkpoint_is_completed_and_keeps_what_the_history_hides(watched, user):
+    await user.say(unique("quiet"), "HEARTBEAT_OK")
+    await user.say(unique("loud"))
+    async with watched.keeper() as keeper:
+        await Rollover(keeper, watched.key).checkpoint()
+    await user.say(unseen := unique("unseen"))
+    await user.reset()
+    await watched.run_once()
+    (archive,) = watched.archives()
+    assert {"HEARTBEAT_OK", unseen} <= {message.text for message in archive.messages()}
+    assert (archive.manifest.kind, archive.verify()) == ("reset", [])

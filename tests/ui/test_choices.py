@@ -105,3 +105,22 @@ async def test_read_only_asks_for_the_read_scope_and_offers_no_action(relay, new
         assert "Acting on a session" not in ui.text
     assert [params["scopes"] for params in relay.sent("connect")] == [["operator.read"]]
     assert not demo.config.overrides_path.exists()
+
+
+async def test_after_a_reset_by_openclaw_one_key_hands_over_a_note(ui, gateway):
+    await ui.press("h")
+    await ui.see("There is nothing to resume")
+    await ui.press("escape")
+    await ui.settled()
+    gateway.call("sessions.reset", key=BILLING)
+    await ui.see("press h")
+    assert notes_in(gateway, BILLING) == []
+
+    await ui.press("h", "y")
+
+    await ui.see("The agent has its note")
+    assert len(notes_in(gateway, BILLING)) == 1
+    await ui.press("escape")
+    await ui.lose_sight_of("press h")
+    await ui.press("2")
+    await ui.see("outside reset", "resume")
