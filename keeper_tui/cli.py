@@ -21,6 +21,7 @@ from keeper_tui.output import print_json, tell
 SUBCOMMANDS = {
     "cost": "estimate what rolling over saves",
     "archive": "list, read, search and verify archived generations",
+    "pin": "list, add or remove what every note of a session quotes",
     "undo": "bring a session's previous generation back",
     "resume": "hand a note to a session that OpenClaw has reset",
     "abandon": "close a rollover that cannot be finished",

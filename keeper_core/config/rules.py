@@ -1,6 +1,6 @@
 """What the config says about one session, once every layer is applied."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,8 +31,14 @@ class Rules:
     drop_model_override: bool = False
     accept_incomplete_archive: bool = False
     flush_prompt: str = ""
+    brief: bool = False
     snoozed_until: float = 0
     held: bool = False
+    pins: Sequence[str] = ()
+
+    @property
+    def all_pins(self) -> list[str]:
+        return [pin for pin in (self.pinned, *self.pins) if pin.strip()]
 
     @classmethod
     def layered(cls, layers: Iterable[Table], *, listed: bool) -> "Rules":

@@ -41,6 +41,7 @@ class RolloverTable(Table, frozen=True):
     drop_model_override: bool | None = None
     accept_incomplete_archive: bool | None = None
     flush_prompt: str | None = None
+    brief: bool | None = None
 
 
 class SessionTable(ThresholdsTable, frozen=True):
@@ -55,11 +56,12 @@ class SessionTable(ThresholdsTable, frozen=True):
     drop_model_override: bool | None = None
     accept_incomplete_archive: bool | None = None
     flush_prompt: str | None = None
+    brief: bool | None = None
 
 
 class NoteTable(Table, frozen=True):
-    budget_chars: Annotated[int, Meta(ge=4_000, le=200_000)] = 16_000
-    recent_messages: Annotated[int, Meta(ge=0, le=200)] = 12
+    budget_chars: Annotated[int, Meta(ge=4_000, le=200_000)] | None = None
+    recent_messages: Annotated[int, Meta(ge=0, le=200)] | None = None
     workflow_dir: str | None = None
 
 
@@ -107,6 +109,7 @@ class ConfigFile(Table, frozen=True):
 class SessionOverride(SessionTable, frozen=True):
     snoozed_until: float | None = None
     held: bool | None = None
+    pins: tuple[str, ...] | None = None
 
 
 class OverridesFile(Table, frozen=True):

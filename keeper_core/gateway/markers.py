@@ -8,6 +8,10 @@ from keeper_core.gateway.messages import Message
 # Fixed openings also keep OpenClaw from reading the text as a command, as it would a leading /new.
 NOTE_OPENING = "[keeper-tui handover note]"
 FLUSH_OPENING = "[keeper-tui memory flush]"
+BRIEF_REQUEST = (
+    "Your context is about to be cleared. Answer with a brief for yourself, in at most 400 words: the goal, what was "
+    "decided and why, what is still open, and the user's standing instructions. Nobody else gets this answer."
+)
 _MARKER = re.compile(r"keeper-handover-[0-9a-f]{16}")
 
 

@@ -40,6 +40,7 @@ class Session:
     run_status: str = ""
     aborted_last_run: bool = False
     archived: bool = False
+    chat_type: str = ""
 
     def updated(self, row: Row) -> "Session":
         changes = {
@@ -71,6 +72,10 @@ class Session:
     @property
     def model(self) -> str:
         return f"{self.provider}/{self.model_name}" if self.provider else self.model_name
+
+    @property
+    def is_group(self) -> bool:
+        return not {"group", "channel", "room"}.isdisjoint([self.chat_type, *self.key.split(":")[2:-1]])
 
     @property
     def is_background(self) -> bool:

@@ -8,11 +8,25 @@ from keeper_core.gateway.envelopes import unwrapped, without_reply_tags
 from keeper_core.gateway.markers import FLUSH_OPENING, NOTE_OPENING
 from keeper_core.gateway.messages import Message
 
-_WAKE_PROMPTS = ("[OpenClaw exec completion]", "[OpenClaw cron wake]", "[OpenClaw session event]")
+GUEST = "participant, not the owner"
+_WAKE_PROMPTS = (
+    "The conversation history before this point was compacted",
+    "Pre-compaction memory flush",
+    "[OpenClaw exec completion]",
+    "[OpenClaw cron wake]",
+    "[OpenClaw session event]",
+)
 _FAILURE_PLACEHOLDER = "[assistant turn failed before producing content]"
 _SILENCE = ("NO_REPLY", "HEARTBEAT_OK", "ANNOUNCE_SKIP", "REPLY_SKIP")
 _OWN_CLIENTS = ("cli", "webchat", "webchat-ui", "openclaw-control-ui", "openclaw-tui", "gateway-client")
 _CLEARING = re.compile(r"(?:@\S+\s+)?/(?:new|reset)\b|A new session was started via /new", re.I)
+_STORED_AS = re.compile(r"---[0-9a-f-]{36}")  # what OpenClaw adds to an upload's name
+_COMMAND = re.compile(r"/([a-z][\w-]{0,30})(?:@\w+)?:?(?: [^\n]{0,200})?", re.I)
+_BUILT_IN = re.compile(
+    r"status|help|commands|whoami|context|usage|models?|think(?:ing)?|fast|verbose|reasoning|elevated|queue"
+    r"|compact|stop|new|reset",
+    re.I,
+)
 _SENDER_IN_TEXT = re.compile(
     r'^Sender[^\n]{1,40}\n```json\n\{[^`]{0,500}?"(?:label|name)": ?"([^"\n]+)"', re.M
 )
@@ -76,6 +90,16 @@ def is_clearing(message: Message) -> bool:
     return message.is_user and bool(_CLEARING.match(unwrapped(message.text)))
 
 
+def is_slash_command(message: Message) -> bool:
+    return message.is_user and bool(_COMMAND.fullmatch(unwrapped(message.text)))
+
+
+def is_built_in_command(message: Message) -> bool:
+    """One that the Gateway answers itself, such as /status."""
+    found = _COMMAND.fullmatch(unwrapped(message.text))
+    return bool(found and _BUILT_IN.fullmatch(found[1]))
+
+
 def speaker_of(message: Message) -> str:
     """A role that the Gateway vouches for comes first, and the name that the sender chose after it."""
     if origin_of(message) is Origin.OTHER_SESSION:
@@ -89,7 +113,7 @@ def speaker_of(message: Message) -> str:
     owner = sender.get("senderIsOwner")
     if owner is not False and (name is None or sender.get("senderId") in _OWN_CLIENTS):
         return "user"
-    role = "owner" if owner else "participant" if owner is None else "participant, not the owner"
+    role = "owner" if owner else "participant" if owner is None else GUEST
     return f"{role}, named {str(name)[:60]}" if name else role
 
 
@@ -111,10 +135,28 @@ def words_of(message: Message) -> str:
     """Empty for a silent reply, and for a message that is all context for the model."""
     words = unwrapped(message.text)
     if is_prompt(message):
+        words = "\n".join(filter(None, [words, *(f"(attached: {upload})" for upload in _uploads(message))]))
         return words or ("(an attachment, without text)" if _has_attachment(message) else "")
     words = without_reply_tags(words).strip("\n")
     is_silent = len(words) < 30 and words.strip("*`. ").upper() in _SILENCE
     return "" if is_silent or words == _FAILURE_PLACEHOLDER else words
+
+
+def _uploads(message: Message) -> list[str]:
+    """The name of each file that came with it, and where OpenClaw keeps it."""
+    raw = message.raw
+    match _table(raw.get("__openclaw")).get("media") or raw.get("MediaPaths") or raw.get("MediaPath"):
+        case list(files):
+            pass
+        case path:
+            files = [path]
+    uploads = []
+    for file in files:
+        place = file if isinstance(file, str) else _table(file).get("url") or _table(file).get("path")
+        if place:
+            name = _table(file).get("fileName") or _STORED_AS.sub("", str(place).rpartition("/")[2])
+            uploads.append(f"{name}, kept at {place}")
+    return uploads
 
 
 def _has_attachment(message: Message) -> bool:

@@ -71,6 +71,7 @@ class Row(Wire, frozen=True):
     running: Maybe[bool] = field(name="hasActiveRun", default=UNSET)
     subagent_running: Maybe[bool] = field(name="hasActiveSubagentRun", default=UNSET)
     run_status: Maybe[str] = field(name="status", default=UNSET)
+    chat_type: Maybe[str] = UNSET
     aborted_last_run: Maybe[bool] = UNSET
     provider: Maybe[str] = field(name="modelProvider", default=UNSET)
     model_name: Maybe[str] = field(name="model", default=UNSET)

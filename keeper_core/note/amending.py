@@ -8,7 +8,7 @@ from keeper_core.base.errors import KeeperError
 from keeper_core.gateway.envelopes import disarmed
 from keeper_core.gateway.markers import NOTE_OPENING
 from keeper_core.gateway.messages import Message
-from keeper_core.note import parts
+from keeper_core.note import parts, thread
 from keeper_core.note.conversation import fold
 from keeper_core.note.quoting import QUOTE_END, QUOTE_START, Heading, cut_before, open_fence
 
@@ -19,6 +19,7 @@ _OVERTAKEN = (
     "Continue from those messages, and use this note as their background."
 )
 _END_CUT = "\n[… the rest of this note is cut for room …]"
+_OLDEST_CUT = "\n[… older messages are cut for room …]"
 _CLOSING_ROOM = 80  # for a code fence, a quote tag and a rescued marker
 
 
@@ -43,25 +44,58 @@ def check_edited(text: str, marker: str, budget: int) -> None:
 
 
 def amend(text: str, *, caught: Sequence[Message] = (), overtaken: bool = False, budget: int) -> str:
-    """Put late news straight after the header, and cut the note's end to make room for it."""
+    """Put late news straight after the header, and make room for it."""
     news = _OVERTAKEN if overtaken else ""
     news += _caught(caught, max(budget - len(text), budget // 2) - len(news))
     if not news:
         return text
     place = _end_of_header(text, budget - len(news) - len(_END_CUT) - _CLOSING_ROOM)
-    amended = text[:place] + news + text[place:]
-    return amended if len(amended) <= budget else _without_end(amended, budget)
+    return _within(text[:place] + news + text[place:], budget)
+
+
+def with_pin(text: str, pin: str, budget: int) -> str:
+    """A note that the user has edited, with one more pin."""
+    added = parts.pinned([pin]).fitted(budget // 4).text
+    if (start := text.find(f"\n\n{Heading.PINNED.value}\n")) >= 0:
+        place, added = _end_of_part(text, start), added[added.index(f"\n{QUOTE_START}") :]
+    else:
+        place = _end_of_header(text, len(text))
+    return _within(text[:place] + added + text[place:], budget)
+
+
+def with_brief(text: str, fresh: str, budget: int) -> str:
+    """A note that the user has edited, with the brief from a note that was composed since."""
+    if Heading.BRIEF.value in text or (start := fresh.find(f"\n\n{Heading.BRIEF.value}\n")) < 0:
+        return text
+    place = _end_of_header(text, len(text))
+    return _within(text[:place] + fresh[start : _end_of_part(fresh, start)] + text[place:], budget)
+
+
+def _end_of_part(text: str, start: int) -> int:
+    following = (*(f"\n\n{heading.value}\n" for heading in Heading), parts.FOOTER)
+    return min((place for one in following if (place := text.find(one, start + 1)) > 0), default=len(text))
+
+
+def _within(text: str, budget: int) -> str:
+    """The thread's oldest messages make room. Where they are not enough, the note's end does."""
+    if len(text) > budget and (start := text.find(f"\n\n{Heading.THREAD.value}\n")) >= 0:
+        end = _end_of_part(text, start)
+        if (first := text.find(f"\n{QUOTE_START}", start, end)) > 0:
+            resume = text.find(f"\n{QUOTE_START}", first + len(text) - budget + len(_OLDEST_CUT), end)
+            if not _MARKER.search(text, first, end):  # an edit may have moved it
+                text = text[:first] + _OLDEST_CUT + text[resume if resume > 0 else end :]
+    return text if len(text) <= budget else _without_end(text, budget)
 
 
 def _caught(messages: Sequence[Message], room: int) -> str:
-    conversation = fold(messages, _CAUGHT_MESSAGES)
-    exchange, others = parts.exchange(conversation), parts.recent(conversation)
+    conversation = fold(messages)
+    exchange, others = thread.exchange(conversation), thread.thread(conversation, room, _CAUGHT_MESSAGES)
     if not (passages := [*exchange.passages, *others.passages]):
         return ""
     lead = "These messages are newer than all below."
     if conversation.request:
         lead += f" The true last request is here, and replaces the one below. {exchange.lead}"
-    return replace(exchange, heading=Heading.CAUGHT, lead=lead, passages=passages).render(room)
+    return replace(exchange, heading=Heading.CAUGHT, lead=lead, passages=passages).fitted(room).text
 
 
 def _end_of_header(text: str, latest: int) -> int:

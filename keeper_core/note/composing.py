@@ -1,8 +1,8 @@
-"""Gathering what a note says, and putting it together. Nothing here writes."""
+"""Gathering what a note says, and putting it together. Nothing but a cache is written."""
 
 import asyncio
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from keeper_core.base.errors import KeeperError
@@ -13,50 +13,108 @@ from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.jobs import scheduled_jobs
 from keeper_core.gateway.messages import Message
 from keeper_core.gateway.setup import Setup
-from keeper_core.note import parts
-from keeper_core.note.conversation import FATES, Conversation, fold
+from keeper_core.gateway.speech import GUEST
+from keeper_core.note import parts, thread
+from keeper_core.note.conversation import FATES, Conversation, Said, fold
 from keeper_core.note.files import MAX_CHANGED, MAX_NAMED, FileLog, state_of
-from keeper_core.note.layout import Part, fit
+from keeper_core.note.lasting import Lasting, from_archives
+from keeper_core.note.layout import Fitted, Part, fit
 from keeper_core.note.ledger import CONVENTIONAL_FOLDER, LedgerTask, active_tasks
 from keeper_core.note.memory import provider_for, recall
-from keeper_core.note.model import Note, Occasion
-from keeper_core.note.quoting import phrase
+from keeper_core.note.model import Note, Occasion, Shown
+from keeper_core.note.quoting import Heading, phrase
 
 _MAX_QUERY = 300
-_LEAST_BODY = 1_200  # with less, the smallest share cannot even say that it was cut
+_LEAST_BODY = 1_600  # with less, the smallest share cannot even say that it was cut
+_LEAST_BUDGET, _DEFAULT_TOKENS, _CHARS_PER_TOKEN = 4_000, 8_000, 4
 
 
 async def compose(
     gateway: Gateway, setup: Setup, config: Config, occasion: Occasion, messages: Iterable[Message]
 ) -> Note:
     """The same input gives the same note. `messages` is read once, oldest first, off the event loop."""
-    session, is_local = occasion.status.session, gateway.is_on_this_machine
+    session, is_local, table = occasion.status.session, gateway.is_on_this_machine, config.file.note
     header = parts.header(occasion, is_local=is_local)
-    room = _room_beside(header + parts.FOOTER, config.file.note.budget_chars)
+    tokens = min(_DEFAULT_TOKENS, occasion.rollover_tokens // 10)
+    budget = table.budget_chars or max(_LEAST_BUDGET, tokens * _CHARS_PER_TOKEN)
+    room = _room_beside(header + parts.FOOTER, budget)
     workspace = setup.workspaces.get(session.agent)
-    conversation = await asyncio.to_thread(
-        _read, messages, occasion.earlier, config.file.note.recent_messages
-    )
+    own = await asyncio.to_thread(fold, messages)
+    conversation = await asyncio.to_thread(_filled_up, own, occasion.earlier, table.recent_messages)
     if conversation.ends_mid_turn and session.failed_ending:
         conversation.fate = FATES[session.failed_ending]
     ledger = await asyncio.to_thread(_ledger, config, occasion, workspace if is_local else None)
     jobs = await scheduled_jobs(gateway, session)
-    provider = provider_for(config, setup)
-    hits = await recall(gateway, setup, config, session.agent, _query(occasion, conversation))
+    provider, hits = "none", []
+    if _may_quote_memory(config, occasion, conversation):
+        provider = provider_for(config, setup)
+        hits = await recall(gateway, setup, config, session.agent, _query(occasion, conversation))
 
-    def body() -> str:
+    def write() -> Note:
         by_priority = [
-            parts.pinned(occasion.rules.pinned),
-            parts.exchange(conversation, occasion.status.interrupted),
+            parts.pinned(occasion.rules.all_pins),
+            thread.exchange(conversation, occasion.status.interrupted),
+            parts.brief(conversation.brief if occasion.rules.brief else None),
             parts.workflows(occasion, jobs, ledger),
-            parts.recent(conversation),
+            thread.thread(conversation, room, table.recent_messages),
             _files(conversation.files, workspace, home_of(config.env) if is_local else None),
             parts.memory(hits, provider),
         ]
-        return fit(by_priority, room)
+        lasting = Lasting()
+        if table.recent_messages != 0:
+            earlier = from_archives(occasion.earlier[::-1], save=not occasion.is_rehearsal)
+            lasting = earlier.after(own.requests)
+        chars = budget
+        while True:
+            body, shown = _body(
+                by_priority, conversation, lasting, room - budget + chars, table.recent_messages
+            )
+            text = header + body + parts.FOOTER
+            size = len(text) if table.budget_chars else _as_english(text)
+            if size <= budget or chars == _LEAST_BUDGET:
+                return Note(text, len(MASK.findall(text)), provider, len(hits), chars, shown)
+            chars = max(_LEAST_BUDGET, len(text) * budget // size - 50)
 
-    text = header + await asyncio.to_thread(body) + parts.FOOTER
-    return Note(text, len(MASK.findall(text)), provider, len(hits))
+    return await asyncio.to_thread(write)
+
+
+def _as_english(text: str) -> int:
+    """The length of English with as many tokens. A Chinese character takes three bytes, and about one token."""
+    return len(text) + (len(text.encode()) - len(text)) * 3 // 2
+
+
+def _body(
+    by_priority: Sequence[Part], conversation: Conversation, lasting: Lasting, room: int, limit: int | None
+) -> tuple[str, tuple[tuple[Said, Shown], ...]]:
+    """The lasting words need room only for what the thread leaves out, which depends on the room that they take."""
+    whole, needed = conversation.requests, -1
+    while True:
+        older = thread.lasting(lasting, whole, room // 3, fill=limit is None)
+        if older.wanted <= needed:
+            break
+        fitted, needed = fit([*by_priority[:2], older, *by_priority[2:]], room), older.wanted
+        quoted = [fitted.get(heading, Fitted()).is_whole for heading in (Heading.THREAD, Heading.EXCHANGE)]
+        is_whole = quoted[0] | quoted[1]
+        whole = [said for said in conversation.requests if is_whole.get(said.place)]
+    fitted.pop(Heading.LASTING, None)
+    spare = room - sum(len(one.text) for one in fitted.values())
+    fitted[Heading.LASTING] = older.fitted(min(spare, int(older.ceiling * room)))
+    how = {True: Shown.WHOLE, False: Shown.SHORTENED, None: Shown.LEFT_OUT}
+    text = "".join(fitted[heading].text for heading in Heading if heading in fitted)
+    kept = fitted[Heading.LASTING].text
+    return text, tuple(
+        (said, Shown.WHOLE if f"\n{said.text}\n</" in kept else how[is_whole.get(said.place)])
+        for said in conversation.said
+    )
+
+
+def _may_quote_memory(config: Config, occasion: Occasion, conversation: Conversation) -> bool:
+    """Memory is the owner's. Where others take part, it takes a `query` for that very session."""
+    session = occasion.status.session
+    if not (session.is_group or any(said.speaker.startswith(GUEST) for said in conversation.said)):
+        return True
+    tables = (config.file.sessions.get(session.key), config.choices.get(session.key))
+    return any(table and table.query for table in tables)
 
 
 def _room_beside(fixed: str, budget: int) -> int:
@@ -69,15 +127,14 @@ def _room_beside(fixed: str, budget: int) -> int:
     return budget - len(fixed)
 
 
-def _read(messages: Iterable[Message], earlier: Iterable[Path], keep: int) -> Conversation:
+def _filled_up(conversation: Conversation, earlier: Iterable[Path], wanted: int | None) -> Conversation:
     """Reaches back through earlier generations for as long as there is too little to quote."""
-    conversation = fold(messages, keep)
     for age, transcript in enumerate(earlier, start=1):
-        if not conversation.is_thin:
+        if not conversation.is_thin(wanted):
             break
         try:
             with transcript.open("rb") as lines:
-                conversation = conversation.after(fold(map(Message.from_line, lines), keep, age=age))
+                conversation = conversation.after(fold(map(Message.from_line, lines), age=age), wanted or 0)
         except FileNotFoundError:
             continue  # old archives are the user's to delete
         except OSError as error:

@@ -1,26 +1,39 @@
-"""Folding a transcript of any size into the little that a note quotes."""
+"""Folding a transcript of any size into the words that a note may quote."""
 
+import re
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from enum import Enum
 
+from keeper_core.gateway.markers import BRIEF_REQUEST
 from keeper_core.gateway.messages import Message
 from keeper_core.gateway.speech import (
     Ending,
     Origin,
     ending_of,
+    is_built_in_command,
     is_injected,
+    is_slash_command,
     origin_of,
     speaker_of,
     words_of,
 )
 from keeper_core.gateway.tools import ToolCall, calls_in, result_in
 from keeper_core.note.files import FileLog
+from keeper_core.note.quoting import bounded, harmless, shortened
 
 AGENT = "you"
 _MAX_STEPS = 10
 _REMARK_CHARS = 300  # up to this long, words beside a tool call only announce it
+_ANNOUNCEMENT = re.compile(
+    r"(?:^|(?<=[.!?:] )|(?<=[。！]))(?:(?:now|first|next|ok|okay|good),? )?"
+    r"(?:let me|let's|i'll|i will|i need to|i'm going to|now|让我|我来|我先|接下来)[^\n]*",
+    re.I | re.M,
+)
+_FINDING_CHARS = 30  # less is only "Good." or "I see."
+_ENOUGH_MESSAGES = 12
+_HELD_CHARS, _AGED_CHARS = 1_000_000, 600
 
 
 class RequestFate(Enum):
@@ -40,6 +53,13 @@ FATES = {
 }
 
 
+class Kind(Enum):
+    REQUEST = "request"
+    ANSWER = "answer"
+    WORK = "working note"  # what the agent said between its tool calls
+    OTHER = "other message"  # from another session, or outside a person's turn
+
+
 @dataclass(frozen=True)
 class Said:
     """One visible message. Places rise with time, across generations too."""
@@ -49,6 +69,7 @@ class Said:
     at: float
     place: int = field(compare=False)
     aside: str = ""
+    kind: Kind = field(default=Kind.OTHER, compare=False)
 
 
 @dataclass(frozen=True)
@@ -62,12 +83,13 @@ class ToolUse:
 
 @dataclass
 class Conversation:
-    recent: deque[Said]
+    said: list[Said] = field(default_factory=list)  # oldest first
     request: Said | None = None  # the last thing that a person said
     fate: RequestFate = RequestFate.UNANSWERED
     answer: Said | None = None  # the last answer to a person, perhaps to an earlier request
     question: Said | None = None  # the request that `answer` is for
     latest: Said | None = None  # the agent's last words, which may answer a subagent or a scheduled job
+    brief: Said | None = None  # the agent's answer when the keeper asked for one
     ends_mid_turn: bool = False  # nothing in the transcript closes the request's turn
     steps: deque[ToolUse] = field(default_factory=lambda: deque(maxlen=_MAX_STEPS))  # of the request's turn
     files: FileLog = field(default_factory=FileLog)
@@ -85,31 +107,38 @@ class Conversation:
         ]
 
     @property
-    def is_thin(self) -> bool:
-        return self.request is None or self.answer is None or len(self.recent) != self.recent.maxlen
+    def requests(self) -> list[Said]:
+        return [said for said in self.said if said.kind is Kind.REQUEST]
 
-    def after(self, earlier: "Conversation") -> "Conversation":
+    def is_thin(self, wanted: int | None) -> bool:
+        enough = _ENOUGH_MESSAGES if wanted is None else wanted
+        return self.request is None or self.answer is None or len(self.said) < enough
+
+    def after(self, earlier: "Conversation", wanted: int) -> "Conversation":
         """This conversation, filled up from the one before it. After an undo, the two overlap."""
-        older = (said for said in earlier.recent if said not in self.recent)
+        known = set(self.said)
+        older = [said for said in earlier.said if said not in known][-2 * _ENOUGH_MESSAGES - wanted :]
         asked = self if self.request else earlier
         return Conversation(
-            recent=deque([*older, *self.recent], self.recent.maxlen),
+            said=[*older, *self.said],
             request=asked.request,
             fate=asked.fate,
             answer=self.answer or earlier.answer,
             question=(self if self.answer else earlier).question,
             latest=self.latest or earlier.latest,
+            brief=self.brief,
             ends_mid_turn=self.ends_mid_turn,
             steps=asked.steps,
             files=self.files.after(earlier.files),
         )
 
 
-def fold(messages: Iterable[Message], keep: int, *, age: int = 0) -> Conversation:
-    """Reads once, and holds `keep` messages. `age` is how many generations back these lie."""
-    reader = _Reader(Conversation(deque(maxlen=keep)), place=-age * 2**40)
+def fold(messages: Iterable[Message], *, age: int = 0) -> Conversation:
+    """Reads once. `age` is how many generations back these lie."""
+    reader = _Reader(Conversation(), place=-age * 2**40)
     for message in messages:
         reader.read(message)
+    reader.settle_command(None)
     is_open = reader.conversation.fate in (RequestFate.UNANSWERED, RequestFate.UNFINISHED)
     reader.conversation.ends_mid_turn = is_open and reader.origin is Origin.PERSON
     reader.end_turn()
@@ -125,7 +154,12 @@ class _Reader:
     seq: int = 0
     origin: Origin | None = None  # of the open turn
     answered: bool = False
-    remark: Said | None = None  # quoted only if the turn ends on it
+    remark: Said | None = None  # quoted whole only if the turn ends on it
+    findings: list[Said] = field(default_factory=list)  # of the open turn
+    command: Message | None = None  # until the next message shows whether the agent got it
+    wants_brief: bool = False
+    held: int = 0  # characters in the messages that have not been aged
+    aged: int = 0
     calls: dict[str, ToolCall] = field(default_factory=dict)
 
     @property
@@ -138,7 +172,11 @@ class _Reader:
             # Older pages of history hide a heartbeat's prompt, and leave only a gap before its reply.
             self.origin = Origin.HEARTBEAT
         self.seq = message.seq
-        if result := result_in(message):
+        if self.command and (message.is_user or message.is_assistant) and self.settle_command(message):
+            return
+        if is_slash_command(message):
+            self.command = message
+        elif result := result_in(message):
             self._read_result(message, *result)
         elif origin := origin_of(message):
             self._read_prompt(message, origin)
@@ -147,7 +185,23 @@ class _Reader:
         elif message.is_assistant:
             self._read_reply(message)
 
+    def settle_command(self, following: Message | None) -> bool:
+        """`/status` is no request, but a skill's command is. True if `following` is the Gateway's own reply."""
+        command, self.command = self.command, None
+        if command is None:
+            return False
+        is_reply = following is not None and following.is_assistant
+        if following and is_reply and is_injected(following):
+            return True
+        if (is_reply or not is_built_in_command(command)) and (origin := origin_of(command)):
+            self._read_prompt(command, origin)
+            self.place += 1
+        return False
+
     def end_turn(self) -> None:
+        if self.remark:
+            self.findings = [one for one in self.findings if one.place != self.remark.place]
+        self._quote_findings()
         if self.remark:
             self._quote(self.remark)
         self.origin, self.remark, self.answered = None, None, False
@@ -156,9 +210,11 @@ class _Reader:
     def _read_prompt(self, message: Message, origin: Origin) -> None:
         self.end_turn()
         self.origin = origin
+        self.wants_brief = origin is Origin.KEEPER and message.text.endswith(BRIEF_REQUEST)
         if origin not in (Origin.PERSON, Origin.OTHER_SESSION):
             return
-        said = Said(speaker_of(message), words_of(message), message.at, self.place)
+        kind = Kind.REQUEST if origin is Origin.PERSON else Kind.OTHER
+        said = Said(speaker_of(message), words_of(message), message.at, self.place, kind=kind)
         self._quote(said)
         if self.origin is Origin.PERSON:
             self.conversation.request, self.conversation.fate = said, RequestFate.UNANSWERED
@@ -189,17 +245,14 @@ class _Reader:
             self.conversation.steps.extend(ToolUse(call.id, call.action) for call in calls_in(message))
             finished = self.answered and ending is Ending.FINISHED
             self.conversation.fate = RequestFate.ANSWERED if finished else FATES[ending]
-        if words and not self.is_muted:
-            said = Said(AGENT, words, message.at, self.place)
+        said = Said(AGENT, words, message.at, self.place)
+        if words and self.wants_brief and ending is Ending.FINISHED:
+            self.conversation.brief = said
+        elif words and not self.is_muted:
             if ending is Ending.FINISHED:
                 self._answer(said)
-            elif ending is Ending.CONTINUES and len(words) > _REMARK_CHARS:
-                self.remark = None
-                self._quote(replace(said, aside="while working"))
             else:
-                self.remark = replace(
-                    said, aside="while working" if ending is Ending.CONTINUES else "cut off"
-                )
+                self._remark(said, "while working" if ending is Ending.CONTINUES else "cut off")
         if words and ending is Ending.FINISHED:  # after a silent reply, 2026.9 may ask the model again
             self.end_turn()
 
@@ -210,8 +263,28 @@ class _Reader:
             aside = f"sent to {call.recipient}" if call.recipient else ""
             self._answer(Said(AGENT, call.sent_words.strip(), result.at, self.place, aside))
 
+    def _remark(self, said: Said, aside: str) -> None:
+        """What it found out is kept, and "let me look" is not."""
+        found = said.text if len(said.text) > _REMARK_CHARS else _ANNOUNCEMENT.sub("", said.text).strip()
+        if len(found) >= _FINDING_CHARS:
+            self.findings.append(replace(said, text=found))
+        # In a turn that the user interrupts, this is all the answer there is.
+        self.remark = replace(said, aside=aside, kind=self._kind_of_answer)
+
+    @property
+    def _kind_of_answer(self) -> Kind:
+        return Kind.ANSWER if self.origin is Origin.PERSON else Kind.OTHER
+
+    def _quote_findings(self) -> None:
+        if self.findings:
+            text = "\n[…]\n".join(one.text for one in self.findings)
+            self._quote(replace(self.findings[0], text=text, aside="while working", kind=Kind.WORK))
+            self.findings = []
+
     def _answer(self, said: Said) -> None:
+        said = replace(said, kind=self._kind_of_answer)
         self.remark, self.conversation.latest = None, said
+        self._quote_findings()
         self._quote(said)
         if self.origin is Origin.PERSON:
             # A "Sent." after the message tool does not displace what was sent.
@@ -220,5 +293,14 @@ class _Reader:
             self.answered, self.conversation.fate = True, RequestFate.ANSWERED
 
     def _quote(self, said: Said) -> None:
-        self.conversation.recent.append(said)
+        """Memory stays small, as the oldest messages are cut to what a note that full could show of them."""
+        held = self.conversation.said
+        held.append(said)
         self.conversation.files.hear(said.text, said.place)
+        self.held += len(said.text)
+        while self.held > _HELD_CHARS:
+            old = held[self.aged]
+            if len(old.text) > _AGED_CHARS:
+                excerpt = shortened(harmless(bounded(old.text, _AGED_CHARS)), _AGED_CHARS)
+                held[self.aged] = replace(old, text=excerpt)
+            self.held, self.aged = self.held - len(old.text), self.aged + 1

@@ -26,6 +26,7 @@ _PATH = re.compile(
     re.A,
 )
 _QUOTED_PATH = re.compile(rf"`([^\s`:=*]{{1,200}}\.(?:{_ENDINGS}))`")
+_DOTTED = re.compile(r"\.[a-z]")
 _WEB_ADDRESS = re.compile(r"[\w.-]+\.(?:com|org|net|io|dev|ai|cn)/")
 
 
@@ -101,6 +102,8 @@ def state_of(file: FileMention, workspace: Path, home: Path) -> str:
 
 
 def _paths_in(text: str) -> Iterator[str]:
+    if not _DOTTED.search(text):  # most messages name no file, and masking is slow
+        return
     for word in mask(text)[0].split():
         if "." in word and len(word) <= _MAX_PATH and "://" not in word:
             paths = _QUOTED_PATH.findall(word) or _PATH.findall(word)

@@ -1,11 +1,13 @@
-"""Fitting parts into a budget. Parts share the note, and passages share a part, by the same rule."""
+"""Fitting parts into a budget. Passages shrink evenly, and the least important go only when that is not enough."""
 
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
+from keeper_core.base.text import plural
 from keeper_core.note.quoting import QUOTE_END, QUOTE_START, Heading, clipped, shortened
 
-_OMISSION_ROOM = 40
+_LEAST_SHOWN = 80
 
 
 @dataclass(frozen=True)
@@ -17,13 +19,15 @@ class Passage:
     least: int = 240  # cut shorter than this, it is not worth its room
     most: int = 3_000
     place: int = 0  # passages are listed by importance, and shown by place
+    weight: int = 1  # its claim on spare room
+    noun: str = "other item"  # what it is counted as when left out; without one, it is not missed
 
     @property
     def _frame(self) -> tuple[str, str]:
         return (f'\n{QUOTE_START} from="{self.source}">\n', f"\n{QUOTE_END}") if self.source else ("\n- ", "")
 
     def size(self, text_room: int) -> int:
-        return len("".join(self._frame)) + min(len(self.text), text_room)
+        return len("".join(self._frame)) + min(len(self.text), text_room, self.most)
 
     def render(self, room: int) -> str:
         before, after = self._frame
@@ -32,11 +36,19 @@ class Passage:
 
 
 @dataclass(frozen=True)
+class Fitted:
+    text: str = ""
+    is_whole: dict[int, bool] = field(default_factory=dict)  # by the place of each passage that is shown
+
+
+@dataclass(frozen=True)
 class Part:
     heading: Heading
     share: float  # of the room after the header; it gets this much at least, if it needs it
     lead: str
     passages: Sequence[Passage]
+    ceiling: float = 1  # and never more than this
+    unlisted: Sequence[str] = ()  # the nouns of further passages, for which no note has room
 
     @property
     def _opening(self) -> str:
@@ -44,58 +56,61 @@ class Part:
 
     @property
     def wanted(self) -> int:
-        return len(self._opening) + sum(passage.size(passage.most) for passage in self.passages)
+        sizes = (passage.size(passage.most) for passage in self.passages if passage.noun)
+        return len(self._opening) + sum(sizes) + len(self._omission(()))
 
-    def render(self, room: int) -> str:
+    def fitted(self, room: int) -> Fitted:
         """At most `room` characters. The least important passages go first, and are counted."""
-        room -= len(self._opening)
         kept = list(self.passages)
-        if sum(passage.size(passage.least) for passage in kept) > room:
-            room -= _OMISSION_ROOM
-            kept = _leading(kept, room)
+        room -= len(self._opening)
+        if self.unlisted or sum(passage.size(passage.least) for passage in kept if passage.noun) > room:
+            room -= len(self._omission(kept))
+        kept = _leading(kept, room)
+        omission = self._omission(self.passages[len(kept) :])
         if not kept:
-            return f"\n\n{self.heading.value}{_omission(len(self.passages))}"
-        # A quarter of the spare room is spread evenly, so that one long passage starves no other.
-        bonus = (room - sum(passage.size(passage.least) for passage in kept)) // (4 * len(kept))
-        rooms = allot(
-            room, [(passage.size(passage.least) + bonus, passage.size(passage.most)) for passage in kept]
+            return Fitted(omission and f"\n\n{self.heading.value}\n[… cut for room …]")
+        shown = sorted(zip(kept, _spread(kept, room), strict=True), key=lambda pair: pair[0].place)
+        return Fitted(
+            self._opening + "".join(passage.render(granted) for passage, granted in shown) + omission,
+            {passage.place: granted >= passage.size(0) + len(passage.text) for passage, granted in shown},
         )
-        shown = sorted(zip(kept, rooms, strict=True), key=lambda pair: pair[0].place)
-        body = "".join(passage.render(granted) for passage, granted in shown)
-        return self._opening + body + _omission(len(self.passages) - len(kept))
+
+    def _omission(self, left_out: Sequence[Passage]) -> str:
+        nouns = Counter([*(passage.noun for passage in left_out if passage.noun), *self.unlisted])
+        counts = ", ".join(plural(count, noun) for noun, count in nouns.items())
+        return counts and f"\n[… cut for room: {counts} …]"
 
 
-def allot(room: int, claims: Sequence[tuple[int, int]]) -> list[int]:
-    """Each (least, most) gets its least, and the remainder goes to the earliest claims."""
-    grants = [min(claim) for claim in claims]
-    spare = room - sum(grants)
-    for index, (_, most) in enumerate(claims):
-        extra = min(spare, most - grants[index])
-        grants[index] += extra
-        spare -= extra
-    return grants
-
-
-def fit(parts: Sequence[Part], room: int) -> str:
-    """Parts in order of priority. What one leaves unused passes to the next."""
+def fit(parts: Sequence[Part], room: int) -> dict[Heading, Fitted]:
+    """Parts in order of priority. Each gets its share, and the remainder goes to the earliest that wants it."""
     parts = [part for part in parts if part.passages]
-    grants = allot(room, [(int(part.share * room), part.wanted) for part in parts])
-    text = ""
-    for index, part in enumerate(parts):
-        text += part.render(sum(grants[: index + 1]) - len(text))
-    return text
+    wants = [min(part.wanted, int(part.ceiling * room)) for part in parts]
+    grants = [min(want, int(part.share * room)) for part, want in zip(parts, wants, strict=True)]
+    spare, fitted = room - sum(grants), {}
+    for part, want, grant in zip(parts, wants, grants, strict=True):
+        fitted[part.heading] = part.fitted(min(want, grant + spare))
+        spare += grant - len(fitted[part.heading].text)
+    return fitted
 
 
 def _leading(passages: list[Passage], room: int) -> list[Passage]:
     """As many as fit. The first is kept even below its least, if anything of it can be shown."""
     for count, passage in enumerate(passages):
-        if passage.size(passage.least) > room:
+        if (size := passage.size(passage.least)) > room:
             text_room = room - passage.size(0)
             squeezed = replace(passage, least=text_room, most=text_room)
-            return passages[:count] or ([squeezed] if text_room >= 2 * _OMISSION_ROOM else [])
-        room -= passage.size(passage.least)
+            return passages[:count] or ([squeezed] if text_room >= _LEAST_SHOWN else [])
+        room -= size
     return passages
 
 
-def _omission(count: int) -> str:
-    return f"\n[… {count:,} more cut for room …]" if count else ""
+def _spread(passages: Sequence[Passage], room: int) -> list[int]:
+    """Each gets its least, and the rest by weight. What a short one does not need goes to the longer ones."""
+    grants = [passage.size(passage.least) for passage in passages]
+    needs = [passage.size(passage.most) - grant for passage, grant in zip(passages, grants, strict=True)]
+    spare, weights = room - sum(grants), sum(passage.weight for passage in passages)
+    for index in sorted(range(len(passages)), key=lambda index: needs[index] / passages[index].weight):
+        extra = min(needs[index], spare * passages[index].weight // weights)
+        grants[index] += extra
+        spare, weights = spare - extra, weights - passages[index].weight
+    return grants

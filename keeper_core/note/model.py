@@ -1,10 +1,14 @@
 """What goes into a note, and what comes out."""
 
 from dataclasses import dataclass
+from enum import Enum
 from pathlib import Path
 
+from keeper_core.base.text import plural
 from keeper_core.config import Rules
+from keeper_core.config.rules import DEFAULT_ROLLOVER
 from keeper_core.gateway.sessions import ProgressCard, Status
+from keeper_core.note.conversation import Kind, Said
 
 
 @dataclass(frozen=True)
@@ -20,6 +24,14 @@ class Occasion:
     sha256: str
     card: ProgressCard | None = None
     earlier: tuple[Path, ...] = ()  # transcripts of earlier generations, newest first
+    rollover_tokens: int = DEFAULT_ROLLOVER
+    is_rehearsal: bool = False  # then not even a cache is written
+
+
+class Shown(Enum):
+    WHOLE = "whole"
+    SHORTENED = "shortened"
+    LEFT_OUT = "left out"
 
 
 @dataclass(frozen=True)
@@ -28,3 +40,18 @@ class Note:
     masked: int  # how many credentials were masked in it
     memory_provider: str
     memory_hits: int
+    budget: int = 0  # in characters
+    messages: tuple[tuple[Said, Shown], ...] = ()  # all that it could have quoted, oldest first
+
+    def count(self, kind: Kind, *shown: Shown) -> int:
+        return sum(said.kind is kind and how in shown for said, how in self.messages)
+
+    @property
+    def coverage(self) -> str:
+        """Such as `26 of 26 requests, 9 answers shortened`."""
+        held, requests = (
+            self.count(Kind.REQUEST, Shown.WHOLE, Shown.SHORTENED),
+            self.count(Kind.REQUEST, *Shown),
+        )
+        shortened = plural(self.count(Kind.ANSWER, Shown.SHORTENED), "answer")
+        return f"{held:,} of {plural(requests, 'request')}, {shortened} shortened"

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from enum import Enum
+from functools import lru_cache
 
 from keeper_core.base.masking import mask
 from keeper_core.base.text import printable
@@ -14,9 +15,11 @@ QUOTE_START, QUOTE_END = "<quote", "</quote>"
 class Heading(Enum):
     CAUGHT = "## Said while this note was being written"
     PINNED = "## Pinned by the user"
+    LASTING = "## First request and lasting words"
+    THREAD = "## The thread"
     EXCHANGE = "## Last request and answer"
+    BRIEF = "## Your own brief"
     WORKFLOWS = "## Active workflows"
-    RECENT = "## Other recent messages"
     FILES = "## Files from this conversation"
     MEMORY = "## From long-term memory"
 
@@ -31,6 +34,8 @@ _FENCE = re.compile(r"^ {0,3}(`{3,12}|~{3,12})([^`\n]*)$", re.M)
 _JOINER = "\u200d"
 _FLAG_LETTERS = "".join(map(chr, range(0x1F1E6, 0x1F200)))  # two make a flag
 _NEAR = 80  # how far a cut moves to fall between lines or words
+_GAP = re.compile(r"\n\[… ([\d,]{1,15}) characters cut …\]\n")
+_SECRET_CHARS = 4_000  # no credential is longer
 
 
 def harmless(text: str) -> str:
@@ -44,6 +49,18 @@ def phrase(text: str, room: int) -> str:
     return clipped(harmless(" ".join(text.split())), room)
 
 
+@lru_cache(maxsize=256)
+def attribute(text: str) -> str:
+    """A name that someone chose cannot close the tag, or add a fact to it."""
+    return phrase(text, 100).translate(str.maketrans('"<>;', "'(),"))
+
+
+def bounded(text: str, room: int) -> str:
+    """Without the middle of a huge text, so that masking is quick. The cut lies far from what `room` shows."""
+    reach = room + _SECRET_CHARS
+    return text if len(text) <= 3 * reach else text[:reach] + _gap(text[reach:-reach]) + text[-reach:]
+
+
 def clipped(line: str, room: int) -> str:
     return line if len(line) <= room else line[: cut_before(line, room - 1)].rstrip() + "…"
 
@@ -52,12 +69,12 @@ def shortened(text: str, room: int) -> str:
     """The start and the end, with the size of the gap between them. A code block stays fenced."""
     if len(text) <= room:
         return text
-    kept = room - len(_gap(len(text)))
+    kept = room - len(_gap(text))
     while kept > 0:
         head = text[: cut_before(text, kept * 2 // 3)]
         resume = _cut_after(text, len(text) - kept // 3)
         closing, reopening = open_fence(head), open_fence(text[:resume])
-        gap = _gap(resume - len(head))
+        gap = _gap(text[len(head) : resume])
         result = head + (closing and f"\n{closing}") + gap + (reopening and f"{reopening}\n") + text[resume:]
         if len(result) <= room:
             return result
@@ -68,6 +85,8 @@ def shortened(text: str, room: int) -> str:
 def open_fence(text: str) -> str:
     """The fence of the code block in which the text ends, if it ends in one."""
     opened = ""
+    if "```" not in text and "~~~" not in text:
+        return opened
     for fence, language in _FENCE.findall(text):
         if not opened:
             opened = fence
@@ -93,7 +112,9 @@ def _cut_after(text: str, index: int) -> int:
     return next((place for place in range(index, latest + 1) if _is_boundary(text, place)), index)
 
 
-def _gap(size: int) -> str:
+def _gap(cut: str) -> str:
+    """It counts what an earlier cut took from the same stretch."""
+    size = len(cut) + sum(int(gap[1].replace(",", "") or 0) - len(gap[0]) for gap in _GAP.finditer(cut))
     return f"\n[… {size:,} characters cut …]\n"
 
 

@@ -9,7 +9,7 @@ from keeper_core.base.errors import BusyError, GatewayError, KeeperError, Refuse
 from keeper_core.base.text import plural
 from keeper_core.gateway.activity import read_activity
 from keeper_core.gateway.history import Transcript, read_tail
-from keeper_core.gateway.markers import FLUSH_OPENING, marker_of, new_marker
+from keeper_core.gateway.markers import BRIEF_REQUEST, FLUSH_OPENING, marker_of, new_marker
 from keeper_core.gateway.messages import Message
 from keeper_core.gateway.sessions import Session
 from keeper_core.gateway.speech import is_clearing, is_request, origin_of
@@ -23,11 +23,13 @@ from keeper_core.state.journal import Intent
 TURN_SECONDS = 120
 _FLUSH_SECONDS = 300
 _POLL_SECONDS = 0.5
+_FIRST_BUDGET = 16_000  # the first release's default
 
 
 async def flush_memory(keeper: Keeper, session: Session) -> bool:
-    """Send the session's flush_prompt, if it has one and this generation has not had it. True if sent."""
-    gateway, prompt = keeper.gateway, keeper.config.rules_for(session.key).flush_prompt
+    """One turn a generation for the session's flush_prompt and its brief, if it has either. True if sent."""
+    gateway, rules = keeper.gateway, keeper.config.rules_for(session.key)
+    prompt = "\n\n".join(filter(None, [rules.flush_prompt, rules.brief and BRIEF_REQUEST]))
     birth = (await read_activity(gateway, session)).birth if prompt else None
     if birth is None or not keeper.journal.first_time(session.key, "flushed", birth.first_id):
         return False
@@ -71,7 +73,7 @@ class Handover:
             caught=[Message(raw) for raw in intent.caught],
             overtaken=self._busy
             or any(origin and not origin.is_aside for origin in map(origin_of, self._messages)),
-            budget=self.keeper.config.file.note.budget_chars,
+            budget=intent.budget or self.keeper.config.file.note.budget_chars or _FIRST_BUDGET,
         )
         self.archive = self.archive.with_note(text, intent.marker)
         self.intent = journal.save(replace(intent, sent=True))

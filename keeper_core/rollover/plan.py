@@ -12,7 +12,7 @@ from keeper_core.gateway.markers import new_marker
 from keeper_core.gateway.messages import Message
 from keeper_core.gateway.sessions import Settings, Status
 from keeper_core.keeper import Keeper
-from keeper_core.note import Note, Occasion, check_edited, compose
+from keeper_core.note import Note, Occasion, check_edited, compose, with_brief
 from keeper_core.rollover.checks import Check, idle_checks
 from keeper_core.rollover.cutover import CUTOVERS, choose_cutover
 from keeper_core.rollover.outcome import Outcome
@@ -76,7 +76,8 @@ async def make_plan(
     note = await compose(keeper.gateway, keeper.setup, keeper.config, occasion, archive.messages())
     if kept and kept.edited:
         moved = kept.note.replace(kept.archive, archive.folder.name).replace(kept.sha256, archive.sha256)
-        note = replace(note, text=moved)
+        budget = max(kept.budget, note.budget)
+        note = replace(note, text=with_brief(moved, note.text, budget), budget=budget)
     intent = Intent(
         key=session.key,
         reason=reason,
@@ -87,12 +88,14 @@ async def make_plan(
         marker=occasion.marker,
         note=note.text,
         edited=bool(kept and kept.edited),
+        budget=note.budget,
         settings=Settings(keeper.setup.model_override(session), session.thinking, session.fast),
         drop_model=kept.drop_model if kept else rules.drop_model_override,
         managed=rules.managed,
     )
+    archive.name_lineage(occasion.earlier)
     archive = archive.with_note(note.text, intent.marker)
-    return Plan(status, archive, note, intent, keeper.config.file.note.budget_chars)
+    return Plan(status, archive, note, intent, note.budget)
 
 
 async def rehearse(keeper: Keeper, status: Status, reason: str) -> Outcome:
@@ -107,6 +110,7 @@ async def rehearse(keeper: Keeper, status: Status, reason: str) -> Outcome:
     occasion = await _occasion(
         keeper, status, outline, reason, path, await asyncio.to_thread(_sha256, messages)
     )
+    occasion = replace(occasion, is_rehearsal=True)
     note = await compose(keeper.gateway, keeper.setup, keeper.config, occasion, messages)
     return Outcome(key, "rollover", reason, note=note, cutover=method, warnings=tuple(outline.gaps))
 
@@ -126,6 +130,7 @@ async def _occasion(
         sha256=sha256,
         card=await keeper.gateway.progress_card(key),
         earlier=tuple(archive.transcript for archive in ancestors(archives, outline.began_with)),
+        rollover_tokens=keeper.assess(status.session).limits.rollover,
     )
 
 

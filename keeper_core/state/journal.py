@@ -34,6 +34,7 @@ class Intent:
     marker: str
     note: str
     edited: bool = False
+    budget: int = 0  # the note's, in characters; the first release did not store it
     settings: Settings = Settings()  # noqa: RUF009 - frozen
     drop_model: bool = False
     card: ProgressCard | None = None

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from keeper_core.base.errors import BusyError
-from keeper_core.state.archive import Archive, ancestors, own_archives, require_readable
+from keeper_core.state.archive import LASTING, Archive, ancestors, own_archives, require_readable
 from keeper_core.state.archiving import discard
 from keeper_core.state.journal import Journal
 from keeper_core.state.store import Store
@@ -20,6 +20,7 @@ def prune(store: Store, key: str, *, keep: int, made_before: float, delete: bool
             one for one in _beyond(own_archives(store, key), keep) if one.manifest.created_at < made_before
         ]
         for archive in old if delete else ():
+            (store.folder(key) / LASTING).unlink(missing_ok=True)
             discard(archive)
         return old
 

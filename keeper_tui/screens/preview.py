@@ -12,13 +12,16 @@ from textual.widgets import Static
 
 from keeper_core.base.errors import KeeperError
 from keeper_core.gateway.sessions import Status
+from keeper_core.note import with_pin
+from keeper_core.note.pins import pin_added
 from keeper_core.rollover import Plan, Rollover
 from keeper_core.rollover.outcome import Outcome
 from keeper_core.rollover.pipeline import CHANGED
 from keeper_tui.screens.editor import EditorScreen
+from keeper_tui.screens.forgotten import ForgottenScreen
 from keeper_tui.screens.operation import OperationScreen, Stage
 from keeper_tui.services import Services
-from keeper_tui.widgets.note_text import note_text
+from keeper_tui.widgets.note_text import content_first
 from keeper_tui.widgets.outlook import Outlook
 from keeper_tui.widgets.plan_facts import plan_facts
 
@@ -27,6 +30,7 @@ class PreviewScreen(OperationScreen):
     VERB = "Roll over"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("e", "edit_note", show=False),
+        Binding("f", "forgotten", show=False),
         Binding("p", "pin", show=False),
         Binding("m", "drop_model", show=False),
         Binding("r", "prepare", show=False),
@@ -38,7 +42,7 @@ class PreviewScreen(OperationScreen):
         self._rollover = Rollover(services.keeper, key, on_progress=self.report)
         self._note = Static()
         self._note_panel = VerticalScroll(self._note, id="note", classes="panel", can_focus=False)
-        self._may_retry = False
+        self._may_retry = self._lacks_a_pin = False
 
     def beside_facts(self) -> list[Widget]:
         return [self._note_panel]
@@ -48,16 +52,17 @@ class PreviewScreen(OperationScreen):
             model = {"m": "keep model" if self.plan.intent.drop_model else "drop model"}
             return {
                 "e": "edit",
+                "f": "forgotten",
                 "p": "pin",
                 **(model if self.plan.intent.settings.model else {}),
-                "↑↓": "scroll",
+                **({} if self.has_class("-narrow") else {"↑↓": "scroll"}),
             }
         if self.stage is Stage.OUTDATED or (self.stage is Stage.ENDED and self._may_retry):
             return {"r": "preview again"}
         return {}
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        key = {"edit_note": "e", "pin": "p", "drop_model": "m", "prepare": "r"}.get(action)
+        key = {"edit_note": "e", "forgotten": "f", "pin": "p", "drop_model": "m", "prepare": "r"}.get(action)
         return key is None or key in self.keys()
 
     def on_mount(self) -> None:
@@ -94,7 +99,7 @@ class PreviewScreen(OperationScreen):
         one = services.monitor.sessions.get(self.key) or services.keeper.assess(plan.status.session)
         outlook = Outlook.of(one, services.usage(self.key))
         self.facts.show(plan_facts(plan, outlook, services.keeper.config, compact=self.has_class("-narrow")))
-        self._note.update(note_text(plan.note.text))
+        self._note.update(content_first(plan.note.text))
         self._note_panel.border_title = (
             f"The note, as {'you edited it' if plan.intent.edited else 'it will be sent'}"
         )
@@ -147,14 +152,29 @@ class PreviewScreen(OperationScreen):
             EditorScreen("Edit the note", hint, plan.note.text, lambda text: self._show(plan.with_note(text)))
         )
 
-    def action_pin(self) -> None:
-        def pin(text: str) -> None:
-            self.services.choose(self.key, pinned=text.strip())
-            self.action_prepare()
+    def action_forgotten(self) -> None:
+        assert self.plan is not None
+        self.app.push_screen(ForgottenScreen(self.plan.note, self._pin), self._show_pins)
 
-        hint = "It opens this note, and every later one of this session."
-        pinned = self.services.keeper.config.rules_for(self.key).pinned
-        self.app.push_screen(EditorScreen("Pinned text", hint, pinned, pin))
+    def action_pin(self) -> None:
+        hint = "It opens this note, and every later one of this session. `keeper-tui pin` removes it."
+        self.app.push_screen(EditorScreen("Pin a text", hint, "", self._pin), self._show_pins)
+
+    def _pin(self, text: str) -> None:
+        """An edited note takes the pin as it stands. Any other is composed again."""
+        assert self.plan is not None
+        plan, config = self.plan, self.services.keeper.config.reloaded()
+        choices = pin_added(config, self.key, text)
+        if plan.intent.edited and text.strip() not in config.rules_for(self.key).all_pins:
+            plan = plan.with_note(with_pin(plan.note.text, text, plan.budget))
+        self.services.choose(self.key, **choices)
+        self._lacks_a_pin = not plan.intent.edited
+        self._show(plan)
+
+    def _show_pins(self, _: None) -> None:
+        if self._lacks_a_pin:
+            self._lacks_a_pin = False
+            self.action_prepare()
 
 
 def _gist(status: Status) -> tuple[object, ...]:

@@ -7,6 +7,15 @@ from keeper_core.note.quoting import QUOTE_END, QUOTE_START
 from keeper_tui.widgets.spans import CALM, MUTED, PLAIN, content
 
 
+def content_first(note: str) -> Content:
+    """The header is much the same in every note, so a preview shows it last."""
+    header, heading, rest = note.partition("\n\n## ")
+    if not heading:
+        return note_text(note)
+    label = content(("\n\nSent before all of the above:\n", f"bold {CALM}"))
+    return note_text(f"## {rest}") + label + note_text(header)
+
+
 def note_text(note: str) -> Content:
     spans, quoting = [], False
     for text in printable(note).expandtabs(4).splitlines(keepends=True):

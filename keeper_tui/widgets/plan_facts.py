@@ -4,11 +4,17 @@ from collections.abc import Iterator
 
 from keeper_core.base.text import plural
 from keeper_core.config import Config
+from keeper_core.cost.pricing import money
+from keeper_core.keeper import Assessment
+from keeper_core.note.conversation import Kind
+from keeper_core.note.model import Note, Shown
 from keeper_core.rollover import Plan
 from keeper_tui.widgets.facts import Fact
 from keeper_tui.widgets.outlook import Outlook
 from keeper_tui.widgets.spans import BOLD, MUTED, PLAIN, WARNING, Line, line, safe_line
 from keeper_tui.widgets.steps import check_results
+
+_BRIEF_TOKENS = 600
 
 
 def plan_facts(plan: Plan, outlook: Outlook, config: Config, *, compact: bool) -> Iterator[Fact]:
@@ -28,6 +34,8 @@ def plan_facts(plan: Plan, outlook: Outlook, config: Config, *, compact: bool) -
     note = plan.note
     masked = f"{plural(note.masked, 'credential')} masked", WARNING if note.masked else PLAIN
     yield "Note", line(f"{len(note.text):,} of {plan.budget:,} characters", ", " if compact else "\n", masked)
+    yield "Thread", line((note.coverage, BOLD))
+    yield "Left out", _left_out(note)
     hits = "" if note.memory_provider == "none" else f", {plural(note.memory_hits, 'result')}"
     yield "Memory", line(note.memory_provider + hits)
     yield "Cost", line("the handover is one model call; ", *outlook.cost())
@@ -36,10 +44,29 @@ def plan_facts(plan: Plan, outlook: Outlook, config: Config, *, compact: bool) -
             "Flush",
             line("the agent first gets one more turn to save its memory, and the note is made again"),
         )
+    if config.rules_for(one.key).brief:
+        yield (
+            "Brief",
+            line(f"the agent is first asked for one, which is added to the note: {_brief_cost(one)}"),
+        )
     if config.rules_for(one.key).announce and (route := plan.status.session.route):
         yield "Announce", line(f"one line goes to the {safe_line(route.channel)} chat")
     for warning in one.warnings:
         yield "Warning", line((safe_line(warning), WARNING))
+
+
+def _left_out(note: Note) -> Line:
+    counts = ((note.count(kind, Shown.LEFT_OUT), kind) for kind in Kind)
+    lost = "".join(f"{plural(count, kind.value)}, " for count, kind in counts if count)
+    return line((lost, WARNING), "tool output and thinking", ("; f lists the messages", MUTED))
+
+
+def _brief_cost(one: Assessment) -> str:
+    if not (one.pricing and (tokens := one.count.tokens)):
+        return "one turn on the full context"
+    warm, cold = (one.pricing.request_cost(tokens, cached, _BRIEF_TOKENS) for cached in (tokens, 0))
+    unit = safe_line(one.pricing.unit)
+    return f"about {money(warm, unit)}, or {money(cold, unit)} on a cold cache"
 
 
 def _override(plan: Plan, model: str) -> Line:

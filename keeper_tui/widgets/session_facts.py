@@ -66,8 +66,8 @@ def session_facts(outlook: Outlook, archives: Sequence[Archive], now: float) -> 
     yield "Thresholds", line(levels, (f" ({source})", MUTED))
     yield "Policy", _policy(one)
     yield "Settings", _settings(one)
-    if one.rules.pinned:
-        yield "Pinned", line(_excerpt(one.rules.pinned))
+    for pin in one.rules.all_pins:
+        yield "Pinned", line(_excerpt(pin))
     if session.goal:
         yield "Goal", line(_excerpt(session.goal))
     for task in one.activity.tasks if one.activity else ():

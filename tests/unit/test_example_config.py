@@ -4,14 +4,13 @@ import re
 from dataclasses import asdict
 from pathlib import Path
 
-import msgspec
 import pytest
 import tomli
 from msgspec import inspect
 
 from keeper_core.config import Rules, load_config
 from keeper_core.config.rules import DEFAULT_CHECKPOINT, DEFAULT_EMERGENCY, DEFAULT_ROLLOVER
-from keeper_core.config.schema import ConfigFile, MemoryTable, NoteTable
+from keeper_core.config.schema import ConfigFile, MemoryTable
 
 EXAMPLE = Path(__file__).parents[2] / "config.example.toml"
 SWITCHED_ON = re.sub(r"^#(?=[a-z\[])", "", EXAMPLE.read_text(), flags=re.M)
@@ -53,8 +52,5 @@ def test_the_defaults_that_it_shows_are_the_real_ones(switched_on):
         "emergency_tokens": DEFAULT_EMERGENCY,
     }
     assert asdict(switched_on.rules_for("unlisted")) | {"flush_prompt": ""} == asdict(Rules()) | tokens
-    assert (msgspec.structs.replace(file.note, workflow_dir=None), file.memory) == (
-        NoteTable(),
-        MemoryTable(),
-    )
+    assert file.memory == MemoryTable()
     assert file.gateway.timeout_seconds == ConfigFile().gateway.timeout_seconds

@@ -1,0 +1,100 @@
+"""Signs that a sentence is meant to last, or takes an earlier one back. They rank words, and never reword them."""
+
+import re
+from itertools import pairwise
+from typing import NamedTuple
+
+# A Chinese or Japanese character counts as a word, so that pairs of words cover those languages too.
+_WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff]+|[?？]")
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n+")
+_FIRST_WIDE = "\u3040"
+_STEM = 5
+
+
+def _words(text: str) -> list[str]:
+    return _WORD.findall(text.lower().replace("'", "").replace("’", ""))
+
+
+def _cues(listed: str) -> frozenset[str]:
+    """Words and pairs of words, between commas. `^` is the start of a sentence."""
+    return frozenset(" ".join(["^"] * ("^" in cue) + _words(cue)) for cue in listed.split(","))
+
+
+_FOR_GOOD = _cues("""
+    now on, going forward, moving forward, in future, future reference, any future, all future, here on, henceforth,
+    hereafter, onwards, onward, for good, permanently, by default, default to, further notice, starting today,
+    starting now, the record, ^always, ^never, you always, you never, please always, please never, must always,
+    must never, should always, should never, dont ever, not ever, ever again, no circumstances, all times,
+    no exceptions, without exception, a rule, ground rule, house rule, new rule, one rule, standing, remember that,
+    ^remember, please remember, in mind, dont forget, call me, address me, off limits, non negotiable, allergic,
+    以后, 今后, 往后, 从今, 在起, 永远, 一律, 记住, 牢记, 始终, 默认, 规矩, 叫我, 严禁, 禁止, 过敏, 今後, 常に, 必ず,
+    ab jetzt, ab sofort, von nun, künftig, in zukunft, niemals, merk dir, désormais, dorénavant, partir de,
+    en adelante, em diante, ora in, voortaan, впредь, отныне, запомни, 앞으로, 앞으로는, 항상""")
+_EVERY_TIME = _cues("""
+    always, never, whenever, every time, each time, any time, anytime, next time, when you, when i, if i, if you,
+    before you, before any, after every, after any, unless, without asking, without my, without me, ask me, me first,
+    policy, convention, rule, rules, habit, every, each, any, anything, everything, nothing, nobody, ever, all your,
+    all my, all our, your replies, your answers, your responses, your messages,
+    每次, 每天, 每周, 总是, 凡是, 所有, 任何, 都要, 都用, 都得, 之前, 先问, 下次, 規則, 规则, 规定,
+    immer, nie, toujours, jamais, siempre, nunca, sempre, mai, altijd, nooit, всегда, никогда""")
+_ORDER = _cues("""
+    must, mustnt, ^dont, please dont, do not, ^no, ^stop, please stop, ^quit, ^avoid, avoid, no more,
+    ^only, only, ^keep, please keep, ^use, please use, ^stick, ^treat, ^assume, ^leave, ^answer, ^reply, ^respond,
+    ^speak, ^refer, make sure, be sure, has to, have to, needs to, should, shouldnt, allowed, forbidden, banned,
+    required, mandatory, go to, goes to, go through, goes through, belong, belongs, stay, stays, hands off,
+    不要, 不许, 不准, 不能, 不得, 别再, 必须, 务必, 只能, 只用, 一定, 千万, 统一, 请用, ないで,
+    nicht, kein, keine, muss, nur, bitte""")
+_PREFERENCE = _cues("""
+    prefer, preferred, preference, id rather, would rather, i hate, i dislike, dont like, dont want, cant stand,
+    want you, need you, i expect, id appreciate, like my, want my, want all, we use, i use, we dont, i dont, i cant,
+    i only, we only, my name, i live, timezone, time zone, vegetarian, vegan, we decided, we agreed, decision,
+    fyi, note that, heads up, important, you know, the way, btw, ^our, ^my, instead of, rather than,
+    喜欢, 讨厌, 偏好, 习惯, 希望, 决定, 注意, 不吃, lieber, préfère, prefiero""")
+_REVERSAL = _cues("""
+    no longer, anymore, any more, fine now, ok now, okay now, allowed now, can now, may now, switch back, change of,
+    changed my, scratch that, forget what, forget that, forget the, i said, after all, second thought, correction,
+    disregard, lifted, 改成, 改为, 改用, 改回, 换成, 不再, 作废, 取消, 以了, nicht mehr""")
+_CHANGE = _cues("""
+    now, instead, actually, again, fine, okay, back to, you can, you may, changed, moved, switch, except, update,
+    现在, 可以, 不用, 还是, jetzt, wieder, maintenant, ahora""")
+_PASSING = _cues("""
+    this, these, here, today, tonight, yet, for now, right now, let's, was, were, did, had, been, ive, yesterday,
+    last week, thanks, wow, 这个, 今天, 刚才, 暂时""")
+_QUESTION = _cues("?, ？")
+_POLITE = _cues("^can, ^could, ^would, ^will, 能不, 可以")
+_WEIGHTS = ((_FOR_GOOD, 6), (_REVERSAL, 4), (_EVERY_TIME, 2), (_ORDER, 2), (_PREFERENCE, 2), (_PASSING, -1))
+
+_LANGUAGES = _cues("""
+    english, german, french, spanish, italian, dutch, portuguese, russian, chinese, japanese, korean, deutsch,
+    englisch, 中文, 英文, 英语, 德语, 日语""")
+_COMMON = _cues("""
+    the, and, for, you, your, that, with, are, not, but, can, have, has, from, all, its, what, when, just, out, our,
+    will, would, could, about, there, they, them, then, than, into, too, also, please, like, some, more, get, one,
+    how, why, who, yes, want, need, make, use, let, dont, ill, thats, really, very""").union(
+    _FOR_GOOD, _EVERY_TIME, _ORDER, _REVERSAL, _CHANGE, _PASSING
+)
+
+
+class Reading(NamedTuple):
+    weight: int  # how much it sounds like something laid down for good
+    change: int  # 2 if it takes something back, 1 if it may
+    topics: frozenset[str]
+
+
+def sentences_in(text: str) -> list[str]:
+    return [sentence for piece in _SENTENCE_END.split(text) if (sentence := piece.strip())]
+
+
+def read(sentence: str) -> Reading:
+    words = _words(sentence)
+    terms = {*words, *map(" ".join, pairwise(["^", *words]))}
+    weight = sum(points for cues, points in _WEIGHTS if not cues.isdisjoint(terms))
+    change = 2 if terms & _REVERSAL else 1 if terms & _CHANGE else 0
+    if terms & _QUESTION and not terms & _POLITE:
+        weight, change = weight - 3, 0
+    topics = {word.removesuffix("s")[:_STEM] for word in words if len(word) > 2 and word not in _COMMON}
+    if not sentence.isascii():
+        topics |= {term for term in terms - _COMMON if term[0] >= _FIRST_WIDE and " " in term}
+    if terms & _LANGUAGES:  # "in English again" shares no word with "answer in German"
+        topics.add("language")
+    return Reading(weight if topics else 0, change, frozenset(topics))

@@ -1,0 +1,107 @@
+"""Each message of a generation, with how much of it the note keeps, and a key that pins it."""
+
+from collections.abc import Callable, Sequence
+from typing import ClassVar
+
+from textual import on
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.screen import Screen
+from textual.widgets import Footer, Static
+
+from keeper_core.base.errors import KeeperError
+from keeper_core.base.text import local_time, printable
+from keeper_core.note import Note
+from keeper_core.note.conversation import AGENT, Said
+from keeper_core.note.model import Shown
+from keeper_core.note.pins import MAX_PIN
+from keeper_core.note.quoting import bounded, shortened
+from keeper_tui.widgets.banner import Banner
+from keeper_tui.widgets.pager import Pager
+from keeper_tui.widgets.spans import CALM, GOOD, MUTED, PLAIN, WARNING, Line, content, line, safe, safe_line
+from keeper_tui.widgets.table import Column, Table
+
+_STYLES = {Shown.WHOLE: MUTED, Shown.SHORTENED: PLAIN, Shown.LEFT_OUT: WARNING}
+_SHOWN_CHARS = 20_000
+
+
+class _Messages(Table):
+    """Its keys are positions in `messages`."""
+
+    def __init__(self, messages: Sequence[tuple[Said, Shown]]) -> None:
+        super().__init__()
+        self.messages = messages
+        self.pinned: set[str] = set()
+
+    def columns_for(self, width: int) -> list[Column]:
+        when = [Column("When", 17)] if width >= 100 else []
+        return [Column("In the note", 12), *when, Column("From", 16 if when else 7), Column("Text", 0)]
+
+    def cells(self, key: str, columns: Sequence[Column]) -> tuple[Line, ...]:
+        said, shown = self.messages[int(key)]
+        cells = {
+            "In the note": line(("pinned", GOOD) if key in self.pinned else (shown.value, _STYLES[shown])),
+            "When": line((local_time(said.at), MUTED)),
+            "From": line(("agent", MUTED) if said.speaker == AGENT else (safe_line(said.speaker), CALM)),
+            "Text": line(safe_line(said.text[:MAX_PIN])[:300]),
+        }
+        return tuple(cells[column.title] for column in columns)
+
+
+class ForgottenScreen(Screen[None]):
+    """`pin` takes a text, or raises KeeperError to say why not."""
+
+    AUTO_FOCUS = "Table"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape", "dismiss", "Back"),
+        Binding("p", "pin", "Pin", tooltip="Quote this message in every later note"),
+        Binding("f", "filter", "All or only what is cut"),
+        Binding("tab", "app.focus_next", "Other pane"),
+    ]
+
+    def __init__(self, note: Note, pin: Callable[[str], None]) -> None:
+        super().__init__()
+        self._note, self._pin = note, pin
+        self._only_cut = any(shown is not Shown.WHOLE for _, shown in note.messages)
+        self.table, self._banner, self._text = _Messages(note.messages).add_class("panel"), Banner(), Static()
+        self._pager = Pager(self._text, classes="panel")
+
+    def compose(self) -> ComposeResult:
+        yield from (self._banner, self.table, self._pager, Footer(compact=True))
+
+    def on_mount(self) -> None:
+        table = self.table
+        table.border_title = "What the note cuts or leaves out" if self._only_cut else "Every message"
+        table.border_subtitle, table.when_empty = self._note.coverage, "Nothing but tool calls is left out."
+        listed = (not self._only_cut or shown is not Shown.WHOLE for _, shown in table.messages)
+        table.show([str(place) for place, is_listed in enumerate(listed) if is_listed])
+
+    def action_filter(self) -> None:
+        self._only_cut = not self._only_cut
+        self.on_mount()
+
+    @on(Table.Moved)
+    def _show_message(self) -> None:
+        self._pager.visible = self.table.selected is not None
+        if self.table.selected is not None:
+            said, _ = self.table.messages[int(self.table.selected)]
+            self._text.update(content(_excerpt(said, _SHOWN_CHARS)))
+            self._pager.scroll_home(animate=False)
+
+    def action_pin(self) -> None:
+        if (key := self.table.selected) is None:
+            return
+        said, _ = self.table.messages[int(key)]
+        # A pin counts as the user's word, so anyone else's says whose it is.
+        source = "" if said.speaker == "user" else f"Said by {printable(said.speaker)}:\n"
+        try:
+            self._pin(source + _excerpt(said, MAX_PIN - len(source)))
+        except KeeperError as error:
+            self._banner.say("Not pinned.", str(error), "error")
+        else:
+            self.table.pinned.add(key)
+            self.table.repaint()
+
+
+def _excerpt(said: Said, room: int) -> str:
+    return shortened(safe(bounded(said.text, room)), room)
