@@ -10,13 +10,13 @@ WORKERS ?= 3
 PYTEST := $(BIN)/pytest --numprocesses $(WORKERS)
 
 .PHONY: run help test test-fast test-real test-pythons test-install gateways pythons
-.PHONY: lint secrets bench soak screenshots hooks
+.PHONY: lint secrets bench bench-continuity soak screenshots hooks
 
 run: $(VENV)/.run ## open the dashboard on a stand-in Gateway
 	@$(BIN)/keeper-tui --demo
 
 help: ## list the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-17s %s\n", $$1, $$2 }' Makefile
 
 test: lint secrets gateways ## lint, the secret scan and every test
 	$(PYTEST)
@@ -55,6 +55,9 @@ bench: $(VENV)/.dev ## every benchmark; fails at the end if one missed its targe
 	@missed=; for name in $(BENCHES); do \
 		echo "== $$name"; $(BIN)/python -m tests.bench.$$name || missed="$$missed $$name"; \
 	done; [ -z "$$missed" ] || { echo "Missed:$$missed" >&2; exit 1; }
+
+bench-continuity: $(VENV)/.dev ## what the note keeps of the conversations in DATA=FOLDER
+	$(BIN)/python -m tests.bench.continuity "$(DATA)"
 
 soak: $(VENV)/.dev ## --watch under load, and 1,000 random steps on each real release
 	$(BIN)/python -m tests.bench.soak

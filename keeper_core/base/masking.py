@@ -53,15 +53,24 @@ PATTERNS: dict[str, re.Pattern[str]] = {
         re.A | re.I,
     ),
 }
+# These patterns are slow, and cannot match a text whose lower case lacks the sign.
+_SIGNS = {
+    "api-key": re.compile(r"[_.:-][\w.-]{8}|aiza|akia|asia", re.A),
+    "jwt": re.compile("eyj"),
+    "bearer-token": re.compile("bearer|authorization"),
+    "password": re.compile("pass"),
+    "named-secret": re.compile("key|secret|token|pass|密"),
+}
 MASK = re.compile(rf"\[masked:(?:{'|'.join(PATTERNS)})\]")
 
 
 def mask(text: str) -> tuple[str, int]:
     """The text with `[masked:KIND]` in place of each credential, and how many there were."""
-    total = 0
+    total, lowered = 0, text.lower()
     for kind, pattern in PATTERNS.items():
-        text, count = _replace(pattern, text, f"[masked:{kind}]")
-        total += count
+        if kind not in _SIGNS or _SIGNS[kind].search(lowered):
+            text, count = _replace(pattern, text, f"[masked:{kind}]")
+            total += count
     return text, total
 
 

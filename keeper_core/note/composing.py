@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 from keeper_core.base.errors import KeeperError
@@ -15,14 +15,15 @@ from keeper_core.gateway.messages import Message
 from keeper_core.gateway.setup import Setup
 from keeper_core.gateway.speech import GUEST
 from keeper_core.note import parts, thread
-from keeper_core.note.conversation import FATES, Conversation, Said, fold
+from keeper_core.note.body import Body
+from keeper_core.note.conversation import FATES, Conversation, fold
 from keeper_core.note.files import MAX_CHANGED, MAX_NAMED, FileLog, state_of
 from keeper_core.note.lasting import Lasting, from_archives
-from keeper_core.note.layout import Fitted, Part, fit
+from keeper_core.note.layout import Part
 from keeper_core.note.ledger import CONVENTIONAL_FOLDER, LedgerTask, active_tasks
 from keeper_core.note.memory import provider_for, recall
-from keeper_core.note.model import Note, Occasion, Shown
-from keeper_core.note.quoting import Heading, phrase
+from keeper_core.note.model import Note, Occasion
+from keeper_core.note.quoting import phrase
 
 _MAX_QUERY = 300
 _LEAST_BODY = 1_600  # with less, the smallest share cannot even say that it was cut
@@ -63,13 +64,11 @@ async def compose(
         lasting = Lasting()
         if table.recent_messages != 0:
             earlier = from_archives(occasion.earlier[::-1], save=not occasion.is_rehearsal)
-            lasting = earlier.after(own.requests)
-        chars = budget
+            lasting = earlier.after(own.said)
+        body, chars = Body(by_priority, conversation, lasting, fills_up=table.recent_messages is None), budget
         while True:
-            body, shown = _body(
-                by_priority, conversation, lasting, room - budget + chars, table.recent_messages
-            )
-            text = header + body + parts.FOOTER
+            quoted, shown = body.within(room - budget + chars)
+            text = header + quoted + parts.FOOTER
             size = len(text) if table.budget_chars else _as_english(text)
             if size <= budget or chars == _LEAST_BUDGET:
                 return Note(text, len(MASK.findall(text)), provider, len(hits), chars, shown)
@@ -81,31 +80,6 @@ async def compose(
 def _as_english(text: str) -> int:
     """The length of English with as many tokens. A Chinese character takes three bytes, and about one token."""
     return len(text) + (len(text.encode()) - len(text)) * 3 // 2
-
-
-def _body(
-    by_priority: Sequence[Part], conversation: Conversation, lasting: Lasting, room: int, limit: int | None
-) -> tuple[str, tuple[tuple[Said, Shown], ...]]:
-    """The lasting words need room only for what the thread leaves out, which depends on the room that they take."""
-    whole, needed = conversation.requests, -1
-    while True:
-        older = thread.lasting(lasting, whole, room // 3, fill=limit is None)
-        if older.wanted <= needed:
-            break
-        fitted, needed = fit([*by_priority[:2], older, *by_priority[2:]], room), older.wanted
-        quoted = [fitted.get(heading, Fitted()).is_whole for heading in (Heading.THREAD, Heading.EXCHANGE)]
-        is_whole = quoted[0] | quoted[1]
-        whole = [said for said in conversation.requests if is_whole.get(said.place)]
-    fitted.pop(Heading.LASTING, None)
-    spare = room - sum(len(one.text) for one in fitted.values())
-    fitted[Heading.LASTING] = older.fitted(min(spare, int(older.ceiling * room)))
-    how = {True: Shown.WHOLE, False: Shown.SHORTENED, None: Shown.LEFT_OUT}
-    text = "".join(fitted[heading].text for heading in Heading if heading in fitted)
-    kept = fitted[Heading.LASTING].text
-    return text, tuple(
-        (said, Shown.WHOLE if f"\n{said.text}\n</" in kept else how[is_whole.get(said.place)])
-        for said in conversation.said
-    )
 
 
 def _may_quote_memory(config: Config, occasion: Occasion, conversation: Conversation) -> bool:

@@ -57,12 +57,38 @@ _REVERSAL = _cues("""
 _CHANGE = _cues("""
     now, instead, actually, again, fine, okay, back to, you can, you may, changed, moved, switch, except, update,
     现在, 可以, 不用, 还是, jetzt, wieder, maintenant, ahora""")
+# Words for how the agent writes and works, which a single task seldom names.
+_MANNER = _cues("""
+    replies, answers, responses, messages, emails, summaries, commits, comments, prices, dates, times, meetings,
+    tone, spelling, format, units, emoji, emojis, bullet, style, language, approval, permission, concise, brief,
+    throughout, everywhere, weekends, mondays, fridays, sundays, 回答, 回复, 语气, 格式, 尽量, 简短, 周末""")
+_DENIAL = _cues("not, no, dont, isnt, arent, cant, cannot, wont, without, 不, 别, 勿")
+_GENERAL = _cues("all, if, when, before, after, until, over, under, 前, 如果, 时候")
 _PASSING = _cues("""
-    this, these, here, today, tonight, yet, for now, right now, let's, was, were, did, had, been, ive, yesterday,
-    last week, thanks, wow, 这个, 今天, 刚才, 暂时""")
+    this, these, those, here, today, tonight, tomorrow, yet, for now, right now, let's, still, next, 这个, 今天, 暂时,
+    ^ok, ^okay, ^alright, ^so, ^wait, ^now, ^then, ^it, ^its, ^that, ^thats, ^yes, ^yeah, ^hm, ^why, ^what, ^how""")
+_CHATTER = _cues("""
+    was, were, did, had, been, ive, went, got, made, took, yesterday, last, recently, thanks, wow, great, awesome,
+    amazing, glad, love, cool, nice, fun, sounds, looks, feel, think, hope, hey, hi, bye, really, ill, 刚才, 谢谢""")
+_PROMISE = re.compile(
+    r"\b(?:noted|will do|from now on|going forward|in (?:the )?future|in mind|i(?:'ll| will) (?:remember|always|never)"
+    r"|i won't|got it|understood|verstanden)\b|记住|记下|以后|明白",
+    re.I,
+)
 _QUESTION = _cues("?, ？")
 _POLITE = _cues("^can, ^could, ^would, ^will, 能不, 可以")
-_WEIGHTS = ((_FOR_GOOD, 6), (_REVERSAL, 4), (_EVERY_TIME, 2), (_ORDER, 2), (_PREFERENCE, 2), (_PASSING, -1))
+_WEIGHTS = {
+    _FOR_GOOD: 6,
+    _REVERSAL: 4,
+    _EVERY_TIME: 2,
+    _ORDER: 2,
+    _PREFERENCE: 2,
+    _MANNER: 2,
+    _DENIAL: 1,
+    _GENERAL: 1,
+    _PASSING: -2,
+    _CHATTER: -2,
+}
 
 _LANGUAGES = _cues("""
     english, german, french, spanish, italian, dutch, portuguese, russian, chinese, japanese, korean, deutsch,
@@ -71,7 +97,7 @@ _COMMON = _cues("""
     the, and, for, you, your, that, with, are, not, but, can, have, has, from, all, its, what, when, just, out, our,
     will, would, could, about, there, they, them, then, than, into, too, also, please, like, some, more, get, one,
     how, why, who, yes, want, need, make, use, let, dont, ill, thats, really, very""").union(
-    _FOR_GOOD, _EVERY_TIME, _ORDER, _REVERSAL, _CHANGE, _PASSING
+    _FOR_GOOD, _EVERY_TIME, _ORDER, _REVERSAL, _CHANGE, _PASSING, _CHATTER
 )
 
 
@@ -85,11 +111,17 @@ def sentences_in(text: str) -> list[str]:
     return [sentence for piece in _SENTENCE_END.split(text) if (sentence := piece.strip())]
 
 
+def is_a_promise(reply: str) -> bool:
+    """The agent took the request for an instruction, whatever its wording."""
+    return len(reply) <= 300 and bool(_PROMISE.search(reply))
+
+
 def read(sentence: str) -> Reading:
     words = _words(sentence)
     terms = {*words, *map(" ".join, pairwise(["^", *words]))}
-    weight = sum(points for cues, points in _WEIGHTS if not cues.isdisjoint(terms))
+    weight = sum(points for cues, points in _WEIGHTS.items() if not cues.isdisjoint(terms))
     change = 2 if terms & _REVERSAL else 1 if terms & _CHANGE else 0
+    weight -= sentence.endswith("!")
     if terms & _QUESTION and not terms & _POLITE:
         weight, change = weight - 3, 0
     topics = {word.removesuffix("s")[:_STEM] for word in words if len(word) > 2 and word not in _COMMON}

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import chain, pairwise
 from pathlib import Path
 
 import msgspec
@@ -13,15 +14,15 @@ from keeper_core.base.files import write_file
 from keeper_core.gateway.messages import Message
 from keeper_core.gateway.speech import GUEST, is_request, is_slash_command, speaker_of, words_of
 from keeper_core.note import cues
-from keeper_core.note.conversation import Said
+from keeper_core.note.conversation import Kind, Said
 from keeper_core.note.quoting import bounded, harmless, shortened
 from keeper_core.state.archive import LASTING
 
-STANDING = 4  # the weight from which a statement is taken for a standing instruction
-_KEPT = 150
+STANDING = 3  # the weight from which a statement is taken for a standing instruction
+_KEPT = 250
 _WHOLE_CHARS, _GIST_CHARS, _OPENING_CHARS = 400, 1_200, 2_000
 _GREETING_CHARS, _OPENING_REQUESTS = 40, 3
-_LATER_WORDS, _SAME_MATTER = 2, 2.0
+_LATER_WORDS, _SAME_MATTER, _COMMONPLACE = 2, 1.3, 5
 _VERSION = 1  # raise it when the cues or the ranking change
 
 
@@ -36,6 +37,9 @@ class Statement(msgspec.Struct, frozen=True, array_like=True):
     change: int = 0
     topics: frozenset[str] = frozenset()
     is_part: bool = False
+    touches: tuple[
+        tuple[float, int], ...
+    ] = ()  # earlier ones on the same matter: how surely, and their numbers
 
 
 class Lasting(msgspec.Struct, frozen=True):
@@ -43,20 +47,29 @@ class Lasting(msgspec.Struct, frozen=True):
     ranked: tuple[Statement, ...] = ()  # most important first
     heard: int = 0
 
-    def after(self, requests: Iterable[Said]) -> "Lasting":
-        """With one more generation's requests."""
+    def after(self, messages: Iterable[Said]) -> "Lasting":
+        """With one more generation."""
         opening, statements, number = list(self.opening), list(self.ranked), self.heard
-        for said in requests:
+        about: defaultdict[str, list[Statement]] = defaultdict(list)
+        for known in statements:
+            for topic in known.topics:
+                about[topic].append(known)
+        for said, following in pairwise(chain(messages, [Said("", "", 0, 0)])):
+            if said.kind is not Kind.REQUEST:
+                continue
             number += 1
             if number <= _OPENING_REQUESTS and all(len(one.text) < _GREETING_CHARS for one in opening):
                 text = shortened(harmless(bounded(said.text, _OPENING_CHARS)), _OPENING_CHARS)
-                opening.append(Statement(said.speaker, text, said.at, number))
-            if statement := _statement(said, number):
-                statements.append(statement)
+                is_part = len(said.text) > _OPENING_CHARS
+                opening.append(Statement(said.speaker, text, said.at, number, is_part=is_part))
+            if statement := _statement(said, number, following.text if following.kind is Kind.ANSWER else ""):
+                statements.append(statement := _placed(statement, about))
+                for topic in statement.topics:
+                    about[topic].append(statement)
         return Lasting(tuple(opening), _ranked(statements), number)
 
 
-def _statement(said: Said, number: int) -> Statement | None:
+def _statement(said: Said, number: int, reply: str) -> Statement | None:
     is_long = len(said.text) > _WHOLE_CHARS
     # Masked before it is taken apart, and without its code blocks.
     text = "\n".join(harmless(bounded(said.text, 0)).split("```")[::2]) if is_long else said.text
@@ -71,43 +84,50 @@ def _statement(said: Said, number: int) -> Statement | None:
         text = " […] ".join(readings)
     if not (topics := frozenset[str]().union(*(one.topics for one in readings.values()))):
         return None
-    weight = max(one.weight for one in readings.values())
+    weights = [one.weight for one in readings.values()]
     # An instruction is mostly short, and among many sentences one has a cue by chance.
-    weight += (len(text) <= 120) - (len(readings) > 2) - 2 * said.speaker.startswith(GUEST)
+    weight = max(weights) + (len(text) <= 120) - (len(weights) > 2) - (min(weights) < -1 < max(weights))
+    weight -= 2 * said.speaker.startswith(GUEST)
+    weight += 3 * cues.is_a_promise(reply)
     change = max(one.change for one in readings.values())
     return Statement(said.speaker, text, said.at, number, weight, change, topics, is_long)
+
+
+def _placed(new: Statement, about: dict[str, list[Statement]]) -> Statement:
+    """Rare words in common make the same matter, the more so in a short statement that sounds like a change."""
+    shared: defaultdict[int, float] = defaultdict(float)
+    for topic in sorted(new.topics):
+        rarity = 4 / math.log2(len(about[topic]) + 1) if about[topic] else 0
+        for old in sorted(about[topic], key=lambda old: -old.weight)[:_COMMONPLACE]:
+            if (old.weight >= 2 or old.change) and old.text != new.text:
+                shared[old.number] += rarity / math.sqrt(max(len(old.topics), len(new.topics)))
+    sounds = 0.6 + max(new.change, new.weight >= STANDING)
+    likely = sorted(
+        ((round(likeness * sounds, 3), number) for number, likeness in shared.items()), reverse=True
+    )
+    touches = tuple(match for match in likely[:3] if match[0] >= _SAME_MATTER)
+    # What is said day after day in much the same words is routine work.
+    is_routine = sum(len(about[topic]) >= _COMMONPLACE for topic in new.topics) > 0.7 * len(new.topics)
+    return msgspec.structs.replace(new, touches=touches, weight=new.weight - 2 * is_routine)
 
 
 def _ranked(statements: Sequence[Statement]) -> tuple[Statement, ...]:
     """By weight, then newest first. A later word on the same matter goes before the one that it may overrule."""
     in_order = sorted(statements, key=lambda one: one.number)
     distinct = {(one.speaker, one.text): one for one in in_order}.values()
-    about: defaultdict[str, list[Statement]] = defaultdict(list)
+    later_words: defaultdict[int, list[tuple[float, int]]] = defaultdict(list)
     for statement in distinct:
-        for topic in statement.topics:
-            about[topic].append(statement)
-    ranked: dict[int, Statement] = {}
+        for likeness, earlier in statement.touches:
+            later_words[earlier].append((likeness, statement.number))
+    unranked, ranked = {one.number: one for one in distinct}, list[Statement]()
     for statement in sorted(distinct, key=lambda one: (-one.weight, -one.number)):
-        if len(ranked) >= _KEPT:
-            break
-        for later in _later_words(statement, about) if statement.weight >= 2 else ():
-            ranked.setdefault(later.number, later)
-        ranked.setdefault(statement.number, statement)
-    return tuple(ranked.values())
-
-
-def _later_words(earlier: Statement, about: dict[str, list[Statement]]) -> list[Statement]:
-    """Rare words in common count most, and more so in a short statement that sounds like a change."""
-    likeness: defaultdict[Statement, float] = defaultdict(float)
-    for topic in sorted(earlier.topics):
-        for later in about[topic]:
-            if later.number > earlier.number:
-                likeness[later] += 4 / math.log2(len(about[topic]))
-    for later in likeness:
-        sounds = 0.6 + max(later.change, later.weight >= STANDING)
-        likeness[later] *= sounds / math.sqrt(max(len(later.topics), len(earlier.topics)))
-    best = sorted(likeness, key=lambda later: (-likeness[later], -later.number))[:_LATER_WORDS]
-    return sorted((one for one in best if likeness[one] >= _SAME_MATTER), key=lambda one: -one.number)
+        matter, pending = [], [statement.number]
+        while pending:
+            if found := unranked.pop(pending.pop(), None):
+                matter.append(found)
+                pending += [number for _, number in sorted(later_words[found.number])[-_LATER_WORDS:]]
+        ranked += sorted(matter, key=lambda one: -one.number)
+    return tuple(ranked[:_KEPT])
 
 
 class _Saved(msgspec.Struct):
@@ -139,13 +159,20 @@ def from_archives(transcripts: Sequence[Path], *, save: bool) -> Lasting:
 
 
 def _requests_in(transcript: Path) -> Iterator[Said]:
-    """Most lines are tool output, and are not parsed. A damaged one must not stop every later rollover."""
+    """Each request, and an answer that follows it at once. Other lines are not parsed."""
+    was_request = False
     try:
         with transcript.open("rb", buffering=2**18) as lines:
             for line in lines:
-                if b'"user"' in line:
-                    with suppress(ValueError):
-                        if is_request(one := Message.from_line(line)) and not is_slash_command(one):
-                            yield Said(speaker_of(one), words_of(one), one.at, 0)
+                if not (was_request or b'"user"' in line):
+                    continue
+                try:
+                    message = Message.from_line(line)
+                except ValueError:  # one damaged line must not stop every later rollover
+                    continue
+                if was_request and message.is_assistant and not message.uses_tools:
+                    yield Said("", words_of(message), message.at, 0, kind=Kind.ANSWER)
+                if was_request := is_request(message) and not is_slash_command(message):
+                    yield Said(speaker_of(message), words_of(message), message.at, 0, kind=Kind.REQUEST)
     except OSError as error:
         raise KeeperError.from_disk(error) from None

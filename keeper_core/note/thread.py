@@ -1,13 +1,11 @@
-"""The parts that quote the conversation: its last exchange, its thread, and what lasts from before."""
+"""The parts that quote the conversation: its last exchange, and its thread."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from datetime import datetime, timezone
 
 from keeper_core.gateway.messages import Message
 from keeper_core.gateway.speech import speaker_of, words_of
 from keeper_core.note.conversation import Conversation, Kind, Said, ToolUse
-from keeper_core.note.lasting import STANDING, Lasting
 from keeper_core.note.layout import Part, Passage
 from keeper_core.note.quoting import Heading, attribute, bounded, harmless, phrase
 
@@ -22,7 +20,12 @@ def quotation(
     said: Said, role: str = "", *, most: int, dated: bool = True, least: int = 240, weight: int = 1
 ) -> Passage:
     moment = datetime.fromtimestamp(said.at, timezone.utc) if dated and 0 < said.at < _YEAR_9999 else None
-    facts = (attribute(said.speaker), role, attribute(said.aside), moment and moment.isoformat(" ")[:16])
+    facts = (
+        attribute(said.speaker),
+        role,
+        attribute(said.aside),
+        moment.isoformat(" ")[:16] if moment else "",
+    )
     text, source = harmless(bounded(said.text, most)), "; ".join(filter(None, facts))
     return Passage(text, source, least, most, said.place, weight, said.kind.value)
 
@@ -49,7 +52,7 @@ def exchange(conversation: Conversation, interrupted: Sequence[Message] = ()) ->
         if (words := words_of(message)) and (request is None or message.at > request.at):
             lost = Said(speaker_of(message), words, message.at, 2**40, kind=Kind.REQUEST)
             passages.append(quotation(lost, "interrupted before it reached you, NOT answered", most=_MOST))
-    return Part(Heading.EXCHANGE, 0.30, conversation.fate.value if request else "No request yet.", passages)
+    return Part(Heading.EXCHANGE, 0.25, conversation.fate.value if request else "No request yet.", passages)
 
 
 def _step(step: ToolUse) -> str:
@@ -85,34 +88,3 @@ def thread(conversation: Conversation, room: int, limit: int | None = None) -> P
     unlisted = [said.kind.value for said in by_importance[len(passages) :]]
     lead = "Oldest first. Your answers may be excerpts, and tool calls are left out."
     return Part(Heading.THREAD, 0.20, lead, passages, unlisted=unlisted)
-
-
-def lasting(words: Lasting, shown: Sequence[Said], room: int, *, fill: bool) -> Part:
-    """Without what is `shown` whole elsewhere. With `fill`, other old requests may take what room is left."""
-    lead = (
-        "From earlier in this conversation, oldest first, without your answers. Requests here were dealt with. "
-        "Standing instructions still hold, and on one matter the later word wins."
-    )
-    passages = []
-    for passage in _statements(words, shown):
-        if room < 0 or not (fill or passage.noun):
-            break
-        passages.append(passage)
-        room -= passage.size(passage.least)
-    return Part(Heading.LASTING, 0.20, lead, passages, ceiling=0.30)
-
-
-def _statements(words: Lasting, shown: Sequence[Said]) -> Iterator[Passage]:
-    quoted, times = {(said.at, said.text) for said in shown}, {said.at for said in shown if said.at}
-    opening = {one.number: one for one in words.opening}
-    needed = max((rank for rank, one in enumerate(words.ranked) if one.weight >= STANDING), default=-1)
-    for rank, one in enumerate([*words.opening, *words.ranked], -len(opening)):
-        is_cut = one.is_part or rank < 0
-        if (one.at, one.text) in quoted or (is_cut and one.at in times):
-            continue
-        if rank >= 0 and one.number in opening and "characters cut" not in opening[one.number].text:
-            continue
-        role = "from a longer message" if one.is_part else "first request" if one.number == 1 else ""
-        said = Said(one.speaker, one.text, one.at, one.number)
-        passage = quotation(said, role, most=2_000, least=600 if rank < 0 else 1_400)
-        yield replace(passage, noun="older request" if rank <= needed else "")

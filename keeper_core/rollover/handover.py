@@ -29,7 +29,7 @@ _FIRST_BUDGET = 16_000  # the first release's default
 async def flush_memory(keeper: Keeper, session: Session) -> bool:
     """One turn a generation for the session's flush_prompt and its brief, if it has either. True if sent."""
     gateway, rules = keeper.gateway, keeper.config.rules_for(session.key)
-    prompt = "\n\n".join(filter(None, [rules.flush_prompt, rules.brief and BRIEF_REQUEST]))
+    prompt = "\n\n".join(filter(None, [rules.flush_prompt, BRIEF_REQUEST if rules.brief else ""]))
     birth = (await read_activity(gateway, session)).birth if prompt else None
     if birth is None or not keeper.journal.first_time(session.key, "flushed", birth.first_id):
         return False
