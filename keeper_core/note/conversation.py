@@ -225,7 +225,7 @@ class _Reader:
             return
         steps, pending = self.conversation.steps, ToolUse(call.id, call.action)
         if pending in steps:
-            steps[steps.index(pending)] = replace(pending, result="ran" if worked else "failed")
+            steps[steps.index(pending)] = ToolUse(call.id, pending.action, "ran" if worked else "failed")
         if worked:
             self._took_effect(call, message)
 
@@ -238,17 +238,17 @@ class _Reader:
             self._quote(self.conversation.latest)
 
     def _read_reply(self, message: Message) -> None:
-        ending, words = ending_of(message), words_of(message)
+        ending, words, calls = ending_of(message), words_of(message), calls_in(message)
         if self.origin is not Origin.HEARTBEAT:
-            self.calls |= {call.id: call for call in calls_in(message)}
+            self.calls |= {call.id: call for call in calls}
         if self.origin is Origin.PERSON:
-            self.conversation.steps.extend(ToolUse(call.id, call.action) for call in calls_in(message))
+            self.conversation.steps.extend(ToolUse(call.id, call.action) for call in calls)
             finished = self.answered and ending is Ending.FINISHED
             self.conversation.fate = RequestFate.ANSWERED if finished else FATES[ending]
-        said = Said(AGENT, words, message.at, self.place)
         if words and self.wants_brief and ending is Ending.FINISHED:
-            self.conversation.brief = said
+            self.conversation.brief = Said(AGENT, words, message.at, self.place)
         elif words and not self.is_muted:
+            said = Said(AGENT, words, message.at, self.place)
             if ending is Ending.FINISHED:
                 self._answer(said)
             else:

@@ -105,6 +105,6 @@ def _paths_in(text: str) -> Iterator[str]:
     if not _DOTTED.search(text):  # most messages name no file, and masking is slow
         return
     for word in mask(text)[0].split():
-        if "." in word and len(word) <= _MAX_PATH and "://" not in word:
+        if "." in word[:-1] and len(word) <= _MAX_PATH and "://" not in word:
             paths = _QUOTED_PATH.findall(word) or _PATH.findall(word)
             yield from (path for path in paths if not _WEB_ADDRESS.match(path))

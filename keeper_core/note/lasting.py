@@ -19,7 +19,7 @@ from keeper_core.note.quoting import bounded, harmless, shortened
 from keeper_core.state.archive import LASTING
 
 STANDING = 3  # the weight from which a statement is taken for a standing instruction
-_KEPT = 250
+_KEPT = 200
 _WHOLE_CHARS, _GIST_CHARS, _OPENING_CHARS = 400, 1_200, 2_000
 _GREETING_CHARS, _OPENING_REQUESTS = 40, 3
 _LATER_WORDS, _SAME_MATTER, _COMMONPLACE = 2, 1.3, 5
@@ -97,8 +97,9 @@ def _placed(new: Statement, about: dict[str, list[Statement]]) -> Statement:
     """Rare words in common make the same matter, the more so in a short statement that sounds like a change."""
     shared: defaultdict[int, float] = defaultdict(float)
     for topic in sorted(new.topics):
-        rarity = 4 / math.log2(len(about[topic]) + 1) if about[topic] else 0
-        for old in sorted(about[topic], key=lambda old: -old.weight)[:_COMMONPLACE]:
+        known = about[topic]  # by rank, and then this generation's
+        rarity = 4 / math.log2(len(known) + 1) if known else 0
+        for old in known if len(known) <= 2 * _COMMONPLACE else known[:_COMMONPLACE] + known[-_COMMONPLACE:]:
             if (old.weight >= 2 or old.change) and old.text != new.text:
                 shared[old.number] += rarity / math.sqrt(max(len(old.topics), len(new.topics)))
     sounds = 0.6 + max(new.change, new.weight >= STANDING)

@@ -5,17 +5,19 @@ import hashlib
 import json
 import re
 from pathlib import Path
-from subprocess import DEVNULL
+from subprocess import DEVNULL, PIPE
 
 import pytest
 
-from keeper_core.gateway.markers import NOTE_OPENING, marker_of
+from keeper_core import Keeper, Rollover
+from keeper_core.gateway.markers import BRIEF_REQUEST, NOTE_OPENING, marker_of
 from keeper_core.gateway.sessions import CardStep, ProgressCard
 from keeper_core.note.conversation import RequestFate
 from tests.lab.install import NEW, OLD
+from tests.lab.model import newest_input
 from tests.lab.nmem import PROGRAM, NmemServer
 from tests.lab.notes import HEARTBEAT, quotes_in, words_in
-from tests.lab.user import unique
+from tests.lab.user import eventually, unique
 
 OPTIONS = "Two ways:\n\n1. Dual writes\n```sql\nselect 1;\n```\n2. A nightly copy 🌙 夜间复制"
 PINNED = "Never touch production.\nAnswer in English."
@@ -39,6 +41,13 @@ async def note_as_seen(user):
     return note, context
 
 
+async def searched(note, word):
+    """What the note's own command prints."""
+    command = next(line for line in note.split("\n") if "grep" in line).replace("TEXT", word)
+    process = await asyncio.create_subprocess_exec("sh", "-c", command, stdin=DEVNULL, stdout=PIPE)
+    return (await process.communicate())[0].decode().replace("\n", "")
+
+
 async def test_use_the_second_option_works_after_heartbeats(home, user, model):
     home.configure(sessions={user.key: {"pinned": PINNED}})
     fake_key = "hunter2" * 2  # OpenClaw itself masks the usual key formats before it stores a message
@@ -54,7 +63,7 @@ async def test_use_the_second_option_works_after_heartbeats(home, user, model):
 
     note, context = await note_as_seen(user)
     earlier = ["密钥：[masked:named-secret]", "Noted.", "The backup has finished."]
-    assert words_in(note) == [PINNED, request, OPTIONS, *earlier]
+    assert words_in(note) == [PINNED, *earlier, request, OPTIONS]
     assert (context.count(request), context.count(OPTIONS)) == (1, 1)
     assert all(fact in note for fact in (archive["path"], archive["sha256"], RequestFate.ANSWERED.value))
     assert fake_key not in context
@@ -172,7 +181,7 @@ async def test_a_turn_that_failed_part_way_shows_what_it_did(home, user, model):
 
 
 async def test_a_long_answer_is_cut_visibly_and_stays_readable(home, user):
-    code = "".join(f"print('第{number}行 👩‍💻')\n" for number in range(600))
+    code = "".join(f"print('第{number}行 👩‍💻')\n" for number in range(900))
     await user.say(unique("Show it"), f"代码如下：\n```python\n{code}```\n要合并吗？")
 
     await roll_over(home, user)
@@ -218,18 +227,80 @@ async def test_an_agent_elsewhere_is_told_that_the_archive_is_out_of_reach(home,
 
     note, _ = await note_as_seen(user)
     assert "on another machine" in note
-    assert "archive search" not in note
+    assert "grep" not in note
 
 
 async def test_ten_rollovers_in_a_row_keep_the_thread(home, user):
-    home.configure(sessions={user.key: {"pinned": PINNED}})
-    request = unique("How do we migrate?")
-    await user.say(request, OPTIONS)
+    home.configure(sessions={user.key: {"pinned": PINNED}}, note={"recent_messages": 2})
+    first, rule = unique("We are moving the billing service to a new database"), "invoices go to the Lisbon office, never by email"
+    said = {0: [first, rule], 3: ["email is fine now"], 4: [request := unique("How do we migrate?")]}
+    archives = []
 
-    archives = [Path((await roll_over(home, user))["path"]) for _ in range(10)]
+    for generation in range(10):
+        for text in said.get(generation, []):
+            await user.say(text, OPTIONS if text == request else "Done.")
+        archives.append(Path((await roll_over(home, user))["path"]))
 
     note, _ = await note_as_seen(user)
-    assert words_in(note) == [PINNED, request, OPTIONS]
-    folder = archives[0].parent.parent
-    assert f" {folder} " in note or f" '{folder}' " in note
-    assert sorted(folder.glob("*/transcript.jsonl")) == archives
+    assert words_in(note) == [PINNED, first, rule, "email is fine now", request, OPTIONS]
+    assert first in await searched(note, "BILLING")
+    assert sorted(archives[0].parent.parent.glob("*/transcript.jsonl")) == archives
+
+
+async def test_after_new_only_the_pins_are_left_to_quote_or_to_search(home, user):
+    cleared, pin, fresh = unique("Always use the vault code"), unique("Be brief"), unique("A vault for shoes")
+    await user.say(cleared)
+    assert (await home.run("pin", user.key, pin)).status == 0
+    await roll_over(home, user)
+    await roll_over(home, user)
+    await user.clear()
+    await user.say(fresh, "Yes.")
+
+    await roll_over(home, user)
+
+    note, _ = await note_as_seen(user)
+    assert words_in(note) == [pin, fresh, "Yes."]
+    found = await searched(note, "vault")
+    assert (fresh in found, cleared in found) == (True, False)
+
+
+@pytest.mark.on(NEW, OLD)
+async def test_uploads_keep_their_names_and_commands_are_no_requests(home, user):
+    for text, name in (("what does this receipt say", "receipt-0412.txt"), ("", "contract.txt")):
+        file = {"type": "file", "mimeType": "text/plain", "fileName": name, "content": "NDIgZXVybw=="}
+        sent = await user.call(
+            "chat.send", sessionKey=user.key, message=text, attachments=[file], idempotencyKey=unique("send")
+        )
+        await user.finish(sent["runId"])
+    for command in ("/status", "/think high", "/compact"):
+        await user.send(command)
+
+        async def is_answered(command=command):
+            return [message.text for message in await user.messages()][-2] == command
+
+        await eventually(is_answered)
+        await user.until_idle()
+
+    await roll_over(home, user)
+
+    note, _ = await note_as_seen(user)
+    receipt, _, contract, _ = words_in(note)
+    assert re.fullmatch(r"what does this receipt say\n\(attached: receipt-0412.txt, kept at .*inbound/.+\)", receipt)
+    assert re.search(r"\(attached: contract.txt, kept at .*inbound/contract.+\)", contract)
+    assert RequestFate.ANSWERED.value in note
+
+
+async def test_the_brief_is_asked_for_once_and_reaches_a_note_that_was_edited(home, user, model):
+    home.configure(sessions={user.key: {"brief": True, "flush_prompt": (flush := unique("Save"))}})
+    await user.say(unique("Plan the move"))
+    model.when(flush, text=(brief := unique("Goal: move billing")))
+
+    async with Keeper(home.config) as keeper:
+        plan = await (rollover := Rollover(keeper, user.key)).preview()
+        assert model.requests_for(flush) == []
+        await rollover.confirm(plan.with_note(plan.note.text + "\nMy own line."))
+
+    note, _ = await note_as_seen(user)
+    assert [BRIEF_REQUEST in newest_input(request) for request in model.requests_for(flush)] == [True]
+    assert [source[:10] for source, words in quotes_in(note) if words == brief] == ["you; brief"]
+    assert note.endswith("My own line.")

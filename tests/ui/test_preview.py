@@ -4,6 +4,7 @@ import asyncio
 
 from keeper_core import Keeper, Rollover
 from keeper_tui.screens.operation import Stage
+from tests.lab.notes import quotes_in
 from tests.ui.driver import BILLING, INCIDENT, Driver, notes_in
 
 
@@ -15,7 +16,7 @@ async def test_the_preview_shows_what_will_happen_and_y_does_it(ui, gateway):
     await ui.preview()
     plan = ui.app.screen.plan
     await ui.see("✓ no turn is running", "200 messages", plan.archive.sha256, "By rewind.", "thinking high")
-    await ui.see("one model call", "0 credentials masked", "openclaw, 2 results", "next", plan.intent.marker)
+    await ui.see("one model call", "0 credentials masked", "openclaw, 2 results", "next", "requests,")
     assert notes_in(gateway, BILLING) == []
     await ui.confirm()
     await ui.see("Rolled over.", "9 hand over  ✓")
@@ -108,7 +109,24 @@ async def test_pinned_text_goes_into_the_note_and_is_kept(ui, gateway, demo):
     await ui.see("This is a fresh preview")
     await ui.confirm()
     assert "\nFriday\n" in notes_in(gateway, BILLING)[0]
-    assert demo.config.reloaded().rules_for(BILLING).pinned == "Friday"
+    assert demo.config.reloaded().rules_for(BILLING).all_pins == ["Friday"]
+
+
+async def test_pinning_a_listed_message_keeps_an_edit(ui, gateway, demo):
+    await ui.preview()
+    said, _ = ui.app.screen.plan.note.messages[0]
+    await ui.press("e", "end", "enter", *"Yes!", "ctrl+s", "f")
+    await ui.see("In the note", "requests,")
+    if "Every message" not in ui.text:
+        await ui.press("f")
+    await ui.press("g", "p")
+    await ui.see("pinned")
+    await ui.press("escape")
+    await ui.see("The note, as you edited it")
+    await ui.confirm()
+    (note,) = notes_in(gateway, BILLING)
+    assert (note.splitlines()[1], quotes_in(note)[0]) == ("Yes!", ("user, pinned", said.text))
+    assert demo.config.reloaded().rules_for(BILLING).all_pins == [said.text]
 
 
 async def test_the_model_override_can_be_dropped(ui, gateway):

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import subprocess
 from dataclasses import replace
 
 import pytest
@@ -29,7 +28,7 @@ def listed(text):
 async def test_the_header_says_what_happened_and_what_to_do(desk):
     text = await desk.text(EXCHANGE)
     assert marker_of(asked(text)) == MARKER
-    facts = ["Generation 4", "240,000 tokens", str(desk.occasion.transcript), SHA256, f"archive search {KEY}"]
+    facts = ["Generation 4", "240,000 tokens", str(desk.occasion.transcript), SHA256]
     orders = ["quoted history", "source of truth", "not repeat finished work", "one line and use no tools"]
     assert [words for words in facts + orders if words not in text] == []
 
@@ -37,14 +36,6 @@ async def test_the_header_says_what_happened_and_what_to_do(desk):
 async def test_the_same_input_gives_the_same_note_and_nothing_is_written(desk):
     assert await desk.note(EXCHANGE) == await desk.note(EXCHANGE)
     assert list(desk.folder.rglob("*")) == [desk.workspace]
-
-
-async def test_the_search_command_finds_the_oldest_generation(desk):
-    desk.archive("0001-20250101", [asked("padding " * 5000 + "The Vault code is 暗号 4711")])
-    command = next(line for line in (await desk.text()).split("\n") if line.startswith("grep "))
-    found = subprocess.run(["sh", "-c", command.replace("TEXT", "vault")], capture_output=True, timeout=30)
-    assert "The Vault code is 暗号 4711" in found.stdout.decode().replace("\n", "")
-    assert len(found.stdout) < 1000
 
 
 async def test_an_agent_on_another_machine_gets_no_command_and_no_local_facts(desk):
@@ -141,7 +132,7 @@ async def test_ten_rollovers_in_a_row_keep_the_thread_and_do_not_nest(desk):
 async def test_a_short_generation_is_filled_up_from_the_one_before(desk):
     earlier = (desk.folder / "deleted/transcript.jsonl", desk.archive("0001", EXCHANGE))
     text = await desk.text([asked("The second"), answered("SQLite it is.")], earlier=earlier)
-    assert words_in(text) == ["The second", "SQLite it is.", "Which database?", "1. Postgres\n2. SQLite"]
+    assert words_in(text) == ["Which database?", "1. Postgres\n2. SQLite", "The second", "SQLite it is."]
 
 
 async def test_a_generation_that_an_undo_brought_back_is_quoted_once(desk):

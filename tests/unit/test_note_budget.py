@@ -78,8 +78,8 @@ async def test_when_all_is_too_long_each_part_is_there_and_shows_its_cut(desk, b
     messages = [message for turn in turns for message in turn]
     text = await desk.text(messages, rules=Rules(pinned=long), card=ProgressCard(long))
     parts = text.split("\n\n## ")[1:]
-    assert len(parts) == 6
-    assert [source for source, _ in quotes_in(parts[1])] == ["user; LAST REQUEST", "you; last answer"]
+    assert len(parts) == 7
+    assert [source for source, _ in quotes_in(parts[3])] == ["user; LAST REQUEST", "you; last answer"]
     assert all(" cut " in part for part in parts)
     assert 0.85 * budget < len(text) <= budget
 

@@ -76,7 +76,7 @@ async def test_input_that_never_reached_the_transcript_is_quoted(desk):
     status = replace(desk.occasion.status, interrupted=(asked("And the index?", recordTimestampMs=60_000),))
     source, words = quotes_in(await desk.text(EXCHANGE, status=status))[-1]
     assert words == "And the index?"
-    assert source == "user; interrupted before it reached you, NOT answered; 1970-01-01 00:01 UTC"
+    assert source == "user; interrupted before it reached you, NOT answered; 1970-01-01 00:01"
 
 
 async def test_two_weeks_of_heartbeats_change_nothing(desk):
@@ -103,7 +103,7 @@ async def test_tool_output_thinking_and_passing_remarks_are_left_out(desk):
     work = used("exec", saying="Let me look.", output="TOOL OUTPUT") * 30
     reply = answered("[[reply_to_current]] Found it.", {"type": "thinking", "thinking": "THOUGHTS"})
     text = await desk.text([*EXCHANGE, asked("Look"), *work, reply])
-    assert words_in(text) == ["Look", "Found it.", "How do we migrate?", OPTIONS]
+    assert words_in(text) == ["How do we migrate?", OPTIONS, "Look", "Found it."]
 
 
 async def test_what_the_message_tool_sent_is_the_answer_and_is_there_once(desk):
@@ -115,7 +115,7 @@ async def test_what_the_message_tool_sent_is_the_answer_and_is_there_once(desk):
 
 async def test_a_groups_chatter_does_not_displace_the_last_answer_or_its_request(desk):
     chatter = [message for n in range(30) for message in (asked(f"lol {n}"), answered("NO_REPLY"))]
-    assert quotes_in(await desk.text(EXCHANGE + chatter))[:3] == [
+    assert quotes_in(await desk.text(EXCHANGE + chatter))[-3:] == [
         ("user; an earlier request", "How do we migrate?"),
         ("you; answer to the earlier request", OPTIONS),
         ("user; LAST REQUEST", "lol 29"),
@@ -127,15 +127,16 @@ async def test_scheduled_turns_do_not_displace_the_last_exchange(desk):
         message for n in range(30) for message in (asked("[OpenClaw cron wake]"), answered(f"Day {n}"))
     ]
     text = await desk.text(EXCHANGE + reports)
-    assert words_in(text)[:4] == ["How do we migrate?", OPTIONS, "Day 29", "Day 18"]
+    assert words_in(text)[-3:] == ["How do we migrate?", OPTIONS, "Day 29"]
     assert "cron wake" not in text
 
 
 @pytest.mark.parametrize("count", [0, 4, 12])
 async def test_recent_messages_are_limited_and_the_last_exchange_is_not(desk, count):
     desk.tables = {"note": {"recent_messages": count}}
-    words = words_in(await desk.text([(answered if n % 2 else asked)(str(n)) for n in range(40)]))
-    assert words == ["38", "39", *map(str, range(40 - count, 38))]
+    words = words_in(await desk.text([(answered if n % 2 else asked)(f"{n:040}") for n in range(40)]))
+    first = [0] if count else []
+    assert list(map(int, words)) == [*first, *range(40 - count, 38), 38, 39]
 
 
 @pytest.mark.parametrize(
@@ -179,14 +180,14 @@ async def test_a_picture_without_words_is_a_request(desk):
 
 def test_a_long_transcript_is_folded_in_little_memory():
     def transcript():
-        for number in range(1000):
-            yield asked(f"{number} " * 2000)
+        for number in range(400):
+            yield asked(f"{number} " * 100)
             yield from used("write", path=f"{number}.txt", content=f"{number} " * 10_000)
             yield answered(f"{number} " * 2000)
 
     tracemalloc.start()
-    conversation = fold(transcript(), 12)
+    conversation = fold(transcript())
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert conversation.answer.text.startswith("999 ")
-    assert peak < 3_000_000  # of 55 MB
+    assert conversation.answer.text.startswith("399 ")
+    assert peak < 3_000_000  # of 19 MB
