@@ -2,7 +2,9 @@
 
 import asyncio
 import os
-from collections.abc import Iterable
+import re
+from bisect import bisect_left
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from keeper_core.base.errors import KeeperError
@@ -28,6 +30,7 @@ from keeper_core.note.quoting import phrase
 _MAX_QUERY = 300
 _LEAST_BODY = 1_600  # with less, the smallest share cannot even say that it was cut
 _LEAST_BUDGET, _DEFAULT_TOKENS, _CHARS_PER_TOKEN = 4_000, 8_000, 4
+_WIDE = re.compile("[\u3000-\u9fff\uac00-\ud7af\uff00-\uffef]")
 
 
 async def compose(
@@ -65,21 +68,28 @@ async def compose(
         if table.recent_messages != 0:
             earlier = from_archives(occasion.earlier[::-1], save=not occasion.is_rehearsal)
             lasting = earlier.after(own.said)
-        body, chars = Body(by_priority, conversation, lasting, fills_up=table.recent_messages is None), budget
-        while True:
+        body = Body(by_priority, conversation, lasting, fills_up=table.recent_messages is None)
+
+        def within(chars: int) -> Note:
             quoted, shown = body.within(room - budget + chars)
             text = header + quoted + parts.FOOTER
-            size = len(text) if table.budget_chars else _as_english(text)
-            if size <= budget or chars == _LEAST_BUDGET:
-                return Note(text, len(MASK.findall(text)), provider, len(hits), chars, shown)
-            chars = max(_LEAST_BUDGET, len(text) * budget // size - 50)
+            return Note(text, len(MASK.findall(text)), provider, len(hits), chars, shown)
+
+        return within(budget) if table.budget_chars else _by_tokens(within, budget)
 
     return await asyncio.to_thread(write)
 
 
-def _as_english(text: str) -> int:
-    """The length of English with as many tokens. A Chinese character takes three bytes, and about one token."""
-    return len(text) + (len(text.encode()) - len(text)) * 3 // 2
+def _by_tokens(within: Callable[[int], Note], budget: int) -> Note:
+    """The longest note with no more tokens than `budget` characters of English. A Chinese character is one."""
+
+    def is_over(note: Note) -> bool:
+        return len(note.text) + (_CHARS_PER_TOKEN - 1) * len(_WIDE.findall(note.text)) > budget
+
+    if not is_over(note := within(budget)):
+        return note
+    sizes = range(_LEAST_BUDGET, budget + 1, 200)
+    return within(sizes[max(0, bisect_left(sizes, True, key=lambda chars: is_over(within(chars))) - 1)])
 
 
 def _may_quote_memory(config: Config, occasion: Occasion, conversation: Conversation) -> bool:

@@ -102,7 +102,7 @@ def _placed(new: Statement, about: dict[str, list[Statement]]) -> Statement:
         for old in known if len(known) <= 2 * _COMMONPLACE else known[:_COMMONPLACE] + known[-_COMMONPLACE:]:
             if (old.weight >= 2 or old.change) and old.text != new.text:
                 shared[old.number] += rarity / math.sqrt(max(len(old.topics), len(new.topics)))
-    sounds = 0.6 + max(new.change, new.weight >= STANDING)
+    sounds = 0.8 + max(new.change, new.weight >= STANDING)
     likely = sorted(
         ((round(likeness * sounds, 3), number) for number, likeness in shared.items()), reverse=True
     )

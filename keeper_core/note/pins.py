@@ -26,7 +26,8 @@ def pin_added(config: Config, key: str, text: str) -> dict[str, object]:
 def pin_removed(config: Config, key: str, number: int) -> dict[str, object]:
     """The choices to save. Pins are numbered from 1, as in `Rules.all_pins`."""
     rules = config.rules_for(key)
-    if not 1 <= number <= len(pins := rules.all_pins):
+    pins = rules.all_pins
+    if not 1 <= number <= len(pins):
         raise ConfigError(
             f"There is no pin {number}: {key} has {plural(len(pins), 'pin')}.",
             "Leave out --remove to list them.",

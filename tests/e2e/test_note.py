@@ -232,7 +232,10 @@ async def test_an_agent_elsewhere_is_told_that_the_archive_is_out_of_reach(home,
 
 async def test_ten_rollovers_in_a_row_keep_the_thread(home, user):
     home.configure(sessions={user.key: {"pinned": PINNED}}, note={"recent_messages": 2})
-    first, rule = unique("We are moving the billing service to a new database"), "invoices go to the Lisbon office, never by email"
+    first, rule = (
+        unique("We are moving the billing service to a new database"),
+        "invoices go to the Lisbon office, never by email",
+    )
     said = {0: [first, rule], 3: ["email is fine now"], 4: [request := unique("How do we migrate?")]}
     archives = []
 
@@ -285,7 +288,9 @@ async def test_uploads_keep_their_names_and_commands_are_no_requests(home, user)
 
     note, _ = await note_as_seen(user)
     receipt, _, contract, _ = words_in(note)
-    assert re.fullmatch(r"what does this receipt say\n\(attached: receipt-0412.txt, kept at .*inbound/.+\)", receipt)
+    assert re.fullmatch(
+        r"what does this receipt say\n\(attached: receipt-0412.txt, kept at .*inbound/.+\)", receipt
+    )
     assert re.search(r"\(attached: contract.txt, kept at .*inbound/contract.+\)", contract)
     assert RequestFate.ANSWERED.value in note
 

@@ -41,6 +41,7 @@ async def test_two_profiles_with_one_key_and_no_config_share_nothing(profiles):
     assert await kill_after(Step.CUT_OVER, work.key, work.home.env)
     async with work.keeper() as keeper:
         keeper.choose(work.key, managed=True)
+    assert (await work.home.run("pin", work.key, secret)).status == 0
 
     entry = await family.run_once()
     assert (entry["action"], entry["managed"]) == ("none", False)

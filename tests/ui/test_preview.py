@@ -16,7 +16,8 @@ async def test_the_preview_shows_what_will_happen_and_y_does_it(ui, gateway):
     await ui.preview()
     plan = ui.app.screen.plan
     await ui.see("✓ no turn is running", "200 messages", plan.archive.sha256, "By rewind.", "thinking high")
-    await ui.see("one model call", "0 credentials masked", "openclaw, 2 results", "next", "requests,")
+    await ui.see("one model call", "0 credentials masked", "openclaw, 2 results", "next")
+    await ui.see("50 of 50 requests, 0 answers shortened", "We are moving billing")
     assert notes_in(gateway, BILLING) == []
     await ui.confirm()
     await ui.see("Rolled over.", "9 hand over  ✓")
@@ -116,9 +117,10 @@ async def test_pinning_a_listed_message_keeps_an_edit(ui, gateway, demo):
     await ui.preview()
     said, _ = ui.app.screen.plan.note.messages[0]
     await ui.press("e", "end", "enter", *"Yes!", "ctrl+s", "f")
-    await ui.see("In the note", "requests,")
-    if "Every message" not in ui.text:
-        await ui.press("f")
+    await ui.see("Every message", "50 of 50 requests")
+    await ui.press("f")
+    await ui.see("Nothing but tool calls is left out.")
+    await ui.press("f")
     await ui.press("g", "p")
     await ui.see("pinned")
     await ui.press("escape")

@@ -27,7 +27,10 @@ def work(count, start=0, answer=600):
     return [
         message
         for n in range(start, start + count)
-        for message in (asked(f"Fix test {n} of module m{n}x"), answered(f"Fixed {n}. " + "so " * (answer // 3)))
+        for message in (
+            asked(f"Fix test {n} of module m{n}x"),
+            answered(f"Fixed {n}. " + "so " * (answer // 3)),
+        )
     ]
 
 
@@ -48,7 +51,12 @@ async def test_a_correction_in_mid_turn_is_a_request_and_findings_outlast_announ
     looking = used("exec", saying="Let me look at the index of the orders table.")
     finding = used("exec", saying="The index on orders.day is missing. Let me add it:")
     messages = [asked("Speed it up"), *looking, *finding, *looking, answered("Added.")]
-    messages += [asked("Deploy"), *used("exec", saying="To production."), asked("No, staging"), answered("Done.")]
+    messages += [
+        asked("Deploy"),
+        *used("exec", saying="To production."),
+        asked("No, staging"),
+        answered("Done."),
+    ]
     assert words_in(await desk.text(messages)) == [
         *("Speed it up", "The index on orders.day is missing.", "Added."),
         *("Deploy", "To production.", "No, staging", "Done."),
@@ -94,7 +102,13 @@ async def test_an_instruction_and_the_later_word_on_it_last_ten_generations(desk
 
 async def test_the_agents_promise_marks_an_instruction_that_has_no_sign_of_its_own(desk):
     desk.tables = {"note": {"recent_messages": 2}}
-    told = [asked(GOAL), asked("Oxford commas"), answered("Noted, will do."), asked("Blue header"), answered("Done")]
+    told = [
+        asked(GOAL),
+        asked("Oxford commas"),
+        answered("Noted, will do."),
+        asked("Blue header"),
+        answered("Done"),
+    ]
     words = words_in(await desk.text(work(2), earlier=archived(desk, [told])))
     assert ("Oxford commas" in words, "Blue header" in words) == (True, False)
 
@@ -153,7 +167,9 @@ async def test_memory_stays_out_of_a_group_unless_it_is_asked_for(desk, key, is_
     desk.answers["memory.search"] = {"results": [{"path": "m.md", "startLine": 1, "snippet": "My diagnosis"}]}
     desk.tables = {"sessions": {asking: {"query": "plans"}} if asking else {}}
     status = replace(desk.occasion.status, session=Session(key))
-    assert ("My diagnosis" in await desk.text([asked("Hi", senderIsOwner=is_owner)], status=status)) == is_quoted
+    assert (
+        "My diagnosis" in await desk.text([asked("Hi", senderIsOwner=is_owner)], status=status)
+    ) == is_quoted
 
 
 @pytest.mark.parametrize(
