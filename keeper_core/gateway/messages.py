@@ -4,6 +4,8 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
+import msgspec
+
 _HEARTBEAT_PROMPT = "[OpenClaw heartbeat poll]"
 _TOKEN_KINDS = ("input", "cacheRead", "cacheWrite", "output")
 _SILENT_REPLIES = ("NO_REPLY", "HEARTBEAT_OK")
@@ -43,7 +45,10 @@ class Message:
 
     @classmethod
     def from_line(cls, line: bytes) -> "Message":
-        return cls(json.loads(line))
+        try:
+            return cls(msgspec.json.decode(line))
+        except msgspec.DecodeError:  # it is the faster one, but refuses half a surrogate pair
+            return cls(json.loads(line))
 
     def to_line(self) -> bytes:
         """Unescaped JSON, so that grep finds Chinese. Only half a surrogate pair stays escaped."""

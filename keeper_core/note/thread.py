@@ -86,5 +86,5 @@ def thread(conversation: Conversation, room: int, limit: int | None = None) -> P
         passages.append(passage)
         room -= passage.size(passage.least)
     unlisted = [said.kind.value for said in by_importance[len(passages) :]]
-    lead = "Oldest first. Your answers may be excerpts, and tool calls are left out."
+    lead = "Oldest first, without tool calls. Your answers may be cut or left out."
     return Part(Heading.THREAD, 0.20, lead, passages, unlisted=unlisted)

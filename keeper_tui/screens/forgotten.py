@@ -55,7 +55,7 @@ class ForgottenScreen(Screen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape", "dismiss", "Back"),
         Binding("p", "pin", "Pin", tooltip="Quote this message in every later note"),
-        Binding("f", "filter", "All or only what is cut"),
+        Binding("f", "filter", "All / cut"),
         Binding("tab", "app.focus_next", "Other pane"),
     ]
 

@@ -98,11 +98,11 @@ class PreviewScreen(OperationScreen):
         self.plan, services = plan, self.services
         one = services.monitor.sessions.get(self.key) or services.keeper.assess(plan.status.session)
         outlook = Outlook.of(one, services.usage(self.key))
-        self.facts.show(plan_facts(plan, outlook, services.keeper.config, compact=self.has_class("-narrow")))
+        compact = self.has_class("-narrow")
+        self.facts.show(plan_facts(plan, outlook, services.keeper.config, compact=compact))
         self._note.update(content_first(plan.note.text))
-        self._note_panel.border_title = (
-            f"The note, as {'you edited it' if plan.intent.edited else 'it will be sent'}"
-        )
+        title = f"The note, as {'you edited it' if plan.intent.edited else 'it will be sent'}"
+        self._note_panel.border_title = f"{title}: {plan.note.coverage}" if compact else title
 
     # A session that moves on
 

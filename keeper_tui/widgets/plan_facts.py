@@ -11,7 +11,7 @@ from keeper_core.note.model import Note, Shown
 from keeper_core.rollover import Plan
 from keeper_tui.widgets.facts import Fact
 from keeper_tui.widgets.outlook import Outlook
-from keeper_tui.widgets.spans import BOLD, MUTED, PLAIN, WARNING, Line, line, safe_line
+from keeper_tui.widgets.spans import BOLD, GOOD, MUTED, PLAIN, WARNING, Line, line, safe_line
 from keeper_tui.widgets.steps import check_results
 
 _BRIEF_TOKENS = 600
@@ -19,7 +19,11 @@ _BRIEF_TOKENS = 600
 
 def plan_facts(plan: Plan, outlook: Outlook, config: Config, *, compact: bool) -> Iterator[Fact]:
     made, one, method = plan.archive.manifest, outlook.one, plan.intent.method
-    yield "Checks", check_results(plan.checks, "  " if compact else "\n")
+    is_idle = compact and all(check.passed for check in plan.checks)
+    yield (
+        "Checks",
+        line(("✓ ", GOOD), "nothing is running or queued") if is_idle else check_results(plan.checks),
+    )
     yield "Archive", line((made.extent, BOLD), f", read back and verified; {one.count} tokens")
     yield "SHA-256", line((made.sha256, MUTED))
     for fault in made.outline.faults:
@@ -34,7 +38,8 @@ def plan_facts(plan: Plan, outlook: Outlook, config: Config, *, compact: bool) -
     note = plan.note
     masked = f"{plural(note.masked, 'credential')} masked", WARNING if note.masked else PLAIN
     yield "Note", line(f"{len(note.text):,} of {plan.budget:,} characters", ", " if compact else "\n", masked)
-    yield "Thread", line((note.coverage, BOLD))
+    if not compact:  # there it stands in the note's title
+        yield "Thread", line((note.coverage, BOLD))
     yield "Left out", _left_out(note)
     hits = "" if note.memory_provider == "none" else f", {plural(note.memory_hits, 'result')}"
     yield "Memory", line(note.memory_provider + hits)
@@ -58,7 +63,7 @@ def plan_facts(plan: Plan, outlook: Outlook, config: Config, *, compact: bool) -
 def _left_out(note: Note) -> Line:
     counts = ((note.count(kind, Shown.LEFT_OUT), kind) for kind in Kind)
     lost = "".join(f"{plural(count, kind.value)}, " for count, kind in counts if count)
-    return line((lost, WARNING), "tool output and thinking", ("; f lists the messages", MUTED))
+    return line((lost, WARNING), "tool output and thinking", ("; f lists messages", MUTED))
 
 
 def _brief_cost(one: Assessment) -> str:

@@ -92,7 +92,7 @@ def repeated(messages, number):
 
 
 def standing(compose, name, generations, instructions):
-    """Ten at a time are said in the first three generations of ten."""
+    """Ten at a time are said in the first three generations of ten. The last, of coding, nearly fills a note."""
     dice, held = random.Random(0), [0, 0, 0]
     for start in range(0, len(instructions), 10):
         told, batch = [list(one) for one in generations], instructions[start : start + 10]
@@ -135,7 +135,7 @@ async def main():
             verdicts += one_generation(compose, name, chat, lines_of(questions))
             size = -(-len(chat) // GENERATIONS)
             generations = [chat[start : start + size] for start in range(0, len(chat), size)]
-            verdicts.append(standing(compose, name, generations, instructions))
+            verdicts.append(standing(compose, name, [*generations[:-1], coding], instructions))
         verdicts += [speed(compose, coding, behind) for behind in (0, 100)]
     return verdicts
 

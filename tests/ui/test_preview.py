@@ -15,7 +15,9 @@ def row_of(gateway):
 async def test_the_preview_shows_what_will_happen_and_y_does_it(ui, gateway):
     await ui.preview()
     plan = ui.app.screen.plan
-    await ui.see("✓ no turn is running", "200 messages", plan.archive.sha256, "By rewind.", "thinking high")
+    await ui.see(
+        "✓ no turn is running", "200 messages", plan.archive.sha256[:32], "By rewind.", "thinking high"
+    )
     await ui.see("one model call", "0 credentials masked", "openclaw, 2 results", "next")
     await ui.see("50 of 50 requests, 0 answers shortened", "We are moving billing")
     assert notes_in(gateway, BILLING) == []
