@@ -57,7 +57,8 @@ class Body:
         said, times = {(one.at, one.text) for one in whole}, {one.at for one in whole if one.at}
         opening, ranked = self.lasting.opening, self.lasting.ranked
         uncut = {one.number for one in opening if not one.is_part}
-        standing = max((rank for rank, one in enumerate(ranked) if one.weight >= STANDING), default=-1)
+        least = 1 if self.fills_up else STANDING  # a short, plain statement may be an instruction too
+        standing = max((rank for rank, one in enumerate(ranked) if one.weight >= least), default=-1)
         for rank, one in enumerate([*opening, *ranked], -len(opening)):
             is_said = (one.at, one.text) in said or ((one.is_part or rank < 0) and one.at in times)
             if not (is_said or (rank >= 0 and one.number in uncut)):

@@ -129,4 +129,4 @@ def read(sentence: str) -> Reading:
         topics |= {term for term in terms - _COMMON if term[0] >= _FIRST_WIDE and " " in term}
     if terms & _LANGUAGES:  # "in English again" shares no word with "answer in German"
         topics.add("language")
-    return Reading(weight if topics else 0, change, frozenset(topics))
+    return Reading(weight if topics else min(weight, 0), change, frozenset(topics))

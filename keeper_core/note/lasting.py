@@ -85,8 +85,8 @@ def _statement(said: Said, number: int, reply: str) -> Statement | None:
     if not (topics := frozenset[str]().union(*(one.topics for one in readings.values()))):
         return None
     weights = [one.weight for one in readings.values()]
-    # An instruction is mostly short, and among many sentences one has a cue by chance.
-    weight = max(weights) + (len(text) <= 120) - (len(weights) > 2) - (min(weights) < -1 < max(weights))
+    # An instruction is mostly short, and among many sentences of talk one has a cue by chance.
+    weight = max(weights) + (len(text) <= 120) - (len(text) > 240) - min(4, sum(one < 0 for one in weights) * 2)
     weight -= 2 * said.speaker.startswith(GUEST)
     weight += 3 * cues.is_a_promise(reply)
     change = max(one.change for one in readings.values())
@@ -97,8 +97,9 @@ def _placed(new: Statement, about: dict[str, list[Statement]]) -> Statement:
     """Rare words in common make the same matter, the more so in a short statement that sounds like a change."""
     shared: defaultdict[int, float] = defaultdict(float)
     for topic in sorted(new.topics):
-        known = about[topic]  # by rank, and then this generation's
-        rarity = 4 / math.log2(len(known) + 1) if known else 0
+        if not (known := about[topic]):  # by rank, and then this generation's
+            continue
+        rarity = 4 / math.log2(len(known) + 1)
         for old in known if len(known) <= 2 * _COMMONPLACE else known[:_COMMONPLACE] + known[-_COMMONPLACE:]:
             if (old.weight >= 2 or old.change) and old.text != new.text:
                 shared[old.number] += rarity / math.sqrt(max(len(old.topics), len(new.topics)))

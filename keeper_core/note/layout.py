@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from keeper_core.base.text import plural
 from keeper_core.note.quoting import QUOTE_END, QUOTE_START, Heading, clipped, shortened
@@ -22,7 +23,7 @@ class Passage:
     weight: int = 1  # its claim on spare room
     noun: str = "other item"  # what it is counted as when left out; without one, it is not missed
 
-    @property
+    @cached_property
     def _frame(self) -> tuple[str, str]:
         return (f'\n{QUOTE_START} from="{self.source}">\n', f"\n{QUOTE_END}") if self.source else ("\n- ", "")
 

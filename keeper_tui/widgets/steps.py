@@ -22,9 +22,9 @@ def step_facts(steps: Iterable[Step], reported: Mapping[Step, Progress]) -> Iter
         yield f"{step.number} {step.value}", said
 
 
-def check_results(checks: Iterable[Check], between: str = "\n") -> Line:
+def check_results(checks: Iterable[Check]) -> Line:
     spans: Line = ()
     for check in checks:
         sign, words = (("✓ ", GOOD), check.name) if check.passed else (("✗ ", f"bold {ALARM}"), check.finding)
-        spans += line(sign, words, between)
+        spans += line(sign, words, "\n")
     return spans[:-1]
