@@ -72,9 +72,10 @@ _CHATTER = _cues("""
     amazing, glad, love, cool, nice, fun, sounds, looks, feel, think, hope, hey, hi, bye, really, ill, 刚才, 谢谢""")
 _PROMISE = re.compile(
     r"\b(?:noted|will do|from now on|going forward|in (?:the )?future|in mind|i(?:'ll| will) (?:remember|always|never)"
-    r"|i won't|got it|understood|verstanden)\b|记住|记下|以后|明白",
+    r"|i won't)\b|记住|记下|以后",
     re.I,
 )
+_LEAD_IN = _cues("and, also, but, oh, ok, okay, so, btw, just, please, plus")
 _QUESTION = _cues("?, ？")
 _POLITE = _cues("^can, ^could, ^would, ^will, 能不, 可以")
 _WEIGHTS = {
@@ -119,6 +120,7 @@ def is_a_promise(reply: str) -> bool:
 def read(sentence: str) -> Reading:
     words = _words(sentence)
     terms = {*words, *map(" ".join, pairwise(["^", *words]))}
+    terms.add(f"^ {next((word for word in words if word not in _LEAD_IN), '')}")
     weight = sum(points for cues, points in _WEIGHTS.items() if not cues.isdisjoint(terms))
     change = 2 if terms & _REVERSAL else 1 if terms & _CHANGE else 0
     weight -= sentence.endswith("!")

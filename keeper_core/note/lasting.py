@@ -37,9 +37,8 @@ class Statement(msgspec.Struct, frozen=True, array_like=True):
     change: int = 0
     topics: frozenset[str] = frozenset()
     is_part: bool = False
-    touches: tuple[
-        tuple[float, int], ...
-    ] = ()  # earlier ones on the same matter: how surely, and their numbers
+    # The earlier ones on the same matter: how surely so, and their numbers.
+    touches: tuple[tuple[float, int], ...] = ()
 
 
 class Lasting(msgspec.Struct, frozen=True):
@@ -86,7 +85,8 @@ def _statement(said: Said, number: int, reply: str) -> Statement | None:
         return None
     weights = [one.weight for one in readings.values()]
     # An instruction is mostly short, and among many sentences of talk one has a cue by chance.
-    weight = max(weights) + (len(text) <= 120) - (len(text) > 240) - min(4, sum(one < 0 for one in weights) * 2)
+    talk = min(2 * sum(one < 0 for one in weights), 2 if max(weights) > STANDING else 4)
+    weight = max(weights) + (len(text) <= 120) - (len(text) > 240) - talk
     weight -= 2 * said.speaker.startswith(GUEST)
     weight += 3 * cues.is_a_promise(reply)
     change = max(one.change for one in readings.values())

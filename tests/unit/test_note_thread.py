@@ -87,6 +87,7 @@ async def test_a_full_thread_keeps_the_first_request_and_the_instructions_that_i
         (RULE, "email is fine now"),
         (RULE, "send the invoices to Porto"),
         ("from now on answer in German", "English again, please"),
+        ("ok, why did that fail? also never push to main", "you can push there again"),
         ("never push to main", "you can push there again"),
         ("以后都用中文", "还是说英文吧"),
     ],
