@@ -103,7 +103,8 @@ def _placed(new: Statement, about: dict[str, list[Statement]]) -> Statement:
         for old in known if len(known) <= 2 * _COMMONPLACE else known[:_COMMONPLACE] + known[-_COMMONPLACE:]:
             if (old.weight >= 2 or old.change) and old.text != new.text:
                 shared[old.number] += rarity / math.sqrt(max(len(old.topics), len(new.topics)))
-    sounds = 0.8 + max(new.change, new.weight >= STANDING)
+    is_talk = new.weight < 0 and new.change < 2
+    sounds = (0.8 + max(new.change, new.weight >= STANDING)) / (1 + is_talk)
     likely = sorted(
         ((round(likeness * sounds, 3), number) for number, likeness in shared.items()), reverse=True
     )

@@ -62,6 +62,7 @@ def refuse(monkeypatch, method, error):
         pytest.param(["o"], {}, id="preview"),
         pytest.param(["o", "m"], {"size": MEDIUM, "theme": "textual-light"}, id="preview-wide-light"),
         pytest.param(["o", "e x ctrl+s"], {}, id="editor"),
+        pytest.param(["o", "f", "j p"], {}, id="forgotten"),
         pytest.param(["j o"], {}, id="deferred"),
         pytest.param(["o", "y"], {}, id="rolled-over"),
         pytest.param(["o", "y", "escape u"], {}, id="undo"),
