@@ -10,7 +10,7 @@ WORKERS ?= 3
 PYTEST := $(BIN)/pytest --numprocesses $(WORKERS)
 
 .PHONY: run help test test-fast test-real test-pythons test-install gateways pythons
-.PHONY: lint secrets bench bench-continuity soak screenshots hooks
+.PHONY: lint secrets bench bench-continuity bench-recall soak screenshots hooks
 
 run: $(VENV)/.run ## open the dashboard on a stand-in Gateway
 	@$(BIN)/keeper-tui --demo
@@ -58,6 +58,9 @@ bench: $(VENV)/.dev ## every benchmark; fails at the end if one missed its targe
 
 bench-continuity: $(VENV)/.dev ## what the note keeps of the conversations in DATA=FOLDER
 	$(BIN)/python -m tests.bench.continuity "$(DATA)"
+
+bench-recall: $(VENV)/.dev ## what recall finds in the chats in DATA=FOLDER, and its cost at 400 MB
+	$(BIN)/python -m tests.bench.recall "$(DATA)"
 
 soak: $(VENV)/.dev ## --watch under load, and 1,000 random steps on each real release
 	$(BIN)/python -m tests.bench.soak

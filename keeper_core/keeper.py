@@ -4,12 +4,12 @@ import asyncio
 import os
 import shlex
 import time
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 
 from keeper_core.base.cautions import Caution, Notice
-from keeper_core.base.errors import ConfigError, KeeperError
+from keeper_core.base.errors import ConfigError, KeeperError, UnreachableError
 from keeper_core.config import Config, Rules
 from keeper_core.cost.prices import PriceBook
 from keeper_core.cost.pricing import Pricing
@@ -189,12 +189,22 @@ async def locate(config: Config) -> Config:
     """For what needs no Gateway. One that answers at once says whose state is meant; else the last did."""
     if config.file.gateway.name or not os.path.isdir(config.state_dir / "gateways"):
         return config
-    with suppress(KeeperError, asyncio.TimeoutError):
-        keeper = Keeper(config, read_only=not os.path.exists(key_path(config.state_dir, read_only=False)))
-        try:
-            await asyncio.wait_for(keeper.gateway.connection.open(), _LOCATE_SECONDS)
-            await keeper.identify()
-        finally:
-            config = keeper.config
-            await keeper.close()
+    with suppress(KeeperError):
+        async with answering(config) as keeper:
+            return keeper.config
     return config
+
+
+@asynccontextmanager
+async def answering(config: Config, seconds: float = _LOCATE_SECONDS) -> AsyncIterator[Keeper]:
+    """An identified keeper, for a look that can do without a Gateway that is slow to let it in."""
+    keeper = Keeper(config, read_only=not os.path.exists(key_path(config.state_dir, read_only=False)))
+    try:
+        try:
+            await asyncio.wait_for(keeper.gateway.connection.open(), seconds)
+        except asyncio.TimeoutError:
+            raise UnreachableError(f"The Gateway did not answer within {seconds:g} seconds.") from None
+        await keeper.identify()
+        yield keeper
+    finally:
+        await keeper.close()

@@ -22,6 +22,8 @@ SUBCOMMANDS = {
     "cost": "estimate what rolling over saves",
     "archive": "list, read, search and verify archived generations",
     "pin": "list, add or remove what every note of a session quotes",
+    "recall": "ask a session's past a question",
+    "mcp": "serve recall to the agent as a tool, over stdio",
     "undo": "bring a session's previous generation back",
     "resume": "hand a note to a session that OpenClaw has reset",
     "abandon": "close a rollover that cannot be finished",
@@ -97,7 +99,11 @@ def build_parser(argv: Sequence[str]) -> Parser:
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
     parser = build_parser(argv)
-    args = parser.parse_args(argv)
+    args, rest = parser.parse_known_args(argv)
+    if args.command == "recall" and not any(word.startswith("--") for word in rest):
+        args.words += rest  # a question may follow an option, or begin with a dash
+    elif rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
     mistakes = {
         "--demo brings its own config, so leave out --config": args.demo and args.config,
         "--session needs a key": args.session == "",

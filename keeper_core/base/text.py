@@ -2,7 +2,7 @@
 
 import math
 import re
-from datetime import datetime
+from datetime import datetime, timezone
 
 _NUMBER = re.compile(
     r"([+-]?(?:(?:[1-9]\d{0,2}(?:[,\s]\d{3})+|\d[\d_]*)(?:\.\d+)?|\.\d+)(?:e[+-]?\d+)?)\s?([km]?)"
@@ -48,6 +48,10 @@ def duration(seconds: float) -> str:
 
 def local_time(seconds: float) -> str:
     return datetime.fromtimestamp(seconds).astimezone().strftime("%Y-%m-%d %H:%M")
+
+
+def iso_time(moment: datetime | None) -> str | None:
+    return f"{moment.astimezone(timezone.utc):%Y-%m-%dT%H:%M:%SZ}" if moment else None
 
 
 def file_size(size: int) -> str:

@@ -98,7 +98,8 @@ def chat(
         return {"runId": idempotency_key, "status": "ok"}
     run = start_turn(world, session, message, idempotency_key)
     if attachments:  # a transcript holds only a reference to an upload
-        run.message["__openclaw"] = {"media": [{"url": f"media://{world.new_id()}"} for _ in attachments]}
+        media = [{"url": f"media://{world.new_id()}", "fileName": one.get("fileName")} for one in attachments]
+        run.message["__openclaw"] = {"media": media}
     return {"runId": run.id, "status": "started"}
 
 

@@ -12,11 +12,18 @@ BRIEF_REQUEST = (
     "Your context is about to be cleared. Answer with a brief for yourself, in at most 400 words: the goal, what was "
     "decided and why, what is still open, and the user's standing instructions. Nobody else gets this answer."
 )
+RECALL_OPENING = "[keeper-tui recall]"
+RECALL_SERVER, RECALL_TOOL = "keeper", "keeper__recall"  # OpenClaw names a tool after its server
 _MARKER = re.compile(r"keeper-handover-[0-9a-f]{16}")
 
 
 def new_marker() -> str:
     return f"keeper-handover-{secrets.token_hex(8)}"
+
+
+def handle_of(marker: str) -> str:
+    """What opens a session's archives to its agent: the random part, which only that session has been told."""
+    return marker.strip().lower().removeprefix("keeper-handover-")
 
 
 def marker_of(message: Message) -> str | None:

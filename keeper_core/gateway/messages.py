@@ -2,12 +2,14 @@
 
 import json
 from dataclasses import dataclass
+from datetime import datetime, timezone
 from typing import Any
 
 import msgspec
 
 _HEARTBEAT_PROMPT = "[OpenClaw heartbeat poll]"
 _TOKEN_KINDS = ("input", "cacheRead", "cacheWrite", "output")
+_YEAR_9999 = 253_370_764_800
 _SILENT_REPLIES = ("NO_REPLY", "HEARTBEAT_OK")
 
 
@@ -86,6 +88,10 @@ class Message:
         """When it was stored, in seconds on the Gateway's clock."""
         stamp = self._meta.get("recordTimestampMs") or self.raw.get("timestamp")
         return stamp / 1000 if isinstance(stamp, int | float) else 0
+
+    @property
+    def moment(self) -> datetime | None:
+        return datetime.fromtimestamp(self.at, timezone.utc) if 0 < self.at < _YEAR_9999 else None
 
     @property
     def text(self) -> str:

@@ -49,6 +49,7 @@ class Setup:
     prices: Mapping[str, ModelCost] = field(default_factory=dict)
     compaction_reserve: int = _DEFAULT_COMPACTION_RESERVE
     has_memory: bool = False
+    mcp_servers: tuple[str, ...] = ()
     _resets: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
@@ -73,6 +74,7 @@ class Setup:
             },
             compaction_reserve=max(reserve, compaction.get("reserveTokens", 0)),
             has_memory=can.memory_search and not memory_off,
+            mcp_servers=tuple(_dig(config, "mcp", "servers") or ()),
             _resets=default_reset | session,
         )
 

@@ -38,7 +38,7 @@ async def compose(
 ) -> Note:
     """The same input gives the same note. `messages` is read once, oldest first, off the event loop."""
     session, is_local, table = occasion.status.session, gateway.is_on_this_machine, config.file.note
-    header = parts.header(occasion, is_local=is_local)
+    header = parts.header(occasion, config, is_local=is_local)
     tokens = min(_DEFAULT_TOKENS, occasion.rollover_tokens // 10)
     budget = table.budget_chars or max(_LEAST_BUDGET, tokens * _CHARS_PER_TOKEN)
     room = _room_beside(header + parts.FOOTER, budget)

@@ -1,9 +1,9 @@
 """The wording of the header and of the parts beside the conversation, and their shares of the budget."""
 
-import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
+from keeper_core.config import Config
 from keeper_core.gateway.jobs import Job
 from keeper_core.gateway.markers import NOTE_OPENING
 from keeper_core.gateway.memory import Memory
@@ -13,8 +13,8 @@ from keeper_core.note.layout import Part, Passage
 from keeper_core.note.ledger import LedgerTask
 from keeper_core.note.model import Occasion
 from keeper_core.note.quoting import Heading, attribute, harmless, phrase
+from keeper_core.note.recalled import how_to_recall
 from keeper_core.note.thread import quotation
-from keeper_core.state.archive import LINEAGE
 
 _BRIEFING = """\
 Your context was cleared, and the same conversation goes on from this quoted history (times in UTC). Carry out \
@@ -24,7 +24,7 @@ external state are the source of truth. Do not repeat finished work."""
 FOOTER = "\n\nEnd of the quoted history. Answer in one line, which nobody sees, and use no tools."
 
 
-def header(occasion: Occasion, *, is_local: bool) -> str:
+def header(occasion: Occasion, config: Config, *, is_local: bool) -> str:
     key, reason = phrase(occasion.status.session.key, 200), phrase(occasion.reason, 200).rstrip(".")
     lines = [
         f"{NOTE_OPENING} {occasion.marker}",
@@ -32,21 +32,9 @@ def header(occasion: Occasion, *, is_local: bool) -> str:
         _BRIEFING,
         f"Archive: {occasion.transcript}",
         f"SHA-256: {occasion.sha256}",
-        *_how_to_look_up(occasion, is_local=is_local),
+        how_to_recall(occasion.marker, config, is_local=is_local),
     ]
     return "\n".join(lines)
-
-
-def _how_to_look_up(occasion: Occasion, *, is_local: bool) -> list[str]:
-    """Only in this conversation's own archives: those beside them may be of one that the user cleared."""
-    if not is_local:
-        return ["The archive is on another machine. For what is cut or missing here, ask the user."]
-    folder = shlex.quote(str(occasion.transcript.parent))
-    return [
-        "To find what is cut or missing here, with one word as TEXT:",
-        # A line can be megabytes long, and a pattern that takes in what precedes the match makes grep crawl.
-        f"(cd {folder} && xargs grep -ihs TEXT <{LINEAGE}) | fold -sw 300 | grep -iaC1 TEXT | head -30",
-    ]
 
 
 def pinned(pins: Sequence[str]) -> Part:

@@ -93,7 +93,6 @@ async def make_plan(
         drop_model=kept.drop_model if kept else rules.drop_model_override,
         managed=rules.managed,
     )
-    archive.name_lineage(occasion.earlier)
     archive = archive.with_note(note.text, intent.marker)
     return Plan(status, archive, note, intent, note.budget)
 

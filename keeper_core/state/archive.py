@@ -15,7 +15,7 @@ from keeper_core.state.store import Store, load_readable, load_record, save_reco
 
 TRANSCRIPT, NOTE, MANIFEST, SUMS = "transcript.jsonl", "note.md", "manifest.json", "SHA256SUMS"
 GATEWAY_COPY = "gateway-transcript.jsonl"
-LINEAGE = "lineage"  # the transcripts of this generation and of those that led to it, for grep
+
 LASTING = "lasting.json"  # beside a session's archives: a cache of what its notes carry over from them
 FOLDERS = "[0-9]*"
 
@@ -81,10 +81,6 @@ class Archive:
         write_file(self.folder / NOTE, text.encode())
         hashes = self.manifest.other_files | {NOTE: hashlib.sha256(text.encode()).hexdigest()}
         return self.saved(replace(self.manifest, other_files=hashes, marker=marker))
-
-    def name_lineage(self, earlier: Iterable[Path]) -> None:
-        paths = [TRANSCRIPT, *(f"../{path.parent.name}/{path.name}" for path in earlier)]
-        write_file(self.folder / LINEAGE, "".join(f"{path}\n" for path in paths).encode())
 
     def with_late(self, late: Sequence[Message]) -> "Archive":
         """Append messages that came after it was written. Repeating this after a crash adds nothing twice."""

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, Literal
 
@@ -163,6 +164,10 @@ class Journal:
         found = (path for store in self.store.with_shared for path in store.files(_HISTORY, key))
         paths = sorted(found, key=lambda path: path.name, reverse=True)
         return [record for _, record in load_readable(paths, Record)]
+
+    def since(self, key: str, moment: float) -> list[Record]:
+        newest_first = (record for _, record in load_readable(self.store.files(_HISTORY, key)[::-1], Record))
+        return list(takewhile(lambda record: record.at >= moment, newest_first))
 
     def record(self, record: Record) -> None:
         """A stop that repeats the last one replaces it, or a cron job would write one every minute."""

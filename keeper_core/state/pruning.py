@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from pathlib import Path
 
 from keeper_core.base.errors import BusyError
 from keeper_core.state.archive import LASTING, Archive, ancestors, own_archives, require_readable
 from keeper_core.state.archiving import discard
 from keeper_core.state.journal import Journal
 from keeper_core.state.store import Store
+
+INDEX = "recall.sqlite"  # in each session's folder
 
 
 def prune(store: Store, key: str, *, keep: int, made_before: float, delete: bool) -> list[Archive]:
@@ -22,7 +25,14 @@ def prune(store: Store, key: str, *, keep: int, made_before: float, delete: bool
         for archive in old if delete else ():
             (store.folder(key) / LASTING).unlink(missing_ok=True)
             discard(archive)
+            drop_index(archive.folder.parent)
         return old
+
+
+def drop_index(session_folder: Path) -> None:
+    """Recall's index holds the words of the archives. The next question builds it again."""
+    for name in (f"{INDEX}-journal", INDEX):
+        (session_folder / name).unlink(missing_ok=True)
 
 
 def _beyond(archives: Sequence[Archive], keep: int) -> list[Archive]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from keeper_core.base.errors import ConfigError, KeeperError, UnreachableError
 from keeper_core.base.files import replacing
-from keeper_core.base.text import file_size, local_time, one_line, plural
+from keeper_core.base.text import file_size, iso_time, local_time, one_line, plural
 from keeper_core.config import Config, normal_key
 from keeper_core.gateway.messages import Message
 from keeper_core.state.archive import FOLDERS, Archive, list_archives, strings_in
@@ -166,18 +166,20 @@ def _show(args: Namespace, store: Store) -> int:
 def _search(args: Namespace, store: Store) -> int:
     if not args.text.strip():
         raise ConfigError("TEXT is empty. Give the words to look for.", code="usage")
-    matches, errors = [], []
+    matches, lines, errors = [], [], []
     for archive in _own(args, store):
         try:
             for found in archive.search(args.text):
-                matches.append(_match(archive, found, args.text))
+                matches.append(match := _match(archive, found, args.text))
+                when = f"  ({local_time(found.at)})" if match["at"] else ""
+                lines.append("generation {generation} #{seq} {role}: {excerpt}".format_map(match) + when)
         except (KeeperError, OSError) as error:
             errors.append(KeeperError.of(error))
             tell(f"keeper-tui: {errors[-1]}")
     if args.json:
         print_json(ok=not errors, matches=matches, **first_failure(errors))
     elif matches:
-        say("\n".join(map("generation {generation} #{seq} {role}: {excerpt}".format_map, matches)))
+        say("\n".join(lines))
     elif not errors:
         tell("No message holds that text.")
     return KeeperError.exit_status if errors else 0
@@ -188,6 +190,7 @@ def _match(archive: Archive, message: Message, text: str) -> dict[str, object]:
         "generation": archive.manifest.generation,
         "seq": message.seq,
         "role": message.role,
+        "at": iso_time(message.moment),
         "excerpt": _excerpt(message, text),
         "path": str(archive.transcript),
     }

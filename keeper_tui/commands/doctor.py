@@ -58,7 +58,8 @@ def _show(finding: Finding) -> None:
     about = f"{', '.join(finding.keys)}: " if finding.keys else ""
     show(Text.assemble(status, f"{finding.check:<12}{_wrapped(about + finding.detail)}"))
     if finding.fix:
-        say(f"{'fix':>12}{'':9}{_wrapped(finding.fix)}")
+        has_command = "openclaw mcp set" in finding.fix  # which must stay one line to be pasted
+        say(f"{'fix':>12}{'':9}{finding.fix if has_command else _wrapped(finding.fix)}")
 
 
 def _wrapped(text: str) -> str:

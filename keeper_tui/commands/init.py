@@ -12,6 +12,7 @@ from keeper_core.base.text import one_line, plural, printable
 from keeper_core.config import Config, normal_key
 from keeper_core.config.keys import is_glob
 from keeper_core.config.schema import MemoryProvider
+from keeper_core.setup.agent_tool import registration
 from keeper_core.setup.init.draft import Draft, require_absent
 from keeper_core.setup.init.importing import import_script_config
 from keeper_core.setup.init.survey import Survey, survey
@@ -189,5 +190,9 @@ def _report(draft: Draft, args: Namespace, config: Config) -> None:
         ("service install", "keep it running"),
     ]:
         say(f"  {program} {arguments:<22}# {purpose}")
+    if not args.url:
+        say(
+            f"\nTo let the agent search what was rolled over, give it the recall tool:\n  {registration(config)}"
+        )
     if args.source:
         say("\nStop the script's own timer first, or both will roll the same sessions over.")

@@ -16,6 +16,7 @@ from keeper_core.keeper import Assessment
 from keeper_core.rollover import Rollover
 from keeper_tui.screens.preview import PreviewScreen
 from keeper_tui.screens.resume import ResumeScreen
+from keeper_tui.screens.search import SearchScreen
 from keeper_tui.screens.undo import UndoScreen
 from keeper_tui.screens.unfinished import UnfinishedScreen
 from keeper_tui.services import ACTING, Services
@@ -61,6 +62,7 @@ class SessionActions(Vertical):
         Binding("h", "resume", "Resume", show=False, tooltip="Hand over a note after a reset by OpenClaw"),
         Binding("c", "checkpoint", "Checkpoint", show=False, tooltip="Archive it, and change nothing"),
         Binding("a", "manage", "Manage", tooltip="Let the policy roll it over, or stop that"),
+        Binding("f", "search", "Search", show=False, tooltip="Ask what was said, in it or in any session"),
         Binding("z", "snooze", "Snooze", show=False, tooltip="Keep the policy off it for a while"),
     ]
 
@@ -80,6 +82,10 @@ class SessionActions(Vertical):
             self.app.push_screen(
                 (UnfinishedScreen if one.unfinished else PreviewScreen)(self.services, one.key)
             )
+
+    def action_search(self) -> None:
+        if one := self.selected:
+            self.app.push_screen(SearchScreen(self.services, one.key))
 
     def action_undo(self) -> None:
         if one := self._free_session():

@@ -28,6 +28,7 @@ _SECTIONS = {
         "j k g G": "down, up, first, last; the arrows and the mouse work too",
         "Enter Esc": "open, and go back",
         "/ s b": "filter, sort, fold background sessions away",
+        "f": "search all that was said, in this session or in every one",
         "r": "refresh, or reconnect now",
         "Ctrl+P q": "commands and themes; quit",
     },

@@ -11,7 +11,7 @@ from keeper_core.state.archive import strings_in
 from keeper_tui.widgets.spans import CALM, GOOD, MUTED, PLAIN, Line, line, safe, safe_line
 from keeper_tui.widgets.table import Column, Table
 
-_ROLE_STYLES = {"user": f"bold {CALM}", "assistant": GOOD}
+ROLE_STYLES = {"user": f"bold {CALM}", "assistant": GOOD}
 _LEAD_CHARS, _EXCERPT_CHARS = 20, 300
 _MASKED_WITHIN = 4_000  # a credential is known by its start, so masking needs more than the excerpt
 
@@ -49,21 +49,22 @@ class MessageTable(Table):
         cells = {
             "#": line((str(said.seq), MUTED)),
             "When": line((local_time(said.at), MUTED)),
-            "From": line((safe_line(said.role), _ROLE_STYLES.get(said.role, MUTED))),
-            "Text": _excerpt(said, self.pattern),
+            "From": line((safe_line(said.role), ROLE_STYLES.get(said.role, MUTED))),
+            "Text": excerpt(said, self.pattern),
         }
         return tuple(cells[column.title] for column in columns)
 
 
 @lru_cache(maxsize=256)
-def _excerpt(said: MessageText, pattern: re.Pattern[str] | None) -> Line:
+def excerpt(said: MessageText, pattern: re.Pattern[str] | None, lead_chars: int = _LEAD_CHARS) -> Line:
     """The message's first words, or those around the first match."""
-    style = PLAIN if said.role in _ROLE_STYLES else MUTED
+    style = PLAIN if said.role in ROLE_STYLES else MUTED
     found = pattern and pattern.search(said.text)
     place = found.start() if found else 0
     text = " ".join(safe(said.text[max(0, place - _MASKED_WITHIN) : place + _MASKED_WITHIN]).split())
     if not (found := pattern and pattern.search(text)):
         return line((text[:_EXCERPT_CHARS], style))
-    start = max(0, found.start() - _LEAD_CHARS)
+    start = max(0, found.start() - lead_chars)
+    start = start and max(start, text.find(" ", start - 1, found.start()) + 1)
     lead = "…" * bool(start) + text[start : found.start()]
     return line((lead, style), (found[0], "bold reverse"), (text[found.end() :][:_EXCERPT_CHARS], style))

@@ -4,8 +4,9 @@ import asyncio
 import hashlib
 import json
 import re
+import shlex
 from pathlib import Path
-from subprocess import DEVNULL, PIPE
+from subprocess import DEVNULL
 
 import pytest
 
@@ -41,11 +42,10 @@ async def note_as_seen(user):
     return note, context
 
 
-async def searched(note, word):
+async def searched(home, note, question):
     """What the note's own command prints."""
-    command = next(line for line in note.split("\n") if "grep" in line).replace("TEXT", word)
-    process = await asyncio.create_subprocess_exec("sh", "-c", command, stdin=DEVNULL, stdout=PIPE)
-    return (await process.communicate())[0].decode().replace("\n", "")
+    command = shlex.split(next(line for line in note.split("\n") if " recall --handle " in line))
+    return (await home.run(*command[command.index("--config") : -1], question)).stdout
 
 
 async def test_use_the_second_option_works_after_heartbeats(home, user, model):
@@ -227,7 +227,7 @@ async def test_an_agent_elsewhere_is_told_that_the_archive_is_out_of_reach(home,
 
     note, _ = await note_as_seen(user)
     assert "on another machine" in note
-    assert "grep" not in note
+    assert "--handle" not in note
 
 
 async def test_ten_rollovers_in_a_row_keep_the_thread(home, user):
@@ -246,7 +246,7 @@ async def test_ten_rollovers_in_a_row_keep_the_thread(home, user):
 
     note, _ = await note_as_seen(user)
     assert words_in(note) == [PINNED, first, rule, "email is fine now", request, OPTIONS]
-    assert first in await searched(note, "BILLING")
+    assert first in await searched(home, note, "BILLING")
     assert sorted(archives[0].parent.parent.glob("*/transcript.jsonl")) == archives
 
 
@@ -263,7 +263,7 @@ async def test_after_new_only_the_pins_are_left_to_quote_or_to_search(home, user
 
     note, _ = await note_as_seen(user)
     assert words_in(note) == [pin, fresh, "Yes."]
-    found = await searched(note, "vault")
+    found = await searched(home, note, "vault")
     assert (fresh in found, cleared in found) == (True, False)
 
 

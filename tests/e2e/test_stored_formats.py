@@ -7,6 +7,9 @@ from pathlib import Path
 import pytest
 
 from keeper_core import Keeper, Rollover, list_archives
+from keeper_core.recall.generations import Past
+from keeper_core.recall.search import Recall
+from keeper_core.state.archive import own_archives
 from keeper_core.state.store import FORMAT
 
 pytestmark = pytest.mark.on("demo")
@@ -34,6 +37,12 @@ def test_config_archives_and_history_open_whole(stored):
         ("stop", 9),
         ("rollover", 9),
     ]
+
+
+def test_old_archives_are_indexed_on_first_use(stored):
+    store = Keeper(stored).store
+    recall = Recall([Past(store, KEY, own_archives(store, KEY), None)])
+    assert (recall.ask("发布")[0].text, recall.left_out) == ("Plan the launch 发布", 0)
 
 
 async def test_an_unfinished_rollover_is_finished(stored, user, lab):

@@ -43,15 +43,14 @@ async def test_an_agent_on_another_machine_gets_no_command_and_no_local_facts(de
     (desk.workspace / "plan.md").write_text("a namesake on the keeper's machine")
     text = await desk.text([asked("Plan it"), *used("write", path="plan.md")])
     assert "on another machine" in text
-    assert "grep" not in text
-    assert "archive search" not in text
+    assert "--handle" not in text
     assert listed(text) == ["plan.md (written)"]
 
 
 async def test_a_path_that_leaves_no_room_is_refused(desk):
     desk.tables = {"note": {"budget_chars": 4000}}
     with pytest.raises(KeeperError, match="shorter state_dir"):
-        await desk.note(transcript=desk.folder / ("deep/" * 300) / "transcript.jsonl")
+        await desk.note(transcript=desk.folder / ("deep/" * 600) / "transcript.jsonl")
 
 
 async def test_workflows_of_every_kind_are_listed(desk):

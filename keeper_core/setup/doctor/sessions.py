@@ -11,6 +11,7 @@ from keeper_core.config.keys import is_glob, matches_glob
 from keeper_core.keeper import Assessment, Keeper
 from keeper_core.note.memory import provider_for, recall
 from keeper_core.setup.doctor.finding import Finding
+from keeper_core.setup.doctor.recall import check_recall
 
 _LIST_KEYS = "List the keys with: keeper-tui --run-once --dry-run"
 
@@ -19,6 +20,7 @@ async def check_sessions(keeper: Keeper) -> AsyncIterator[Finding]:
     sessions = await keeper.gateway.sessions()
     managed = [session for session in sessions if keeper.config.rules_for(session.key).managed]
     yield await _memory(keeper, sorted({session.agent for session in managed or sessions[:1]}))
+    yield await check_recall(keeper, managed or sessions[:1])
     for finding in _absent(keeper, [session.key for session in sessions]):
         yield finding
     if not managed:

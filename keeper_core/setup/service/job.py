@@ -41,6 +41,21 @@ def environment_file(config: Config) -> Path:
     return config.path.with_name("service.env")
 
 
+def saved_variables(config: Config) -> dict[str, str]:
+    path = environment_file(config)
+    assignments = _ASSIGNMENT.findall(read_typed_file(path) if path.exists() else "")
+    return {name: value for name, _, value in assignments}
+
+
+def places(config: Config) -> dict[str, str]:
+    """The variables that lead another process to the same Gateway and state."""
+    environment = {name: config.env[name] for name in _PLACES if config.env.get(name)}
+    if config.env.get(_GATEWAY_URL) and not config.file.gateway.url:
+        gateway_host(replace(config, file=ConfigFile()))  # refuses a URL that may hold a secret
+        environment[_GATEWAY_URL] = config.env[_GATEWAY_URL]
+    return environment
+
+
 @dataclass(frozen=True)
 class ServiceSpec:
     command: tuple[str, ...]
@@ -52,10 +67,7 @@ class ServiceSpec:
     def watching(cls, config: Config) -> "ServiceSpec":
         named = ("--config", str(config.path)) if config.path.exists() else ()
         command = (sys.executable, "-m", "keeper_tui", "--watch", *named)
-        environment = {name: config.env[name] for name in _PLACES if config.env.get(name)}
-        if config.env.get(_GATEWAY_URL) and not config.file.gateway.url:
-            gateway_host(replace(config, file=ConfigFile()))  # refuses a URL that may hold a secret
-            environment[_GATEWAY_URL] = config.env[_GATEWAY_URL]
+        environment = places(config)
         spec = cls(command, environment, environment_file(config), config.state_dir / "service.log")
         for text in (*command, *environment.values(), str(spec.environment_file), str(spec.log_file)):
             if not text.isprintable():
@@ -65,10 +77,7 @@ class ServiceSpec:
 
 def require_secrets_in_reach(spec: ServiceSpec, config: Config) -> None:
     """Raises if the keeper works in this shell only thanks to a variable that the service will not have."""
-    path = spec.environment_file
-    saved = {
-        name: value for name, _, value in _ASSIGNMENT.findall(read_typed_file(path) if path.exists() else "")
-    }
+    path, saved = spec.environment_file, saved_variables(config)
     served = replace(config, env={"HOME": str(home_of(config.env)), **spec.environment, **saved})
     gateway = config.file.gateway
     named = [gateway.token_env, gateway.password_env, config.file.webhook.url_env or URL_VARIABLE]
