@@ -18,7 +18,7 @@ from tests.lab.relay import CUTOVERS, Relay
 from tests.lab.scene import Scene
 from tests.lab.user import unique
 
-pytestmark = pytest.mark.gateway("faults")  # a third of the work, which another worker can then take
+pytestmark = pytest.mark.gateway("faults")  # half of the work, which another worker can then take
 
 PREPARING, COMMITTING = list(Step)[:5], list(Step)[5:]
 # Where a step changes something, the fault hits that very request; elsewhere, the next one.

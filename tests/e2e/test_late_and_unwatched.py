@@ -13,6 +13,8 @@ from keeper_core import Step
 from tests.lab.relay import CUTOVERS
 from tests.lab.user import unique
 
+pytestmark = pytest.mark.gateway("faults")
+
 
 async def flood(user, count, large):
     texts = [unique(f"late-{number}") for number in range(count)]

@@ -15,6 +15,7 @@ from tests.lab.install import NEW
 from tests.lab.relay import CUTOVERS
 from tests.lab.user import eventually, unique
 
+pytestmark = pytest.mark.gateway("faults")
 either_side = pytest.mark.parametrize("side", ["before the cutover", "after the cutover"])
 both_ways = pytest.mark.parametrize("way", ["auto", "reset"])
 

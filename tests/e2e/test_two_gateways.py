@@ -15,6 +15,8 @@ from tests.lab.profiles import two_profiles
 from tests.lab.relay import Relay
 from tests.lab.user import unique
 
+pytestmark = pytest.mark.gateway("faults")
+
 
 @pytest.fixture
 async def profiles(lab, second_lab, model, tmp_path):
