@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 OTHER_PYTHONS := 3.10 3.13
-BENCHES := startup archive scaling races generations dashboard cost_panel
+BENCHES := startup archive scaling races generations dashboard cost_panel spend
 
 # Three keep two cores busy while one of them waits. Each real Gateway belongs to one worker.
 WORKERS ?= 3

@@ -9,8 +9,9 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 
 from keeper_core.base.cautions import Caution, Notice
-from keeper_core.base.errors import ConfigError, KeeperError, UnreachableError
+from keeper_core.base.errors import BusyError, ConfigError, KeeperError, RefusedError, UnreachableError
 from keeper_core.config import Config, Rules
+from keeper_core.cost.history import History
 from keeper_core.cost.prices import PriceBook
 from keeper_core.cost.pricing import Pricing
 from keeper_core.gateway.activity import Activity, measured, read_activity
@@ -19,14 +20,17 @@ from keeper_core.gateway.discovery import discover
 from keeper_core.gateway.identity import key_path
 from keeper_core.gateway.sessions import Session
 from keeper_core.gateway.setup import Setup
+from keeper_core.note.composing import DEFAULT_TOKENS
 from keeper_core.policy.decision import Decision, decide
 from keeper_core.policy.limits import Limits, limits_for
-from keeper_core.policy.tokens import Count, count_tokens
+from keeper_core.policy.tokens import CHARS_PER_TOKEN, Count, count_tokens
+from keeper_core.policy.tuning import Tuning, economy_choice, turn_sizes
 from keeper_core.policy.wording import State
 from keeper_core.state.archive import FOLDERS, MANIFEST
 from keeper_core.state.claiming import claim_proven
 from keeper_core.state.journal import Journal
 from keeper_core.state.manifest import Manifest
+from keeper_core.state.meter import Meter
 from keeper_core.state.store import Store, load_readable
 
 NOTE_STALE_AFTER = 86_400  # seconds after which a conversation has moved on without its note
@@ -79,6 +83,7 @@ class Keeper:
         self._identifying = asyncio.Lock()
         self.setup = Setup()
         self.prices = PriceBook(config.file.prices, {})
+        self._tunings: dict[str, Tuning] = {}
 
     @property
     def journal(self) -> Journal:
@@ -131,15 +136,50 @@ class Keeper:
         """Save choices for one session in overrides.toml, named as in `Rules`. None takes one back."""
         self.config = self.config.with_override(key, **choices)
 
-    async def examine(self, key: str, earlier: Activity | None = None) -> Assessment:
-        """Assess a session from its row and its transcript as they are now."""
+    async def examine(
+        self, key: str, earlier: Activity | None = None, *, remember: bool = False
+    ) -> Assessment:
+        """Assess a session from its row and its transcript as they are now. Only `remember` writes anything."""
         await self.identify()
         session = await self.gateway.session(key)
         activity = await read_activity(self.gateway, session, earlier)
         if activity.birth and count_tokens(session, replace(activity, context_chars=None)).is_in_doubt:
             activity = await measured(self.gateway, session, activity)
         session = replace(session, running=activity.running)
+        await self._tune(session, remember=remember)
         return self.assess(session, activity, unfinished=self.journal.is_unfinished(key))
+
+    def history(self, meter: Meter, session: Session | None) -> History:
+        """A window that the model has been seen to exceed is wrong, and says nothing about compaction."""
+        requests, window = meter.requests, (session and session.window) or 0
+        outgrown = any(one.prompt > window and not one.is_metered for one in requests)
+        compacts_at = 0 if outgrown else max(0, window - self.setup.compaction_reserve)
+        note_tokens = (self.config.file.note.budget_chars or 0) // CHARS_PER_TOKEN or DEFAULT_TOKENS
+        return History(requests, self.prices, meter.resumed, note_tokens, compacts_at)
+
+    async def _tune(self, session: Session, *, remember: bool) -> None:
+        """Reads a managed session's requests, where they could move its threshold."""
+        rules, pricing = self.config.rules_for(session.key), self.prices.lookup(session.model)
+        if not (
+            rules.managed and (rules.economy or (pricing and pricing.tiers and not rules.rollover_tokens))
+        ):
+            self._tunings.pop(session.key, None)
+            return
+        with suppress(OSError):  # the step that needs the disk will say so
+            meter = Meter.open(self.store, session.key)
+            with suppress(BusyError, RefusedError):  # what is on record will do
+                await meter.catch_up(self.gateway, session)
+            history = self.history(meter, session)
+            tuning = Tuning(turn_sizes(history.requests))
+            if rules.economy and history.requests:
+                choice = await asyncio.to_thread(economy_choice, history, meter.choice)
+                if choice != meter.choice:
+                    meter.add(choice)
+                expires_at = history.requests[-1].at + history.cache_seconds
+                tuning = replace(tuning, economy_tokens=choice.rollover_tokens, cache_expires_at=expires_at)
+            self._tunings[session.key] = tuning
+            if remember:
+                meter.save()
 
     def assess(
         self, session: Session, activity: Activity | None = None, *, unfinished: bool = False
@@ -152,7 +192,7 @@ class Keeper:
         outgrown = count.trust == "confirmed" and count.tokens != session.window
         window = None if outgrown else session.window
         start_tokens = activity.birth.tokens if activity and activity.birth else None
-        limits = limits_for(rules, pricing, window, start_tokens)
+        limits = limits_for(rules, pricing, window, start_tokens, self._tunings.get(session.key, Tuning()))
         last_archive = self._last_archive(session.key) if rules.managed and activity else None
         decision = decide(session, activity, count, rules, limits, self.clock(), last_archive)
         if unfinished:

@@ -55,6 +55,7 @@ class KeeperApp(App[Literal["demo"]]):
     def on_mount(self) -> None:
         self.theme_changed_signal.subscribe(self, self._remember_theme)
         self.run_worker(self.services.monitor.run())
+        self.run_worker(self.services.spending.run(self.services.monitor.announce))
         if self.services.auto:
             watcher = Watcher(self.services.monitor, self._tell_result, self.services.report)
             self.run_worker(watcher.run(), group=ACTING)

@@ -19,6 +19,8 @@ from keeper_tui.log import log_to, report_crash, stop_logging
 from keeper_tui.output import print_json, tell
 
 SUBCOMMANDS = {
+    "spend": "show what each session has cost, and what rollovers have saved",
+    "advise": "find a session's best threshold, from its own requests",
     "cost": "estimate what rolling over saves",
     "archive": "list, read, search and verify archived generations",
     "pin": "list, add or remove what every note of a session quotes",

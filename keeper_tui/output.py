@@ -6,6 +6,7 @@ import os
 import sys
 import threading
 from argparse import SUPPRESS, ArgumentParser
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -69,3 +70,14 @@ def show(styled: "RenderableType") -> None:
     with console.capture() as capture:
         console.print(styled, soft_wrap=isinstance(styled, Text))
     _write_line("\n".join(map(str.rstrip, capture.get().splitlines())))  # Rich pads a table's lines
+
+
+def show_figures(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """A column of names, and then columns of figures."""
+    from rich.table import Column, Table
+
+    figures = (Column(heading, justify="right", no_wrap=True) for heading in headings[1:])
+    table = Table(Column(headings[0], overflow="fold"), *figures, box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*row)
+    show(table)

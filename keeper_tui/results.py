@@ -22,6 +22,8 @@ def result_fields(result: Result, *, dry_run: bool = False) -> dict[str, Any]:
         "tokens_trust": before.count.trust if before else "unknown",
         "level": before.decision.level if before else None,
         "state": before.decision.state if before else None,
+        "rollover_tokens": before.limits.rollover if before else None,
+        "rollover_why": before.limits.why if before else None,
         "cutover": outcome.cutover,
         "memory": note.memory_provider if note else None,
         "warnings": warnings_of(result),

@@ -30,7 +30,7 @@ async def shoot(demo: Demo, clock: Clock) -> None:
         await ui.see_in_row("Mobile app", "running")
         await press(ui, "g", save="sessions")
         await press(ui, "j j j enter", save="details")
-        await press(ui, "escape g 3", "s", save="cost")
+        await press(ui, "escape g 3", "b", save="cost")
         await press(ui, "1 o", save="preview")
         await press(ui, "escape j j j c")
         clock.now += 1_500

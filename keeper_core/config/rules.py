@@ -22,6 +22,7 @@ class Rules:
     emergency_tokens: int | None = None
     max_age_days: float = 45
     min_idle_seconds: float = 120
+    economy: bool = False
     label: str = ""
     project: str = ""
     query: str = ""

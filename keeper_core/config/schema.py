@@ -33,6 +33,7 @@ class ThresholdsTable(Table, frozen=True):
     emergency_tokens: Tokens | None = None
     max_age_days: Annotated[float, Meta(gt=0, le=36_500)] | None = None
     min_idle_seconds: Annotated[float, Meta(ge=0, le=31_536_000)] | None = None
+    economy: bool | None = None
 
 
 class RolloverTable(Table, frozen=True):

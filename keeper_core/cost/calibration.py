@@ -11,10 +11,10 @@ from keeper_core.cost.generation import Workload
 from keeper_core.cost.payback import HANDOVER_OUTPUT
 from keeper_core.cost.scenario import Scenario
 from keeper_core.gateway.messages import Usage
+from keeper_core.gateway.requests import RESTART_SHARE
 
 _FEWEST_STEPS = 2
 _HEARTBEAT_OUTPUT, _HEARTBEAT_GROWTH = 20, 200
-_RESTART_SHARE = 0.8  # a smaller drop is pruning: the conversation goes on
 _LARGEST_RESTART_SHARE = 0.5
 _RUN_TO_SHARE, _LONGEST_RUN = 1.5, 1_000
 
@@ -79,7 +79,7 @@ def _generations(usage: Sequence[Usage]) -> list[list[Usage]]:
     for request in usage:
         if len(generations) > 1 and _resumes(generations[-2], generations[-1], request):
             generations.pop()
-        if not generations or request.prompt < generations[-1][-1].prompt * _RESTART_SHARE:
+        if not generations or request.prompt < generations[-1][-1].prompt * RESTART_SHARE:
             generations.append([])
         generations[-1].append(request)
     return [generation for generation in generations if len(generation) > 1]

@@ -1,19 +1,24 @@
 """A scenario worked out, and put in the words that the command and the Cost tab share."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import NamedTuple
 
 from keeper_core.base.text import plural
+from keeper_core.cost.advice import Candidates, lowest_threshold
 from keeper_core.cost.estimator import (
     TOLERANCE_PERCENT,
     Advice,
     Comparison,
     Estimator,
     PricedThreshold,
+    Run,
     advise,
 )
-from keeper_core.cost.pricing import amount, money
+from keeper_core.cost.history import History, Restart
+from keeper_core.cost.pricing import Pricing, amount, money
+from keeper_core.cost.replay import Replay
 from keeper_core.cost.scenario import Scenario
 
 DISCLAIMER = "An estimate, not a bill."
@@ -35,6 +40,15 @@ class Estimate:
 
     @classmethod
     def of(cls, scenario: Scenario) -> "Estimate":
+        if scenario.history:
+            workload = scenario.workload
+            replay, never, advice = _replayed(
+                scenario.history,
+                scenario.pricing if _is_repriced(scenario, scenario.history) else None,
+                workload.post_rollover_prompt_tokens,
+                workload.compaction_tokens,
+            )
+            return cls(scenario, Comparison(never, replay.run(workload.rollover_total_tokens)), advice)
         estimator = Estimator(scenario.workload, scenario.pricing)
         return cls(scenario, estimator.compare(), advise(estimator))
 
@@ -79,11 +93,31 @@ class Estimate:
         workload, window = self.scenario.workload, self.scenario.window
         if workload.post_rollover_prompt_tokens >= workload.rollover_total_tokens:
             yield "A fresh generation is already at the threshold, so every turn rolls over."
+        lowest = lowest_threshold(workload.post_rollover_prompt_tokens)
+        if (self.advice.cheapest.rollover_total_tokens or lowest) < lowest:
+            yield f"A threshold under {lowest:,} is cheap only on paper: the agent would keep losing its context."
         if self.comparison.with_keeper.totals.compactions:
             yield "OpenClaw compacts before the threshold is reached."
         if max(self.comparison.without_keeper.prompts) > (window or _LARGEST_WINDOW):
             outgrown = f"the window of {window:,}" if window else "any usual window"
             yield f"The prompt outgrows {outgrown}: set compaction for a fair comparison."
+
+
+def _is_repriced(scenario: Scenario, history: History) -> bool:
+    """Until the user picks other prices, a replay keeps to what each request really cost."""
+    own = history.pricing_of(history.requests[-1].model)
+    return scenario.pricing != own or scenario.pricing.unit != history.unit
+
+
+@lru_cache(maxsize=1)
+def _replayed(
+    history: History, pricing: Pricing | None, restart_tokens: int, compaction_tokens: int
+) -> tuple[Replay, Run, Advice]:
+    """All that does not change while only the threshold's slider moves."""
+    steps = [replace(step, pricing=pricing, scale=1) for step in history.steps] if pricing else history.steps
+    handover = min(history.restart.handover, restart_tokens)
+    replay = Replay(steps, Restart(handover, restart_tokens - handover), compaction_tokens)
+    return replay, replay.run(), Candidates.of(replay).advice
 
 
 def _signed(percent: float) -> str:

@@ -18,6 +18,7 @@ class Payback:
     next_request_after: float
     handover: float
     turns: int | None
+    next_request_cold: float
 
 
 def payback(
@@ -37,4 +38,5 @@ def payback(
     gains = (turn_cost(prompt_tokens, turn) - turn_cost(restart_tokens, turn) for turn in _HORIZON)
     repaid = (turn for turn, saved in enumerate(accumulate(gains), 1) if saved > 0 and saved >= handover)
     turns = next(repaid, None) if restart_tokens < prompt_tokens else None
-    return Payback(turn_cost(prompt_tokens, 1), turn_cost(restart_tokens, 1), handover, turns)
+    cold = pricing.request_cost(prompt_tokens + growth, 0, output)
+    return Payback(turn_cost(prompt_tokens, 1), turn_cost(restart_tokens, 1), handover, turns, cold)

@@ -1,5 +1,6 @@
 """What one request to a model costs."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 MILLION = 1_000_000
@@ -60,4 +61,17 @@ def amount(cost: float) -> str:
 
 
 def money(cost: float, unit: str) -> str:
-    return f"${amount(cost)}" if unit.upper() == "USD" else f"{amount(cost)} {unit}"
+    return f"{'-' * (cost < 0)}${amount(abs(cost))}" if unit.upper() == "USD" else f"{amount(cost)} {unit}"
+
+
+def moneys(by_unit: Mapping[str, float]) -> str:
+    return " + ".join(money(cost, unit) for unit, cost in by_unit.items())
+
+
+def summed(amounts: Iterable[Mapping[str, float]]) -> dict[str, float]:
+    """Each unit by itself."""
+    total: dict[str, float] = {}
+    for by_unit in amounts:
+        for unit, cost in by_unit.items():
+            total[unit] = total.get(unit, 0) + cost
+    return dict(sorted(total.items()))

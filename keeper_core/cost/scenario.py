@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from keeper_core.config.rules import DEFAULT_LIMIT
 from keeper_core.cost.generation import Workload
+from keeper_core.cost.history import History
 from keeper_core.cost.pricing import Pricing, Rates, Tier
 
 REFERENCE_PRICING = Pricing(
@@ -36,6 +37,7 @@ class Scenario:
     notes: tuple[str, ...] = ()
     price_changes: Mapping[str, float] = field(default_factory=dict)
     further_tiers: tuple[Surcharge, ...] = ()
+    history: History | None = None  # its requests stand in for the smooth workload
 
     def changed(self, **values: Any) -> "Scenario":
         workload = {name: value for name, value in values.items() if hasattr(self.workload, name)}

@@ -244,7 +244,7 @@ class Monitor:
         try:
             if tasks and not (has_news or known.session.running) and await gateway.tasks(key) == tasks:
                 return True
-            found = await self.keeper.examine(key, known.activity)
+            found = await self.keeper.examine(key, known.activity, remember=True)
         except ReplyError as error:
             self.unreadable[key] = error
             self.reassess(key)
@@ -302,6 +302,7 @@ class Monitor:
         chosen = [key for key in before.keys() | after.keys() if before.get(key) != after.get(key)]
         for key in chosen if old.file == new.file else list(self.sessions):
             self.reassess(key)
-            if key in self._refresher.outdated:
+            # Other rules may call for a threshold that only a look at its requests can give.
+            if key in self._refresher.outdated or old.rules_for(key) != new.rules_for(key):
                 self._refresher.outdate(key)
         self.announce()

@@ -44,7 +44,7 @@ async def run_once(
     async def examine(key: str) -> Assessment | Result:
         try:
             async with turns:
-                one = await keeper.examine(key)
+                one = await keeper.examine(key, remember=not dry_run)
                 if not dry_run:
                     await catch_up(keeper, one)
                 return keeper.assess(one.session, one.activity, unfinished=one.unfinished)

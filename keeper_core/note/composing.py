@@ -29,7 +29,7 @@ from keeper_core.note.quoting import phrase
 
 _MAX_QUERY = 300
 _LEAST_BODY = 1_600  # with less, the smallest share cannot even say that it was cut
-_LEAST_BUDGET, _DEFAULT_TOKENS, _CHARS_PER_TOKEN = 4_000, 8_000, 4
+_LEAST_BUDGET, DEFAULT_TOKENS, _CHARS_PER_TOKEN = 4_000, 8_000, 4
 _WIDE = re.compile("[\u3000-\u9fff\uac00-\ud7af\uff00-\uffef]")
 
 
@@ -39,7 +39,7 @@ async def compose(
     """The same input gives the same note. `messages` is read once, oldest first, off the event loop."""
     session, is_local, table = occasion.status.session, gateway.is_on_this_machine, config.file.note
     header = parts.header(occasion, config, is_local=is_local)
-    tokens = min(_DEFAULT_TOKENS, occasion.rollover_tokens // 10)
+    tokens = min(DEFAULT_TOKENS, occasion.rollover_tokens // 10)
     budget = table.budget_chars or max(_LEAST_BUDGET, tokens * _CHARS_PER_TOKEN)
     room = _room_beside(header + parts.FOOTER, budget)
     workspace = setup.workspaces.get(session.agent)

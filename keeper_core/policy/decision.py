@@ -80,6 +80,8 @@ def decide(
     idle_at = (activity.spoke_at or activity.birth.at) + rules.min_idle_seconds
     if level == "rollover" and rules.min_idle_seconds and now < idle_at:
         return decided("deferred", Obstacle.NOT_IDLE, idle_at)
+    if size is Size.ROLLOVER and (count.tokens or 0) < limits.patient_below and now < limits.cache_expires_at:
+        return decided("deferred", Obstacle.CACHE_WARM, limits.cache_expires_at)
     return decided("rollover", until=None)
 
 

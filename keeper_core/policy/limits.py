@@ -1,4 +1,4 @@
-"""The token thresholds of one session, given its model."""
+"""The token thresholds of one session, given its model and its own requests."""
 
 from dataclasses import dataclass
 from fractions import Fraction
@@ -11,9 +11,12 @@ from keeper_core.config.rules import (
     DEFAULT_ROLLOVER,
     Rules,
 )
+from keeper_core.cost.history import TYPICAL_START_TOKENS
 from keeper_core.cost.pricing import Pricing
+from keeper_core.policy.tuning import Tuning
 
-TYPICAL_START_TOKENS = 48_000
+_PATIENCE = 1.1  # economy waits for a cold cache until the context is this far past its threshold
+_UNTUNED = Tuning()
 
 
 @dataclass(frozen=True)
@@ -24,10 +27,18 @@ class Limits:
     checkpoint: int
     rollover: int
     emergency: int
+    why: str = ""  # the rollover threshold is where it is
+    is_tuned: bool = False  # to the session's own requests
+    patient_below: int = 0  # a smaller context that is due waits for `cache_expires_at`
+    cache_expires_at: float = 0
 
 
 def limits_for(
-    rules: Rules, pricing: Pricing | None, window: int | None, start_tokens: int | None = None
+    rules: Rules,
+    pricing: Pricing | None,
+    window: int | None,
+    start_tokens: int | None = None,
+    tuning: Tuning = _UNTUNED,
 ) -> Limits:
     """A tier that a fresh generation already half fills is skipped: staying below it would mean churn."""
     start = start_tokens or TYPICAL_START_TOKENS
@@ -39,7 +50,34 @@ def limits_for(
         if rules.rollover_tokens
         else Fraction(limit, DEFAULT_LIMIT)
     )
-    rollover = ceil(DEFAULT_ROLLOVER * scale)
-    checkpoint = rules.checkpoint_tokens or ceil(DEFAULT_CHECKPOINT * scale)
-    emergency = rules.emergency_tokens or ceil(DEFAULT_EMERGENCY * scale)
-    return Limits(limit, set_by, tier, min(checkpoint, rollover), rollover, max(emergency, rollover))
+    usual = rollover = ceil(DEFAULT_ROLLOVER * scale)
+    why = "set for it" if rules.rollover_tokens else f"from {set_by}, {limit:,}"
+    if tier and not rules.rollover_tokens:
+        # No threshold leaves room for a turn of more than half the tier.
+        turn = max((size for size in tuning.turn_sizes if size <= tier / 2), default=0)
+        if (roomy := max(tier - turn, 2 * start)) < rollover:
+            rollover, scale = roomy, Fraction(roomy, DEFAULT_ROLLOVER)
+            why = f"leaves room under the price tier for a turn of {turn:,}"
+    # Economy leaves the emergency level alone, as that waives the wait for a quiet moment.
+    emergency = max(rules.emergency_tokens or ceil(DEFAULT_EMERGENCY * scale), rollover)
+    patient_below, expires_at = 0, 0.0
+    advised = tuning.economy_tokens and max(tuning.economy_tokens, 2 * (start_tokens or 0))
+    if rules.economy and advised and advised < rollover:
+        patient_below, expires_at = min(rollover, round(advised * _PATIENCE)), tuning.cache_expires_at
+        rollover, scale = advised, Fraction(advised, DEFAULT_ROLLOVER)
+        why = "economy: advised by a replay of its requests"
+    elif rules.economy:
+        why += "; economy has found none lower that pays"
+    checkpoint = min(rules.checkpoint_tokens or ceil(DEFAULT_CHECKPOINT * scale), rollover)
+    return Limits(
+        limit,
+        set_by,
+        tier,
+        checkpoint,
+        rollover,
+        emergency,
+        why,
+        rollover != usual,
+        patient_below,
+        expires_at,
+    )

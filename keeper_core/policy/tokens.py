@@ -8,7 +8,7 @@ from keeper_core.gateway.sessions import Session
 
 Trust = Literal["fresh", "confirmed", "stale", "estimate", "suspect", "unknown"]
 
-_CHARS_PER_TOKEN = 4
+CHARS_PER_TOKEN = 4
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ def count_tokens(session: Session, activity: Activity | None) -> Count:
     activity = activity or Activity()
     count = _reported(session, activity)
     if count.tokens is None and activity.context_chars:
-        return Count(max(1, activity.context_chars // _CHARS_PER_TOKEN), "estimate")
+        return Count(max(1, activity.context_chars // CHARS_PER_TOKEN), "estimate")
     if count.tokens and session.window and count.tokens >= session.window:
         # Either the window or the count is wrong. Even Chinese takes about a character per token.
         return Count(

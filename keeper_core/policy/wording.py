@@ -19,6 +19,7 @@ class State(str, Enum):
     NOTE_ONLY = "note only"
     STARTS_TOO_HIGH = "starts too high"
     AWAITS_IDLE = "waiting for idle"
+    AWAITS_CACHE = "waiting for cold cache"
     AWAITS_TURN = "waiting for turn"
     AWAITS_SUBAGENT = "waiting for subagent"
     AWAITS_TASK = "waiting for task"
@@ -54,11 +55,17 @@ class Obstacle(Enum):
     SUBAGENT = "waiting for the subagent to end", State.AWAITS_SUBAGENT
     TASK = "waiting for the task to end", State.AWAITS_TASK
     NOT_IDLE = "waiting until it has been idle for {idle}", State.AWAITS_IDLE
+    CACHE_WARM = "waiting for its cache to expire", State.AWAITS_CACHE
 
     def __init__(self, words: str, state: State | None) -> None:
         self.words, self.state = words, state
 
 
 def explain(size: Size, obstacle: Obstacle | None, count: Count, rules: Rules, limits: Limits) -> str:
-    words = f"{size.value}; {obstacle.words}" if obstacle else size.value
+    words = size.value
+    if limits.is_tuned:
+        words += (
+            " ({limits.why})" if size is Size.ROLLOVER else " (rollover at {limits.rollover:,}, {limits.why})"
+        )
+    words += f"; {obstacle.words}" if obstacle else ""
     return words.format(count=count, rules=rules, limits=limits, idle=duration(rules.min_idle_seconds))

@@ -8,6 +8,7 @@ from keeper_core.base.errors import BusyError
 from keeper_core.state.archive import LASTING, Archive, ancestors, own_archives, require_readable
 from keeper_core.state.archiving import discard
 from keeper_core.state.journal import Journal
+from keeper_core.state.meter import Meter
 from keeper_core.state.store import Store
 
 INDEX = "recall.sqlite"  # in each session's folder
@@ -22,6 +23,10 @@ def prune(store: Store, key: str, *, keep: int, made_before: float, delete: bool
         old = [
             one for one in _beyond(own_archives(store, key), keep) if one.manifest.created_at < made_before
         ]
+        if delete and old:  # what they cost must outlast them
+            meter = Meter.open(store, key)
+            meter.count_archives()
+            meter.save()
         for archive in old if delete else ():
             (store.folder(key) / LASTING).unlink(missing_ok=True)
             discard(archive)

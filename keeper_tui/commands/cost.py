@@ -15,7 +15,7 @@ from keeper_core.cost.payback import HANDOVER_OUTPUT
 from keeper_core.cost.pricing import Pricing, Rates
 from keeper_core.cost.scenario import Scenario, Surcharge
 from keeper_tui.commands.cost_presets import model_preset, session_preset
-from keeper_tui.output import add_json_flag, print_json, say, show
+from keeper_tui.output import add_json_flag, print_json, say, show_figures
 
 EPILOG = """\
 Defaults are the reference scenario; --model and --session replace them, and the other flags win
@@ -169,8 +169,6 @@ def _as_json(estimate: Estimate) -> dict[str, Any]:
 
 
 def _print(estimate: Estimate) -> None:
-    from rich.table import Table
-
     scenario, pricing = estimate.scenario, estimate.scenario.pricing
     in_use = (
         f"{each.label} {each.show(value)}" for each in WORKLOAD if (value := scenario.values[each.name])
@@ -180,13 +178,8 @@ def _print(estimate: Estimate) -> None:
     say(f"  {pricing.unit} per million: {_rates(pricing.base)}")
     for tier in pricing.tiers:
         say(f"  above {tier.above:,}: {_rates(tier.rates)}")
-    table = Table("", box=None, pad_edge=False)
-    for heading in ("without", "with rollovers", ""):
-        table.add_column(heading, justify="right")
-    for row in estimate.rows():
-        table.add_row(*map(one_line, row))
     say("")
-    show(table)
+    show_figures(("", "without", "with rollovers", ""), ([*map(one_line, row)] for row in estimate.rows()))
     say(f"\n{estimate.verdict}\n\nWhere to roll over (each rollover loses context)")
     for label, option in estimate.options():
         say(f"  {label:<11}{option}")

@@ -12,8 +12,8 @@ from keeper_core.cost.pricing import Pricing
 from keeper_core.cost.scenario import Scenario
 from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.setup import ModelCost
-from keeper_core.gateway.usage import read_usage
 from keeper_core.keeper import Keeper
+from keeper_core.live.spending import read_history
 from keeper_core.policy.limits import limits_for
 
 _PATIENCE_SECONDS = 5
@@ -32,14 +32,16 @@ async def model_preset(config: Config, model: str, if_unknown: Pricing | None) -
 async def session_preset(config: Config, key: str, model: str | None, if_unknown: Pricing | None) -> Scenario:
     """The session's own workload, threshold and window. `model` tries another model's prices on it."""
     async with Keeper(config, read_only=True) as keeper:
-        session, usage = await keeper.gateway.session(key), await read_usage(keeper.gateway, key)
+        one, (_, history) = await keeper.examine(key), await read_history(keeper, key)
+    session, usage = one.session, history.usage
     window = listed_window(model) if model else session.window
     if window and not model and any(request.prompt > window for request in usage):
         window = None  # the row is wrong, as the model has taken more
     model = model or session.model
     pricing = _pricing(keeper.prices, model, if_unknown)
+    limits = one.limits if model == session.model else limits_for(one.rules, pricing, window)
     scenario = Scenario(listed=pricing, model=model, window=window).changed(
-        rollover_total_tokens=limits_for(config.rules_for(key), pricing, window).rollover,
+        rollover_total_tokens=limits.rollover,
         compaction_tokens=max(0, (window or 0) - keeper.setup.compaction_reserve),
     )
     return fitted(scenario, usage)

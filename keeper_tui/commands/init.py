@@ -23,6 +23,10 @@ _ROWS_OFFERED = 20
 _QUESTION = (
     "Which should the keeper roll over by itself?\nType numbers (1 3-5), keys or globs. Enter for none."
 )
+_ECONOMY_QUESTION = (
+    "Turn on economy? The keeper then rolls over sooner where a session's own requests show that it pays.\n"
+    "That costs less, and loses context more often. Type y, or Enter for no."
+)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -53,6 +57,11 @@ def add_arguments(parser: ArgumentParser) -> None:
         default="auto",
         help="default: the provider that is found",
     )
+    option(
+        "--economy",
+        action="store_true",
+        help="roll over sooner where a session's own requests show that it pays",
+    )
     option("--print", action="store_true", help="print the config instead of writing it")
     option = parser.add_argument_group("a Gateway other than this machine's").add_argument
     option("--url", type=_read_text, help="such as wss://gateway.example")
@@ -82,8 +91,11 @@ def run(args: Namespace, config: Config) -> int:
         draft.warnings += filter(None, map(found.doubt_about, draft.sessions))
         if not (named or args.source) and found.sessions and sys.stdin.isatty():
             named = _ask(found)
+            args.economy = args.economy or (bool(named) and _wants_economy())
         _require_known(named, found)
         draft.warnings += filter(None, map(found.doubt_about, named))
+    if args.economy:
+        draft.thresholds["economy"] = True
     for name in named:
         draft.sessions.setdefault(name, {}).pop("managed", None)
     if only_print:
@@ -148,9 +160,7 @@ def _ask(found: Survey) -> list[str]:
         tell(f"    and {unlisted:,} more, smaller or run in the background")
     tell(f"\n{_QUESTION}")
     while True:
-        sys.stderr.write("> ")
-        sys.stderr.flush()
-        if not (answer := sys.stdin.readline()):
+        if not (answer := _answer()):
             raise ConfigError("No answer was given, so nothing was written.", code="usage")
         try:
             names = read_choice(answer, [row.key for row in rows])
@@ -159,6 +169,19 @@ def _ask(found: Survey) -> list[str]:
             tell(str(error))
         else:
             return names
+
+
+def _wants_economy() -> bool:
+    tell(f"\n{_ECONOMY_QUESTION}")
+    while (answer := _answer().strip().lower()) not in ("", "n", "no", "y", "yes"):
+        tell("Type y or n.")
+    return answer.startswith("y")
+
+
+def _answer() -> str:
+    sys.stderr.write("> ")
+    sys.stderr.flush()
+    return sys.stdin.readline()
 
 
 def read_choice(answer: str, offered: list[str]) -> list[str]:
@@ -183,6 +206,7 @@ def _report(draft: Draft, args: Namespace, config: Config) -> None:
         f"  managed  {', '.join(managed) or 'nothing yet: list sessions in it, or press `a` in the dashboard'}"
     )
     say(f"  memory   {draft.memory['provider']}")
+    say(f"  economy  {'on' if args.economy else 'off; `keeper-tui advise KEY` shows what it would save'}")
     say("\nNext:")
     for arguments, purpose in [
         ("doctor", "check the set-up"),

@@ -11,6 +11,7 @@ from operator import itemgetter
 from typing import ClassVar
 
 from rich.segment import Segment
+from rich.style import Style
 from textual import on
 from textual.events import Resize
 from textual.strip import Strip
@@ -69,6 +70,7 @@ class RunChart(Widget):
             name.removeprefix("chart--"): self.get_component_rich_style(name)
             for name in self.COMPONENT_CLASSES
         }
+        styles["inside"] = styles["without"] + Style(bgcolor=styles["with"].color)
 
         def strip(cells: list[Cell]) -> Strip:
             runs = groupby(cells, key=itemgetter(1))
@@ -151,7 +153,7 @@ def _fill(grid: Grid, heights: list[float]) -> None:
 
 
 def _trace(grid: Grid, heights: list[float], area: list[float]) -> None:
-    """A braille line, two dots to a column. It is left out where it would only fray the area's edge."""
+    """A braille line, two dots to a column. It never takes the area's edge, which would read as a dip."""
     levels = [int(height * 4) for height in heights]
     dots: dict[tuple[int, int], int] = {}
     for x, (before, level) in enumerate(pairwise([levels[0], *levels])):
@@ -161,5 +163,8 @@ def _trace(grid: Grid, heights: list[float], area: list[float]) -> None:
             place = (y // 4, x // 2)
             dots[place] = dots.get(place, 0) | _DOTS_UPWARDS[x % 2][y % 4]
     for (row, column), pattern in dots.items():
-        if grid[row][column][0] not in EIGHTHS[3:-1]:
+        char, part = grid[row][column]
+        if part != "with":
             grid[row][column] = (chr(_BRAILLE + pattern), "without")
+        elif char == EIGHTHS[-1] and row + 1 < len(grid) and grid[row + 1][column][1] in ("with", "inside"):
+            grid[row][column] = (chr(_BRAILLE + pattern), "inside")

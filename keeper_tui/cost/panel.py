@@ -12,21 +12,26 @@ from textual.content import Content
 from textual.message import Message
 from textual.widgets import Static
 
-from keeper_core.base.text import one_line
-from keeper_core.config import Rules
+from keeper_core.base.text import one_line, plural
+from keeper_core.cost.advice import is_long_enough
 from keeper_core.cost.calibration import fitted
 from keeper_core.cost.estimate import Estimate
+from keeper_core.cost.history import History
 from keeper_core.cost.parameters import PARAMETERS, PRICES, WORKLOAD
 from keeper_core.cost.prices import PriceBook, listed_window
 from keeper_core.cost.scenario import REFERENCE_PRICING, Scenario
-from keeper_core.gateway.messages import Usage
-from keeper_core.policy.limits import limits_for
 from keeper_tui.cost import summary
 from keeper_tui.cost.chart import RunChart
 from keeper_tui.cost.picker import PresetPicker
 from keeper_tui.cost.slider import ParameterRow
 
 _REFERENCE, _THIS_SESSION = "Reference", "This session"  # a model's name is in lower case, so none clashes
+# A replay takes these from the requests themselves.
+_SMOOTH_ONLY = {each.name for each in WORKLOAD} - {
+    "rollover_total_tokens",
+    "post_rollover_prompt_tokens",
+    "compaction_tokens",
+}
 _ROOMY_WIDTH, _ROOMY_HEIGHT = 110, 41
 
 
@@ -35,8 +40,8 @@ class _Session:
     key: str
     title: str
     model: str
-    usage: list[Usage]
-    limits: dict[str, int]
+    history: History | None
+    rollover_tokens: int
 
 
 class CostPanel(Vertical):
@@ -45,9 +50,12 @@ class CostPanel(Vertical):
         Binding("down,j", "move(1)", "Next slider", show=False),
         Binding("up,k", "move(-1)", "Previous slider", show=False),
         Binding("p", "pick", "Preset"),
-        Binding("s", "this_session", "Session", tooltip="Fit the sliders to the selected session"),
+        Binding(
+            "s", "switch", "Session/reference", tooltip="The selected session, or the reference scenario"
+        ),
         Binding("b", "best", "Best", tooltip="Take the highest threshold within 5% of the cheapest"),
         Binding("t", "apply", "Apply", tooltip="Make this the selected session's rollover threshold"),
+        Binding("u", "take_back", "Take back", tooltip="Return to the session's threshold from before"),
         Binding("v", "other_chart", "Chart", tooltip="Chart the cost so far, or the prompt's size"),
     ]
 
@@ -58,14 +66,20 @@ class CostPanel(Vertical):
         key: str
         rollover_tokens: int
 
+    @dataclass
+    class TakeBack(Message):
+        key: str
+
     def __init__(self, read_only: bool = False) -> None:
         super().__init__()
         self.read_only = read_only
+        self.applied_to: set[str] = set()  # sessions with a threshold to take back
         self.scenario = Scenario()
         self.estimate = Estimate.of(self.scenario)
         self._book = PriceBook({}, {})
         self._session: _Session | None = None
         self._fitted_to: _Session | None = None
+        self._as_fitted: Scenario | None = None
         self._rows = {name: ParameterRow(parameter) for name, parameter in PARAMETERS.items()}
         self._current = self._rows["rollover_total_tokens"]
 
@@ -74,24 +88,13 @@ class CostPanel(Vertical):
         self._book = book
 
     def set_session(
-        self,
-        key: str,
-        title: str,
-        model: str,
-        usage: list[Usage],
-        *,
-        rollover_tokens: int | None = None,
-        compaction_tokens: int | None = None,
+        self, key: str, title: str, model: str, history: History | None, rollover_tokens: int
     ) -> None:
-        """Offer this session as a preset. `usage` is best taken from `keeper_core.gateway.usage.read_usage`.
-
-        Sliders that are fitted to another session follow. News of the same one leaves them as they are.
-        """
-        limits = {"rollover_total_tokens": rollover_tokens, "compaction_tokens": compaction_tokens}
-        known = {name: tokens for name, tokens in limits.items() if tokens}
-        self._session = _Session(key, one_line(title or key), model, usage, known)
-        if self._fitted_to and self._fitted_to.key != key:
-            self.action_this_session()
+        """Open on this session. News of the same one leaves sliders that the user has moved as they are."""
+        is_another = self._session is None or self._session.key != key
+        self._session = _Session(key, one_line(title or key), model, history, rollover_tokens)
+        if is_another or self.scenario is self._as_fitted:
+            self._fit(self._session)
         if self.is_mounted:
             self.refresh_bindings()
 
@@ -141,8 +144,12 @@ class CostPanel(Vertical):
         pricing = scenario.pricing
         for name, value in self.scenario.values.items():
             self._rows[name].show(value)
+            self._rows[name].display = not (scenario.history and name in _SMOOTH_ONLY)
+        if not self._current.display:
+            self._current = self._rows["rollover_total_tokens"]
+            self.focus()
         whose = self._fitted_to.title if self._fitted_to else "reference"
-        self._write("workload", _heading("Workload", whose))
+        self._write("workload", _heading("Replay" if scenario.history else "Workload", whose))
         self._write("prices", _heading("Prices", f"{pricing.unit} per million"))
         self._write("source", Content(one_line(f"{scenario.model or 'Prices'}: {pricing.source}")))
         self._write("headline", summary.headline(estimate))
@@ -184,11 +191,15 @@ class CostPanel(Vertical):
     # Actions
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        unavailable = {"apply": self.read_only, "other_chart": self.has_class("-tall")}
+        unavailable = {
+            "apply": self.read_only,
+            "take_back": self.read_only or not (self._session and self._session.key in self.applied_to),
+            "other_chart": self.has_class("-tall"),
+        }
         return not unavailable.get(action)
 
     def action_move(self, step: int) -> None:
-        rows = list(self._rows.values())
+        rows = [row for row in self._rows.values() if row.display]
         self._current = rows[(rows.index(self._current) + step) % len(rows)]
         self.screen.set_focus(self._current.track)
 
@@ -206,18 +217,21 @@ class CostPanel(Vertical):
             self._fitted_to = None
             self._use(Scenario())
         elif choice == _THIS_SESSION:
-            self.action_this_session()
+            self._fit(self._selected_session())
         elif choice and (pricing := self._book.lookup(choice)):
-            self._use(Scenario(self.scenario.workload, pricing, choice, listed_window(choice)))
+            now = self.scenario
+            notes = now.notes if now.history else ()
+            self._use(
+                Scenario(now.workload, pricing, choice, listed_window(choice), notes, history=now.history)
+            )
 
-    def action_this_session(self) -> None:
-        if (session := self._selected_session()) is None:
-            return
-        pricing = self._book.lookup(session.model)
-        scenario = Scenario(listed=pricing, model=session.model) if pricing else _unpriced(session.model)
-        limits = {"rollover_total_tokens": limits_for(Rules(), pricing, None).rollover} | session.limits
-        self._fitted_to = session
-        self._use(fitted(scenario.changed(**limits), session.usage))
+    def action_switch(self) -> None:
+        self._picked(_REFERENCE if self._fitted_to else _THIS_SESSION)
+
+    def _fit(self, session: _Session | None) -> None:
+        if session:
+            self._fitted_to, self._as_fitted = session, _scenario_of(session, self._book)
+            self._use(self._as_fitted)
 
     def action_best(self) -> None:
         threshold = Estimate.of(self.scenario).advice.highest_within_5_percent.rollover_total_tokens
@@ -230,15 +244,40 @@ class CostPanel(Vertical):
         if (session := self._selected_session()) is None:
             return
         workload = self.scenario.workload
-        if workload.rollover_total_tokens <= workload.post_rollover_prompt_tokens:
+        if self._fitted_to is None:
+            self._say(
+                "Not applied: this is the reference's threshold. Press s for the session.", is_error=True
+            )
+        elif workload.rollover_total_tokens <= workload.post_rollover_prompt_tokens:
             self._say("Not applied: the threshold must be above the restart size.", is_error=True)
         else:
             self.post_message(self.ApplyThreshold(session.key, workload.rollover_total_tokens))
+
+    def action_take_back(self) -> None:
+        if self._session:
+            self.post_message(self.TakeBack(self._session.key))
 
     def _selected_session(self) -> _Session | None:
         if self._session is None:
             self._say("Select a session first, on the Sessions tab.", is_error=True)
         return self._session
+
+
+def _scenario_of(session: _Session, book: PriceBook) -> Scenario:
+    """A replay of its requests where there are enough, and else a smooth workload like them."""
+    history = session.history
+    pricing = history.pricing_of(session.model) if history else book.lookup(session.model)
+    scenario = Scenario(listed=pricing, model=session.model) if pricing else _unpriced(session.model)
+    scenario = scenario.changed(
+        rollover_total_tokens=session.rollover_tokens,
+        compaction_tokens=history.compaction_tokens if history else 0,
+    )
+    if not (history and is_long_enough(history)):
+        return fitted(scenario, history.usage if history else [])
+    notes = (*scenario.notes, f"A replay of its last {plural(len(history.steps), 'request')}.")
+    return replace(scenario, history=history, notes=notes).changed(
+        post_rollover_prompt_tokens=history.restart.tokens
+    )
 
 
 def _unpriced(model: str) -> Scenario:

@@ -37,6 +37,7 @@ _SECTIONS = {
         f"{CHECKPOINT} {ROLLOVER} {TIER}": "in a gauge: the checkpoint, the rollover, the price tier",
         "~ ≈ ?": "before a count: stale, estimated, suspect; ? alone: unknown",
         OVERRIDE: "before a model: not the agent's default",
+        "+": "after a spend: some requests have no price, or another unit",
         "!": "after a state: a warning, which the details explain",
     },
     "States": {
@@ -51,8 +52,8 @@ _SECTIONS = {
     },
     "Cost": {
         "← → Enter": "move a slider (by ten steps with Shift); type a value",
-        "p s": "pick a preset or a model; fit the selected session",
-        "b t": "take the best threshold; apply it to the session",
+        "p s": "pick a preset or a model; the session or the reference",
+        "b t u": "take the best threshold; apply it to the session; take it back",
         "v": "chart the cost in place of the prompt",
     },
 }

@@ -1,6 +1,8 @@
 """The History tab: all that the keeper has done, and the way to each note and archive."""
 
 import asyncio
+from collections import Counter
+from contextlib import suppress
 from typing import ClassVar
 
 from textual import on, work
@@ -15,7 +17,14 @@ from keeper_tui.screens.reader import NoteScreen, TranscriptScreen
 from keeper_tui.screens.unfinished import UnfinishedScreen
 from keeper_tui.services import Services
 from keeper_tui.widgets.facts import Facts
-from keeper_tui.widgets.history_table import HistoryTable, Unfinished, entry_facts, open_archive, read_history
+from keeper_tui.widgets.history_table import (
+    HistoryTable,
+    Unfinished,
+    entry_facts,
+    open_archive,
+    read_effects,
+    read_history,
+)
 from keeper_tui.widgets.pager import Pager
 from keeper_tui.widgets.search_box import SearchBox
 from keeper_tui.widgets.spans import content, safe_line
@@ -41,6 +50,7 @@ class HistoryTab(Vertical):
         self.table = HistoryTable(services)
         self._filter = SearchBox(self.table, "words from a session, an event or a summary")
         self._facts = Facts()
+        self._effects_read: dict[str, object] = {}
         self._record = Pager(self._facts, id="record", classes="panel")
         self._described: Record | None = None
 
@@ -76,6 +86,18 @@ class HistoryTab(Vertical):
         except OSError as error:
             toast(self.app, "The history cannot be read", str(KeeperError.from_disk(error)), "error")
         self._show_rows()
+        await self._read_effects()
+
+    async def _read_effects(self) -> None:
+        """Only for a session that has moved since they were last read."""
+        rollovers = Counter(entry.key for entry in self.table.entries.values() if entry.kind == "rollover")
+        for key, count in rollovers.items():
+            session = one.session if (one := self._services.monitor.sessions.get(key)) else None
+            if self._effects_read.get(key) != (count, session):
+                with suppress(KeeperError, OSError):  # the row then has its summary alone
+                    self.table.effects[key] = await read_effects(self._services.keeper, key, session)
+                    self._effects_read[key] = count, session
+                    self.table.repaint()
 
     @on(SearchBox.Changed)
     def _show_rows(self) -> None:

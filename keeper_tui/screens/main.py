@@ -95,6 +95,7 @@ class MainScreen(Screen[None]):
 
     def _tick(self) -> None:
         self._header.show_link()
+        self._services.spending.look_at_clock()
         self.sessions.table.repaint()
 
     def _condition(self) -> tuple[str, str, str]:

@@ -80,7 +80,7 @@ class PreviewScreen(OperationScreen):
         earlier = self.plan
         if one := self.services.monitor.sessions.get(self.key):
             with suppress(KeeperError):  # typical figures stand in
-                await self.services.fetch_usage(one)
+                await self.services.fetch_history(one)
         plan = await self.services.perform(self.key, self._rollover.preview())
         if isinstance(plan, Outcome):
             self.end(plan)

@@ -23,10 +23,11 @@ from keeper_tui.widgets.session_table import MANAGED, OVERRIDE, SessionTable
 from keeper_tui.widgets.spans import content
 from keeper_tui.widgets.table import Table
 from keeper_tui.widgets.toasts import toast
+from keeper_tui.widgets.totals import Totals
 from keeper_tui.widgets.welcome import Welcome
 
 _SETTLE_SECONDS = 0.08  # the table answers a key first, and what costs requests follows
-_ROOMY_WIDTH, _ROOMY_HEIGHT, _DETAILS_HEIGHT = 110, 32, 22
+_ROOMY_WIDTH, _ROOMY_HEIGHT, _DETAILS_HEIGHT = 110, 32, 23
 _FIRST_START = (
     "Nothing is managed yet, and nothing changes until you say so. Press o to preview a rollover of the "
     "selected session, a to have it managed, or ? for all keys. `keeper-tui init` writes a config."
@@ -37,7 +38,7 @@ class SessionsTab(SessionActions):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "details", "Details", tooltip="The session's chart, facts and last messages"),
         Binding("slash", "filter", "Filter", tooltip="By name, key, model or state"),
-        Binding("s", "sort", "Sort", tooltip="By urgency, size, last activity, name or model"),
+        Binding("s", "sort", "Sort", tooltip="By urgency, size, last activity, name, model or spend"),
         Binding("b", "fold", "Background", show=False, tooltip="Hide or show cron jobs and subagents"),
         Binding("d", "demo", "Demo", tooltip="Leave for the demo"),
         Binding("escape", "clear", show=False),
@@ -48,11 +49,12 @@ class SessionsTab(SessionActions):
 
     def __init__(self, services: Services, select: str | None) -> None:
         super().__init__(services, id="sessions")
-        self._order = SessionOrder(services.monitor.sessions)
+        self._order = SessionOrder(services.monitor.sessions, services.spending.lately)
         self.table = SessionTable(services, self._order)
         self._filter = SearchBox(self.table, "words from a name, key, model or state; is:due; is:managed")
         self._welcome, self._listing, self._hint = Welcome(), Vertical(), Banner()
         self._legend = StatusLine(id="legend")
+        self._totals = Totals(services.spending.lately)
         self._glance, self._details = Glance(services), Details(services)
         self._select_at_start = select
         self._started = False
@@ -67,7 +69,8 @@ class SessionsTab(SessionActions):
     def compose(self) -> ComposeResult:
         yield self._welcome
         with self._listing:
-            yield from (self._hint, self.table, self._filter, self._legend, self._glance, self._details)
+            yield from (self._hint, self.table, self._filter, self._totals, self._legend)
+            yield from (self._glance, self._details)
 
     def enter(self) -> None:
         self.screen.set_focus(self.table if self._is_listing else self._welcome)
@@ -75,6 +78,7 @@ class SessionsTab(SessionActions):
     def update(self, changed: set[str]) -> None:
         monitor = self.services.monitor
         self._order.update(changed)
+        self._totals.add_up(changed)
         self._show_rows()
         if not self._started and monitor.link == "live":
             self._started = True

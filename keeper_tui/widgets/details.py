@@ -53,7 +53,7 @@ class Details(Container):
         with suppress(OSError):
             self._archives = await asyncio.to_thread(own_archives, self._services.keeper.store, one.key)
         try:
-            await self._services.fetch_usage(one)
+            await self._services.fetch_history(one)
             self._no_usage = "No usage is on record for this generation."
         except KeeperError as error:
             self._no_usage = safe_line(str(error))
@@ -87,7 +87,7 @@ class Glance(StatusLine):
     @work(exclusive=True)
     async def _read_usage(self, one: Assessment) -> None:
         with suppress(KeeperError):  # typical figures stand in
-            await self._services.fetch_usage(one)
+            await self._services.fetch_history(one)
             self._draw(one)
 
     def _draw(self, one: Assessment) -> None:

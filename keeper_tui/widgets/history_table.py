@@ -1,5 +1,6 @@
 """The journal as a table: unfinished rollovers first, then all that has ended, newest first."""
 
+import asyncio
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -7,9 +8,14 @@ from typing import Literal
 
 from keeper_core.base.errors import KeeperError
 from keeper_core.base.text import local_time
+from keeper_core.cost.pricing import money
+from keeper_core.cost.replay import Savings
+from keeper_core.gateway.sessions import Session
 from keeper_core.keeper import Keeper
+from keeper_core.live.spending import caught_up
 from keeper_core.state.archive import Archive
 from keeper_core.state.journal import Journal, Record
+from keeper_tui.cost.chart import short
 from keeper_tui.services import Services
 from keeper_tui.widgets.facts import Fact
 from keeper_tui.widgets.spans import ALARM, CALM, GOOD, MUTED, WARNING, Line, line, safe_line, short_path
@@ -50,6 +56,21 @@ def read_history(journal: Journal) -> dict[str, Record]:
     return dict(reversed(named.items()))
 
 
+async def read_effects(keeper: Keeper, key: str, session: Session | None) -> dict[str, Line]:
+    """What each of a session's rollovers did to its size and its bill, by the folder of its archive."""
+    meter = await caught_up(keeper, key, session)
+    history = keeper.history(meter, session)
+    cuts = await asyncio.to_thread(lambda: Savings(history).cuts())
+    effects = {}
+    for counted in meter.archives.values():
+        if cut := cuts.get(counted.marker):
+            amount = safe_line(money(abs(cut.saved), history.unit))
+            gain = (f" saved {amount}", GOOD) if cut.saved > 0 else (f" cost {amount}", WARNING)
+            sizes = " → ".join(short(round(size, -3) or size) if size else "?" for size in cut[:2])
+            effects[counted.folder] = line(sizes, *([gain] if history.spend.main else []))
+    return effects
+
+
 def _unfinished(journal: Journal) -> Iterator[Record]:
     for key in sorted(journal.unfinished_keys()):
         try:
@@ -80,6 +101,7 @@ class HistoryTable(Table):
     def __init__(self, services: Services) -> None:
         super().__init__()
         self.entries: dict[str, Record] = {}
+        self.effects: dict[str, dict[str, Line]] = {}  # by session, as `read_effects` gives them
         self._services = services
 
     def narrow(self, words: Sequence[str]) -> None:
@@ -92,13 +114,24 @@ class HistoryTable(Table):
         self.show([name for name, entry in self.entries.items() if matches(entry)])
 
     def columns_for(self, width: int) -> list[Column]:
-        return [Column("When", 17), Column("Event", 14), Column("Session", width // 4), Column("Summary", 0)]
+        return [
+            Column("When", 17),
+            Column("Event", 14),
+            Column("Session", width // 4 - 2),
+            Column("Summary", 0),
+        ]
 
     def cells(self, key: str, columns: Sequence[Column]) -> tuple[Line, ...]:
         entry = self.entries[key]
+        effect = (
+            self.effects.get(entry.key, {}).get(entry.archive or "") if entry.kind == "rollover" else None
+        )
+        summary = (
+            (*effect, (f"  {safe_line(entry.summary)}", MUTED)) if effect else line(safe_line(entry.summary))
+        )
         return (
             line((local_time(entry.at), MUTED)),
             line((entry.kind, _KIND_STYLES.get(entry.kind, WARNING))),
             line(safe_line(self._services.title_of(entry.key))),
-            line(("! " if entry.warnings else "", f"bold {WARNING}"), safe_line(entry.summary)),
+            line(("! " if entry.warnings else "", f"bold {WARNING}"), *summary),
         )

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from keeper_core.base.text import plural
 from keeper_core.cost.calibration import fit
 from keeper_core.cost.generation import Workload
+from keeper_core.cost.history import TYPICAL_START_TOKENS
 from keeper_core.cost.payback import payback
 from keeper_core.cost.pricing import money
 from keeper_core.gateway.messages import Usage
 from keeper_core.keeper import Assessment
-from keeper_core.policy.limits import TYPICAL_START_TOKENS
 from keeper_tui.widgets.spans import BOLD, GOOD, MUTED, PLAIN, Line, line, safe_line
 
 
@@ -49,8 +49,9 @@ class Outlook:
         restart = (birth and birth.tokens) or workload.post_rollover_prompt_tokens
         found = payback(pricing, self._tokens, restart, workload.growth_per_turn, workload.output_per_turn)
         unit = safe_line(pricing.unit)
-        now = line("next request about ", (money(found.next_request, unit), BOLD))
+        warm, cold = money(found.next_request, unit), money(found.next_request_cold, unit)
+        now = line("next request ", (warm, BOLD), " warm, ", (cold, BOLD), " cold")
         if found.turns is None:
-            return now + line("; a rollover now would not pay for itself")
+            return now + line("; a rollover would not pay for itself")
         after, turns = money(found.next_request_after, unit), plural(found.turns, "turn")
-        return now + line(", or ", (after, GOOD), f" after a rollover, repaid in {turns}")
+        return now + line("; ", (after, GOOD), f" rolled over, repaid in {turns}")

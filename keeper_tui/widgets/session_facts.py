@@ -21,6 +21,7 @@ _TRUST = {
 }
 _BRIEFLY = {
     State.AWAITS_IDLE: "awaits idle",
+    State.AWAITS_CACHE: "awaits cold",
     State.AWAITS_TURN: "awaits turn",
     State.AWAITS_SUBAGENT: "awaits subagent",
     State.AWAITS_TASK: "awaits task",
@@ -62,8 +63,7 @@ def session_facts(outlook: Outlook, archives: Sequence[Archive], now: float) -> 
     yield "Growth", outlook.growth()
     yield "Cost", outlook.cost()
     levels = f"checkpoint {limits.checkpoint:,}, rollover {limits.rollover:,}, emergency {limits.emergency:,}"
-    source = "set for it" if one.rules.rollover_tokens else f"from {limits.set_by}, {limits.limit:,}"
-    yield "Thresholds", line(levels, (f" ({source})", MUTED))
+    yield "Thresholds", line(levels, (f" ({limits.why})", MUTED))
     yield "Policy", _policy(one)
     yield "Settings", _settings(one)
     for pin in one.rules.all_pins:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from keeper_core.keeper import Assessment
+from keeper_core.live.spending import Lately
 from keeper_core.policy.wording import State
 
 Rank = tuple[Any, ...]
@@ -22,31 +23,38 @@ def _urgency(one: Assessment) -> Rank:
     return not one.unfinished, not (due and one.rules.managed), not due, -tokens / one.limits.rollover
 
 
+def _dearest(lately: Lately, cost: float) -> Rank:
+    return not cost, lately.unit != "USD", lately.unit or "", -cost
+
+
 class Sort(NamedTuple):
     name: str
     column: str
-    rank: Callable[[Assessment], Rank]
+    rank: Callable[[Assessment, Lately], Rank]
 
 
-# None needs a transcript, or sorting would have to read them all.
+# None needs a quiet session's transcript, or sorting would have to read them all.
 SORTS = (
-    Sort("urgency", "State", _urgency),
-    Sort("size", "Tokens", lambda one: (-(one.count.tokens or 0),)),
-    Sort("last activity", "Idle", lambda one: (-one.session.updated_at,)),
-    Sort("name", "Session", lambda one: (one.title.casefold(),)),
-    Sort("model", "Model", lambda one: (not one.model_override, one.session.model)),
+    Sort("urgency", "State", lambda one, _: _urgency(one)),
+    Sort("size", "Tokens", lambda one, _: (-(one.count.tokens or 0),)),
+    Sort("last activity", "Idle", lambda one, _: (-one.session.updated_at,)),
+    Sort("name", "Session", lambda one, _: (one.title.casefold(),)),
+    Sort("model", "Model", lambda one, _: (not one.model_override, one.session.model)),
+    Sort("spend today", "Today", lambda _, lately: _dearest(lately, lately.today)),
+    Sort("spend this week", "Week", lambda _, lately: _dearest(lately, lately.week)),
 )
+_UNREAD = Lately()
 
 
 class SessionOrder:
     """Call `update` with the keys that changed, or `rebuild` after changing `sort`, `words` or `folded`."""
 
-    def __init__(self, sessions: Mapping[str, Assessment]) -> None:
+    def __init__(self, sessions: Mapping[str, Assessment], lately: Mapping[str, Lately]) -> None:
         self.sort = SORTS[0]
         self.words: list[str] = []
         self.folded = False
         self.keys: list[str] = []
-        self._sessions = sessions
+        self._sessions, self._lately = sessions, lately
         self._ranks: dict[str, Rank] = {}
 
     def rebuild(self) -> None:
@@ -60,7 +68,7 @@ class SessionOrder:
             one = self._sessions.get(key)
             if one is None or not self._is_listed(one):
                 removed |= ranks.pop(key, None) is not None
-            elif (rank := (*self.sort.rank(one), key)) != ranks.get(key):
+            elif (rank := (*self.sort.rank(one, self._lately.get(key, _UNREAD)), key)) != ranks.get(key):
                 added += [] if key in ranks else [key]
                 ranks[key], moved = rank, True
         if removed or moved:

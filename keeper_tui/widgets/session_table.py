@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from keeper_core.base.text import duration
 from keeper_core.keeper import Assessment
+from keeper_core.live.spending import Lately
 from keeper_core.policy.tokens import Count
 from keeper_tui.cost.chart import short
 from keeper_tui.services import Services
@@ -16,7 +17,7 @@ from keeper_tui.widgets.table import Column, Table
 TRUST_SIGNS = {"stale": "~", "estimate": "≈", "suspect": "?"}
 MANAGED, UNMANAGED, OVERRIDE = "●", "○", "*"
 
-_ROOMY, _WITH_KEYS = 104, 132
+_ROOMY, _WITH_KEYS = 116, 132
 _SHORT_STATE = 15
 
 
@@ -28,14 +29,15 @@ class SessionTable(Table):
     def columns_for(self, width: int) -> list[Column]:
         roomy, with_keys = width >= _ROOMY, width >= _WITH_KEYS
         return [
-            Column("Session", width // 6 if with_keys else 0),
+            Column("Session", width // 7 if with_keys else 0),
             *([Column("Key", 0)] if with_keys else []),
-            Column("Context", max(10, (width - 50) // 5)),
+            Column("Context", max(10, (width - 79) // 5) if roomy else 8),
             Column("Tokens", 9 if roomy else 6, right=True),
-            Column("Age", 7 + roomy, right=True),
-            Column("Idle", 7 + roomy, right=True),
-            *([Column("", 1)] if roomy else []),
-            Column("Model", max(14, width // 10) if roomy else 8),
+            Column("Today", 6 if roomy else 5, right=True),
+            Column("Week", 6 if roomy else 5, right=True),
+            Column("Age", 7 if roomy else 4, right=True),
+            Column("Idle", 7 if roomy else 4, right=True),
+            Column("Model", max(13, width // 10) if roomy else 8),
             Column("State", 22 if roomy else _SHORT_STATE),
         ]
 
@@ -60,21 +62,28 @@ class SessionTable(Table):
                 return gauge(tokens, one.limits, LEVEL_STYLES[one.decision.level], column.width)
             case "Tokens":
                 return _count(one.count, exact=column.width > 6)
+            case "Today" | "Week":
+                return _spent(self._services.spending.lately.get(one.key), column)
             case "Age":
-                return self._since(one, one.born_at)
+                return self._since(one, one.born_at, column.width)
             case "Idle":
-                return line(("–", FAINT)) if one.session.running else self._since(one, one.idle_since)
+                return (
+                    line(("–", FAINT))
+                    if one.session.running
+                    else self._since(one, one.idle_since, column.width)
+                )
             case "Model":
                 return _model(one, with_provider=column.width > 8)
             case "State":
                 return self._state(one, column.width)
         return ()
 
-    def _since(self, one: Assessment, then: float | None) -> Line:
+    def _since(self, one: Assessment, then: float | None, width: int) -> Line:
         if then is None:
             return line(("–" if one.activity else "…", FAINT))
         monitor = self._services.monitor
-        return line(duration((monitor.current_until or monitor.keeper.clock()) - then))
+        words = duration((monitor.current_until or monitor.keeper.clock()) - then)
+        return line(words if len(words) <= width else words.split()[0])
 
     def _state(self, one: Assessment, width: int) -> Line:
         if progress := self._services.under_way.get(one.key):
@@ -88,6 +97,18 @@ def _count(count: Count, *, exact: bool) -> Line:
         return line(("unknown" if exact else "?", MUTED))
     sign = TRUST_SIGNS.get(count.trust, "")
     return line((sign, WARNING), (f"{count.tokens:,}" if exact else short(count.tokens), PLAIN))
+
+
+def _spent(lately: Lately | None, column: Column) -> Line:
+    """Another unit than dollars has no sign here: the totals and the Cost tab name it."""
+    if lately is None:
+        return line(("…", FAINT))
+    if not (cost := lately.today if column.title == "Today" else lately.week):
+        return line(("?", MUTED) if lately.is_partial else ("–", FAINT))
+    sign, more = "$" * (lately.unit == "USD"), "+" * lately.is_partial
+    forms = ("<.01",) if cost < 0.005 else (f"{cost:.2f}", f"{cost:.0f}")
+    fitting = (form for form in forms if len(sign + form + more) <= column.width)
+    return line(sign + next(fitting, short(cost)), (more, WARNING))
 
 
 def _model(one: Assessment, *, with_provider: bool) -> Line:

@@ -31,10 +31,10 @@ class Rig:
 
 
 @asynccontextmanager
-async def real_gateway(version=NEW):
+async def real_gateway(version=NEW, model=None, config=None):
     with tempfile.TemporaryDirectory(prefix="keeper-bench-") as folder:
-        model = ModelServer()
-        lab = await asyncio.to_thread(RealGateway(version, Path(folder, "gateway"), model).start)
+        model = model or ModelServer()
+        lab = await asyncio.to_thread(RealGateway(version, Path(folder, "gateway"), model, config).start)
         gateway = Gateway.from_config(Home(Path(folder, "user"), lab.url, lab.token).config)
         try:
             await gateway.connection.open()

@@ -50,6 +50,7 @@ class ModelServer(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Completions)
         self.requests = []
+        self.metered = []  # (request, the usage that was reported for it)
         self._scripts = []
         self._lock = threading.Lock()
         threading.Thread(target=self.serve_forever, daemon=True).start()
@@ -77,6 +78,15 @@ class ModelServer(ThreadingHTTPServer):
     def context_for(self, trigger):
         """All the text that the model saw in the latest of them."""
         return "\n".join(map(text_of, self.requests_for(trigger)[-1]["messages"]))
+
+    def bill_for(self, word):
+        """The price of each request that held `word`, at the lab's prices."""
+        return [
+            (5 * (usage["prompt_tokens"] - cached) + 0.5 * cached + 30 * usage["completion_tokens"]) / 1e6
+            for request, usage in self.metered
+            if word in json.dumps(request)
+            for cached in [usage["prompt_tokens_details"]["cached_tokens"]]
+        ]
 
     def take(self, request):
         with self._lock:
@@ -110,6 +120,8 @@ class Completions(BaseHTTPRequestHandler):
             self.wfile.write(json.dumps({"error": {"message": reply.text}}).encode())
             return
         for chunk in chunks(reply, len(body) // 4):
+            if "usage" in chunk:
+                self.server.metered.append((request, chunk["usage"]))
             frame = {"id": "lab", "object": "chat.completion.chunk", "model": request["model"], **chunk}
             self.wfile.write(f"data: {json.dumps(frame)}\n\n".encode())
         self.wfile.write(b"data: [DONE]\n\n")

@@ -1,6 +1,7 @@
 import pytest
 
 from keeper_core import Keeper
+from keeper_core.live import spending
 from keeper_tui.app import KeeperApp
 from keeper_tui.widgets import toasts
 from tests.lab.relay import Relay
@@ -11,6 +12,11 @@ from tests.ui.still import Clock, still_demo
 @pytest.fixture(autouse=True)
 def toasts_outlast_a_slow_machine(monkeypatch):
     monkeypatch.setattr(toasts, "SECONDS", dict.fromkeys(toasts.SECONDS, 600))
+
+
+@pytest.fixture(autouse=True)
+def spend_is_read_without_a_pause(monkeypatch):
+    monkeypatch.setattr(spending, "PAUSE_SECONDS", 0.02)
 
 
 @pytest.fixture

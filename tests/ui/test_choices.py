@@ -46,17 +46,25 @@ async def test_a_choice_that_cannot_be_saved_says_so(ui, demo):
     assert "●" in ui.row("Billing migration")
 
 
-async def test_the_cost_tab_fits_the_selected_session_and_sets_its_threshold(ui, demo):
+async def test_the_cost_tab_opens_on_the_session_asks_before_a_threshold_and_takes_it_back(ui, demo):
+    def threshold():
+        return demo.config.reloaded().rules_for(BILLING).rollover_tokens
+
     await ui.press("3")
-    await ui.settled()
-    await ui.press("s")
-    await ui.see("Billing migration", "Fitted to 100 requests", "demo/large: the Gateway's config")
+    await ui.see("Replay · Billing migration", "Cost, USD", "demo/large: the Gateway's config")
     await ui.press("left", "t")
+    await ui.see("230,000 tokens", "it is due at once")
+    await ui.press("enter")
+    await ui.lose_sight_of("Apply (y)")
+    assert threshold() is None
+    await ui.press("t", "y")
     await ui.hear("Threshold set: Billing migration")
-    threshold = demo.config.reloaded().rules_for(BILLING).rollover_tokens
-    assert 200_000 < threshold < 235_000
     await ui.press("1")
-    await ui.see(f"rollover {threshold:,}")
+    await ui.see("rollover 230,000")
+    assert threshold() == 230_000
+    await ui.press("3", "u")
+    await ui.hear("It is due at 235,000")
+    assert threshold() is None
 
 
 async def test_the_palette_runs_a_command_and_the_theme_is_remembered(new_app):

@@ -2,15 +2,13 @@ import pytest
 from textual.app import App
 from textual.widgets import Footer, Static
 
-from keeper_core.config.schema import PriceTable, TierTable
+from keeper_core.cost.advice import Recommendation
 from keeper_core.cost.parameters import PARAMETERS, PRICES
-from keeper_core.cost.prices import PriceBook
 from keeper_core.cost.scenario import Scenario
-from keeper_core.gateway.messages import Usage
 from keeper_tui.cost import CostPanel
+from tests.lab.bills import BOOK, Talk
 
-BOOK = PriceBook({"lab/tiered": PriceTable(3, 15, 0.3, 3.75, tiers=(TierTable(200_000, 6, 22.5),))}, {})
-USAGE = [Usage(turn, 5_000, 25_000 + 5_000 * turn, 0, 900) for turn in range(12)]
+HISTORY = Talk("lab/tiered").grow(40).history()
 
 
 class Dashboard(App):
@@ -24,7 +22,7 @@ class Dashboard(App):
         self.applied, self.reserved_presses = [], 0
         self.panel.set_prices(BOOK)
         if session:
-            self.panel.set_session("agent:main:x", "[red]账单[/] migration", "lab/tiered", USAGE)
+            self.panel.set_session("agent:main:x", "[red]账单[/] migration", "lab/tiered", HISTORY, 172_795)
 
     def compose(self):
         yield Static("keeper-tui\nSessions  Cost  Archive")
@@ -48,7 +46,7 @@ def screen_text(app):
 @pytest.fixture
 async def pilot():
     async with Dashboard().run_test(size=(80, 24)) as pilot:
-        await pilot.pause()
+        await press(pilot, "s")  # from the session to the reference
         yield pilot
 
 
@@ -115,9 +113,10 @@ async def test_the_mouse_clicks_drags_and_opens_a_value(pilot):
     assert value(pilot, "input_rate") == 0.33
 
 
-async def test_the_best_threshold_is_applied_to_the_session(pilot):
-    await press(pilot, "b", "t")
-    assert pilot.app.applied == [("agent:main:x", 178_000)]
+async def test_the_best_threshold_is_applied_to_the_session_but_never_the_references(pilot):
+    assert "Not applied: this is the reference's" in await press(pilot, "b", "t")
+    await press(pilot, "s", "b", "t")
+    assert pilot.app.applied == [("agent:main:x", Recommendation.of(HISTORY).best.rollover_total_tokens)]
 
 
 @pytest.mark.parametrize(
@@ -134,20 +133,30 @@ async def test_a_threshold_is_not_applied(options, keys, said):
         assert pilot.app.applied == []
 
 
-async def test_the_session_preset_fits_its_usage_and_shows_its_title_as_typed(pilot):
+async def test_the_sliders_drive_a_replay_of_the_session_whose_title_shows_as_typed(pilot):
+    def costs():
+        comparison = pilot.app.panel.estimate.comparison
+        return comparison.without_keeper.totals.cost, comparison.with_keeper.totals.cost
+
     text = await press(pilot, "s")
-    assert (value(pilot, "growth_per_turn"), value(pilot, "input_rate")) == (5_000, 3)
-    assert value(pilot) < 200_000
+    real, rolled = costs()
+    assert real == pytest.approx(HISTORY.spend.main.cost)
+    assert "Growth a turn" not in text
+    await press(pilot, "j", "right")  # a larger restart
+    assert costs()[0] == real
+    assert costs()[1] > rolled
+    await press(pilot, "j", "j", "j", "right")  # dearer cached input
+    assert costs()[0] > real
     assert "[red]账单[/] migration" in text
     assert "lab/tiered: the keeper's config" in text
 
 
 async def test_fitted_sliders_follow_the_selection_but_not_news_of_the_same_session(pilot):
     await press(pilot, "s", "enter", *"99k", "enter")
-    pilot.app.panel.set_session("agent:main:x", "x", "lab/tiered", USAGE[:5])
+    pilot.app.panel.set_session("agent:main:x", "x", "lab/tiered", HISTORY.newest(5), 172_795)
     await pilot.pause()
     assert value(pilot) == 99_000
-    pilot.app.panel.set_session("agent:main:y", "y", "ollama/llama3", [], rollover_tokens=110_000)
+    pilot.app.panel.set_session("agent:main:y", "y", "ollama/llama3", None, 110_000)
     text = await press(pilot)
     assert value(pilot) == 110_000
     assert "ollama/llama3: no price known" in text

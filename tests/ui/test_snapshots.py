@@ -70,11 +70,12 @@ def refuse(monkeypatch, method, error):
         pytest.param(["2"], {}, id="history-empty"),
         pytest.param(["c", "2", "n"], {}, id="note"),
         pytest.param(["c", "2", "enter", "slash t a x"], {}, id="transcript"),
-        pytest.param(["3"], {}, id="cost"),
-        pytest.param(["3", "home"], {}, id="cost-higher"),
+        pytest.param(["3", "s"], {}, id="cost"),
+        pytest.param(["3", "b t"], {}, id="cost-apply"),
+        pytest.param(["3", "s home"], {}, id="cost-higher"),
         pytest.param(["3", "p", "s o n n e t"], {}, id="cost-presets"),
         pytest.param(["3", "enter", "l o t s enter"], {}, id="cost-bad-value"),
-        pytest.param(["3", "s"], {"size": MEDIUM, "theme": "textual-light"}, id="cost-session-wide-light"),
+        pytest.param(["3"], {"size": MEDIUM, "theme": "textual-light"}, id="cost-session-wide-light"),
     ],
 )
 def test_screen(looks_right, steps, options):
@@ -89,7 +90,7 @@ def test_without_colour(looks_right, monkeypatch):
 def test_crossing_toast(looks_right, gateway):
     async def grow(ui):
         gateway.say(SEARCH, "go on", tokens=256_000)
-        await ui.see_in_row("Search rewrite", "overdue")
+        await ui.see_in_row("Search rewri", "overdue")
 
     assert looks_right(grow, toasts=True)
 

@@ -242,3 +242,9 @@ def test_an_import_needs_no_gateway_and_reads_a_windows_file(imported):
 def test_a_file_that_is_not_the_scripts_is_refused(imported, content, expected):
     assert expected in imported(content, status=2)
     assert not default_config_path().exists()
+
+
+@pytest.mark.parametrize(("typed", "economy"), [("1\nperhaps\nY\n", True), ("1\n\n", None)])
+def test_it_offers_economy_which_is_off_unless_taken(gateway, init, typed, economy):
+    assert "Turn on economy?" in init(typed=typed)
+    assert load_config().file.thresholds.economy is economy

@@ -80,7 +80,10 @@ def _session(keeper: Keeper, assessment: Assessment) -> Finding:
         detail = f"Its last attempt stopped: {history[0].cause or history[0].summary}"
         return Finding("sessions", "warning", detail, fix, keys)
     limits = assessment.limits
-    detail = f"{assessment.count} tokens; rolls over at {limits.rollover:,}; {assessment.decision.state}."
+    why = f" ({limits.why})" if limits.is_tuned else ""
+    detail = (
+        f"{assessment.count} tokens; rolls over at {limits.rollover:,}{why}; {assessment.decision.state}."
+    )
     return Finding("sessions", "ok", detail, keys=keys)
 
 

@@ -1,0 +1,146 @@
+"""What requests have cost: by kind of token, by day, by model, and by what caused them."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from typing import NamedTuple
+
+from keeper_core.cost.prices import PriceBook
+from keeper_core.cost.pricing import MILLION, Rates
+from keeper_core.gateway.requests import Parts, Request
+
+PARTS = ("input", "output", "cache_read", "cache_write")
+RECORDED, RECORDED_UNIT = "the Gateway's record", "USD"
+_QUARTER_HOUR = 900  # every time zone's midnight falls on one
+
+
+def _sums() -> dict[str, float]:
+    return defaultdict(float)
+
+
+class Charge(NamedTuple):
+    """`parts` is None for a recorded total that no price table can split."""
+
+    cost: float
+    unit: str
+    source: str
+    parts: Parts | None
+
+
+def listed_parts(request: Request, rates: Rates) -> Parts:
+    return (
+        request.uncached * rates.input / MILLION,
+        request.output * rates.output / MILLION,
+        request.cached * rates.cached_input / MILLION,
+        request.cache_write * (rates.cache_write or rates.input) / MILLION,
+    )
+
+
+def charge(request: Request, prices: PriceBook) -> Charge | None:
+    """The cost that was recorded with it, else the price table's. None where nobody knows."""
+    if request.cost and request.parts:
+        return Charge(request.cost, RECORDED_UNIT, RECORDED, request.parts)
+    pricing = prices.lookup(request.model) if request.prompt else None
+    parts = listed_parts(request, pricing.rates_at(request.prompt)) if pricing else None
+    if request.cost:
+        return Charge(request.cost, RECORDED_UNIT, RECORDED, parts)
+    if pricing and parts:
+        unit = RECORDED_UNIT if pricing.unit.upper() == RECORDED_UNIT else pricing.unit
+        return Charge(sum(parts), unit, pricing.source, parts)
+    return None
+
+
+def day_of(moment: float) -> str:
+    """In local time."""
+    return _day_of(moment // _QUARTER_HOUR)
+
+
+@lru_cache(maxsize=4096)
+def _day_of(quarter: float) -> str:
+    return time.strftime("%Y-%m-%d", time.localtime(quarter * _QUARTER_HOUR))
+
+
+@dataclass
+class Bill:
+    """The requests that are priced in one unit. Each of its splits adds up to `cost`."""
+
+    unit: str
+    requests: int = 0
+    cost: float = 0
+    by_part: dict[str, float] = field(default_factory=_sums)  # PARTS, and "unsplit" where there is any
+    by_day: dict[str, float] = field(default_factory=_sums)
+    by_model: dict[str, float] = field(default_factory=_sums)
+    by_cause: dict[str, float] = field(default_factory=_sums)
+    by_source: dict[str, float] = field(default_factory=_sums)
+
+
+@dataclass
+class Spend:
+    """`bills` has one for each unit, as units are never added."""
+
+    requests: int = 0
+    bills: dict[str, Bill] = field(default_factory=dict)
+    unpriced: dict[str, int] = field(default_factory=partial(defaultdict, int))  # requests by model
+
+    @classmethod
+    def of(cls, requests: Iterable[Request], prices: PriceBook) -> "Spend":
+        spend = cls()
+        alike: dict[tuple[str, str, str, str, str], list[Charge]] = defaultdict(list)
+        for request in requests:
+            spend.requests += 1
+            if paid := charge(request, prices):
+                alike[paid.unit, day_of(request.at), request.model, request.cause, paid.source].append(paid)
+            else:
+                spend.unpriced[request.model] += 1
+        for (unit, day, model, cause, source), charges in alike.items():
+            bill, cost = spend._bill(unit), sum(one.cost for one in charges)
+            bill.requests += len(charges)
+            bill.cost += cost
+            bill.by_day[day] += cost
+            bill.by_model[model] += cost
+            bill.by_cause[cause] += cost
+            bill.by_source[source] += cost
+            _split(charges, bill.by_part)
+        return spend
+
+    @classmethod
+    def total(cls, spends: Iterable["Spend"]) -> "Spend":
+        total = cls()
+        for spend in spends:
+            total.requests += spend.requests
+            for model, count in spend.unpriced.items():
+                total.unpriced[model] += count
+            for bill in spend.bills.values():
+                into = total._bill(bill.unit)
+                into.requests += bill.requests
+                into.cost += bill.cost
+                for split in ("by_part", "by_day", "by_model", "by_cause", "by_source"):
+                    for name, cost in getattr(bill, split).items():
+                        getattr(into, split)[name] += cost
+        return total
+
+    @property
+    def main(self) -> Bill | None:
+        """The bill with the most requests."""
+        return max(self.bills.values(), key=lambda bill: bill.requests, default=None)
+
+    def _bill(self, unit: str) -> Bill:
+        return self.bills.get(unit) or self.bills.setdefault(unit, Bill(unit))
+
+
+def _split(charges: list[Charge], into: dict[str, float]) -> None:
+    """Parts give the proportions, and the charge gives the amount."""
+    on_input = on_output = on_reads = on_writes = 0.0
+    for cost, _, _, parts in charges:
+        if parts and (listed := sum(parts)):
+            scale = cost / listed
+            on_input += parts[0] * scale
+            on_output += parts[1] * scale
+            on_reads += parts[2] * scale
+            on_writes += parts[3] * scale
+        elif cost:
+            into["unsplit"] += cost
+    for name, cost in zip(PARTS, (on_input, on_output, on_reads, on_writes), strict=True):
+        into[name] += cost

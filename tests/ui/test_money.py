@@ -1,0 +1,46 @@
+"""Spend on the Sessions and History tabs, and economy's threshold on screen."""
+
+from textual.app import App
+
+from keeper_tui.cost.chart import EIGHTHS, RunChart
+from tests.ui.driver import BILLING, CONTRACT, MAIN
+
+
+async def test_rows_show_their_spend_follow_it_and_sort_by_it(ui, gateway):
+    await ui.see("Spent $31.61 today, $93.02 in 7 days")
+    assert "$23.25 $64.52" in ui.row("Contract review")
+    await ui.press(*"sssss")
+    await ui.see("by spend today")
+    assert ui.table.keys[0] == CONTRACT
+    for turn in range(3):
+        gateway.say(MAIN, "Go on.", tokens=1_000_000 + turn)
+    await ui.until(lambda: ui.table.keys[:2] == [CONTRACT, MAIN])
+
+
+async def test_a_rollover_shows_its_sizes_and_its_money(ui, gateway, clock):
+    await ui.roll_over()
+    await ui.see("saved -$0.0")
+    clock.now += 60
+    gateway.say(BILLING, "Go on.", tokens=25_000)
+    await ui.see("saved $1.")
+    await ui.press("2")
+    await ui.see_in_row("241k → ", "saved $1.")
+
+
+async def test_economy_takes_effect_at_once_and_says_so(ui, demo):
+    path = demo.config.path
+    path.write_text(path.read_text().replace("[thresholds]", "[thresholds]\neconomy = true"))
+    await ui.until(lambda: ui.monitor.sessions[BILLING].limits.rollover < 150_000)
+    await ui.see("(economy: advised")
+
+
+async def test_the_chart_of_a_rising_cost_never_dips():
+    async with App().run_test() as pilot:
+        await pilot.app.mount(chart := RunChart("Cost so far", id="spent"))
+        for ratio in (0.7, 0.95, 1.02, 1.1):
+            rising = [turn**1.3 for turn in range(1, 41)]
+            chart.show([cost * ratio for cost in rising], rising)
+            columns = zip(*(row[6:] for row in chart._draw(30, 8)[1:-1]), strict=True)
+            areas = ([cell for cell in column if cell[1] in ("with", "inside")] for column in columns)
+            heights = [(len(area), EIGHTHS.index(area[0][0])) for area in areas]
+            assert heights == sorted(heights)
