@@ -35,7 +35,7 @@ class Watcher:
         self._acting: set[str] = set()
         self._setbacks: dict[str, tuple[str, int]] = {}  # key -> (how it ended, how often in a row)
         self._stopped_until: dict[str, float] = {}
-        self._told: dict[str, tuple[str, ...]] = {}
+        self._told: dict[str, tuple[tuple[str, ...], ...]] = {}
         self._turns = asyncio.Semaphore(_ACTIONS_AT_ONCE)
 
     async def run(self) -> None:
@@ -111,9 +111,11 @@ class Watcher:
             "" if decision.state in (State.IDLE, State.RUNNING) else decision.state,
         )
         routine = outcome.action in ("none", "deferred") or decision.state is State.UNREADABLE
-        if routine and not outcome.warnings and self._told.get(outcome.key) == gist:
+        # The same wait may be found twice: under the lock, and by the monitor a moment later.
+        words = (outcome.reason, *before.warnings)
+        told, self._told[outcome.key] = self._told.get(outcome.key, ()), (gist, words)
+        if routine and not outcome.warnings and (gist in told or words in told):
             return
-        self._told[outcome.key] = gist
         self._on_result(result := Result(before, outcome))
         self._tasks.start(self._notify(result), must_finish=True)
 
