@@ -3,6 +3,7 @@
 import json
 import stat
 from dataclasses import replace
+from functools import partial
 
 import pytest
 from markdown_it import MarkdownIt
@@ -38,7 +39,8 @@ def archive(home, capsys):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HOME", str(home.folder))
-        patch.setattr(keeper, "_LOCATE_SECONDS", 0)  # the relay cannot answer while this blocks its loop
+        # The relay cannot answer while this blocks its loop.
+        patch.setattr(keeper, "answering", partial(keeper.answering, seconds=0))
         yield run
 
 
