@@ -6,6 +6,7 @@ import pty
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 
 import pytest
 
@@ -68,18 +69,29 @@ async def run_and_lose(scene, relay, ends, *flags, hang_up=False):
     """Both of the keeper's outputs go to one end, and the other end closes just after the cutover."""
 
     async def close():
+        loop.remove_reader(ends[0])
         os.close(ends[0])
         for _ in range(2 * hang_up):  # from the terminal, and again from the shell
             process.send_signal(signal.SIGHUP)
             await asyncio.sleep(0.05)
 
+    loop = asyncio.get_running_loop()
+    loop.add_reader(ends[0], os.read, ends[0], 2**16)
     relay.trap(*CUTOVERS, after=close)
     command = [sys.executable, "-m", "keeper_tui", *flags]
     process = await asyncio.create_subprocess_exec(
-        *command, env=scene.home.env, stdin=subprocess.DEVNULL, stdout=ends[1], stderr=ends[1]
+        *command,
+        env=scene.home.env,
+        stdin=ends[1] if hang_up else subprocess.DEVNULL,
+        stdout=ends[1],
+        stderr=ends[1],
     )
     os.close(ends[1])
-    return await asyncio.wait_for(process.wait(), 120)
+    try:
+        return await asyncio.wait_for(process.wait(), 120)
+    finally:
+        with suppress(ProcessLookupError):
+            process.kill()
 
 
 @pytest.mark.parametrize("mode", ["--run-once", "--watch"])
@@ -90,6 +102,12 @@ async def test_the_note_is_handed_over_after_the_pipe_has_closed(scene, relay, m
 
 async def test_the_note_is_handed_over_after_the_terminal_has_closed(scene, relay):
     await run_and_lose(scene, relay, pty.openpty(), "--run-once", hang_up=True)
+    await scene.assert_rolled_over_once()
+
+
+@pytest.mark.on("demo")
+async def test_the_dashboard_hands_over_after_its_terminal_has_closed(scene, relay):
+    await run_and_lose(scene, relay, pty.openpty(), "--auto", hang_up=True)
     await scene.assert_rolled_over_once()
 
 
