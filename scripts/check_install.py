@@ -20,7 +20,7 @@ PIP = ("-m", "pip", "--quiet", "--disable-pip-version-check")
 ESCAPES = re.compile(r"\x1b\[[0-9;?<>=$ ]*[a-zA-Z]")
 PATIENCE_SECONDS = 120
 # What the dashboard must show, and the key to press then.
-TOUR = (("billing", b"3"), ("Turns", b"q"))
+TOUR = (("billing", b"3"), ("Cached input", b"q"))
 
 
 def run(*command: str | Path, **options) -> str:
