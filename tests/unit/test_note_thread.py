@@ -115,7 +115,7 @@ async def test_the_agents_promise_marks_an_instruction_that_has_no_sign_of_its_o
 
 
 async def test_an_older_instruction_names_its_speaker_and_is_masked(desk):
-    told = [asked("Always use token=hunter2hunter2", senderIsOwner=False, senderName="Bo")]
+    told = [asked("Always use token=" + "hunter2" * 2, senderIsOwner=False, senderName="Bo")]
     assert quotes_in(await desk.text(work(9), earlier=archived(desk, [told])))[0] == (
         "participant, not the owner, named Bo; first request",
         "Always use token=[masked:named-secret]",
