@@ -1,6 +1,7 @@
 """Generations that have ended: what a Gateway still has of one, and what took its place."""
 
 import asyncio
+import math
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
@@ -41,8 +42,12 @@ class Ended(Transcript):
             return False
         if self.gateway.can.keeps_ended:
             return bool(reset_id) and self.closing_id == reset_id if self.messages else None
-        began_at = _file_began_at(self.gateway, live)
-        return abs(began_at - self.ended_at) < _SAME_RESET_SECONDS if began_at and self.ended_at else None
+        if self.ended_at is None:
+            return None
+        # A client's reset begins the next file at once, and OpenClaw's own is set off by the next message.
+        # A /new from a chat does neither, and leaves no other trace.
+        began_at, sent_at = _file_began_at(self.gateway, live), _first_sent_at(self.gateway, live)
+        return abs((began_at or 0) - self.ended_at) < _SAME_RESET_SECONDS or sent_at <= self.ended_at
 
 
 async def read_ended(gateway: Gateway, session: Session, anchor_id: str, *, whole: bool = False) -> Ended:
@@ -130,6 +135,14 @@ def _file_began_at(gateway: Gateway, session: Session) -> float | None:
     path = transcript_file(gateway, session)
     header = next((entry for _, entry in file_entries(path)), {}) if path else {}
     return _moment(str(header.get("timestamp")).replace(":", "-"))
+
+
+def _first_sent_at(gateway: Gateway, session: Session) -> float:
+    path = transcript_file(gateway, session)
+    messages = (
+        (Message(entry["message"]) for _, entry in file_entries(path) if "message" in entry) if path else ()
+    )
+    return next((message.at for message in messages), math.inf)
 
 
 def _moment(stamp: str) -> float | None:

@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 from dataclasses import replace
 
-from keeper_core.base.errors import KeeperError
+from keeper_core.base.errors import BusyError, KeeperError
 from keeper_core.gateway.activity import Activity, Birth, read_activity
 from keeper_core.gateway.ended import Ended, read_ended
 from keeper_core.gateway.sessions import Session
@@ -47,11 +47,13 @@ async def archive_ended(keeper: Keeper, key: str) -> None:
     activity = await read_activity(keeper.gateway, session)
     if follow(keeper, session, activity):
         return
+    if activity.running and not activity.birth:
+        raise BusyError("the first message of the new generation is not stored yet")
     birth = activity.birth or Birth(session.session_id, "", 0)
     anchor = seen.anchor_id or seen.first_id
     ended = await read_ended(keeper.gateway, Session(key, seen.session_id), anchor, whole=True)
     cause = "command" if birth.by_command else "delete" if ended.was_deleted else "reset"
-    # Where other generations lie between, one of them may have begun with /new.
+    # Unless one plain reset leads from it to the live generation, a /new may lie between.
     is_next = ended.was_replaced_by(session, birth.first_id if birth.has_reset_row else "") is not False
     resumable = cause == "reset" and is_next
     archive = await _archive(keeper, seen, ended)

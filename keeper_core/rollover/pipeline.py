@@ -11,6 +11,7 @@ from keeper_core.base.tasks import finish_despite_cancel
 from keeper_core.base.text import plural
 from keeper_core.gateway.client import STILL_ACTIVE
 from keeper_core.gateway.ended import collecting_messages
+from keeper_core.gateway.messages import Message
 from keeper_core.gateway.sessions import Status
 from keeper_core.gateway.speech import is_clearing, is_request
 from keeper_core.rollover.aftermath import Aftermath, read_aftermath
@@ -145,9 +146,7 @@ class Pipeline(Attempt):
                         self.warnings.append(Caution.TURN_ABORTED.about())
                     raise
                 finally:
-                    caught = tuple(message.raw for _, message in strays if not message.is_reset_row)
-                    clearings = tuple((id_, message.id) for id_, message in strays if is_clearing(message))
-                    learnt = replace(cutover.intent, caught=caught, clearings=clearings)
+                    learnt = _with_strays(cutover.intent, strays)
                     if learnt != intent and self.journal.is_unfinished(self.key):
                         intent = self.journal.save(learnt)
             self.detail = f"by {intent.method}"
@@ -197,3 +196,15 @@ class Pipeline(Attempt):
         return replace(
             self.outcome(action, self.reason), cutover=intent.method if action == "rollover" else None
         )
+
+
+def _with_strays(intent: Intent, strays: list[tuple[str, Message]]) -> Intent:
+    """A /new from a chat may leave no message, but only a session that is neither the old nor the new one."""
+    known = ("", intent.session_id, intent.reset_to)
+    clearings = {
+        session_id: message.id
+        for session_id, message in reversed(strays)
+        if is_clearing(message) or (intent.reset_to and session_id not in known)
+    }
+    caught = tuple(message.raw for _, message in strays if not message.is_reset_row)
+    return replace(intent, caught=caught, clearings=tuple(clearings.items()))

@@ -107,6 +107,18 @@ async def test_openclaws_own_reset_neither_survives_a_rollover_nor_drops_its_not
     assert resumed.archives("reset")[0].sha256 in await resumed.user.next_context()
 
 
+@pytest.mark.on(OLD)
+async def test_a_note_is_offered_after_openclaws_own_reset(home, user):
+    scene = Scene(home, user.in_session(unique("agent:main:webchat:group:g")))
+    scene.configure(rollover_tokens=900_000)
+    await scene.fill()
+    await scene.run_once()
+    await asyncio.sleep(62)
+    assert scene.last_request not in await scene.user.next_context()
+    assert (await home.run("resume", scene.key)).status == 0
+    assert scene.last_request in await scene.user.next_context()
+
+
 async def test_new_from_a_chat_is_known_for_the_users_own_clearing(lab, home, user):
     telegram, scene = lab.telegram, Scene(home, user.in_session(f"agent:main:telegram:direct:{OWNER['id']}"))
 
