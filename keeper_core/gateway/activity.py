@@ -29,6 +29,7 @@ class Birth:
     marker: str = ""
     tokens: int | None = None
     has_reset_row: bool = False  # which is then its first message
+    anchor_id: str = ""  # its oldest message but for that row, which a reset is the least likely to keep
     by_command: bool = False  # a person typed /new or /reset
 
 
@@ -149,6 +150,7 @@ def _birth(session: Session, oldest: list[Message]) -> Birth | None:
     birth = Birth(
         session.session_id, first.id, first.at, has_reset_row=first.is_reset_row, by_command=by_command
     )
+    birth = replace(birth, anchor_id=next((one.id for one in opening if not one.is_reset_row), ""))
     for index, message in enumerate(opening):
         if marker := marker_of(message):
             usage = opening[index + 1].usage if index + 1 < len(opening) else None

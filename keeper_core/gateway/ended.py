@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import dropwhile, takewhile
 from pathlib import Path
 
 from keeper_core.base.errors import RefusedError
@@ -64,7 +65,10 @@ async def read_ended(gateway: Gateway, session: Session, anchor_id: str, *, whol
         if around and any(message.id == anchor_id and not message.is_reset_row for message in around):
             shown = await _extended(gateway, session, around, step=1)
             shown = await _extended(gateway, session, shown, step=-1) if whole else shown
-            ended.closing_id = shown.pop().id if shown[-1].is_reset_row else ""
+            # OpenClaw's own reset keeps a few messages, and from one of those the window runs on past its row.
+            after = dropwhile(lambda message: message.id != anchor_id, shown)
+            ended.closing_id = next((message.id for message in after if message.is_reset_row), "")
+            shown = list(takewhile(lambda message: message.id != (ended.closing_id or None), shown))
             ended.messages = [
                 m for run in reversed([run async for run in ended.untruncated(shown)]) for m in run
             ]

@@ -43,7 +43,7 @@ class Upkeep:
             for key in changed:
                 before, one = self._seen.pop(key, None), self._monitor.sessions.get(key)
                 if one and one.rules.managed and one.activity:
-                    generation = one.session.session_id, one.activity.birth, one.activity.total > 1
+                    generation = one.session.session_id, one.activity.birth
                     now = generation, one.unfinished, one.rules.held
                     if now == before:
                         self._seen[key] = now

@@ -107,9 +107,10 @@ async def _archive(keeper: Keeper, seen: Seen, ended: Ended) -> Archive | None:
 
 
 def _seen(session: Session, activity: Activity) -> Seen:
-    newest = activity.newest
-    anchor = newest.id if newest and not newest.is_reset_row else ""
-    return Seen(session.session_id, activity.birth.first_id if activity.birth else "", anchor)
+    birth = activity.birth
+    return (
+        Seen(session.session_id, birth.first_id, birth.anchor_id) if birth else Seen(session.session_id, "")
+    )
 
 
 def _has_ended(seen: Seen, session: Session, birth: Birth | None) -> bool:

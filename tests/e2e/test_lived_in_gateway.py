@@ -76,13 +76,16 @@ async def test_an_automatic_fallback_is_never_pinned(scene, user, relay):
 
 @pytest.mark.on(NEW)
 async def test_openclaws_own_reset_neither_survives_a_rollover_nor_drops_its_note(home, user, tmp_path):
-    """All wait out the same idle minute: two are then reset by the user's turn, one by the handover."""
-    kept, overdue, resumed = (
-        Scene(home, user.in_session(unique("agent:main:webchat:group:g"))) for _ in range(3)
+    """All wait out the same idle minute: three are then reset by the user's turn, one by the handover."""
+    kept, overdue, short, long = (
+        Scene(home, user.in_session(unique("agent:main:webchat:group:g"))) for _ in range(4)
     )
-    await resumed.fill()
-    assert (await resumed.roll()).action == "rollover"
-    await resumed.user.say(yesterday := unique("yesterday"))
+    for resumed, turns in ((short, 0), (long, 3)):  # the reset keeps all of the one, and the end of the other
+        resumed.configure(rollover_tokens=900_000)
+        await resumed.fill()
+        for _ in range(turns):
+            await resumed.user.say(unique("more"))
+        await resumed.run_once()
     await kept.fill()
     await overdue.fill()
     await asyncio.sleep(62)
@@ -100,11 +103,13 @@ async def test_openclaws_own_reset_neither_survives_a_rollover_nor_drops_its_not
     async with overdue.keeper() as keeper:
         assert (await Undo(keeper, overdue.key).run()).error.code == "no_undo"
 
-    resumed.configure()
-    await resumed.user.say(unique("next-morning"))
-    assert (await home.run("resume", resumed.key)).status == 0
-    assert yesterday in resumed.archives("reset")[0].note()
-    assert resumed.archives("reset")[0].sha256 in await resumed.user.next_context()
+    for resumed in (short, long):
+        resumed.configure()
+        await resumed.user.say(morning := unique("next-morning"))
+        assert (await home.run("resume", resumed.key)).status == 0
+        (archive,) = resumed.archives("reset")
+        assert (resumed.opening in archive.note(), morning in archive.transcript.read_text()) == (True, False)
+        assert archive.sha256 in await resumed.user.next_context()
 
 
 @pytest.mark.on(OLD)
@@ -119,7 +124,7 @@ async def test_a_note_is_offered_after_openclaws_own_reset(home, user):
     assert scene.last_request in await scene.user.next_context()
 
 
-async def test_new_from_a_chat_is_known_for_the_users_own_clearing(lab, home, user):
+async def test_new_from_a_chat_is_archived_and_gets_no_note(lab, home, user):
     telegram, scene = lab.telegram, Scene(home, user.in_session(f"agent:main:telegram:direct:{OWNER['id']}"))
 
     async def write(text):
@@ -133,5 +138,6 @@ async def test_new_from_a_chat_is_known_for_the_users_own_clearing(lab, home, us
     await write("/new")
     await write(unique("afresh"))
 
-    assert scene.opening in scene.archives("cleared")[0].transcript.read_text()
-    assert (await home.run("resume", scene.key)).status == 1
+    (archive,) = scene.archives("reset" if lab.version == NEW else "cleared")  # 2026.9 leaves no trace of it
+    assert scene.opening in archive.transcript.read_text()
+    assert await scene.notes() == []
