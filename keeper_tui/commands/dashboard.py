@@ -1,9 +1,11 @@
 """`keeper-tui` with no command: the dashboard."""
 
 import asyncio
+import io
 import signal
 import sys
 from argparse import Namespace
+from typing import Any
 
 from keeper_core.base.errors import ConfigError
 from keeper_core.config import Config
@@ -12,6 +14,16 @@ from keeper_core.live.webhook import webhook_url
 from keeper_tui.app import KeeperApp
 from keeper_tui.collector import calm_for_frames
 from keeper_tui.output import tell
+
+
+class _Terminal(io.FileIO):
+    """Textual's writer dies when the terminal has closed, and the app then blocks on its next frames."""
+
+    def write(self, data: Any, /) -> int:
+        try:
+            return super().write(data)
+        except OSError:
+            return len(data)
 
 
 def run(args: Namespace, config: Config) -> int:
@@ -24,6 +36,8 @@ def run(args: Namespace, config: Config) -> int:
     if args.auto:
         webhook_url(config)  # a bad one should fail now, and not at the first rollover
     calm_for_frames()
+    terminal = io.BufferedWriter(_Terminal(2, "w", closefd=False))
+    sys.__stderr__ = io.TextIOWrapper(terminal, "utf-8", "replace")  # type: ignore[misc]  # Textual draws there
     keeper = Keeper(config, read_only=args.read_only)
     app = KeeperApp(keeper, auto=args.auto, select=args.session)
     if asyncio.run(_show(app)) == "demo":

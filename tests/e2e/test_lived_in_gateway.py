@@ -108,7 +108,10 @@ async def test_openclaws_own_reset_neither_survives_a_rollover_nor_drops_its_not
         await resumed.user.say(morning := unique("next-morning"))
         assert (await home.run("resume", resumed.key)).status == 0
         (archive,) = resumed.archives("reset")
-        assert (resumed.opening in archive.note(), morning in archive.transcript.read_text()) == (True, False)
+        assert [text in archive.transcript.read_text() for text in (resumed.opening, morning)] == [
+            True,
+            False,
+        ]
         assert archive.sha256 in await resumed.user.next_context()
 
 
