@@ -15,9 +15,8 @@ SMALL, MEDIUM, LARGE = (80, 24), (140, 45), (200, 60)
 
 
 @pytest.fixture
-def looks_right(snap_compare, new_app, gateway, monkeypatch):
+def looks_right(snap_compare, new_app, gateway):
     """Each step is keys to press, or a function of the driver. Toasts are left out unless asked for."""
-    monkeypatch.setattr(Input, "_toggle_cursor", lambda _: None)  # or it may be caught in mid-blink
 
     def looks_right(*steps, size=SMALL, theme="textual-dark", toasts=False, **options):
         async def play(pilot):
@@ -29,6 +28,8 @@ def looks_right(snap_compare, new_app, gateway, monkeypatch):
             await ui.settled()
             if not toasts:
                 app.clear_notifications()
+            for field in app.screen.query(Input):
+                field.cursor_blink = False
             app.screen_stack[0]._tick()
             await ui.settled()
 
