@@ -1,12 +1,13 @@
 """Results as scripts see them: JSON fields and exit statuses."""
 
+from collections.abc import Callable
 from typing import Any
 
 from keeper_core.base.errors import AccessError, BusyError, KeeperError, UnreachableError
 from keeper_core.live.one_pass import Result
 from keeper_core.rollover.outcome import Outcome
 from keeper_core.state.archive import Archive
-from keeper_tui.output import print_json, tell
+from keeper_tui.output import print_json, say, tell
 
 
 def result_fields(result: Result, *, dry_run: bool = False) -> dict[str, Any]:
@@ -57,10 +58,20 @@ def status_of_stop(error: KeeperError) -> int:
     return error.exit_status if isinstance(error, UnreachableError | AccessError) else KeeperError.exit_status
 
 
-def report_failure(outcome: Outcome, *, as_json: bool) -> int:
-    """For a command on one session. Gives the exit status."""
-    assert outcome.error is not None
-    tell(f"keeper-tui: {outcome.key} {outcome.action}. {outcome.error}")
+def report(outcome: Outcome, describe: Callable[[Archive], str], *, as_json: bool) -> int:
+    """For a command on one session, whose success `describe` puts in words. Gives the exit status."""
+    if outcome.error:
+        tell(f"keeper-tui: {outcome.key} {outcome.action}. {outcome.error}")
+        if as_json:
+            print_json(ok=False, key=outcome.key, error=error_fields(outcome.error))
+        return BusyError.exit_status if outcome.action == "deferred" else status_of_stop(outcome.error)
+    assert outcome.archive is not None
     if as_json:
-        print_json(ok=False, key=outcome.key, error=error_fields(outcome.error))
-    return BusyError.exit_status if outcome.action == "deferred" else status_of_stop(outcome.error)
+        print_json(
+            ok=True, key=outcome.key, archive=archive_fields(outcome.archive), warnings=outcome.warnings
+        )
+    else:
+        say(f"{outcome.key}: {describe(outcome.archive)}")
+    for warning in outcome.warnings:
+        tell(f"warning: {warning}")
+    return 0

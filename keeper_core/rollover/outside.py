@@ -32,8 +32,7 @@ def follow(keeper: Keeper, session: Session, activity: Activity) -> bool:
         with suppress(FileNotFoundError):
             Archive.open(keeper.store.folder(session.key) / seen.resumable).marked("cleared")
     elif seen:
-        keeps_anchor = seen.anchor_id and (seen.session_id, seen.first_id) == (now.session_id, now.first_id)
-        now = seen if keeps_anchor else replace(now, resumable=seen.resumable)
+        now = replace(now, resumable=seen.resumable)
     if now != seen:
         keeper.journal.see(session.key, now)
     return True

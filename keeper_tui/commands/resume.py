@@ -6,8 +6,9 @@ from keeper_core.config import Config, normal_key
 from keeper_core.keeper import Keeper
 from keeper_core.rollover import Rollover
 from keeper_core.rollover.outcome import Outcome
-from keeper_tui.output import add_json_flag, print_json, say, tell
-from keeper_tui.results import archive_fields, report_failure
+from keeper_core.state.archive import Archive
+from keeper_tui.output import add_json_flag
+from keeper_tui.results import report
 from keeper_tui.running import run_until_stopped, show_progress
 
 
@@ -18,19 +19,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, config: Config) -> int:
-    outcome = run_until_stopped(_resume(config, args.key))
-    if outcome.error:
-        return report_failure(outcome, as_json=args.json)
-    assert outcome.archive is not None
-    if args.json:
-        print_json(
-            ok=True, key=outcome.key, archive=archive_fields(outcome.archive), warnings=outcome.warnings
-        )
-    else:
-        say(f"{outcome.key}: the agent has a note from generation {outcome.archive.manifest.generation}.")
-    for warning in outcome.warnings:
-        tell(f"warning: {warning}")
-    return 0
+    def describe(archive: Archive) -> str:
+        return f"the agent has a note from generation {archive.manifest.generation}."
+
+    return report(run_until_stopped(_resume(config, args.key)), describe, as_json=args.json)
 
 
 async def _resume(config: Config, key: str) -> Outcome:

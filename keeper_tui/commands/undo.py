@@ -7,8 +7,9 @@ from keeper_core.config import Config, normal_key
 from keeper_core.keeper import Keeper
 from keeper_core.rollover import Undo
 from keeper_core.rollover.outcome import Outcome
-from keeper_tui.output import add_json_flag, print_json, say, tell
-from keeper_tui.results import archive_fields, report_failure
+from keeper_core.state.archive import Archive
+from keeper_tui.output import add_json_flag, print_json, say
+from keeper_tui.results import report
 from keeper_tui.running import located, run_until_stopped, show_progress
 
 
@@ -35,20 +36,14 @@ def run(args: Namespace, config: Config) -> int:
             say(f"{args.key}: the policy applies again.")
         return 0
     outcome = run_until_stopped(_undo(config, args.key))
-    if outcome.error:
-        return report_failure(outcome, as_json=args.json)
-    assert outcome.archive is not None
-    if args.json:
-        print_json(
-            ok=True, key=outcome.key, archive=archive_fields(outcome.archive), warnings=outcome.warnings
+
+    def describe(archive: Archive) -> str:
+        return (
+            f"{outcome.reason}.\nThe generation that it replaced is in {archive.transcript}\n"
+            "To let the policy act again, run this command with --release."
         )
-    else:
-        say(f"{outcome.key}: {outcome.reason}.")
-        say(f"The generation that it replaced is in {outcome.archive.transcript}")
-        say("To let the policy act again, run this command with --release.")
-    for warning in outcome.warnings:
-        tell(f"warning: {warning}")
-    return 0
+
+    return report(outcome, describe, as_json=args.json)
 
 
 async def _undo(config: Config, key: str) -> Outcome:
