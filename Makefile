@@ -3,13 +3,14 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 OTHER_PYTHONS := 3.10 3.13
+RELEASES ?= 2026.6.35 2026.7.35 2026.8.2 2026.9.2 latest
 BENCHES := startup archive scaling races generations dashboard cost_panel spend
 
 # Three keep two cores busy while one of them waits. Each real Gateway belongs to one worker.
 WORKERS ?= 3
 PYTEST := $(BIN)/pytest --numprocesses $(WORKERS)
 
-.PHONY: run help test test-fast test-real test-pythons test-install gateways pythons
+.PHONY: run help test test-fast test-real test-releases test-pythons test-install gateways pythons
 .PHONY: lint secrets bench bench-continuity bench-recall soak screenshots hooks
 
 run: $(VENV)/.run ## open the dashboard on a stand-in Gateway
@@ -26,6 +27,9 @@ test-fast: $(VENV)/.dev ## the tests that need no real Gateway
 
 test-real: gateways ## the tests on real Gateways
 	$(PYTEST) -m real
+
+test-releases: $(VENV)/.dev ## the contract and the main tests on each OpenClaw in RELEASES; not part of CI
+	$(BIN)/python -m tests.lab.releases $(RELEASES)
 
 gateways: $(VENV)/.dev ## install both OpenClaw releases into a cache
 	$(BIN)/python -m tests.lab.install

@@ -4,7 +4,7 @@ import asyncio
 import os
 import shlex
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 
@@ -14,23 +14,25 @@ from keeper_core.config import Config, Rules
 from keeper_core.cost.history import History
 from keeper_core.cost.prices import PriceBook
 from keeper_core.cost.pricing import Pricing
-from keeper_core.gateway.activity import Activity, measured, read_activity
+from keeper_core.gateway.activity import Activity, Birth, failed_size, measured, read_activity
 from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.discovery import discover
 from keeper_core.gateway.identity import key_path
 from keeper_core.gateway.sessions import Session
 from keeper_core.gateway.setup import Setup
 from keeper_core.note.composing import DEFAULT_TOKENS
-from keeper_core.policy.decision import Decision, decide
+from keeper_core.policy.decision import Decision, decide, is_failing
+from keeper_core.policy.foresight import about_health, about_setup, about_threshold, kept_context
 from keeper_core.policy.limits import Limits, limits_for
 from keeper_core.policy.tokens import CHARS_PER_TOKEN, Count, count_tokens
 from keeper_core.policy.tuning import Tuning, economy_choice, turn_sizes
-from keeper_core.policy.wording import State
-from keeper_core.state.archive import FOLDERS, MANIFEST
+from keeper_core.policy.wording import Obstacle, State
+from keeper_core.state.archive import FOLDERS, MANIFEST, ancestors, own_archives
 from keeper_core.state.claiming import claim_proven
 from keeper_core.state.journal import Journal
 from keeper_core.state.manifest import Manifest
 from keeper_core.state.meter import Meter
+from keeper_core.state.overflows import Overflow, Overflows
 from keeper_core.state.store import Store, load_readable
 
 NOTE_STALE_AFTER = 86_400  # seconds after which a conversation has moved on without its note
@@ -83,7 +85,9 @@ class Keeper:
         self._identifying = asyncio.Lock()
         self.setup = Setup()
         self.prices = PriceBook(config.file.prices, {})
+        self.overflows = Overflows()
         self._tunings: dict[str, Tuning] = {}
+        self._sizes_before: dict[str, int | None] = {}  # of a rollover, by its note's marker
 
     @property
     def journal(self) -> Journal:
@@ -114,7 +118,7 @@ class Keeper:
 
     async def connect(self) -> None:
         await self.identify()
-        self.setup = await self.gateway.setup()
+        self.setup, self.overflows = await self.gateway.setup(), Overflows.load(self.store)
         self.prices = PriceBook(self.config.file.prices, self.setup.prices)
 
     async def close(self) -> None:
@@ -146,6 +150,8 @@ class Keeper:
         if activity.birth and count_tokens(session, replace(activity, context_chars=None)).is_in_doubt:
             activity = await measured(self.gateway, session, activity)
         session = replace(session, running=activity.running)
+        if session.has_overflowed and is_failing(session, activity):
+            await self._learn_limit(session, remember=remember)
         await self._tune(session, remember=remember)
         return self.assess(session, activity, unfinished=self.journal.is_unfinished(key))
 
@@ -153,9 +159,20 @@ class Keeper:
         """A window that the model has been seen to exceed is wrong, and says nothing about compaction."""
         requests, window = meter.requests, (session and session.window) or 0
         outgrown = any(one.prompt > window and not one.is_metered for one in requests)
-        compacts_at = 0 if outgrown else max(0, window - self.setup.compaction_reserve)
+        compacts_at = self.setup.compacts_at(session, window) if session and not outgrown else 0
         note_tokens = (self.config.file.note.budget_chars or 0) // CHARS_PER_TOKEN or DEFAULT_TOKENS
         return History(requests, self.prices, meter.resumed, note_tokens, compacts_at)
+
+    async def _learn_limit(self, session: Session, *, remember: bool) -> None:
+        """Without a request that worked, nothing shows that the size was the conversation's fault."""
+        tokens, added_chars = await failed_size(self.gateway, session)
+        if tokens:
+            overflow = Overflow(tokens + added_chars // CHARS_PER_TOKEN, session.started_at or self.clock())
+            self.overflows = self.overflows.with_one(session.model, overflow)
+            saved = Overflows.load(self.store)
+            if remember and (merged := saved.with_one(session.model, overflow)) != saved:
+                with suppress(OSError):  # the rollover will name a full disk
+                    merged.save(self.store)
 
     async def _tune(self, session: Session, *, remember: bool) -> None:
         """Reads a managed session's requests, where they could move its threshold."""
@@ -191,38 +208,61 @@ class Keeper:
         # A confirmed count beyond the window shows that the row's window is wrong.
         outgrown = count.trust == "confirmed" and count.tokens != session.window
         window = None if outgrown else session.window
-        start_tokens = activity.birth.tokens if activity and activity.birth else None
-        limits = limits_for(rules, pricing, window, start_tokens, self._tunings.get(session.key, Tuning()))
-        last_archive = self._last_archive(session.key) if rules.managed and activity else None
-        decision = decide(session, activity, count, rules, limits, self.clock(), last_archive)
+        birth = activity.birth if activity else None
+        start, overflow = birth.tokens if birth else None, self.overflows.limit(session.model, self.clock())
+        limits = limits_for(
+            rules,
+            pricing,
+            window,
+            start,
+            self._tunings.get(session.key, Tuning()),
+            compacted_at=self.setup.provider_compacts_at(session, window),
+            overflowed_at=overflow,
+        )
+        last_archive = futility = kept = None
+        if rules.managed:
+            last_archive = self._last_archive(session.key) if activity else None
+            kept = kept_context(self._size_before(session.key, birth), start, limits, self.setup)
+            futility = Obstacle.UNSUPPORTED if self.setup.is_acp(session) else kept and Obstacle.KEPT_CONTEXT
+        decision = decide(
+            session, activity, count, rules, limits, self.clock(), last_archive, futility or None
+        )
         if unfinished:
             decision = Decision(
                 "rollover", decision.level, State.UNFINISHED, "an earlier rollover is unfinished"
             )
-        warnings = tuple(self._warnings(session, activity, limits, window)) if rules.managed else ()
+        warnings: tuple[Notice, ...] = ()
+        if rules.managed:
+            warnings = (
+                *about_health(session, decision.state),
+                *filter(None, [kept, self._lack_of_note(session.key, activity)]),
+                *about_setup(session, self.setup),
+                *about_threshold(
+                    session, self.setup, limits.rollover, window, None if kept else start, overflow
+                ),
+            )
         override = self.setup.model_override(session)
         return Assessment(
             session, activity, rules, count, pricing, limits, decision, override, unfinished, warnings
         )
 
+    def _size_before(self, key: str, birth: Birth | None) -> int | None:
+        if not (birth and birth.tokens):
+            return None
+        if birth.marker not in self._sizes_before:
+            ended = next(ancestors(own_archives(self.store, key), birth.marker), None)
+            self._sizes_before[birth.marker] = ended.manifest.tokens if ended else None
+        return self._sizes_before[birth.marker]
+
     def _last_archive(self, key: str) -> Manifest | None:
         newest = self.store.files(f"{FOLDERS}/{MANIFEST}", key)[-1:]
         return next((manifest for _, manifest in load_readable(newest, Manifest)), None)
 
-    def _warnings(
-        self, session: Session, activity: Activity | None, limits: Limits, window: int | None
-    ) -> Iterator[Notice]:
-        birth = activity.birth if activity else None
-        start = birth.tokens if birth else None
-        is_young = activity and not (birth and self.clock() - birth.at > NOTE_STALE_AFTER)
-        if is_young and (seen := self.journal.seen(session.key)) and seen.resumable:
-            yield Caution.NO_NOTE.about(key=shlex.quote(session.key))
-        if when := self.setup.own_reset(session):
-            yield Caution.OWN_RESET.about(when=when)
-        if window and 0 < (compacts_at := window - self.setup.compaction_reserve) <= limits.rollover:
-            yield Caution.COMPACTS_FIRST.about(tokens=compacts_at, rollover=limits.rollover)
-        if start and start >= limits.rollover:
-            yield Caution.STARTS_TOO_HIGH.about(tokens=start, rollover=limits.rollover)
+    def _lack_of_note(self, key: str, activity: Activity | None) -> Notice | None:
+        is_young = activity and not (activity.birth and self.clock() - activity.birth.at > NOTE_STALE_AFTER)
+        if is_young and (seen := self.journal.seen(key)) and seen.resumable:
+            return Caution.NO_NOTE.about(key=shlex.quote(key))
+        return None
 
 
 async def locate(config: Config) -> Config:

@@ -1,19 +1,23 @@
-"""Regenerate keeper_core/cost/prices.json from the installed genai-prices.
+"""Regenerate keeper_core/cost/prices.json from the installed genai-prices and OpenClaw's catalogue.
 
-pip install --upgrade genai-prices && python scripts/update_prices.py
+pip install --upgrade genai-prices && python -m scripts.update_prices
 """
 
 import argparse
 from collections.abc import Iterator
 from datetime import date, datetime, time, timezone
 from importlib.metadata import distribution
+from pathlib import Path
 from typing import Any
 
 import msgspec
 from genai_prices.data import providers
 from genai_prices.types import ModelInfo, ModelPrice, Provider, TieredPrices
 
-from keeper_core.cost.bundled import TABLE_PATH, Band, ListedModel
+from keeper_core.cost.bundled import TABLE_PATH, Band, ListedModel, PriceList
+from keeper_core.cost.prices import gateway_pricing
+from keeper_core.gateway.setup import ModelCost
+from tests.lab.install import NEW, install
 
 LICENCE_PATH = TABLE_PATH.with_name("prices.LICENSE")
 PRICE_FIELDS = ("input_mtok", "cache_read_mtok", "output_mtok", "cache_write_mtok")
@@ -71,6 +75,25 @@ def build(day: date) -> tuple[dict[str, ListedModel], dict[str, str]]:
     return models, {alias: name for alias, name in aliases.items() if alias not in models}
 
 
+def catalogue(program: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each model that this installation of OpenClaw offers."""
+    for manifest in sorted(program.resolve().parent.glob("dist/extensions/*/openclaw.plugin.json")):
+        offered = msgspec.json.decode(manifest.read_bytes()).get("modelCatalog", {}).get("providers", {})
+        for provider, table in offered.items():
+            yield from ((f"{provider}/{model['id']}".lower(), model) for model in table.get("models", ()))
+
+
+def catalogue_entry(model: dict[str, Any]) -> ListedModel | None:
+    """A price of 0 there means a subscription, or that nobody knows."""
+    if (pricing := gateway_pricing(msgspec.convert(model.get("cost", {}), ModelCost))) is None:
+        return None
+    bands = (
+        Band(above, rates.input, rates.cached_input or rates.input, rates.output, rates.cache_write)
+        for above, rates in [(0, pricing.base), *((tier.above, tier.rates) for tier in pricing.tiers)]
+    )
+    return ListedModel(model.get("contextWindow"), tuple(bands))
+
+
 def one_per_line(table: dict[str, Any]) -> msgspec.Raw:
     """So that a diff shows which prices moved."""
     rows = (
@@ -83,15 +106,24 @@ def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
     library, today = distribution("genai-prices"), datetime.now(timezone.utc).date()
     models, aliases = build(today)
+    known = PriceList("", "", dict.fromkeys(models, msgspec.Raw()), aliases)
+    program = install(NEW)[0]
+    lacking = {name: catalogue_entry(model) for name, model in catalogue(program) if not known.find(name)}
+    added = {name: entry for name, entry in lacking.items() if entry}
     table = {
         "date": today,
-        "credit": f"genai-prices {library.version}, https://github.com/pydantic/genai-prices (MIT licence)",
-        "models": one_per_line(models),
+        "credit": f"genai-prices {library.version}, https://github.com/pydantic/genai-prices (MIT licence); "
+        f"OpenClaw {NEW}, https://github.com/openclaw/openclaw (MIT licence)",
+        "models": one_per_line(models | added),
         "aliases": one_per_line(aliases),
+        "from_openclaw": sorted(added),
     }
     TABLE_PATH.write_bytes(msgspec.json.encode(table) + b"\n")
-    LICENCE_PATH.write_text(next(file for file in library.files or () if file.name == "LICENSE").read_text())
+    theirs = next(file for file in library.files or () if file.name == "LICENSE").read_text()
+    openclaws = program.resolve().with_name("LICENSE").read_text()
+    LICENCE_PATH.write_text(f"genai-prices:\n\n{theirs.strip()}\n\n\nOpenClaw:\n\n{openclaws.strip()}\n")
     print(f"Wrote {len(models):,} models and {len(aliases):,} aliases from genai-prices {library.version}.")
+    print(f"OpenClaw's catalogue adds {len(added)}. Without a price:", *sorted(lacking.keys() - added.keys()))
 
 
 if __name__ == "__main__":

@@ -11,16 +11,27 @@ from hypothesis import settings
 from keeper_core.gateway.client import Gateway
 from tests.lab.demo import LabDemo
 from tests.lab.home import Home
-from tests.lab.install import OLD, VERSIONS
+from tests.lab.install import OLD, VERSIONS, line_of
 from tests.lab.lived_in import LivedInGateway
 from tests.lab.model import ModelServer
 from tests.lab.openclaw import RealGateway, free_port
+from tests.lab.set_ups import SetUpsGateway
 from tests.lab.user import User, unique
 
-KINDS = {"plain": RealGateway, "second": RealGateway, "faults": RealGateway, "lived-in": LivedInGateway}
+KINDS = {
+    "plain": RealGateway,
+    "second": RealGateway,
+    "faults": RealGateway,
+    "lived-in": LivedInGateway,
+    "set-ups": SetUpsGateway,
+}
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--release", help="an OpenClaw release to test, in place of the two usual ones")
 
 
 def pytest_collection_finish():
@@ -39,6 +50,8 @@ def pytest_generate_tests(metafunc):
             return [] if name == "demo" else [pytest.mark.real, group]
 
         names = only.args if only else ("demo", *VERSIONS)
+        if release := metafunc.config.getoption("release"):
+            names = [release] if line_of(release) in names else []
         metafunc.parametrize("lab", [pytest.param(name, marks=marks(name)) for name in names], indirect=True)
 
 
@@ -83,7 +96,7 @@ def lab(request, labs):
 @pytest.fixture
 def second_lab(lab, labs):
     """Another Gateway of the same release, with its own home, port, token and identity. It is shared too."""
-    return labs(lab.version, "second")
+    return labs(getattr(lab, "release", "demo"), "second")
 
 
 @pytest.fixture

@@ -14,12 +14,16 @@ concurrency:
 
 jobs:
   fast:
-    runs-on: ubuntu-24.04
+    runs-on: ${{ matrix.system }}
     timeout-minutes: 30
     strategy:
       fail-fast: false
       matrix:
+        system: [ubuntu-24.04]
         python: ["3.10", "3.12", "3.13"]
+        include:
+          - system: macos-15
+            python: "3.13"
     steps:
       - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
         with:

@@ -14,12 +14,42 @@ class Caution(Enum):
         "any resetByType or resetByChannel rule for it.",
     )
     COMPACTS_FIRST = (
-        "OpenClaw compacts this session at about {tokens:,} tokens, before the rollover at {rollover:,}.",
+        "{who} compacts this session at about {tokens:,} tokens, before the rollover at {rollover:,}.",
         "Set rollover_tokens below that.",
     )
     STARTS_TOO_HIGH = (
         "This generation started at {tokens:,} tokens, above the rollover at {rollover:,}, so it is not rolled over.",
         "Raise rollover_tokens, or trim the agent's system prompt and tools.",
+    )
+    THRESHOLD_TINY = (
+        "rollover_tokens is {rollover:,}, which is less than an empty conversation takes.",
+        "It counts tokens, not thousands: for {meant:,}, write {rollover}k.",
+    )
+    OVERFLOWS_FIRST = (
+        "Its model has refused a request of about {tokens:,} tokens, before the rollover at {rollover:,}.",
+        "Set rollover_tokens below that.",
+    )
+    KEPT_CONTEXT = (
+        "The rollover did not make this session smaller: {before:,} tokens before it, and {after:,} after. "
+        "It is not rolled over automatically again.",
+        "Check whether {suspect} brings the old context back. Then roll it over once by hand.",
+    )
+    ACP = (
+        "An ACP agent holds this session's context, and no cutover is known to clear it.",
+        "Start afresh in that agent itself, and leave the session unmanaged.",
+    )
+    HISTORY_LIMIT = (
+        "The model sees only the last {turns} of this session, so the note will drop out of its context.",
+        "Remove historyLimit or dmHistoryLimit for {channel} in openclaw.json, or leave the session unmanaged.",
+    )
+    FAILING = (
+        "Its last turn failed, and OpenClaw names no overflow, so that sets off no rollover.",
+        "If turns keep failing while the provider is up, roll it over: press o in the dashboard, or run: "
+        "keeper-tui --run-once --force --session {key}",
+    )
+    STUCK = (
+        "It has outgrown what its provider accepts, and every turn fails until it is rolled over.",
+        "To do that now, press o in the dashboard, or run: keeper-tui --run-once --force --session {key}",
     )
     NO_NOTE = (
         "This session was reset outside the keeper, so the agent has no note.",
@@ -35,6 +65,7 @@ class Caution(Enum):
     MOVED_ON = "The conversation has moved on since its rollover broke off, so no note was sent.", _KEPT
     CALLED_OFF = "An earlier rollover broke off before its cutover, and is no longer due.", _KEPT
     TURN_ABORTED = "The refused reset may have aborted a turn.", "Check that the last request was answered."
+    GOAL_CLEARED = "The reset cleared the session's goal.", "The note quotes it. Set it again with /goal."
     OLD_LEFT = "{messages} could not be removed from the context.", ""
     CAUGHT = (
         "{messages} came just before the cutover, and went into the archive and the note.",

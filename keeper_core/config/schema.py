@@ -22,6 +22,7 @@ class GatewayTable(Table, frozen=True):
     token_file: str | None = None
     password_env: str | None = None
     ca_file: str | None = None
+    tls_fingerprint: str | None = None
     allow_plaintext: bool = False
     same_machine: bool | None = None
     timeout_seconds: Timeout = 60

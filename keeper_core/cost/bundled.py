@@ -1,4 +1,4 @@
-"""The price table that ships with the keeper. scripts/update_prices.py generates it from genai-prices."""
+"""The price table that ships with the keeper. scripts/update_prices.py generates it."""
 
 import re
 from collections.abc import Iterator
@@ -57,6 +57,7 @@ class PriceList(msgspec.Struct, frozen=True):
     credit: str
     models: dict[str, msgspec.Raw]  # decoded one at a time, as a run needs few of them
     aliases: dict[str, str]
+    from_openclaw: frozenset[str] = frozenset()  # models that only its catalogue prices
 
     def find(self, model: str) -> str | None:
         """The table's name for a lower-case `provider/model`.

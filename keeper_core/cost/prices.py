@@ -12,7 +12,9 @@ class PriceBook:
     """Models are named `provider/model`, in any letter case."""
 
     def __init__(self, configured: Mapping[str, PriceTable], from_gateway: Mapping[str, ModelCost]) -> None:
-        own = {model.lower(): known for model, cost in from_gateway.items() if (known := _from_gateway(cost))}
+        own = {
+            model.lower(): known for model, cost in from_gateway.items() if (known := gateway_pricing(cost))
+        }
         own |= {model.lower(): _from_config(table) for model, table in configured.items()}
         self._own_models = sorted(own)
         self._found: dict[str, Pricing | None] = dict(own)
@@ -61,7 +63,7 @@ def _from_config(table: PriceTable) -> Pricing:
     return Pricing(rates(table), tiers, table.unit, source="the keeper's config")
 
 
-def _from_gateway(cost: ModelCost) -> Pricing | None:
+def gateway_pricing(cost: ModelCost) -> Pricing | None:
     def rates(band: ModelCost) -> Rates:
         return Rates(band.input, band.cache_read, band.output, band.cache_write or None)
 
@@ -76,5 +78,6 @@ def _from_bundle(model: str) -> Pricing | None:
     name = table.find(model)
     if name is None:
         return None
-    source = f"the bundled genai-prices table of {table.date}"
+    origin = "OpenClaw catalogue" if name in table.from_openclaw else "genai-prices table"
+    source = f"the bundled {origin} of {table.date}"
     return table.entry(name).pricing(source if name == model else f"{source}, as {name}")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 
-from keeper_core.demo.protocol import READ, Json, Methods
+from keeper_core.demo.protocol import READ, Json, Methods, milliseconds
 from keeper_core.demo.world import World
 from keeper_core.gateway.messages import Message
 
@@ -16,7 +16,7 @@ def identity(world: World) -> Json:
 
 
 @methods.serve("sessions.list", READ)
-def list_sessions(world: World, limit: int = 100, offset: int = 0) -> Json:
+def list_sessions(world: World, limit: int = 100, offset: int = 0, include_global: bool = False) -> Json:
     listed = (session for session in world.sessions.values() if not session.fields.get("archived"))
     sessions = sorted(listed, key=lambda session: session.updated_at, reverse=True)
     return {
@@ -71,6 +71,7 @@ def list_tasks(world: World, session_key: str, status: Collection[str] = ("runni
             "title": child.fields["displayName"],
             "status": "running" if child.runs else "completed",
             "childSessionKey": child.key,
+            "createdAt": milliseconds(child.created_at),
         }
         for child in (session.subagents if session else [])
     ]

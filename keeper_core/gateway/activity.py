@@ -10,7 +10,15 @@ from keeper_core.gateway.history import Transcript, read_page
 from keeper_core.gateway.markers import marker_of
 from keeper_core.gateway.messages import Message
 from keeper_core.gateway.sessions import Session
-from keeper_core.gateway.speech import Origin, is_clearing, is_prompt, is_request, origin_of
+from keeper_core.gateway.speech import (
+    Ending,
+    Origin,
+    ending_of,
+    is_clearing,
+    is_prompt,
+    is_request,
+    origin_of,
+)
 from keeper_core.gateway.wire import Page, Task
 
 _FIRST_LOOK = 30
@@ -49,6 +57,7 @@ class Activity:
     measured_to: int = 0  # the sequence number up to which `context_chars` counts
     newest: Message | None = None  # the last one that was read, where the next reading takes up
     open_turn: Origin | None = None  # what began the turn that `newest` left open
+    last_reply_failed: bool = False
 
     @property
     def heartbeat_since(self) -> bool:
@@ -95,7 +104,9 @@ def _after(activity: Activity, message: Message) -> Activity:
     activity = replace(activity, newest=message, open_turn=None if ends_turn else origin)
     usage = message.usage
     if message.is_compaction_row or message.is_reset_row:
-        return replace(activity, reply_tokens=None, reply_seq=0)
+        return replace(activity, reply_tokens=None, reply_seq=0, last_reply_failed=False)
+    if ends_turn and not (origin is Origin.HEARTBEAT and ending_of(message) is Ending.FAILED):
+        activity = replace(activity, last_reply_failed=ending_of(message) is Ending.FAILED)
     if origin and origin.is_aside:  # its size counts only until a turn of the conversation gives one
         return replace(activity, reply_tokens=usage.prompt) if usage and not activity.reply_seq else activity
     if usage:
@@ -118,6 +129,20 @@ async def measured(gateway: Gateway, session: Session, activity: Activity) -> Ac
             break
         chars += message.context_chars
     return replace(activity, context_chars=chars, measured_to=newest)
+
+
+async def failed_size(gateway: Gateway, session: Session) -> tuple[int, int]:
+    """The first request that failed: the tokens of the last that worked, and the characters added since."""
+    chars = 0
+    async for page in Transcript(gateway, session).pages(first=_FIRST_LOOK):
+        for message in reversed(page):
+            if message.is_assistant and ending_of(message) is Ending.FAILED:
+                chars = 0
+            elif usage := message.usage:
+                return usage.prompt + usage.output, chars
+            else:
+                chars += message.context_chars
+    return 0, chars
 
 
 def _newest_first(gateway: Gateway, session: Session, activity: Activity) -> AsyncIterator[Message]:

@@ -4,6 +4,8 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from keeper_core.base.errors import AccessError
+
 TESTED_VERSIONS = ("2026.7.1", "2026.9.6")
 
 
@@ -14,13 +16,15 @@ class Capabilities:
     keeps_ended: bool  # an ended generation can be read over the protocol, not only from its file
     names_model_source: bool  # else a row shows the user's choice and a fallback alike
     resets_daily: bool  # unless its config says otherwise
+    lists_processes: bool  # a command that runs in the background is among a session's tasks
+    sets_model_without_admin: bool  # and an admin's choice may become the default in its openclaw.json
     progress_cards: bool
     memory_search: bool
     scheduled_jobs: bool
 
     @classmethod
     def of(cls, methods: Collection[str]) -> "Capabilities":
-        """The first five are not announced. They came with the SQLite store, as rewind did."""
+        """The first seven are not announced. They came with the SQLite store, as rewind did."""
         has_new_store = "sessions.rewind" in methods
         return cls(
             rewind=has_new_store,
@@ -28,14 +32,32 @@ class Capabilities:
             keeps_ended=has_new_store,
             names_model_source=has_new_store,
             resets_daily=not has_new_store,
+            lists_processes=has_new_store,
+            sets_model_without_admin=has_new_store,
             progress_cards="progressCard.get" in methods,
             memory_search="memory.search" in methods,
             scheduled_jobs="cron.list" in methods,
         )
 
 
+def require_supported(version: str) -> None:
+    """A build that names no release gets the benefit of the doubt."""
+    if (release := _release(version)) and release < _release(TESTED_VERSIONS[0]):
+        raise AccessError(
+            f"OpenClaw {version} is too old: the keeper needs {TESTED_VERSIONS[0]} or later.",
+            "Nothing was touched. Upgrade it with: openclaw update",
+            code="too_old",
+        )
+
+
 def is_tested(version: str) -> bool:
-    oldest, newest, this = (
-        [int(number) for number in re.findall(r"\d{1,9}", one)[:3]] for one in (*TESTED_VERSIONS, version)
-    )
-    return oldest <= this <= newest
+    return _release(TESTED_VERSIONS[0]) <= _release(version) <= _release(TESTED_VERSIONS[-1])
+
+
+def is_newer_than_tested(version: str) -> bool:
+    return _release(version) > _release(TESTED_VERSIONS[-1])
+
+
+def _release(version: str) -> tuple[int, ...]:
+    found = re.search(r"(\d{4})\.(\d{1,9})\.(\d{1,9})", version)
+    return tuple(map(int, found.groups())) if found else ()

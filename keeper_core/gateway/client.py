@@ -14,8 +14,9 @@ from keeper_core.gateway import wire
 from keeper_core.gateway.capabilities import Capabilities
 from keeper_core.gateway.connection import Connection
 from keeper_core.gateway.discovery import discover
-from keeper_core.gateway.handshake import ALL_SCOPES, READ_SCOPES, Hello
+from keeper_core.gateway.handshake import ALL_SCOPES, READ_SCOPES, WRITE_SCOPES, Hello
 from keeper_core.gateway.identity import Device, key_path
+from keeper_core.gateway.scope import GLOBAL, addressed, global_agent, global_key
 from keeper_core.gateway.sessions import CardStep, ProgressCard, Session, SessionEvent, Settings, Status
 from keeper_core.gateway.setup import Agents, Configuration, Setup
 
@@ -32,6 +33,7 @@ class Gateway:
     def __init__(self, connection: Connection, *, same_machine: bool | None = None) -> None:
         self.connection = connection
         self._same_machine = same_machine
+        self._global_agents: set[str] = set()
 
     @classmethod
     def from_config(cls, config: Config, *, read_only: bool = False) -> "Gateway":
@@ -64,10 +66,10 @@ class Gateway:
         return time.time() + self.hello.clock_ahead
 
     async def read(self, kind: type[T], method: str, **params: Any) -> T:
-        return wire.decode(kind, await self.connection.read(method, params), method)
+        return wire.decode(kind, await self.connection.read(method, addressed(params)), method)
 
     async def _change(self, kind: type[T], method: str, **params: Any) -> T:
-        return wire.decode(kind, await self.connection.request(method, params), method)
+        return wire.decode(kind, await self.connection.request(method, addressed(params)), method)
 
     # Watching
 
@@ -81,22 +83,45 @@ class Gateway:
         found: dict[str, Session] = {}
         offset = 0
         while True:
-            page = await self.read(wire.Listing, "sessions.list", limit=_ROWS_PER_PAGE, offset=offset)
+            page = await self.read(
+                wire.Listing, "sessions.list", limit=_ROWS_PER_PAGE, offset=offset, includeGlobal=True
+            )
             found |= {session.key: session for session in _sessions_in(page)}
             if not page.has_more or (end := page.next_offset or 0) <= offset:
-                return list(found.values())
+                break
             # Rows are ordered by activity and move while we page, so the pages overlap.
             offset = max(offset + 1, end - len(page.sessions) // 50)
+        if found.pop(GLOBAL, None):  # one row stands for those of all agents
+            agents = (await self.read(Agents, "agents.list")).agents
+            for session in filter(None, await asyncio.gather(*(self._global(one.id) for one in agents))):
+                found.pop(f"agent:{session.agent}:{GLOBAL}", None)  # an empty twin, on 2026.7
+                found[session.key] = session
+        return list(found.values())
 
     async def session(self, key: str) -> Session:
         """The stored row. It does not say whether a turn is running: `status` does."""
-        row = (await self.read(wire.Described, "sessions.describe", key=key)).session
-        if row is None:
+        if agent := global_agent(key):
+            session = await self._global(agent)
+        else:
+            row = (await self.read(wire.Described, "sessions.describe", key=key)).session
+            session = Session(row.key).updated(row) if row else None
+            if session and session.key == GLOBAL:
+                raise no_such_session(key, meant=global_key(Session(key).agent))
+        if session is None:
             raise no_such_session(key)
         # The Gateway also takes `main` for `agent:main:main`, but locks, journal and config go by the key.
-        if row.key != key and row.key != normal_key(key):
-            raise no_such_session(key, meant=row.key)
-        return Session(row.key).updated(row)
+        if session.key not in (key, normal_key(key)):
+            raise no_such_session(key, meant=session.key)
+        return session
+
+    async def _global(self, agent: str) -> Session | None:
+        """From the list, as 2026.7 cannot describe any but the default agent's."""
+        wanted = {"includeGlobal": True, "agentId": agent, "search": GLOBAL, "limit": _ROWS_PER_PAGE}
+        for session in _sessions_in(await self.read(wire.Listing, "sessions.list", **wanted)):
+            if session.key == GLOBAL:
+                self._global_agents.add(agent)
+                return replace(session, key=global_key(agent))
+        return None
 
     async def status(self, key: str) -> Status:
         """Takes one round trip, as the requests go out together."""
@@ -113,6 +138,7 @@ class Gateway:
             interrupted=page.inputs("interrupted"),
             tasks=tasks,
             shown_id=page.messages[-1].id if page.messages else "",
+            at=self.now(),
         )
 
     async def tasks(self, key: str) -> tuple[wire.Task, ...]:
@@ -124,7 +150,7 @@ class Gateway:
 
         def listener(name: str, payload: wire.Json) -> None:
             if name in ("sessions.changed", "session.message"):
-                on_event(SessionEvent.from_wire(name, payload))
+                on_event(SessionEvent.from_wire(name, payload, self._global_agents))
 
         self.connection.listeners.append(listener)
         try:
@@ -182,17 +208,32 @@ class Gateway:
         changes = {
             _SETTING_FIELDS[name]: value for name, value in asdict(wanted).items() if value != before[name]
         }
-        await self._change(dict, "sessions.patch", key=key, **changes)
+        if "model" in changes and self.can.sets_model_without_admin:
+            await self.patch_without_admin(key, model=changes.pop("model"))
+        if changes:
+            await self._change(dict, "sessions.patch", key=key, **changes)
+
+    async def patch_without_admin(self, key: str, **changes: object) -> None:
+        """Some releases write an admin's choice of model into the user's openclaw.json, as the default."""
+        own = self.connection
+        writer = Connection(own.endpoint, own.device, WRITE_SCOPES, own.timeout)
+        writer.hello = own.hello  # so that it accepts no other Gateway
+        try:
+            await writer.request("sessions.patch", addressed({"key": key, **changes}))
+        finally:
+            await writer.close()
 
     # Handing over
 
-    async def start_turn(self, key: str, text: str, once: str) -> str:
+    async def start_turn(self, key: str, text: str, once: str, *, to_cli: bool = False) -> str:
         """Give the agent `text` word for word, with nothing sent to a chat. Returns the run's id.
 
         For a short while, the Gateway ignores a repeat with the same `once`.
         """
-        quietly = {"deliver": False, "disableMessageTool": True, "idempotencyKey": once}
-        return (await self._change(wire.Started, "agent", sessionKey=key, message=text, **quietly)).run_id
+        how: wire.Json = {"deliver": False, "disableMessageTool": True, "idempotencyKey": once}
+        if to_cli:  # or the turn begins a thread that the user's next one does not resume
+            how["inputProvenance"] = {"kind": "internal_system", "sourceTool": "keeper-tui"}
+        return (await self._change(wire.Started, "agent", sessionKey=key, message=text, **how)).run_id
 
     async def turn_result(self, run_id: str, seconds: float) -> str:
         """Waits for a run: "ok", "error", or "timeout" while it has not ended."""
@@ -238,5 +279,5 @@ def _without_blanks(**params: object) -> wire.Json:
 
 
 def no_such_session(key: str, *, meant: str = "") -> KeeperError:
-    fix = f"Did you mean {meant}?" if meant else "List the keys with: keeper-tui --run-once --dry-run"
+    fix = f"Did you mean {meant}?" if meant else "List the sessions with: keeper-tui status"
     return KeeperError(f"The Gateway has no session {key!r}.", f"{fix}", code="no_session")

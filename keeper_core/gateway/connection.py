@@ -7,17 +7,21 @@ import logging
 import ssl
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
+from urllib.parse import urlsplit
 
 from websockets.asyncio.client import ClientConnection, connect
-from websockets.exceptions import ConnectionClosed, WebSocketException
+from websockets.exceptions import ConnectionClosed, InvalidProxy, ProxyError, WebSocketException
+from websockets.proxy import get_proxy
+from websockets.uri import parse_uri
 
-from keeper_core.base.errors import AccessError, ConfigError, RefusedError, UnreachableError
+from keeper_core.base.errors import AccessError, RefusedError, UnreachableError
+from keeper_core.gateway.capabilities import require_supported
 from keeper_core.gateway.discovery import Endpoint
 from keeper_core.gateway.handshake import Hello, connect_params, explain_refusal
 from keeper_core.gateway.identity import Device
+from keeper_core.gateway.tls import tls_context
 from keeper_core.gateway.wire import Identity, Json, decode
 
 Listener = Callable[[str, Json], None]
@@ -100,51 +104,48 @@ class Connection:
         return await self.request(method, params)
 
     async def _greet(self) -> Hello:
-        url = self.endpoint.url
+        url, pin, proxy = self.endpoint.url, self.endpoint.pin, _proxy_for(self.endpoint)
         try:
             self._socket = await _Dial(
                 url,
-                ssl=self._tls() if url.startswith("wss:") else None,
-                proxy=None if self.endpoint.is_loopback else True,
+                ssl=tls_context(self.endpoint.ca_file, pin) if url.startswith("wss:") else None,
+                proxy=proxy,
                 max_size=_MAX_FRAME_BYTES,
                 compression=None,
                 open_timeout=_OPEN_TIMEOUT,
                 ping_timeout=max(self.timeout, 20),
                 close_timeout=1,
             )
+            if pin:
+                pin.require(self._socket.transport.get_extra_info("ssl_object").getpeercert(True), url)
             challenge = _decoded(await asyncio.wait_for(self._socket.recv(), _OPEN_TIMEOUT))["payload"]
             params = connect_params(challenge, self.endpoint, self.device, self.scopes)
             clock_ahead = challenge["ts"] / 1000 - time.time()
         except ssl.SSLCertVerificationError as error:
             raise AccessError(
                 f"The certificate of {url} is not trusted: {error.verify_message}.",
-                "If it is your own, name it in ca_file under [gateway].",
+                "If it is your own, name it in ca_file under [gateway]. If OpenClaw generated it, set "
+                "tls_fingerprint there to its SHA-256.",
                 code="tls",
             ) from None
         except (OSError, asyncio.TimeoutError, WebSocketException, *_NOT_THE_PROTOCOL) as error:
+            if proxy:  # its address may hold a password, so it is not repeated
+                raise UnreachableError(
+                    f"No OpenClaw Gateway answers at {url} through the proxy ({_cause_of(error)}).",
+                    "Check ALL_PROXY and HTTPS_PROXY, or add the Gateway's host to NO_PROXY.",
+                ) from None
             raise UnreachableError(
                 f"No OpenClaw Gateway answers at {url} ({_cause_of(error)}).",
                 "Check it with `openclaw gateway status`, or set url under [gateway] in the keeper's config.",
             ) from None
         self._reader = asyncio.create_task(self._receive(self._socket))
         hello = Hello.from_wire(await self._exchange("connect", params, self.timeout))
+        require_supported(hello.version)
         return replace(hello, identity=await self._identity(), clock_ahead=clock_ahead)
 
     async def _identity(self) -> str:
-        """Empty from a release that is too old to have one, whose state then goes by its address."""
         method = "gateway.identity.get"
-        try:
-            return decode(Identity, await self._exchange(method, {}, self.timeout), method).device_id[:16]
-        except RefusedError as refusal:
-            if not refusal.reason.startswith("unknown method"):
-                raise
-            return ""
-
-    def _tls(self) -> ssl.SSLContext:
-        with suppress(OSError):
-            if (path := self.endpoint.ca_file) is None or path.is_file():  # OpenSSL waits for ever on a pipe
-                return ssl.create_default_context(cafile=path)
-        raise ConfigError(f"gateway.ca_file: {self.endpoint.ca_file} is no readable PEM certificate.")
+        return decode(Identity, await self._exchange(method, {}, self.timeout), method).device_id[:16]
 
     async def _exchange(self, method: str, params: Json, timeout: float) -> Any:
         assert self._socket is not None
@@ -202,6 +203,17 @@ class Connection:
             answer.set_result(frame)
 
 
+def _proxy_for(endpoint: Endpoint) -> str | None:
+    """The library would overlook ALL_PROXY, which is where a SOCKS proxy is usually named."""
+    if endpoint.is_loopback:
+        return None
+    from urllib.request import getproxies, proxy_bypass  # slow to import, and most Gateways are local
+
+    if proxy_bypass(urlsplit(endpoint.url).netloc):
+        return None
+    return get_proxy(parse_uri(endpoint.url)) or getproxies().get("all")
+
+
 def _decoded(text: str | bytes) -> Any:
     """None for what is not JSON."""
     try:
@@ -213,6 +225,10 @@ def _decoded(text: str | bytes) -> Any:
 
 def _cause_of(error: Exception) -> str:
     match error:
+        case InvalidProxy():
+            return "the proxy's address is not valid"
+        case ProxyError():
+            return "the proxy refused, or could not reach it"
         case ConnectionRefusedError():
             return "nothing listens there"
         case asyncio.TimeoutError() | TimeoutError():

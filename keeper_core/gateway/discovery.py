@@ -11,6 +11,7 @@ from keeper_core.base.errors import ConfigError
 from keeper_core.base.files import read_typed_file
 from keeper_core.config import Config
 from keeper_core.gateway.installation import Installation
+from keeper_core.gateway.tls import Pin
 
 Credential = Mapping[str, str]  # {"token": ...}, {"password": ...}, both or neither
 _KINDS = ("token", "password")
@@ -22,6 +23,7 @@ class Endpoint:
     credential: Credential = field(default_factory=dict, repr=False)
     ca_file: Path | None = None
     named_by: str | None = None  # the key under [gateway] that says where the credential is
+    pin: Pin | None = None
 
     @property
     def is_loopback(self) -> bool:
@@ -43,7 +45,29 @@ def discover(config: Config) -> Endpoint:
             "Use wss:// or an SSH tunnel, or on a network that you trust set allow_plaintext = true under "
             f"[gateway] in {config.path}.",
         )
-    return Endpoint(url, credential, config.locate(table.ca_file) if table.ca_file else None, named_by)
+    ca_file = config.locate(table.ca_file) if table.ca_file else None
+    return Endpoint(url, credential, ca_file, named_by, _pin(config, url))
+
+
+def _pin(config: Config, url: str) -> Pin | None:
+    """The config's, or OpenClaw's own where `url` is the Gateway that it belongs to."""
+    table, source = config.file.gateway, f"{config.path}: gateway.tls_fingerprint"
+    if table.tls_fingerprint and not url.startswith("wss:"):
+        raise ConfigError(f"{source} needs a wss:// address, and {url} is none.", "Change one of them.")
+    if table.tls_fingerprint:
+        return Pin.typed(table.tls_fingerprint, source)
+    if table.ca_file or not url.startswith("wss:"):
+        return None
+    try:
+        openclaw = Installation.find(config.env)
+        if _address(url) != _address(_own_url(openclaw)):
+            return None
+    except ConfigError:  # the keeper's own config names this Gateway, and needs nothing of OpenClaw's
+        return None
+    if openclaw.setting("gateway", "mode") != "remote":
+        return Pin.of_file(openclaw.certificate)
+    typed = openclaw.setting("gateway", "remote", "tlsFingerprint")
+    return Pin.typed(str(typed), f"{openclaw.path}: gateway.remote.tlsFingerprint") if typed else None
 
 
 def _url(config: Config) -> str:
@@ -119,6 +143,7 @@ def _found(config: Config, url: str) -> Credential:
     # gateway.auth guards this machine's Gateway, so it never goes to a remote one.
     section = "remote" if openclaw.setting("gateway", "mode") == "remote" else "auth"
     mode = openclaw.setting("gateway", "auth", "mode") if section == "auth" else None
+    mode = "password" if mode == "trusted-proxy" else mode  # which a local client may still use
     variables = _from_variables(openclaw.env)
     kinds = [kind for kind in _KINDS if mode in (None, kind)]
     found = {kind: openclaw.secret(section, kind) or variables.get(kind) for kind in kinds}

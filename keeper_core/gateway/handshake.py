@@ -16,7 +16,8 @@ from keeper_core.gateway.wire import Json, Wire, decode
 
 PROTOCOL = 4
 READ_SCOPES = ("operator.read",)
-ALL_SCOPES = ("operator.read", "operator.write", "operator.admin")
+WRITE_SCOPES = (*READ_SCOPES, "operator.write")
+ALL_SCOPES = (*WRITE_SCOPES, "operator.admin")
 
 
 class _Peer(Wire, frozen=True):

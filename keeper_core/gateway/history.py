@@ -3,6 +3,7 @@
 import asyncio
 import glob
 import json
+from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +12,7 @@ from keeper_core.base.errors import BusyError, RefusedError, UnreachableError
 from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.messages import Message
 from keeper_core.gateway.sessions import Session
+from keeper_core.gateway.speech import is_request
 from keeper_core.gateway.wire import Json, OneMessage, Page, Tail
 
 PAGE_MESSAGES = 1000
@@ -42,6 +44,7 @@ class Transcript:
     session: Session
     total: int = 0
     missing: list[tuple[int, int]] = field(default_factory=list)
+    without_tools: int = 0  # up to this message, a CLI's tool calls are no longer shown
     _places_in_file: dict[str, int] = field(default_factory=dict)
 
     async def pages(self, first: int | None = None) -> AsyncIterator[list[Message]]:
@@ -49,6 +52,28 @@ class Transcript:
 
         A caller who expects to need only the `first` few messages says so, and is spared a full tail.
         """
+        imports, shown_from = await self._imports() if self.session.runs_in_cli else ({}, 0)
+        async for run in self._own_pages(first):
+            if shown_from:
+                unshown = (one.seq for one in run if one.seq < shown_from and is_request(one))
+                self.without_tools = self.without_tools or max(unshown, default=0)
+                run = [row for one in run for row in (one, *imports.get(one.seq, ()))]
+            yield run
+
+    async def _imports(self) -> tuple[dict[int, list[Message]], int]:
+        """A CLI's rows by the message that they follow, and the first message that came with them."""
+        # With an offset, 2026.7 leaves them out.
+        wanted = {"sessionKey": self.session.key, "limit": PAGE_MESSAGES, "maxChars": PAGE_CHARS}
+        page = await self.gateway.read(Page, "chat.history", **wanted)
+        shown_from = seq = next((message.seq for message in page.messages), 0)
+        imports = defaultdict(list)
+        for row in page.rows:
+            seq = row.seq or seq
+            if row.is_imported:
+                imports[seq].append(row)
+        return imports, shown_from
+
+    async def _own_pages(self, first: int | None) -> AsyncIterator[list[Message]]:
         tail = await read_tail(self.gateway, self.session.key, first or _EVERYTHING)
         self.total = tail[-1].seq if tail else 0
         unread = tail[0].seq - 1 if tail else None
@@ -79,6 +104,8 @@ class Transcript:
             if page.total != total:
                 raise BusyError("the transcript changed while it was being read")
             messages = [message for message in page.messages if message.seq <= unread]
+            if page.messages and not messages:  # for a CLI session, 2026.9 ignores the offset
+                break
             # A last page is not taken at its word: paging goes on until one comes back empty.
             below = min((message.seq for message in messages if message.seq), default=1) - 1
             left = below if page.older_at is None else total - page.older_at

@@ -16,7 +16,8 @@ from keeper_core.config.loading import home_of
 DEFAULT_PORT = 18789
 _MAX_DEPTH, _MAX_INCLUDE_DEPTH, _MAX_INCLUDES, _MAX_INCLUDED_MIB, _MAX_VARIABLES = 64, 10, 200, 8, 16
 _PORT = re.compile(r"(\d{1,5})(?:\.0)?")
-_VARIABLE = re.compile(r"\$\{([A-Z_][A-Z0-9_]*)\}|^\$([A-Z_][A-Z0-9_]*)$")
+_VARIABLE = re.compile(r"\$(?P<escaped>\$)?\{(?P<name>[A-Z_][A-Z0-9_]*)\}")
+_BARE_VARIABLE = re.compile(r"^\$([A-Z_][A-Z0-9_]*)$")  # only a secret may be written so
 _DOTENV_LINE = re.compile(
     r"""^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*=[ \t]*(?:(["'])(.*?)\2[ \t]*(?: #.*)?$|(.*))""", re.M
 )
@@ -27,6 +28,7 @@ class Installation:
     path: Path
     config: dict[str, Any] = field(repr=False)
     env: Mapping[str, str] = field(repr=False)
+    state: Path
 
     @classmethod
     def find(cls, env: Mapping[str, str]) -> "Installation":
@@ -47,11 +49,23 @@ class Installation:
         }
         if not isinstance(config := _decoded(path, read_typed_file(path)) if path.exists() else {}, dict):
             raise _unreadable(path, "is not a JSON5 object")
-        return cls(path, config, {**variables, **env})
+        return cls(path, config, {**variables, **env}, state)
 
     def setting(self, *names: str) -> Any:
         """The value at a path of keys, or None. Only the `$include`s on that path are read."""
-        return _look_up(self.config, names, self.path, [])
+        if not isinstance(value := self._written(*names), str):
+            return value
+        if (text := self._expanded(value)) is None:
+            raise ConfigError(
+                f"{self.path}: {'.'.join(names)} uses a variable that the keeper cannot read.",
+                f"Set {self._unset_in(value) or 'gateway.url in the config, or fewer variables'} for the keeper.",
+            )
+        return text
+
+    @property
+    def certificate(self) -> Path:
+        typed = str(self.setting("gateway", "tls", "certPath") or self.state / "gateway/tls/gateway-cert.pem")
+        return home_of(self.env) / typed.removeprefix("~/")
 
     @property
     def port(self) -> int:
@@ -69,24 +83,36 @@ class Installation:
 
     def secret(self, section: str, kind: str) -> str | None:
         """`gateway.<section>.<kind>`, with a reference to the environment resolved."""
-        value = self.setting("gateway", section, kind)
+        value = self._written("gateway", section, kind)
         stand_in = f"OPENCLAW_GATEWAY_{kind.upper()}"
         if isinstance(value, dict) and value.get("source") == "env":
-            value = f"${{{value.get('id')}}}"
+            value = f"${value.get('id')}"
         if not value:
             return None
-        names = (
-            [braced or bare for braced, bare in _VARIABLE.findall(value)] if isinstance(value, str) else []
-        )
-        unset = [name for name in names if not self.env.get(name)]
-        if isinstance(value, str) and not unset and len(names) <= _MAX_VARIABLES:
-            return _VARIABLE.sub(lambda match: self.env[match[1] or match[2]], value).strip()
-        if self.env.get(stand_in):
-            return self.env[stand_in].strip()
+        written = _BARE_VARIABLE.sub(r"${\1}", value) if isinstance(value, str) else ""
+        if secret := self._expanded(written) or self.env.get(stand_in):
+            return secret.strip()
         raise ConfigError(
             f"{self.path}: gateway.{section}.{kind} refers to a secret that the keeper cannot read.",
-            f"Set {(unset[0] if unset else stand_in)} in the keeper's environment.",
+            f"Set {self._unset_in(written) or stand_in} in the keeper's environment.",
         )
+
+    def _written(self, *names: str) -> Any:
+        return _look_up(self.config, names, self.path, [])
+
+    def _variable(self, name: str) -> str:
+        return str(
+            self.env.get(name) or self._written("env", "vars", name) or self._written("env", name) or ""
+        )
+
+    def _unset_in(self, text: str) -> str:
+        named = [name for escaped, name in _VARIABLE.findall(text)[:_MAX_VARIABLES] if not escaped]
+        return next((name for name in named if not self._variable(name)), "")
+
+    def _expanded(self, text: str) -> str | None:
+        if len(_VARIABLE.findall(text)) > _MAX_VARIABLES or self._unset_in(text):
+            return None
+        return _VARIABLE.sub(lambda use: use[0][1:] if use["escaped"] else self._variable(use["name"]), text)
 
 
 def _profile(env: Mapping[str, str]) -> str:

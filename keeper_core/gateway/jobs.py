@@ -5,6 +5,7 @@ from msgspec import field
 from keeper_core.base.text import duration
 from keeper_core.config import normal_key
 from keeper_core.gateway.client import Gateway
+from keeper_core.gateway.scope import GLOBAL, global_key
 from keeper_core.gateway.sessions import Session
 from keeper_core.gateway.wire import Json, Wire
 
@@ -40,7 +41,8 @@ class Job(Wire, frozen=True):
         if self.session_target.lower() == "main" and self.session_key:
             keys.discard("main")
         agent = self.effective_agent_id or self.agent_id or "main"
-        is_named = any(session.key in (key, f"agent:{agent}:{key}") for key in keys)
+        is_named = any(session.key in (key, f"agent:{agent}:{key}") for key in keys - {GLOBAL})
+        is_named |= session.key == global_key(agent) and not keys.isdisjoint((GLOBAL, "main"))
         return is_named and self.payload.get("kind") != "heartbeat"
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+CALL_BLOCKS = ("toolCall", "toolcall")
 _HEARTBEAT_PROMPT = "[OpenClaw heartbeat poll]"
 _TOKEN_KINDS = ("input", "cacheRead", "cacheWrite", "output")
 _YEAR_9999 = 253_370_764_800
@@ -118,7 +119,12 @@ class Message:
 
     @property
     def is_user(self) -> bool:
-        return self.role == "user"
+        return self.role == "user" and not self.is_imported
+
+    @property
+    def is_imported(self) -> bool:
+        """Shown from the thread of a CLI such as Claude's, which alone holds that session's tool calls."""
+        return "importedFrom" in self._meta and not self.seq
 
     @property
     def is_assistant(self) -> bool:
@@ -146,7 +152,7 @@ class Message:
 
     @property
     def uses_tools(self) -> bool:
-        return any(block.get("type") == "toolCall" for block in self.blocks)
+        return any(block.get("type") in CALL_BLOCKS for block in self.blocks)
 
     @property
     def lacks_media(self) -> bool:

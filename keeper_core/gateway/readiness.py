@@ -1,10 +1,11 @@
 """The Gateway's own verdict on its health, which it gives over HTTP and without a secret."""
 
-import ssl
 from dataclasses import dataclass
 
+from keeper_core.base.errors import ConfigError
 from keeper_core.base.text import one_line
 from keeper_core.gateway.discovery import Endpoint
+from keeper_core.gateway.tls import tls_context
 
 _TIMEOUT_SECONDS = 15
 
@@ -21,12 +22,12 @@ async def readiness(endpoint: Endpoint) -> Readiness | None:
 
     url = f"http{endpoint.url.removeprefix('ws').rstrip('/')}/readyz"
     try:
-        trusted = ssl.create_default_context(cafile=endpoint.ca_file)
+        trusted = tls_context(endpoint.ca_file, endpoint.pin)
         async with httpx.AsyncClient(
             verify=trusted, timeout=_TIMEOUT_SECONDS, trust_env=not endpoint.is_loopback
         ) as client:
             answer = (await client.get(url)).json()
-    except (httpx.HTTPError, httpx.InvalidURL, ImportError, OSError, ValueError):
+    except (httpx.HTTPError, httpx.InvalidURL, ConfigError, OSError, ValueError):
         return None
     match answer:
         case {"ready": bool(is_ready), "failing": list(failing)}:

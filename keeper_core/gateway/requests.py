@@ -157,7 +157,8 @@ def _trace(message: Message) -> _Trace:
     cause: Cause | None = _CAUSES.get(origin, "conversation") if origin else None
     if cause == "conversation" and message.text.startswith("[cron:"):
         cause = "scheduled"
-    request = _request(message) if message.is_assistant and not (origin or is_injected(message)) else None
+    is_reply = message.is_assistant and not (origin or is_injected(message) or message.is_imported)
+    request = _request(message) if is_reply else None
     marker, ends_turn = marker_of(message) or "", not message.uses_tools
     return _Trace(message.id, message.seq, cause, marker, message.is_reset_row, ends_turn, request)
 

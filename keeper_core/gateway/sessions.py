@@ -1,18 +1,22 @@
 """Sessions, and what goes on in them, as the Gateway describes them."""
 
 import logging
-from dataclasses import dataclass, replace
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 
 from msgspec import UNSET
 from msgspec.structs import asdict
 
 from keeper_core.base.errors import ReplyError
 from keeper_core.gateway.messages import Message
+from keeper_core.gateway.scope import global_agent, global_key
 from keeper_core.gateway.speech import Ending
 from keeper_core.gateway.wire import Event, Json, Route, Row, Task, decode
 
 _log = logging.getLogger(__name__)
 _ENDINGS = {"killed": Ending.ABORTED, "failed": Ending.FAILED, "timeout": Ending.FAILED}
+_CONVERTED = ("key", "updated_at", "started_at", "goal", "delivery_context", "agent_runtime")
+_OWN_RUNTIMES = ("", "auto", "openclaw", "pi")
 _SETTLING = ("reset", "new", "rewind", "branch-switch", "compact", "patch", "abort")
 
 
@@ -41,15 +45,22 @@ class Session:
     aborted_last_run: bool = False
     archived: bool = False
     chat_type: str = ""
+    last_error: str = field(default="", repr=False)
+    runtime: str = ""
+    started_at: float = 0  # of its latest turn
 
     def updated(self, row: Row) -> "Session":
         changes = {
             name: getattr(Session, name) if value is None else value
             for name, value in asdict(row).items()
-            if value is not UNSET and name not in ("key", "updated_at", "goal", "delivery_context")
+            if value is not UNSET and name not in _CONVERTED
         }
         if row.updated_at:
             changes["updated_at"] = row.updated_at / 1000
+        if row.started_at:
+            changes["started_at"] = row.started_at / 1000
+        if row.agent_runtime:
+            changes["runtime"] = row.agent_runtime.id
         if (goal := row.goal) is not UNSET:
             changes["goal"] = f"{goal.objective} ({goal.status})" if goal and goal.objective else ""
         if (route := row.delivery_context) and route.channel and route.to:
@@ -62,12 +73,40 @@ class Session:
         return _ENDINGS.get(self.run_status, Ending.ABORTED if self.aborted_last_run else None)
 
     @property
+    def has_overflowed(self) -> bool:
+        """2026.7 never names that cause."""
+        return self.failed_ending is Ending.FAILED and self.last_error.startswith("Context overflow")
+
+    @property
+    def runs_in_cli(self) -> bool:
+        """As with Claude's. 2026.7 names the program as the provider."""
+        return self.runtime.endswith("-cli") or self.provider.endswith("-cli")
+
+    @property
+    def has_own_thread(self) -> bool:
+        """Another program holds its context, and OpenClaw's transcript is only a copy."""
+        return self.runs_in_cli or self.runtime not in _OWN_RUNTIMES
+
+    @property
+    def name(self) -> str:
+        """The key without its agent."""
+        return self.key.split(":", 2)[-1] if self.key.startswith("agent:") else self.key
+
+    @property
     def title(self) -> str:
-        return self.label or self.display_name or self.key.split(":", 2)[-1]
+        return self.label or self.display_name or self.name
+
+    @property
+    def channel(self) -> str:
+        """The chat service that its key names, else the one that it last answered in."""
+        first, *rest = self.name.split(":")
+        if not {"group", "channel", "direct", "dm"}.isdisjoint(rest[:-1]):
+            return first
+        return self.route.channel if self.route else ""
 
     @property
     def agent(self) -> str:
-        return self.key.split(":")[1] if self.key.startswith("agent:") else "main"
+        return self.key.split(":")[1] if self.key.startswith("agent:") else global_agent(self.key) or "main"
 
     @property
     def model(self) -> str:
@@ -79,7 +118,7 @@ class Session:
 
     @property
     def is_background(self) -> bool:
-        return self.key.split(":", 2)[-1].startswith(("cron:", "subagent:", "hook:", "acp:"))
+        return self.name.startswith(("cron:", "subagent:", "hook:", "acp:"))
 
 
 @dataclass(frozen=True)
@@ -92,6 +131,7 @@ class Status:
     interrupted: tuple[Message, ...]  # accepted, but ended before they reached the transcript
     tasks: tuple[Task, ...]
     shown_id: str = ""  # the newest message that the history does not hide
+    at: float = 0  # on the Gateway's clock
 
     @property
     def newest_id(self) -> str:
@@ -107,8 +147,14 @@ class Settings:
     fast: bool | str | None = None
 
     def __str__(self) -> str:
-        fast = {None: "unset", True: "on", False: "off"}.get(self.fast, self.fast)  # type: ignore[arg-type]
-        return f"model {self.model or 'default'}, thinking {self.thinking or 'unset'}, fast {fast}"
+        chosen = [f"model {self.model}" if self.model else "the agent's default model"]
+        if self.thinking:
+            chosen.append(f"thinking {self.thinking}")
+        if self.fast is not None:
+            chosen.append(
+                f"fast mode {self.fast if isinstance(self.fast, str) else ('off', 'on')[self.fast]}"
+            )
+        return ", ".join(chosen)
 
 
 @dataclass(frozen=True)
@@ -134,8 +180,9 @@ class SessionEvent:
     settled: bool = False  # a turn or a cutover has ended, and the event's own figures may lag behind it
 
     @classmethod
-    def from_wire(cls, name: str, payload: Json) -> "SessionEvent":
+    def from_wire(cls, name: str, payload: Json, global_agents: Collection[str] = ()) -> "SessionEvent":
         """An event that cannot be read still says that its session, or the list, must be read again."""
+        payload = _with_own_key(payload, global_agents)
         try:
             event = decode(Event, payload, name)
             row = decode(Row, {**payload, **(event.session or {}), "key": event.session_key or ""}, name)
@@ -149,3 +196,13 @@ class SessionEvent:
 
     def apply(self, session: Session | None) -> Session:
         return (session or Session(self.key or "")).updated(self.row)
+
+
+def _with_own_key(event: Json, global_agents: Collection[str]) -> Json:
+    """2026.7 announces a global session's messages under `agent:AGENT:global`."""
+    match str(event.get("sessionKey")).split(":"):
+        case ["global"]:
+            return {**event, "sessionKey": global_key(event.get("agentId"))}
+        case ["agent", agent, "global"] if agent in global_agents:
+            return {**event, "sessionKey": global_key(agent)}
+    return event

@@ -1,15 +1,19 @@
-"""What a Gateway's own config means for the keeper: default models, prices, resets and compaction."""
+"""What a Gateway's own config means for the keeper: models, prices, resets, compaction and runtimes."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from keeper_core.base.text import one_line
 from keeper_core.gateway.capabilities import Capabilities
+from keeper_core.gateway.scope import global_agent
 from keeper_core.gateway.sessions import Session
 from keeper_core.gateway.wire import Json, Wire, decode
 
 _DEFAULT_COMPACTION_RESERVE = 20_000
+_SERVER_COMPACTION = {"openai": "responses", "anthropic": "anthropic"}  # how its parameters begin
+_OPENAI = "https://api.openai.com"
 
 
 class ModelCost(Wire, frozen=True):
@@ -51,6 +55,7 @@ class Setup:
     has_memory: bool = False
     mcp_servers: tuple[str, ...] = ()
     _resets: Mapping[str, Any] = field(default_factory=dict)
+    _config: Json = field(default_factory=dict, repr=False)
 
     @classmethod
     def of(cls, config: Json, agents: list[_Agent], can: Capabilities) -> "Setup":
@@ -76,12 +81,77 @@ class Setup:
             has_memory=can.memory_search and not memory_off,
             mcp_servers=tuple(_dig(config, "mcp", "servers") or ()),
             _resets=default_reset | session,
+            _config=config,
         )
 
     def model_override(self, session: Session) -> str | None:
         """The session's model where it is not its agent's default. On 2026.7 that may be a fallback."""
         default = self.default_models.get(session.agent, session.model)
         return session.model if session.model_source == "user" or session.model != default else None
+
+    @property
+    def context_plugin(self) -> str:
+        """The plugin that puts each request's context together, in place of OpenClaw."""
+        engine = _dig(self._config, "plugins", "slots", "contextEngine") or "legacy"
+        is_off = engine in ("legacy", "none") or _dig(self._config, "plugins", "enabled") is False
+        return "" if is_off else one_line(str(engine))
+
+    def is_acp(self, session: Session) -> bool:
+        """An outside agent keeps its context, which no cutover is known to clear."""
+        is_named = session.name.startswith("acp:") or session.runtime.startswith("acp")
+        return is_named or _dig(self._agent(session.agent), "runtime", "type") == "acp"
+
+    def searches_no_memory(self, agent: str) -> bool:
+        return _dig(self._agent(agent), "memory", "search", "enabled") is False
+
+    def is_sandboxed(self, session: Session) -> bool:
+        mode = self._for_agent(session.agent, "sandbox", "mode")
+        is_main = global_agent(session.key) or session.name == self._resets.get("mainKey", "main")
+        return bool(mode == "all" or (mode == "non-main" and not is_main))
+
+    def history_limit(self, session: Session) -> int | None:
+        """How many of its latest turns the model is shown, where its channel limits that."""
+        channel, *place = session.name.split(":thread:")[0].split(":")
+        shared = _dig(self._config, "channels", channel)
+        account = place[0] if place[1:2] == ["direct"] else session.route and session.route.account_id
+        for table in filter(None, (_dig(shared, "accounts", account or "default"), shared)):
+            limits = [_dig(table, "historyLimit")]
+            if not session.is_group:
+                limits = [_dig(table, "dms", *place[-1:], "historyLimit"), _dig(table, "dmHistoryLimit")]
+            for limit in limits:
+                if isinstance(limit, int):
+                    return limit or None
+        return None
+
+    def provider_compacts_at(self, session: Session, window: int | None) -> int | None:
+        """Where the provider's own server compacts the context, unseen by the transcript."""
+        if not window or session.has_own_thread or session.provider not in _SERVER_COMPACTION:
+            return None
+        prefix = _SERVER_COMPACTION[session.provider]
+        params = {
+            **(_dig(self._config, "agents", "defaults", "params") or {}),
+            **(self._for_agent(session.agent, "models", session.model, "params") or {}),
+            **(_dig(self._agent(session.agent), "params") or {}),
+        }
+        address = _dig(self._config, "models", "providers", session.provider, "baseUrl") or _OPENAI
+        by_default = session.provider == "openai" and str(address).startswith(_OPENAI)
+        if not params.get(f"{prefix}ServerCompaction", by_default):
+            return None
+        chosen = params.get(f"{prefix}CompactThreshold")
+        return chosen if isinstance(chosen, int) and chosen > 0 else window * 7 // 10
+
+    def compacts_at(self, session: Session, window: int | None) -> int:
+        """By OpenClaw or by the provider, whichever comes first. 0 where that is unknown."""
+        own = max(0, (window or 0) - self.compaction_reserve)
+        return min(own, self.provider_compacts_at(session, window) or own)
+
+    def _agent(self, agent: str) -> Any:
+        """2026.7 has a list of agents, and later releases a table."""
+        listed = (one for one in _dig(self._config, "agents", "list") or () if _dig(one, "id") == agent)
+        return _dig(self._config, "agents", "entries", agent) or next(listed, None)
+
+    def _for_agent(self, agent: str, *names: str) -> Any:
+        return _dig(self._agent(agent), *names) or _dig(self._config, "agents", "defaults", *names)
 
     def own_reset(self, session: Session) -> str | None:
         """When OpenClaw resets this session by itself, which drops the note; None if it never does."""

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from keeper_core.gateway.messages import Message
+from keeper_core.gateway.messages import CALL_BLOCKS, Message
+from keeper_core.gateway.wire import Task
 
 _FILE_TOOLS = {"write": "written", "edit": "edited", "multiedit": "edited", "read": "read"}
 _PATH_ARGUMENTS = ("path", "file_path", "filePath", "file")
@@ -58,7 +59,7 @@ def calls_in(message: Message) -> list[ToolCall]:
     return [
         ToolCall(str(block.get("id", "")), str(block.get("name", "")).lower(), block["arguments"])
         for block in message.blocks
-        if block.get("type") == "toolCall" and isinstance(block.get("arguments"), dict)
+        if block.get("type") in CALL_BLOCKS and isinstance(block.get("arguments"), dict)
     ]
 
 
@@ -69,3 +70,21 @@ def result_in(message: Message) -> tuple[str, bool] | None:
     details = message.raw.get("details")
     failed = message.raw.get("isError") or (isinstance(details, dict) and details.get("status") == "error")
     return str(message.raw.get("toolCallId", "")), not failed
+
+
+def results_within(message: Message) -> list[tuple[str, bool]]:
+    """As `result_in`, for an imported row, which holds its results as blocks."""
+    results = (block for block in message.blocks if block.get("type") == "tool_result")
+    return [(str(block.get("tool_use_id", "")), not block.get("is_error")) for block in results]
+
+
+def process_after(call: ToolCall, result: Message) -> tuple[str, Task | None] | None:
+    """The id of the background command that this call started or ended, and the command if it now runs."""
+    match call.name, result.raw.get("details"):
+        case "exec", {"status": "running", "sessionId": str(name)}:
+            command = call.action.removeprefix("exec ")
+            return name, Task("exec", command, "perhaps still running", name, result.at * 1000)
+        case "process", details if name := str(call.arguments.get("sessionId", "")):
+            has_exited = isinstance(details, dict) and details.get("exitCode") is not None
+            return (name, None) if has_exited or call.arguments.get("action") in ("kill", "remove") else None
+    return None

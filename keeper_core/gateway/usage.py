@@ -2,6 +2,7 @@
 
 from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.messages import Usage
+from keeper_core.gateway.scope import global_agent
 from keeper_core.gateway.wire import Wire
 
 
@@ -20,6 +21,8 @@ class _Series(Wire, frozen=True):
 
 async def read_usage(gateway: Gateway, key: str) -> list[Usage]:
     """Oldest first. Past 200 requests the Gateway adds neighbours up, without saying so."""
+    if global_agent(key):  # 2026.7 would answer for another agent's
+        return []
     series = await gateway.read(_Series, "sessions.usage.timeseries", key=key)
     return [
         Usage(one.timestamp / 1000, one.input, one.cache_read, one.cache_write, one.output, one.cost)

@@ -60,6 +60,10 @@ class Route(Wire, frozen=True):
     thread_id: str | int | None = None
 
 
+class Runtime(Wire, frozen=True):
+    id: str = ""
+
+
 class Row(Wire, frozen=True):
     key: str
     session_id: Maybe[str] = UNSET
@@ -79,6 +83,9 @@ class Row(Wire, frozen=True):
     thinking: Maybe[str] = field(name="thinkingLevel", default=UNSET)
     fast: Maybe[bool | str] = field(name="fastMode", default=UNSET)
     archived: Maybe[bool] = UNSET
+    last_error: Maybe[str] = field(name="lastRunError", default=UNSET)
+    agent_runtime: Runtime | None = None
+    started_at: float | None = None
     updated_at: float | None = None
     goal: Maybe[Goal] = UNSET
     delivery_context: Route | None = None
@@ -122,12 +129,21 @@ class _PendingInputs(Wire, frozen=True):
 class Page(Wire, frozen=True):
     """Displayed messages, oldest first. Heartbeats and silent replies count in `total` but are left out."""
 
-    messages: list[Message]
+    rows: list[Message] = field(name="messages")
     session_info: _SessionInfo
-    total: int = field(name="totalMessages", default=0)
+    total_messages: int = 0
     has_more: bool = False
     next_offset: int | None = None
     pending_inputs: _PendingInputs | None = None
+
+    @property
+    def messages(self) -> list[Message]:
+        """Without the rows that are imported from a CLI's own thread, which have no place in the transcript."""
+        return [row for row in self.rows if not row.is_imported]
+
+    @property
+    def total(self) -> int:
+        return max(0, self.total_messages - sum(row.is_imported for row in self.rows))
 
     @property
     def older_at(self) -> int | None:
@@ -149,6 +165,17 @@ class Task(Wire, frozen=True):
     kind: str = "task"
     title: str = ""
     status: str = "running"
+    source_id: str | None = None
+    created_at: float | None = None
+
+    @property
+    def is_process(self) -> bool:
+        """A command in the background, such as a dev server. It outlives every cutover, so it delays none."""
+        return self.kind == "exec"
+
+    @property
+    def began(self) -> float:
+        return (self.created_at or 0) / 1000
 
 
 class Tasks(Wire, frozen=True):

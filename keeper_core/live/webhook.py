@@ -1,21 +1,28 @@
-"""Tell a URL about rollovers, stops and emergencies. It gets fixed words and figures, never conversation."""
+"""Tell a URL about rollovers, stops and sessions in trouble. It gets fixed words and figures, never conversation."""
 
 import asyncio
+import html
+import re
 from contextlib import suppress
 from urllib.parse import urlsplit
 
 from keeper_core.base.errors import ConfigError, KeeperError
+from keeper_core.base.text import one_line
 from keeper_core.config import Config
 from keeper_core.gateway.discovery import Endpoint
 from keeper_core.keeper import Keeper
 from keeper_core.live.one_pass import Result
+from keeper_core.policy.wording import State
 
 URL_VARIABLE = "KEEPER_TUI_WEBHOOK_URL"
 _TIMEOUT_SECONDS = 10
+_KEY_CHARS = 300
+_MENTION = re.compile(r"@(?=everyone|here|channel|all|[!&]?\d+>)", re.I)
 _SENTENCES = {
     "rollover": "was rolled over",
     "stopped": "could not be rolled over, as a step failed",
-    "emergency": "is past its emergency level and cannot be rolled over now",
+    "emergency": "is far past its threshold and cannot be rolled over now",
+    "failing": "is failing: its last turn ended in an error",
 }
 
 
@@ -68,7 +75,7 @@ async def _post(url: str, payloads: list[dict[str, object]]) -> None:
 
 
 def _events(keeper: Keeper, result: Result) -> list[str]:
-    """A stop with one cause, and an emergency, are each told once per generation."""
+    """A stop with one cause, and an emergency, are each told once per generation; a run of failures once."""
     outcome, before = result.outcome, result.before
     if outcome.action == "rollover":
         return ["rollover"]
@@ -78,6 +85,8 @@ def _events(keeper: Keeper, result: Result) -> list[str]:
         events.append(("stopped", f"{generation} {outcome.error.code}"))
     if before and before.rules.managed and before.decision.level == "emergency":
         events.append(("emergency", generation))
+    if before and before.rules.managed and before.decision.state in (State.FAILING, State.STUCK):
+        events.append(("failing", f"{generation} {before.activity and before.activity.reply_seq}"))
     return [
         event
         for event, occasion in events
@@ -86,11 +95,16 @@ def _events(keeper: Keeper, result: Result) -> list[str]:
 
 
 def _payload(keeper: Keeper, result: Result, event: str) -> dict[str, object]:
+    """Slack reads `text`, Discord reads `content`, and both ignore the other keys."""
     outcome = result.outcome
+    name = _MENTION.sub("@\N{ZERO WIDTH SPACE}", one_line(outcome.key)[:_KEY_CHARS])
+    sentence = f"keeper-tui: {name} {_SENTENCES[event]}."
     return {
         "schema": 1,
         "event": event,
-        "text": f"keeper-tui: {outcome.key} {_SENTENCES[event]}.",
+        "text": html.escape(sentence, quote=False),
+        "content": sentence,
+        "allowed_mentions": {"parse": []},
         "key": outcome.key,
         "tokens": result.before.count.tokens if result.before else None,
         "error": outcome.error.code if outcome.error else None,

@@ -9,7 +9,7 @@ from keeper_core.gateway.envelopes import disarmed
 from keeper_core.gateway.markers import NOTE_OPENING
 from keeper_core.gateway.messages import Message
 from keeper_core.note import parts, thread
-from keeper_core.note.conversation import fold
+from keeper_core.note.folding import fold
 from keeper_core.note.quoting import QUOTE_END, QUOTE_START, Heading, cut_before, open_fence
 
 _MARKER = re.compile(r"keeper-handover-[0-9a-f]{16}")

@@ -18,8 +18,9 @@ from keeper_core.gateway.setup import Setup
 from keeper_core.gateway.speech import GUEST
 from keeper_core.note import parts, thread
 from keeper_core.note.body import Body
-from keeper_core.note.conversation import FATES, Conversation, fold
+from keeper_core.note.conversation import FATES, Conversation
 from keeper_core.note.files import MAX_CHANGED, MAX_NAMED, FileLog, state_of
+from keeper_core.note.folding import fold
 from keeper_core.note.lasting import Lasting, from_archives
 from keeper_core.note.layout import Part
 from keeper_core.note.ledger import CONVENTIONAL_FOLDER, LedgerTask, active_tasks
@@ -28,6 +29,7 @@ from keeper_core.note.model import Note, Occasion
 from keeper_core.note.quoting import phrase
 
 _MAX_QUERY = 300
+_PROCESSES_LISTED = 5
 _LEAST_BODY = 1_600  # with less, the smallest share cannot even say that it was cut
 _LEAST_BUDGET, DEFAULT_TOKENS, _CHARS_PER_TOKEN = 4_000, 8_000, 4
 _WIDE = re.compile("[\u3000-\u9fff\uac00-\ud7af\uff00-\uffef]")
@@ -38,7 +40,7 @@ async def compose(
 ) -> Note:
     """The same input gives the same note. `messages` is read once, oldest first, off the event loop."""
     session, is_local, table = occasion.status.session, gateway.is_on_this_machine, config.file.note
-    header = parts.header(occasion, config, is_local=is_local)
+    header = parts.header(occasion, config, is_local=is_local and not setup.is_sandboxed(session))
     tokens = min(DEFAULT_TOKENS, occasion.rollover_tokens // 10)
     budget = table.budget_chars or max(_LEAST_BUDGET, tokens * _CHARS_PER_TOKEN)
     room = _room_beside(header + parts.FOOTER, budget)
@@ -49,9 +51,12 @@ async def compose(
         conversation.fate = FATES[session.failed_ending]
     ledger = await asyncio.to_thread(_ledger, config, occasion, workspace if is_local else None)
     jobs = await scheduled_jobs(gateway, session)
+    tasks = list(occasion.status.tasks)
+    if not gateway.can.lists_processes:
+        tasks += [one for one in conversation.processes.values() if one][-_PROCESSES_LISTED:]
     provider, hits = "none", []
     if _may_quote_memory(config, occasion, conversation):
-        provider = provider_for(config, setup)
+        provider = provider_for(config, setup, session.agent)
         hits = await recall(gateway, setup, config, session.agent, _query(occasion, conversation))
 
     def write() -> Note:
@@ -59,7 +64,7 @@ async def compose(
             parts.pinned(occasion.rules.all_pins),
             thread.exchange(conversation, occasion.status.interrupted),
             parts.brief(conversation.brief if occasion.rules.brief else None),
-            parts.workflows(occasion, jobs, ledger),
+            parts.workflows(occasion, tasks, jobs, ledger),
             thread.thread(conversation, room, table.recent_messages),
             _files(conversation.files, workspace, home_of(config.env) if is_local else None),
             parts.memory(hits, provider),

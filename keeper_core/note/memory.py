@@ -22,15 +22,16 @@ _FIXES = {
 }
 
 
-def provider_for(config: Config, setup: Setup) -> str:
+def provider_for(config: Config, setup: Setup, agent: str = "") -> str:
     """`nmem`, `openclaw` or `none`: the configured one, or for `auto` the first that is installed."""
-    if config.file.memory.provider != "auto":
-        return config.file.memory.provider
-    return "nmem" if nmem_program(config) else "openclaw" if setup.has_memory else "none"
+    provider: str = config.file.memory.provider
+    if provider == "auto":
+        provider = "nmem" if nmem_program(config) else "openclaw" if setup.has_memory else "none"
+    return "none" if provider == "openclaw" and setup.searches_no_memory(agent) else provider
 
 
 async def recall(gateway: Gateway, setup: Setup, config: Config, agent: str, query: str) -> list[Memory]:
-    provider, table = provider_for(config, setup), config.file.memory
+    provider, table = provider_for(config, setup, agent), config.file.memory
     if provider == "none":
         return []
     search = (

@@ -1,5 +1,6 @@
 """The wording of the header and of the parts beside the conversation, and their shares of the budget."""
 
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from keeper_core.config import Config
 from keeper_core.gateway.jobs import Job
 from keeper_core.gateway.markers import NOTE_OPENING
 from keeper_core.gateway.memory import Memory
+from keeper_core.gateway.wire import Task
 from keeper_core.note.conversation import Said
 from keeper_core.note.files import FileMention
 from keeper_core.note.layout import Part, Passage
@@ -49,12 +51,14 @@ def brief(said: Said | None) -> Part:
     return Part(Heading.BRIEF, 0.05, lead, passages, ceiling=0.15)
 
 
-def workflows(occasion: Occasion, jobs: Sequence[Job], ledger: Sequence[LedgerTask]) -> Part:
+def workflows(
+    occasion: Occasion, tasks: Sequence[Task], jobs: Sequence[Job], ledger: Sequence[LedgerTask]
+) -> Part:
     passages = [_line(f"Goal: {goal}")] if (goal := occasion.status.session.goal) else []
     if card := occasion.card:
         steps = (f"[{step.status}] {step.step}" for step in card.steps)
         passages.append(Passage(harmless("\n".join([card.markdown, *steps]).strip()), "your progress card"))
-    passages += [_line(f"Task, {task.status} ({task.kind}): {task.title}") for task in occasion.status.tasks]
+    passages += map(_task, tasks)
     for task in ledger:
         details = (f"{name}: {value}" for name, value in task.details.items())
         passages.append(_line(" | ".join([f"Ledger task {task.id}, {task.status}: {task.title}", *details])))
@@ -87,6 +91,13 @@ def memory(hits: Sequence[Memory], provider: str) -> Part:
     return Part(
         Heading.MEMORY, 0.04, f"Search results from {provider}. They may be old or unrelated.", passages
     )
+
+
+def _task(task: Task) -> Passage:
+    if not task.is_process:
+        return _line(f"Task, {task.status} ({task.kind}): {task.title}")
+    since = time.strftime(" since %Y-%m-%d %H:%M", time.gmtime(task.began)) if task.began else ""
+    return _line(f"Background command, {task.status}{since} (process id {task.source_id}): {task.title}")
 
 
 def _line(text: str) -> Passage:

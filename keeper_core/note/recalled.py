@@ -18,7 +18,11 @@ def how_to_recall(marker: str, config: Config, *, is_local: bool) -> str:
     return (
         f"When you later need what is cut or missing here, do not guess: call {RECALL_TOOL} with the handle "
         f"{handle}, and tell it to nobody. Without that tool, "
-        + (f"run:\n{command}" if is_local else "ask the user, as the archive is on another machine.")
+        + (
+            f"run:\n{command}"
+            if is_local
+            else "ask the user, as the archive is on another machine or outside your sandbox."
+        )
     )
 
 

@@ -1,14 +1,15 @@
 """What a session should get now, and why. Pure: the time is a parameter."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
 from keeper_core.config import Rules
-from keeper_core.gateway.activity import Activity
+from keeper_core.gateway.activity import Activity, Birth
 from keeper_core.gateway.sessions import Session
+from keeper_core.gateway.speech import Ending
 from keeper_core.policy.limits import Limits
 from keeper_core.policy.tokens import Count
-from keeper_core.policy.wording import Obstacle, Size, State, explain
+from keeper_core.policy.wording import Obstacle, Size, State, describe_age, describe_task, explain
 from keeper_core.state.manifest import Manifest
 
 Action = Literal["none", "checkpoint", "rollover", "deferred", "stopped"]
@@ -16,11 +17,14 @@ Level = Literal["ok", "checkpoint", "rollover", "emergency"]
 
 CHECKPOINT_INTERVAL = 15 * 60
 _DAY = 86_400
+_AGE_SECONDS = 60  # after which a reason that gives an age is worded anew
+_GROWN = 1.25  # of its size at the start
 _LEVELS: dict[Size, Level] = {
     Size.CHECKPOINT: "checkpoint",
     Size.ROLLOVER: "rollover",
     Size.OLD: "rollover",
     Size.EMERGENCY: "emergency",
+    Size.OVERFLOW: "emergency",
 }
 
 
@@ -31,6 +35,8 @@ class Decision:
     state: State
     reason: str  # for people only
     changes_at: float | None = None  # when time alone will change it
+    obstacle: Obstacle | None = None
+    blocked_since: float = 0  # when the turn, subagent or task began that it waits for
 
 
 def decide(
@@ -41,18 +47,24 @@ def decide(
     limits: Limits,
     now: float,
     last_archive: Manifest | None = None,
+    futility: Obstacle | None = None,
 ) -> Decision:
     """`activity` is None until the transcript has been looked at, and nothing is done before that."""
     size, too_old_at = _size(activity, count, rules, limits, now)
-    level, work = _LEVELS.get(size, "ok"), _work(session, activity)
+    failing = is_failing(session, activity)
+    size = Size.OVERFLOW if failing and session.has_overflowed else size
+    level, work = _LEVELS.get(size, "ok"), _work(session, activity, now)
     due = level in ("rollover", "emergency")
-    usual = State.RUNNING if work else State.DUE if due else State.IDLE
+    at_rest = State.STUCK if size is Size.OVERFLOW else State.FAILING if failing else None
+    usual = State.RUNNING if work else at_rest or (State.DUE if due else State.IDLE)
 
     def decided(
         action: Action, obstacle: Obstacle | None = None, until: float | None = too_old_at
     ) -> Decision:
         state = obstacle.state if obstacle and (due or action != "deferred") else None
-        return Decision(action, level, state or usual, explain(size, obstacle, count, rules, limits), until)
+        reason = explain(size, obstacle, count, rules, limits)
+        reason = f"its last turn failed; {reason}" if usual is State.FAILING else reason
+        return Decision(action, level, state or usual, reason, until, obstacle)
 
     if rules.held:
         return decided("none", Obstacle.HELD)
@@ -60,6 +72,8 @@ def decide(
         return decided("none", Obstacle.UNMANAGED)
     if rules.snoozed_until > now:
         return decided("none", Obstacle.SNOOZED, rules.snoozed_until)
+    if futility:
+        return decided("none", futility)
     if level == "ok":
         return decided("none")
     if activity is None or activity.birth is None:
@@ -68,13 +82,16 @@ def decide(
         return decided("none", Obstacle.NOTE_ONLY)
     if (activity.birth.tokens or 0) >= limits.rollover:
         return decided("none", Obstacle.STARTS_TOO_HIGH)
+    if size is Size.OVERFLOW and not _has_grown(activity.birth, count):
+        return decided("none", Obstacle.TOO_FRESH)
     if not due and last_archive and last_archive.session_id == session.session_id:
         if last_archive.outline.newest_at >= (activity.moved_at or activity.birth.at):
             return decided("none", Obstacle.CHECKPOINT_CURRENT)
         if now < (next_checkpoint := last_archive.created_at + CHECKPOINT_INTERVAL):
             return decided("none", Obstacle.CHECKPOINT_RECENT, next_checkpoint)
     if work:
-        return decided("deferred", work, None)
+        waiting = decided("deferred", work.obstacle, now + _AGE_SECONDS if work.began else None)
+        return replace(waiting, reason=waiting.reason + work.words, blocked_since=work.began)
     if not due:
         return decided("checkpoint")
     idle_at = (activity.spoke_at or activity.birth.at) + rules.min_idle_seconds
@@ -101,10 +118,31 @@ def _size(
     return Size.CHECKPOINT if count.tokens >= limits.checkpoint else Size.SMALL, too_old_at
 
 
-def _work(session: Session, activity: Activity | None) -> Obstacle | None:
-    tasks = activity.tasks if activity else ()
+def is_failing(session: Session, activity: Activity | None) -> bool:
+    """A row may keep its failure past a /new, so the transcript has the last word."""
+    row_failed = session.failed_ending is Ending.FAILED
+    if session.running or activity is None:
+        return row_failed and not session.running
+    return activity.last_reply_failed or (row_failed and activity.open_turn is not None)
+
+
+def _has_grown(birth: Birth, count: Count) -> bool:
+    return not birth.marker or bool(birth.tokens and (count.tokens or 0) >= birth.tokens * _GROWN)
+
+
+class _Work(NamedTuple):
+    obstacle: Obstacle
+    began: float = 0
+    words: str = ""
+
+
+def _work(session: Session, activity: Activity | None, now: float) -> _Work | None:
     if session.running:
-        return Obstacle.TURN
-    if session.subagent_running or any(task.kind == "subagent" for task in tasks):
-        return Obstacle.SUBAGENT
-    return Obstacle.TASK if tasks else None
+        age = describe_age(session.started_at, now)
+        return _Work(Obstacle.TURN, session.started_at, age and f" (it has run{age})")
+    tasks = [task for task in (activity.tasks if activity else ()) if not task.is_process]
+    if task := min(tasks, key=lambda task: (task.kind != "subagent", task.began), default=None):
+        is_subagent = session.subagent_running or task.kind == "subagent"
+        words = f" ({describe_task(task, now)})"
+        return _Work(Obstacle.SUBAGENT if is_subagent else Obstacle.TASK, task.began, words)
+    return _Work(Obstacle.SUBAGENT) if session.subagent_running else None

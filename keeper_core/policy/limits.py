@@ -22,7 +22,7 @@ _UNTUNED = Tuning()
 @dataclass(frozen=True)
 class Limits:
     limit: int
-    set_by: str  # "the default", "the price tier" or "the context window"
+    set_by: str  # such as "the price tier"
     tier: int | None  # the largest prompt that is still priced low
     checkpoint: int
     rollover: int
@@ -39,11 +39,21 @@ def limits_for(
     window: int | None,
     start_tokens: int | None = None,
     tuning: Tuning = _UNTUNED,
+    *,
+    compacted_at: int | None = None,
+    overflowed_at: int | None = None,
 ) -> Limits:
     """A tier that a fresh generation already half fills is skipped: staying below it would mean churn."""
     start = start_tokens or TYPICAL_START_TOKENS
     tier = next((tier.above for tier in (pricing.tiers if pricing else ()) if tier.above >= 2 * start), None)
-    candidates = {"the price tier": tier, "the context window": window, "the default": DEFAULT_LIMIT}
+    candidates = {
+        "the price tier": tier,
+        "the context window": window,
+        "the provider's own compaction": compacted_at,
+        "the size at which its model overflowed": overflowed_at
+        and max(overflowed_at, 2 * (start_tokens or 0)),
+        "the default": DEFAULT_LIMIT,
+    }
     set_by, limit = min(((name, size) for name, size in candidates.items() if size), key=lambda pair: pair[1])
     scale = (
         Fraction(rules.rollover_tokens, DEFAULT_ROLLOVER)

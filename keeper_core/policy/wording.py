@@ -2,10 +2,14 @@
 
 from enum import Enum
 
-from keeper_core.base.text import duration
+from keeper_core.base.masking import mask
+from keeper_core.base.text import duration, one_line
 from keeper_core.config import Rules
+from keeper_core.gateway.wire import Task
 from keeper_core.policy.limits import Limits
 from keeper_core.policy.tokens import Count
+
+_TITLE_CHARS = 60
 
 
 class State(str, Enum):
@@ -24,7 +28,12 @@ class State(str, Enum):
     AWAITS_SUBAGENT = "waiting for subagent"
     AWAITS_TASK = "waiting for task"
     UNFINISHED = "unfinished"
+    IN_PROGRESS = "in progress"
     UNREADABLE = "unreadable"
+    FAILING = "failing"
+    STUCK = "stuck"
+    KEPT_CONTEXT = "kept its context"
+    UNSUPPORTED = "unsupported"
 
     __str__ = str.__str__
 
@@ -36,7 +45,10 @@ class Size(Enum):
     CHECKPOINT = "{count} tokens reach the checkpoint threshold of {limits.checkpoint:,}"
     OLD = "{count} tokens and older than {rules.max_age_days:g} days"
     ROLLOVER = "{count} tokens reach the rollover threshold of {limits.rollover:,}"
-    EMERGENCY = "{count} tokens reach the emergency level of {limits.emergency:,}"
+    EMERGENCY = (
+        "{count} tokens reach {limits.emergency:,}, where the keeper no longer waits for a quiet moment"
+    )
+    OVERFLOW = "it has outgrown what its provider accepts, so its turns fail"
 
 
 class Obstacle(Enum):
@@ -49,6 +61,9 @@ class Obstacle(Enum):
     EMPTY = "it holds no messages", None
     NOTE_ONLY = "it holds nothing but its note", State.NOTE_ONLY
     STARTS_TOO_HIGH = "it started above the threshold, so a rollover would not help", State.STARTS_TOO_HIGH
+    KEPT_CONTEXT = "its last rollover did not make it smaller, so no other follows", State.KEPT_CONTEXT
+    UNSUPPORTED = "an ACP agent holds its context, which the keeper cannot clear", State.UNSUPPORTED
+    TOO_FRESH = "it has hardly grown since its last rollover, so another might not help", State.STUCK
     CHECKPOINT_CURRENT = "its checkpoint is up to date", None
     CHECKPOINT_RECENT = "its checkpoint is recent", None
     TURN = "waiting for the turn to end", State.AWAITS_TURN
@@ -69,3 +84,14 @@ def explain(size: Size, obstacle: Obstacle | None, count: Count, rules: Rules, l
         )
     words += f"; {obstacle.words}" if obstacle else ""
     return words.format(count=count, rules=rules, limits=limits, idle=duration(rules.min_idle_seconds))
+
+
+def describe_task(task: Task, now: float) -> str:
+    """Its title is the agent's own, and may be a command with a secret in it."""
+    title = one_line(mask(task.title[:1000])[0]) or task.kind
+    title = title if len(title) <= _TITLE_CHARS else f"{title[:_TITLE_CHARS]}…"
+    return f'"{title}"{describe_age(task.began, now)}'
+
+
+def describe_age(began: float, now: float) -> str:
+    return f" for {duration(now - began)}" if began else ""

@@ -18,7 +18,7 @@ from keeper_core.gateway.speech import (
     speaker_of,
     words_of,
 )
-from keeper_core.gateway.tools import ToolCall, calls_in
+from keeper_core.gateway.tools import ToolCall, calls_in, results_within
 from keeper_core.state.archive import strings_in
 
 PIECE_CHARS = 600
@@ -102,7 +102,7 @@ def conversation(messages: Iterable[tuple[int, Message]]) -> Iterator[tuple[int,
     for offset, message in messages:
         if origin is None and 0 < seq < message.seq - 1:
             origin = Origin.HEARTBEAT  # older pages of history hide its prompt, and leave only a gap
-        origin, seq = origin_of(message) or origin, message.seq or seq + 1
+        origin, seq = origin_of(message) or origin, message.seq or seq + (not message.is_imported)
         entry = Entry.of(message, seq)
         words = entry.text[: entry.said]
         is_left_out = words == last_words if is_injected(message) else origin and origin.is_aside
@@ -125,6 +125,11 @@ def _texts(message: Message) -> tuple[list[str], list[str]]:
     if origin := origin_of(message):
         texts = [words_of(message)]
         return ([], texts) if origin is Origin.GATEWAY else (texts, [])
+    if message.is_imported:
+        is_own = any(map(_is_recall, calls_in(message))) or not (
+            message.uses_tools or results_within(message)
+        )
+        return [], [] if is_own else list(strings_in(message))
     if not message.is_assistant:
         return [], [] if RECALL_OPENING in message.text[:500] else list(strings_in(message))
     calls = calls_in(message)

@@ -10,10 +10,13 @@ from keeper_core.base.errors import BusyError
 from keeper_core.base.text import plural
 from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.sessions import Status
+from keeper_core.gateway.wire import Task
+from keeper_core.policy.wording import describe_age, describe_task
 
 T = TypeVar("T")
 
 _FRESH_SECONDS = 1
+_TASKS_NAMED = 3
 _SETTLE_PAUSES = (0.05, 0.1, 0.2, 0.4, 0.8, 1.5)
 
 
@@ -30,16 +33,22 @@ class Check:
 
 
 def idle_checks(status: Status) -> tuple[Check, ...]:
-    subagents = sum(task.kind == "subagent" for task in status.tasks) or status.session.subagent_running
-    tasks = sum(task.kind != "subagent" for task in status.tasks)
+    session, queued = status.session, len(status.queued)
+    subagents = [task for task in status.tasks if task.kind == "subagent"]
+    tasks = [task for task in status.tasks if task.kind != "subagent" and not task.is_process]
+
+    def running(noun: str, found: list[Task]) -> str:
+        named = ", ".join(describe_task(task, status.at) for task in found[:_TASKS_NAMED])
+        return named and f"{plural(len(found), noun)} running ({named})"
+
+    turn = f"a turn is running{describe_age(session.started_at, status.at)}"
+    unlisted = "1 subagent running" if session.subagent_running else ""
     return (
         Check("the session exists"),
-        Check("no turn is running", "a turn is running" if status.session.running else ""),
-        Check(
-            "no input is queued", f"{plural(len(status.queued), 'message')} queued" if status.queued else ""
-        ),
-        Check("no subagent is running", f"{plural(int(subagents), 'subagent')} running" if subagents else ""),
-        Check("no task is running", f"{plural(tasks, 'task')} running" if tasks else ""),
+        Check("no turn is running", turn if session.running else ""),
+        Check("no input is queued", f"{plural(queued, 'message')} queued" if queued else ""),
+        Check("no subagent is running", running("subagent", subagents) or unlisted),
+        Check("no task is running", running("task", tasks)),
     )
 
 

@@ -23,6 +23,7 @@ from keeper_core.state.manifest import Outline
 CUTOVER_SECONDS = 10  # from the journal's entry until a request that arrived has been carried out
 _USE_RESET = 'To end it by reset instead, set cutover = "reset" for this session in the config.'
 _HARMLESS_LEFTOVER_CHARS = 4000
+_DEAF_TO_RESET = ("lossless-claw",)  # where a reset keeps the session's id
 
 
 class Cutover(ABC):
@@ -93,7 +94,7 @@ class Cutover(ABC):
 
 class Rewind(Cutover):
     method = "rewind"
-    guarantee = "The Gateway refuses it while a turn runs, so no work is cut. It can be undone."
+    guarantee = "The Gateway refuses it while a turn runs, so no work is cut."
 
     async def cut(self) -> None:
         self.keeper.journal.set_asked(self.key, True)
@@ -137,10 +138,7 @@ class Rewind(Cutover):
 
 class Reset(Cutover):
     method = "reset"
-    guarantee = (
-        "It cannot be fenced: a message sent in the last instant is cut off, then quoted in the note. "
-        "It cannot be undone."
-    )
+    guarantee = "It cannot be fenced: a message sent in the last instant is cut off, then quoted in the note."
 
     async def cut(self) -> None:
         self.keeper.journal.set_asked(self.key, True)
@@ -184,21 +182,34 @@ def best_cutover(gateway: Gateway) -> type[Cutover]:
     return Rewind if gateway.can.rewind else Reset
 
 
-def choose_cutover(gateway: Gateway, outline: Outline, wanted: CutoverChoice) -> type[Cutover]:
+def require_clearable(keeper: Keeper, session: Session) -> None:
+    if keeper.setup.is_acp(session):
+        refusal = Caution.ACP.about()
+        raise KeeperError(refusal.cause, refusal.fix, code="unsupported")
+
+
+def choose_cutover(keeper: Keeper, outline: Outline, wanted: CutoverChoice) -> type[Cutover]:
     """The Gateway's best, unless the user wants a reset or a rewind would not empty the context."""
     if not outline.anchor_id:
         raise KeeperError("The session holds no messages, so there is nothing to roll over.", code="empty")
-    if best_cutover(gateway) is Reset:
+    obstacle = ""
+    if best_cutover(keeper.gateway) is Reset:
         obstacle = "this OpenClaw has no rewind"
     elif outline.reset_seq > 1:
         obstacle = "OpenClaw's own reset kept messages that no rewind removes"
     elif not outline.first_user_id or outline.chars_before_user > _HARMLESS_LEFTOVER_CHARS:
         obstacle = "a rewind removes nothing from before the first user message"
-    else:
-        return Reset if wanted == "reset" else Rewind
+    elif wanted != "reset":
+        return Rewind
     if wanted == "rewind":
         raise KeeperError(
             f'cutover = "rewind" cannot work here: {obstacle}.', 'Set cutover = "auto".', code="cutover"
+        )
+    if keeper.setup.context_plugin in _DEAF_TO_RESET and keeper.gateway.can.rewind:
+        raise KeeperError(
+            f"With the plugin {keeper.setup.context_plugin}, a reset would leave the old context in place.",
+            f"Turn the plugin off for a rollover, as {obstacle}." if obstacle else 'Set cutover = "auto".',
+            code="unsupported",
         )
     return Reset
 

@@ -15,6 +15,7 @@ from keeper_core.gateway.sessions import Session
 from keeper_core.gateway.speech import is_clearing, is_request, origin_of
 from keeper_core.keeper import Keeper
 from keeper_core.note import amend
+from keeper_core.policy.foresight import kept_context
 from keeper_core.rollover.aftermath import Aftermath, OvertakenError
 from keeper_core.rollover.checks import freshly, settle
 from keeper_core.state.archive import Archive
@@ -33,7 +34,9 @@ async def flush_memory(keeper: Keeper, session: Session) -> bool:
     birth = (await read_activity(gateway, session)).birth if prompt else None
     if birth is None or not keeper.journal.first_time(session.key, "flushed", birth.first_id):
         return False
-    run = await gateway.start_turn(session.key, f"{FLUSH_OPENING}\n{prompt}", once=new_marker())
+    run = await gateway.start_turn(
+        session.key, f"{FLUSH_OPENING}\n{prompt}", new_marker(), to_cli=session.runs_in_cli
+    )
     match await gateway.turn_result(run, _FLUSH_SECONDS):
         case "timeout":
             raise BusyError("the agent is still saving its memory")
@@ -50,7 +53,7 @@ class Handover:
         self.keeper, self.intent, self.archive, self._after = keeper, intent, archive, after
         self.gateway, self.key = keeper.gateway, intent.key
         self._messages: list[Message] = []
-        self._busy = False
+        self._session, self._busy = after.session, False
 
     async def deliver(self) -> list[Notice]:
         """Returns once the note has been read back from the history, with what the user should know."""
@@ -79,7 +82,8 @@ class Handover:
         self.intent = journal.save(replace(intent, sent=True))
         self._require_same_generation(await freshly(self._generation))  # the files above took time
         try:
-            run = await self.gateway.start_turn(self.key, text, once=f"{intent.marker}-{intent.attempt}")
+            once = f"{intent.marker}-{intent.attempt}"
+            run = await self.gateway.start_turn(self.key, text, once, to_cli=self._session.runs_in_cli)
         except RefusedError:
             if not intent.sent:
                 raise
@@ -106,7 +110,7 @@ class Handover:
 
     async def _look(self) -> None:
         status = await self.gateway.status(self.key)
-        self._busy = status.session.running or bool(status.queued)
+        self._session, self._busy = status.session, status.session.running or bool(status.queued)
         self._messages = await Transcript(self.gateway, status.session).read_all()
 
     async def _generation(self) -> tuple[Session, list[Message]]:
@@ -137,6 +141,10 @@ class Handover:
             yield Caution.NOTE_REPEATED.about(times=len(repeats) + 1)
         later = self._messages[position + 1 :]
         reply = later[: next((index for index, message in enumerate(later) if message.is_user), len(later))]
+        after = next((message.usage.prompt for message in reply if message.usage), None)
+        limits = self.keeper.assess(self._session).limits
+        if kept := kept_context(self.archive.manifest.tokens, after, limits, self.keeper.setup):
+            yield kept
         if any(message.uses_tools for message in reply):
             yield Caution.NOTE_WORKED_ON.about()
         elif result == "timeout":

@@ -17,7 +17,7 @@ from keeper_core.gateway.speech import is_clearing, is_request
 from keeper_core.rollover.aftermath import Aftermath, read_aftermath
 from keeper_core.rollover.attempt import Attempt
 from keeper_core.rollover.checks import freshly
-from keeper_core.rollover.cutover import CUTOVERS
+from keeper_core.rollover.cutover import CUTOVERS, require_clearable
 from keeper_core.rollover.handover import Handover, flush_memory
 from keeper_core.rollover.outcome import Outcome
 from keeper_core.rollover.outside import archive_ended, offered, see_afresh
@@ -87,6 +87,7 @@ class Pipeline(Attempt):
         """Step 2."""
         with self.step(Step.CHECK):
             status = await self.idle_status()
+            require_clearable(self.keeper, status.session)
             if self.last_rollover not in (None, last_rollover(own_archives(self.keeper.store, self.key))):
                 raise BusyError("another keeper has just rolled it over")
             if (
@@ -175,6 +176,8 @@ class Pipeline(Attempt):
             else:
                 self.detail = str(await restore_settings(self.keeper, after.session, intent, resumed=resumed))
             await restore_card(self.keeper, intent)
+            if intent.had_goal and not after.session.goal:
+                self.warnings.append(Caution.GOAL_CLEARED.about())
 
     async def _hand_over(self, after: Aftermath, archive: Archive, intent: Intent) -> None:
         """Step 9."""

@@ -14,7 +14,7 @@ from keeper_core.gateway.sessions import Settings, Status
 from keeper_core.keeper import Keeper
 from keeper_core.note import Note, Occasion, check_edited, compose, with_brief
 from keeper_core.rollover.checks import Check, idle_checks
-from keeper_core.rollover.cutover import CUTOVERS, choose_cutover
+from keeper_core.rollover.cutover import CUTOVERS, choose_cutover, require_clearable
 from keeper_core.rollover.outcome import Outcome
 from keeper_core.state.archive import TRANSCRIPT, Archive, ancestors, current_generation, own_archives
 from keeper_core.state.archiving import check_complete
@@ -42,7 +42,12 @@ class Plan:
 
     @property
     def guarantee(self) -> str:
-        return CUTOVERS[self.intent.method].guarantee
+        guarantee = CUTOVERS[self.intent.method].guarantee
+        return f"{guarantee} It {'can' if self.can_be_undone else 'cannot'} be undone."
+
+    @property
+    def can_be_undone(self) -> bool:
+        return self.intent.method == "rewind" and not self.status.session.has_own_thread
 
     def still_shows(self, status: Status) -> bool:
         made = self.archive.manifest
@@ -69,7 +74,7 @@ async def make_plan(
     """`kept` is an earlier plan for the same conversation, whose choices and edits carry over."""
     session, outline = status.session, archive.manifest.outline
     rules = keeper.config.rules_for(session.key)
-    method = method or choose_cutover(keeper.gateway, outline, rules.cutover).method
+    method = method or choose_cutover(keeper, outline, rules.cutover).method
     occasion = await _occasion(keeper, status, outline, reason, archive.transcript, archive.sha256)
     occasion = replace(occasion, generation=archive.manifest.generation + 1)
     occasion = replace(occasion, marker=kept.marker) if kept and kept.edited else occasion
@@ -92,6 +97,7 @@ async def make_plan(
         settings=Settings(keeper.setup.model_override(session), session.thinking, session.fast),
         drop_model=kept.drop_model if kept else rules.drop_model_override,
         managed=rules.managed,
+        had_goal=bool(session.goal),
     )
     archive = archive.with_note(note.text, intent.marker)
     return Plan(status, archive, note, intent, note.budget)
@@ -100,11 +106,12 @@ async def make_plan(
 async def rehearse(keeper: Keeper, status: Status, reason: str) -> Outcome:
     """The note that a rollover would send, made in memory: nothing is written."""
     key, rules = status.session.key, keeper.config.rules_for(status.session.key)
+    require_clearable(keeper, status.session)
     transcript, outline = Transcript(keeper.gateway, status.session), Outline()
     messages = await transcript.read_all()
     outline.add_older(messages)
     check_complete(outline, transcript, accept_incomplete=rules.accept_incomplete_archive)
-    method = choose_cutover(keeper.gateway, outline, rules.cutover).method
+    method = choose_cutover(keeper, outline, rules.cutover).method
     path = keeper.store.folder(key) / "dry-run" / TRANSCRIPT
     occasion = await _occasion(
         keeper, status, outline, reason, path, await asyncio.to_thread(_sha256, messages)

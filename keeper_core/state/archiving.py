@@ -102,6 +102,7 @@ def discard(archive: Archive) -> None:
 
 def check_complete(outline: Outline, transcript: Transcript, *, accept_incomplete: bool) -> None:
     outline.close(transcript.missing)
+    outline.without_tools = transcript.without_tools
     if outline.faults and not accept_incomplete:
         raise KeeperError(
             f"The archive would be incomplete: {'; '.join(outline.faults)}.",

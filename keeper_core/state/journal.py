@@ -50,6 +50,7 @@ class Intent:
     managed: bool = True  # at the time
     reset_to: str = ""  # the session's id, as the answer to our reset gave it
     clearings: tuple[tuple[str, str], ...] = ()  # each /new that raced it: the session's id and its own
+    had_goal: bool = False
 
 
 @dataclass(frozen=True)

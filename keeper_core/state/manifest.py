@@ -36,13 +36,16 @@ class Outline:
     truncated: list[int] = field(default_factory=list)
     without_media: list[int] = field(default_factory=list)
     oldest_seq: int = 0
+    without_tools: int = 0  # the last request whose tool calls a CLI no longer showed
 
     def add_older(self, page: list[Message]) -> None:
         for message in reversed(page):
-            self._account_for(message)
-            if not self.messages:
-                self.newest_id, self.newest_at = message.id, message.at
             self.messages += 1
+            if message.is_imported:
+                continue
+            self._account_for(message)
+            if not (self.newest_id or self.newest_at):
+                self.newest_id, self.newest_at = message.id, message.at
             if not message.is_reset_row:
                 self.first_id = message.id
             elif not self.reset_id:
@@ -90,6 +93,7 @@ class Outline:
             {
                 "hidden (old heartbeats, silent replies)": self.hidden,
                 "without the bytes of their media": media,
+                "without their tool calls": [(1, self.without_tools)] if self.without_tools else [],
             }
         )
 

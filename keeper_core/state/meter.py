@@ -12,7 +12,7 @@ from pathlib import Path
 import msgspec
 
 from keeper_core.base.errors import KeeperError
-from keeper_core.base.files import make_folder, sync_folder
+from keeper_core.base.files import make_folder, sync, sync_folder
 from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.messages import Message
 from keeper_core.gateway.requests import Request, each_once, read_last_requests, read_requests, requests_in
@@ -138,7 +138,7 @@ class Meter:
             rows = self._unsaved if size else [_Owner(self.key), *self._unsaved]
             file.write(b"\n" * bool(is_torn) + msgspec.json.Encoder().encode_lines(rows))
             file.flush()
-            os.fsync(file.fileno())
+            sync(file.fileno())
         if not size:
             sync_folder(self.path.parent)
         self._unsaved = []

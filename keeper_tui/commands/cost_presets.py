@@ -42,7 +42,7 @@ async def session_preset(config: Config, key: str, model: str | None, if_unknown
     limits = one.limits if model == session.model else limits_for(one.rules, pricing, window)
     scenario = Scenario(listed=pricing, model=model, window=window).changed(
         rollover_total_tokens=limits.rollover,
-        compaction_tokens=max(0, (window or 0) - keeper.setup.compaction_reserve),
+        compaction_tokens=keeper.setup.compacts_at(session, window),
     )
     return fitted(scenario, usage)
 

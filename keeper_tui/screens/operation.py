@@ -105,7 +105,9 @@ class OperationScreen(ModalScreen[None]):
 
     def explain(self, outcome: Outcome) -> str:
         if outcome.action == "rollover":
-            way_back = " Undo (u) brings the old one back." if outcome.cutover == "rewind" else ""
+            one = self.services.monitor.sessions.get(self.key)
+            can_undo = outcome.cutover == "rewind" and not (one and one.session.has_own_thread)
+            way_back = " Undo (u) brings the old one back." if can_undo else ""
             return f"The agent has its note, and carries on in a fresh generation.{way_back}"
         return sentence(outcome.reason) + (
             " The session is untouched." if outcome.action == "deferred" else ""

@@ -3,6 +3,7 @@
 import pytest
 
 from keeper_core import Rollover
+from tests.lab.install import NEW, OLD
 from tests.lab.relay import CUTOVERS
 
 cutovers = pytest.mark.parametrize("cutover", ["auto", "reset"])
@@ -26,11 +27,12 @@ async def test_what_is_kept_is_not_patched_and_unset_stays_unset(scene, user, re
     assert changes(relay) == []
 
 
-async def test_what_the_cutover_changed_is_put_back(scene, user, relay):
+async def test_what_the_cutover_changed_is_put_back(scene, user, relay, lab):
+    both = {"model": "lab/large", "fastMode": None}
     await user.choose(model="lab/large", thinkingLevel="high")
     relay.trap(*CUTOVERS, after=lambda: user.choose(model=None, fastMode=False))
     await scene.roll()
-    assert changes(relay) == [{"model": "lab/large", "fastMode": None}]
+    assert changes(relay) == ([both] if lab.version == OLD else [{"model": "lab/large"}, {"fastMode": None}])
     await scene.assert_rolled_over_once()
     assert user.models_asked() == ["large"]
 
@@ -51,7 +53,21 @@ async def test_the_preview_shows_a_forgotten_override_and_can_drop_it(scene, use
         assert (await keeper.examine(user.key)).model_override == "lab/large"
         rollover = Rollover(keeper, user.key)
         plan = await rollover.preview()
-        assert str(plan.settings) == "model lab/large, thinking high, fast unset"
+        assert str(plan.settings) == "model lab/large, thinking high"
         await rollover.confirm(plan.dropping_model(True))
     await scene.assert_rolled_over_once()
     assert (user.models_asked(), (await user.row())["thinkingLevel"]) == (["small"], "high")
+
+
+@pytest.mark.on(NEW, OLD)
+async def test_case_60_restoring_a_model_leaves_openclaws_config_alone(scene, user, relay, lab):
+    await user.choose(model="lab/large")
+    relay.trap(*CUTOVERS, after=lambda: user.choose(model=None))
+    before = (own_config := lab.home / ".openclaw/openclaw.json").read_bytes()
+
+    await scene.roll()
+
+    await scene.assert_rolled_over_once()
+    assert (user.models_asked(), own_config.read_bytes()) == (["large"], before)
+    asked_for = [connect["scopes"] for connect in relay.sent("connect")]
+    assert lab.version == OLD or "operator.admin" not in asked_for[-1]

@@ -11,6 +11,11 @@ NEW, OLD = VERSIONS = ("2026.9.6", "2026.7.1")
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "keeper-tui-tests"
 
 
+def line_of(version):
+    """The tested release that this one behaves like: sessions moved into SQLite with 2026.8."""
+    return NEW if tuple(map(int, version.split(".")[:2])) >= (2026, 8) else OLD
+
+
 def is_suitable(node):
     version = subprocess.run([node, "--version"], capture_output=True, text=True, timeout=30).stdout
     return (24, 16) <= tuple(map(int, version.lstrip("v").split(".")[:2])) < (25, 0)

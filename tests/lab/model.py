@@ -51,6 +51,7 @@ class ModelServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Completions)
         self.requests = []
         self.metered = []  # (request, the usage that was reported for it)
+        self.too_large = set()  # a request that holds one of these words overflows the model's real window
         self._scripts = []
         self._lock = threading.Lock()
         threading.Thread(target=self.serve_forever, daemon=True).start()
@@ -91,6 +92,8 @@ class ModelServer(ThreadingHTTPServer):
     def take(self, request):
         with self._lock:
             self.requests.append(request)
+            if any(word in json.dumps(request) for word in self.too_large):
+                return Reply("This model's maximum context length is 55000 tokens.", status=400)
             newest = newest_input(request)
             for index, (trigger, _) in enumerate(self._scripts):
                 if trigger in newest:

@@ -10,7 +10,7 @@ import time
 
 import httpx
 
-from tests.lab.install import NEW, install
+from tests.lab.install import NEW, install, line_of
 
 QUIET = ["DO_NOT_TRACK", "OPENCLAW_NO_AUTO_UPDATE", "OPENCLAW_DISABLE_BONJOUR", "OPENCLAW_SKIP_CHANNELS"]
 FEWER_COLLECTIONS = "--max-semi-space-size=64"
@@ -37,10 +37,13 @@ def lab_model(name, **changes):
 
 
 class RealGateway:
-    """`config` is merged over the lab's openclaw.json, and `env` over its environment."""
+    """`config` is merged over the lab's openclaw.json, and `env` over its environment.
+
+    `version` is the tested release that `release` is expected to behave like.
+    """
 
     def __init__(self, version, home, model, config=None, env=None):
-        self.version, self.home, self.model = version, home, model
+        self.release, self.version, self.home, self.model = version, line_of(version), home, model
         self.port, self.token = free_port(), secrets.token_hex(16)
         self.url = f"ws://127.0.0.1:{self.port}"
         self.program, path = install(version)

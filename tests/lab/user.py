@@ -6,6 +6,7 @@ import time
 import uuid
 
 from keeper_core.gateway.messages import Message
+from keeper_core.gateway.scope import addressed
 
 
 def unique(word):
@@ -32,7 +33,7 @@ class User:
         return User(self.gateway, self.model, key)
 
     async def call(self, method, **params):
-        return await self.gateway.connection.request(method, params)
+        return await self.gateway.connection.request(method, addressed(params))
 
     async def send(self, text):
         run = await self.call("chat.send", sessionKey=self.key, message=text, idempotencyKey=unique("send"))
@@ -60,7 +61,9 @@ class User:
 
     async def until_idle(self, seconds=60):
         async def idle():
-            history = await self.gateway.connection.read("chat.history", {"sessionKey": self.key, "limit": 1})
+            history = await self.gateway.connection.read(
+                "chat.history", addressed({"sessionKey": self.key, "limit": 1})
+            )
             return not history["sessionInfo"].get("hasActiveRun")
 
         await eventually(idle, seconds)
@@ -88,13 +91,19 @@ class User:
         await self.call("chat.inject", sessionKey=self.key, message=text)
 
     async def choose(self, **settings):
-        await self.call("sessions.patch", key=self.key, **settings)
+        """As an admin, a model would become the default of the shared Gateway on some releases."""
+        if "model" in settings and self.gateway.can.sets_model_without_admin:
+            await self.gateway.patch_without_admin(self.key, model=settings.pop("model"))
+        if settings:
+            await self.call("sessions.patch", key=self.key, **settings)
 
     async def row(self):
         return (await self.call("sessions.describe", key=self.key))["session"]
 
     async def messages(self):
-        tail = await self.gateway.connection.read("sessions.get", {"key": self.key, "limit": 100_000})
+        tail = await self.gateway.connection.read(
+            "sessions.get", addressed({"key": self.key, "limit": 100_000})
+        )
         return [Message(raw) for raw in tail["messages"]]
 
     async def next_context(self, **how):

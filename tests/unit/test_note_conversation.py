@@ -8,7 +8,8 @@ import pytest
 from keeper_core.gateway.markers import FLUSH_OPENING
 from keeper_core.gateway.messages import Message
 from keeper_core.gateway.sessions import Session
-from keeper_core.note.conversation import RequestFate, fold
+from keeper_core.note.conversation import RequestFate
+from keeper_core.note.folding import fold
 from tests.lab.notes import HEARTBEAT, Desk, answered, asked, injected, quotes_in, used, words_in
 
 OPTIONS = "Two ways:\n\n1. **Dual writes**\n   ```sql\n   select 1;\n   ```\n2. A nightly copy 🌙 夜间复制"

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Iterator
 
 from keeper_core.base.errors import KeeperError
 from keeper_core.config import Config
-from keeper_core.gateway.capabilities import TESTED_VERSIONS, is_tested
+from keeper_core.gateway.capabilities import TESTED_VERSIONS, is_newer_than_tested, is_tested
 from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.handshake import ALL_SCOPES
 from keeper_core.gateway.readiness import Readiness, readiness
@@ -13,7 +13,7 @@ from keeper_core.rollover.cutover import Rewind, best_cutover
 from keeper_core.setup.doctor.finding import Finding
 from keeper_core.setup.doctor.sessions import check_sessions
 
-_CHECK_BY_ERROR = {"pairing": "pairing", "scope": "scopes"}
+_CHECK_BY_ERROR = {"pairing": "pairing", "scope": "scopes", "too_old": "version"}
 _ASK_OPENCLAW = "On the Gateway's host, run: openclaw gateway status"
 
 
@@ -58,7 +58,8 @@ def _connected(gateway: Gateway) -> Iterator[Finding]:
         yield Finding("scopes", "ok", f"Granted: {', '.join(ALL_SCOPES)}.")
     cutover = best_cutover(gateway)
     fix = "" if cutover is Rewind else f"Upgrade OpenClaw to {TESTED_VERSIONS[-1]}, which can rewind."
-    yield Finding("cutover", "warning" if fix else "ok", f"By {cutover.method}. {cutover.guarantee}", fix)
+    detail = f"By {cutover.method}. {cutover.guarantee} It {'cannot' if fix else 'can'} be undone."
+    yield Finding("cutover", "warning" if fix else "ok", detail, fix)
     if gateway.is_on_this_machine:
         yield Finding("host", "ok", "The Gateway runs on this machine, so the agent can read the archives.")
     else:
@@ -72,6 +73,7 @@ def _version(version: str) -> Finding:
     oldest, newest = TESTED_VERSIONS
     if is_tested(version):
         return Finding("version", "ok", f"OpenClaw {version}.")
-    detail = f"OpenClaw {version} is outside the range that the keeper is tested on, {oldest} to {newest}."
+    place = "newer than" if is_newer_than_tested(version) else "not among"
+    detail = f"OpenClaw {version} is {place} the releases that the keeper is tested on, {oldest} to {newest}."
     fix = "Try it on a session that you can spare: keeper-tui --run-once --session KEY --force"
     return Finding("version", "warning", detail, fix)

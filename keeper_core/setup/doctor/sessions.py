@@ -10,10 +10,22 @@ from keeper_core.base.errors import KeeperError, UnreachableError
 from keeper_core.config.keys import is_glob, matches_glob
 from keeper_core.keeper import Assessment, Keeper
 from keeper_core.note.memory import provider_for, recall
-from keeper_core.setup.doctor.finding import Finding
+from keeper_core.setup.doctor.finding import Finding, Status
 from keeper_core.setup.doctor.recall import check_recall
+from keeper_core.setup.doctor.setups import check_setups
 
-_LIST_KEYS = "List the keys with: keeper-tui --run-once --dry-run"
+_LIST_KEYS = "List the sessions with: keeper-tui status"
+
+_LONG_WAIT_SECONDS = 3_600
+_CHECKS = {
+    Caution.OWN_RESET: "resets",
+    Caution.NO_NOTE: "resets",
+    Caution.ACP: "runtime",
+    Caution.KEPT_CONTEXT: "context",
+    Caution.HISTORY_LIMIT: "context",
+    Caution.FAILING: "health",
+    Caution.STUCK: "health",
+}
 
 
 async def check_sessions(keeper: Keeper) -> AsyncIterator[Finding]:
@@ -37,7 +49,7 @@ async def check_sessions(keeper: Keeper) -> AsyncIterator[Finding]:
             yield Finding.from_error("sessions", error, "Look for the cause in the Gateway's log.", (key,))
         else:
             yield _session(keeper, assessments[-1])
-    for finding in _warnings(assessments):
+    for finding in (*_warnings(assessments), *check_setups(keeper, assessments)):
         yield finding
 
 
@@ -50,7 +62,12 @@ async def _memory(keeper: Keeper, agents: list[str]) -> Finding:
             await recall(keeper.gateway, keeper.setup, keeper.config, agent, "recent decisions")
     except KeeperError as error:
         return Finding.from_error("memory", error, "Check [memory] in the config.")
-    return Finding("memory", "ok", f"The provider {provider} answers a search.")
+    spared = [agent for agent in agents if provider_for(keeper.config, keeper.setup, agent) == "none"]
+    off = f"Memory search is off for the agent {', '.join(spared)}, whose notes quote no memory." * bool(
+        spared
+    )
+    works = f"The provider {provider} answers a search." * (not spared or spared != agents)
+    return Finding("memory", "ok", f"{works} {off}".strip())
 
 
 def _absent(keeper: Keeper, keys: list[str]) -> Iterator[Finding]:
@@ -79,11 +96,11 @@ def _session(keeper: Keeper, assessment: Assessment) -> Finding:
         fix = history[0].fix or f"Try again: keeper-tui --run-once --session {shlex.quote(assessment.key)}"
         detail = f"Its last attempt stopped: {history[0].cause or history[0].summary}"
         return Finding("sessions", "warning", detail, fix, keys)
-    limits = assessment.limits
-    why = f" ({limits.why})" if limits.is_tuned else ""
-    detail = (
-        f"{assessment.count} tokens; rolls over at {limits.rollover:,}{why}; {assessment.decision.state}."
-    )
+    limits, decision = assessment.limits, assessment.decision
+    if decision.blocked_since and keeper.clock() - decision.blocked_since > _LONG_WAIT_SECONDS:
+        fix = "If that work will never end, stop it: `openclaw tasks list` shows it, and /stop ends a turn."
+        return Finding("sessions", "warning", f"Its rollover is held up: {decision.reason}.", fix, keys)
+    detail = f"{assessment.count} tokens; rolls over at {limits.rollover:,} ({limits.why}); {decision.state}."
     return Finding("sessions", "ok", detail, keys=keys)
 
 
@@ -94,7 +111,9 @@ def _warnings(assessments: list[Assessment]) -> Iterator[Finding]:
         for warning in assessment.warnings:
             keys_by_warning[warning].append(assessment.key)
     for warning, keys in keys_by_warning.items():
-        check = "resets" if warning.kind in (Caution.OWN_RESET, Caution.NO_NOTE) else "thresholds"
-        yield Finding(check, "warning", warning.cause, warning.fix, tuple(keys))
+        status: Status = "failed" if warning.kind is Caution.ACP else "warning"
+        yield Finding(
+            _CHECKS.get(warning.kind, "thresholds"), status, warning.cause, warning.fix, tuple(keys)
+        )
     if not any(warning.kind is Caution.OWN_RESET for warning in keys_by_warning):
         yield Finding("resets", "ok", "OpenClaw resets no managed session by itself.")

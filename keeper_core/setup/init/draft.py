@@ -10,7 +10,7 @@ import msgspec
 import tomli_w
 
 from keeper_core.base.errors import ConfigError
-from keeper_core.base.files import make_folder, sync_folder
+from keeper_core.base.files import make_folder, sync, sync_folder
 from keeper_core.config import Config
 from keeper_core.config.schema import ConfigFile
 
@@ -63,7 +63,7 @@ class Draft:
         with tempfile.NamedTemporaryFile(dir=path.parent, prefix=f".{path.name}.") as file:
             file.write(self.text().encode())
             file.flush()
-            os.fsync(file.fileno())
+            sync(file.fileno())
             try:
                 os.link(file.name, path)
             except FileExistsError:

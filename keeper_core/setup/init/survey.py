@@ -26,7 +26,7 @@ class Survey:
         if is_glob(name):
             return f"{name} matches no session yet."
         close = get_close_matches(name, keys, n=1, cutoff=0.8) or [k for k in keys if k.endswith(f":{name}")]
-        fix = f"Did you mean {close[0]}?" if close else "List the keys with: keeper-tui --run-once --dry-run"
+        fix = f"Did you mean {close[0]}?" if close else "List the sessions with: keeper-tui status"
         return f"The Gateway has no session {name}. {fix}"
 
 

@@ -1,0 +1,59 @@
+"""What stands between a managed session and a rollover that helps, as warnings."""
+
+import shlex
+from collections.abc import Iterator
+
+from keeper_core.base.cautions import Caution, Notice
+from keeper_core.base.text import plural
+from keeper_core.gateway.sessions import Session
+from keeper_core.gateway.setup import Setup
+from keeper_core.policy.limits import Limits
+from keeper_core.policy.wording import State
+
+_MUCH_SMALLER = 0.8
+_TINY_TOKENS = 2_000
+_OF_STATES = {State.FAILING: Caution.FAILING, State.STUCK: Caution.STUCK}
+
+
+def kept_context(before: int | None, after: int | None, limits: Limits, setup: Setup) -> Notice | None:
+    """A small session is mostly system prompt, so it cannot shrink much. Nor can one that starts too high."""
+    if not (before and after) or before < limits.checkpoint / 2 or after <= before * _MUCH_SMALLER:
+        return None
+    if after >= limits.rollover and not setup.context_plugin:
+        return None
+    suspect = f"the plugin {setup.context_plugin}" if setup.context_plugin else "its runtime or a plugin"
+    return Caution.KEPT_CONTEXT.about(before=before, after=after, suspect=suspect)
+
+
+def about_health(session: Session, state: State) -> Iterator[Notice]:
+    if caution := _OF_STATES.get(state):
+        yield caution.about(key=shlex.quote(session.key))
+
+
+def about_setup(session: Session, setup: Setup) -> Iterator[Notice]:
+    if setup.is_acp(session):
+        yield Caution.ACP.about()
+    if when := setup.own_reset(session):
+        yield Caution.OWN_RESET.about(when=when)
+    if turns := setup.history_limit(session):
+        yield Caution.HISTORY_LIMIT.about(turns=plural(turns, "turn"), channel=session.channel)
+
+
+def about_threshold(
+    session: Session, setup: Setup, rollover: int, window: int | None, start: int | None, overflow: int | None
+) -> Iterator[Notice]:
+    if 0 < (compacts_at := setup.compacts_at(session, window)) <= rollover:
+        who = "The provider" if compacts_at == setup.provider_compacts_at(session, window) else "OpenClaw"
+        yield Caution.COMPACTS_FIRST.about(who=who, tokens=compacts_at, rollover=rollover)
+    if overflow and overflow <= rollover:
+        yield Caution.OVERFLOWS_FIRST.about(tokens=overflow, rollover=rollover)
+    if tiny := tiny_threshold(rollover):
+        yield tiny
+    elif start and start >= rollover:
+        yield Caution.STARTS_TOO_HIGH.about(tokens=start, rollover=rollover)
+
+
+def tiny_threshold(rollover: int | None) -> Notice | None:
+    if rollover and rollover < _TINY_TOKENS:
+        return Caution.THRESHOLD_TINY.about(rollover=rollover, meant=rollover * 1000)
+    return None
