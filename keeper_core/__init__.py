@@ -9,10 +9,11 @@ from keeper_core.base.errors import BusyError, ConfigError, GatewayError, Keeper
 from keeper_core.base.progress import Progress, Step
 from keeper_core.base.version import __version__
 from keeper_core.config import Config, load_config
-from keeper_core.keeper import Assessment, Keeper
+from keeper_core.keeper import Keeper
 from keeper_core.live.monitor import Monitor
 from keeper_core.live.one_pass import Result, run_once
 from keeper_core.live.watch import Watcher
+from keeper_core.policy.assessment import Assessment
 from keeper_core.rollover import Plan, Rollover, Undo, abandon
 from keeper_core.rollover.outcome import Outcome
 from keeper_core.state.archive import Archive, list_archives

@@ -6,14 +6,15 @@ import shlex
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
+
+import msgspec
 
 from keeper_core.base.cautions import Caution, Notice
 from keeper_core.base.errors import BusyError, ConfigError, KeeperError, RefusedError, UnreachableError
-from keeper_core.config import Config, Rules
+from keeper_core.config import Config
 from keeper_core.cost.history import History
 from keeper_core.cost.prices import PriceBook
-from keeper_core.cost.pricing import Pricing
 from keeper_core.gateway.activity import Activity, Birth, failed_size, measured, read_activity
 from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.discovery import discover
@@ -21,10 +22,11 @@ from keeper_core.gateway.identity import key_path
 from keeper_core.gateway.sessions import Session
 from keeper_core.gateway.setup import Setup
 from keeper_core.note.composing import DEFAULT_TOKENS
+from keeper_core.policy.assessment import Assessment
 from keeper_core.policy.decision import Decision, decide, is_failing
 from keeper_core.policy.foresight import about_health, about_setup, about_threshold, kept_context
-from keeper_core.policy.limits import Limits, limits_for
-from keeper_core.policy.tokens import CHARS_PER_TOKEN, Count, count_tokens
+from keeper_core.policy.limits import limits_for
+from keeper_core.policy.tokens import CHARS_PER_TOKEN, count_tokens
 from keeper_core.policy.tuning import Tuning, economy_choice, turn_sizes
 from keeper_core.policy.wording import Obstacle, State
 from keeper_core.state.archive import FOLDERS, MANIFEST, ancestors, own_archives
@@ -33,43 +35,11 @@ from keeper_core.state.journal import Journal
 from keeper_core.state.manifest import Manifest
 from keeper_core.state.meter import Meter
 from keeper_core.state.overflows import Overflow, Overflows
+from keeper_core.state.presence import Presence, Sign
 from keeper_core.state.store import Store, load_readable
 
 NOTE_STALE_AFTER = 86_400  # seconds after which a conversation has moved on without its note
 _LOCATE_SECONDS = 2
-
-
-@dataclass(frozen=True)
-class Assessment:
-    """All that is known of one session. `activity` is None until its transcript has been looked at."""
-
-    session: Session
-    activity: Activity | None
-    rules: Rules
-    count: Count
-    pricing: Pricing | None
-    limits: Limits
-    decision: Decision
-    model_override: str | None
-    unfinished: bool
-    warnings: tuple[Notice, ...]
-
-    @property
-    def key(self) -> str:
-        return self.session.key
-
-    @property
-    def title(self) -> str:
-        return self.rules.label or self.session.title
-
-    @property
-    def born_at(self) -> float | None:
-        return self.activity.birth.at if self.activity and self.activity.birth else None
-
-    @property
-    def idle_since(self) -> float | None:
-        """Only a turn that a person started moves it."""
-        return (self.activity and self.activity.spoke_at) or self.born_at
 
 
 class Keeper:
@@ -85,7 +55,7 @@ class Keeper:
         self._identifying = asyncio.Lock()
         self.setup = Setup()
         self.prices = PriceBook(config.file.prices, {})
-        self.overflows = Overflows()
+        self.overflows, self.presence = Overflows(), Presence()
         self._tunings: dict[str, Tuning] = {}
         self._sizes_before: dict[str, int | None] = {}  # of a rollover, by its note's marker
 
@@ -119,7 +89,15 @@ class Keeper:
     async def connect(self) -> None:
         await self.identify()
         self.setup, self.overflows = await self.gateway.setup(), Overflows.load(self.store)
+        self.look_around()
         self.prices = PriceBook(self.config.file.prices, self.setup.prices)
+
+    def look_around(self) -> None:
+        """Bring `presence` up to date."""
+        self.presence = Presence.read(self.config, self.store, self.clock())
+
+    def sign(self, mode: str = "", **facts: object) -> Sign:
+        return msgspec.structs.replace(Sign.of(self.config, self.store, mode, self.clock()), **facts)
 
     async def close(self) -> None:
         await self.gateway.connection.close()
@@ -129,9 +107,13 @@ class Keeper:
         self.gateway.connection.endpoint = discover(self.config)
 
     def reconfigure(self, config: Config) -> None:
-        if (config.file.gateway, config.state_dir) != (self.config.file.gateway, self.config.state_dir):
+        def places(one: Config) -> object:
+            profiles = {label: table.profile for label, table in one.file.gateways.items()}
+            return one.file.gateway, profiles, one.state_dir
+
+        if places(config) != places(self.config):
             raise ConfigError(
-                f"{config.path}: a change to [gateway] or state_dir needs a restart of the keeper."
+                f"{config.path}: a change to [gateway], [gateways] or state_dir needs a restart of the keeper."
             )
         self.config = replace(config, gateway_id=self.config.gateway_id)
         self.prices = PriceBook(config.file.prices, self.setup.prices)
@@ -153,7 +135,9 @@ class Keeper:
         if session.has_overflowed and is_failing(session, activity):
             await self._learn_limit(session, remember=remember)
         await self._tune(session, remember=remember)
-        return self.assess(session, activity, unfinished=self.journal.is_unfinished(key))
+        if unfinished := self.journal.is_unfinished(key):
+            self.look_around()
+        return self.assess(session, activity, unfinished=unfinished)
 
     def history(self, meter: Meter, session: Session | None) -> History:
         """A window that the model has been seen to exceed is wrong, and says nothing about compaction."""
@@ -227,7 +211,12 @@ class Keeper:
         decision = decide(
             session, activity, count, rules, limits, self.clock(), last_archive, futility or None
         )
-        if unfinished:
+        step = self.presence.steps.get(session.key)
+        if unfinished and step:
+            decision = Decision(
+                "rollover", decision.level, State.IN_PROGRESS, f"a keeper is at step {step.place}"
+            )
+        elif unfinished:
             decision = Decision(
                 "rollover", decision.level, State.UNFINISHED, "an earlier rollover is unfinished"
             )
@@ -241,10 +230,8 @@ class Keeper:
                     session, self.setup, limits.rollover, window, None if kept else start, overflow
                 ),
             )
-        override = self.setup.model_override(session)
-        return Assessment(
-            session, activity, rules, count, pricing, limits, decision, override, unfinished, warnings
-        )
+        verdict = decision, self.setup.model_override(session), unfinished, warnings
+        return Assessment(session, activity, rules, count, pricing, limits, *verdict, step, self.config.label)
 
     def _size_before(self, key: str, birth: Birth | None) -> int | None:
         if not (birth and birth.tokens):

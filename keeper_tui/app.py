@@ -1,4 +1,4 @@
-"""The dashboard: it starts the monitor, shows the main screen, and ends in good order."""
+"""The dashboard: it starts the monitors, shows the main screen, and ends in good order."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -17,6 +17,7 @@ from keeper_core.keeper import Keeper
 from keeper_core.live.one_pass import Result
 from keeper_core.live.upkeep import Upkeep
 from keeper_core.live.watch import Watcher
+from keeper_tui.fleet import Fleet
 from keeper_tui.screens.help import HelpScreen
 from keeper_tui.screens.main import MainScreen
 from keeper_tui.services import ACTING, Services
@@ -39,9 +40,12 @@ class KeeperApp(App[Literal["demo"]]):
         Binding("ctrl+c", "quit", show=False),
     ]
 
-    def __init__(self, keeper: Keeper, *, auto: bool = False, select: str | None = None) -> None:
+    def __init__(
+        self, keeper: Keeper, *others: Keeper, auto: bool = False, select: str | None = None
+    ) -> None:
         super().__init__()
-        self.services = Services(keeper, auto=auto)
+        self.fleet = Fleet([keeper, *others], auto=auto)
+        self.services = self.fleet.first
         self._select = select
         self._quitting = False
         self.crash: BaseException | None = None
@@ -50,20 +54,25 @@ class KeeperApp(App[Literal["demo"]]):
         self._saved_theme = self.theme
 
     def get_default_screen(self) -> MainScreen:
-        return MainScreen(self.services, self._select)
+        return MainScreen(self.fleet, self._select)
 
     def on_mount(self) -> None:
         self.theme_changed_signal.subscribe(self, self._remember_theme)
-        self.run_worker(self.services.monitor.run())
-        self.run_worker(self.services.spending.run(self.services.monitor.announce))
-        if self.services.auto:
-            watcher = Watcher(self.services.monitor, self._tell_result, self.services.report)
-            self.run_worker(watcher.run(), group=ACTING)
-        else:
-            self.run_worker(Upkeep(self.services.monitor, self.services.show_news).run(), group=ACTING)
+        for services in self.fleet.all:
+            monitor = services.monitor
+            self.run_worker(monitor.run())
+            self.run_worker(services.spending.run(monitor.announce))
+            if services.auto:
+                watcher = Watcher(
+                    monitor, partial(self._tell_result, services), services.report, mode="--auto"
+                )
+                self.run_worker(watcher.run(), group=ACTING)
+            else:
+                self.run_worker(Upkeep(monitor, services.show_news).run(), group=ACTING)
 
     async def on_unmount(self) -> None:
-        await self.services.keeper.close()
+        for services in self.fleet.all:
+            await services.keeper.close()
 
     def _handle_exception(self, error: Exception) -> None:
         """Textual would print a traceback with each frame's locals, conversations and secrets among them."""
@@ -71,10 +80,10 @@ class KeeperApp(App[Literal["demo"]]):
         super()._handle_exception(error)
         self._exit_renderables.clear()
 
-    def _tell_result(self, result: Result) -> None:
-        outcome, title = result.outcome, self.services.title_of(result.outcome.key)
+    def _tell_result(self, services: Services, result: Result) -> None:
+        outcome, title = result.outcome, services.title_of(result.outcome.key)
         if outcome.action not in ("none", "deferred") or outcome.warnings:
-            self.services.finish(outcome.key)
+            services.finish(outcome.key)
             toast_outcome(self, title, outcome)
         elif outcome.action == "none" and outcome.error:  # a webhook that failed
             toast(self, title, outcome.reason, "warning")
@@ -109,7 +118,7 @@ class KeeperApp(App[Literal["demo"]]):
 
     async def _wind_down(self) -> None:
         """Cancelled before its cutover, a rollover leaves the session alone. After it, it hands over first."""
-        if self.services.under_way:
+        if any(services.under_way for services in self.fleet.all):
             toast(self, "Quitting", "Waiting for the step that is under way.")
         for worker in self.workers.cancel_group(self, ACTING):
             with suppress(WorkerCancelled):

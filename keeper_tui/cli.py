@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Any, NoReturn
 
 from keeper_core.base.errors import ConfigError, KeeperError
@@ -19,6 +20,12 @@ from keeper_tui.log import log_to, report_crash, stop_logging
 from keeper_tui.output import print_json, tell
 
 SUBCOMMANDS = {
+    "status": "say who is watching, and what comes next for each session",
+    "history": "list checkpoints, rollovers, undos and outside resets",
+    "manage": "let the keeper roll a session over by itself",
+    "unmanage": "leave a session's rollovers to you",
+    "snooze": "keep the keeper off a session for a while",
+    "set": "change one setting for one session",
     "spend": "show what each session has cost, and what rollovers have saved",
     "advise": "find a session's best threshold, from its own requests",
     "cost": "estimate what rolling over saves",
@@ -32,10 +39,16 @@ SUBCOMMANDS = {
     "doctor": "check the set-up, with a fix for each fault",
     "init": "write a first config",
     "service": "run --watch under systemd or launchd",
+    "completion": "print the script that completes commands in bash, zsh or fish",
 }
+# These read no config here, as they must work while the file is absent or broken.
+WITHOUT_CONFIG = ("init", "doctor", "service", "completion")
+CHOICES = ("manage", "unmanage", "snooze", "set")
+ON_ONE_GATEWAY = ("spend", "archive", "recall", "cost")
 DESCRIPTION = """\
 Roll long OpenClaw sessions over to a fresh context: archive the transcript, cut over when
-idle, and hand the agent a note to carry on from. With no arguments, open the dashboard."""
+idle, and hand the agent a note to carry on from. With no arguments, open the dashboard.
+Wherever a KEY is asked for, a session's label or a unique short name such as `main` will do."""
 EXIT_STATUSES = """\
 exit status: 0 done, nothing due or deferred; 1 a step failed; 2 bad usage or config;
 3 Gateway unreachable or refusing; 4 a --force, undo, resume or abandon was deferred"""
@@ -49,6 +62,12 @@ class Parser(argparse.ArgumentParser):
         source = self.add_argument_group("where to look")
         source.add_argument(
             "--config", type=Path, metavar="PATH", default=argparse.SUPPRESS, help="use this config file"
+        )
+        source.add_argument(
+            "--gateway",
+            metavar="NAME",
+            default=argparse.SUPPRESS,
+            help="of the config's Gateways, only this one",
         )
         source.add_argument(
             "--demo",
@@ -65,6 +84,10 @@ class Parser(argparse.ArgumentParser):
         raise ConfigError(f"{message}. See `{self.prog} --help`.", code="usage")
 
 
+def module_of(command: str) -> ModuleType:
+    return import_module(f"keeper_tui.commands.{'choices' if command in CHOICES else command}")
+
+
 def build_parser(argv: Sequence[str]) -> Parser:
     parser = Parser(
         prog="keeper-tui",
@@ -72,7 +95,7 @@ def build_parser(argv: Sequence[str]) -> Parser:
         epilog=EXIT_STATUSES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.set_defaults(config=None, demo=False, verbose=False)
+    parser.set_defaults(config=None, gateway=None, demo=False, verbose=False)
     parser.add_argument("--version", action="version", version=f"keeper-tui {__version__}")
     mode = parser.add_mutually_exclusive_group().add_argument
     mode("--read-only", action="store_true", help="dashboard: ask only for the read scope, offer no action")
@@ -95,7 +118,7 @@ def build_parser(argv: Sequence[str]) -> Parser:
             name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
         )
         if name in argv:
-            import_module(f"keeper_tui.commands.{name}").add_arguments(subparser)
+            module_of(name).add_arguments(subparser)
     return parser
 
 
@@ -109,6 +132,8 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     mistakes = {
         "--demo brings its own config, so leave out --config": args.demo and args.config,
         "--session needs a key": args.session == "",
+        "--gateway needs a name": args.gateway == "",
+        "init takes --profile or --url, and no --gateway": args.command == "init" and args.gateway,
         "--force needs --run-once and --session KEY": args.force and not (args.run_once and args.session),
         "--dry-run needs --run-once": args.dry_run and not args.run_once,
         "--json needs --run-once or --watch": args.json and not (args.run_once or args.watch or args.command),
@@ -127,14 +152,36 @@ def open_config(args: argparse.Namespace) -> AbstractContextManager[Config]:
     if args.demo:
         from keeper_core.demo import running_demo
 
-        return running_demo()
-    if args.command in ("init", "doctor", "service"):  # these must work while the file is absent or broken
+        return running_demo(with_past=args.command not in WITHOUT_CONFIG)
+    if args.command in WITHOUT_CONFIG:
         return nullcontext(Config((args.config or default_config_path()).absolute(), env=os.environ))
     return nullcontext(load_config(args.config))
 
 
+def aim(args: argparse.Namespace, config: Config) -> Config:
+    """Puts the session's whole key in place of the name that was typed, and gives its Gateway's config."""
+    if args.command in WITHOUT_CONFIG:
+        return config
+    config = config.picked(args.gateway) if args.gateway else config
+    if args.command == "recall" and args.words and not args.all and args.handle is None:
+        args.key = normal_key(args.words[0])
+    if name := next((name for name in ("key", "session") if getattr(args, name, None)), None):
+        from keeper_core.live.naming import find_session
+        from keeper_tui.running import waited_for
+
+        found, key = waited_for(find_session(config, getattr(args, name)))
+        setattr(args, name, key)
+        args.session_gateway = found.label
+        return config if args.command == "dashboard" else found
+    if args.command in ON_ONE_GATEWAY and config.every_gateway[1:]:
+        tell(f"This is the Gateway {config.label}. For another, add --gateway NAME.")
+    return config
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
+    if "_ARGCOMPLETE" in os.environ:
+        module_of("completion").complete(build_parser)
     sys.stdout, sys.stderr = sys.stdout or io.StringIO(), sys.stderr or io.StringIO()  # None once closed
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # whatever locale cron or a service manager gives
@@ -144,7 +191,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         with open_config(args) as config:
             state_dir = None if args.demo else config.state_dir  # the demo's is removed on the way out
             start_logging(args, config)
-            return int(import_module(f"keeper_tui.commands.{args.command}").run(args, config))
+            config = aim(args, config)
+            return int(module_of(args.command).run(args, config))
     except (KeeperError, OSError) as error:
         return fail(KeeperError.of(error), argv)
     except Exception as error:

@@ -10,11 +10,12 @@ from keeper_core.state.archive import Archive
 from keeper_tui.output import print_json, say, tell
 
 
-def result_fields(result: Result, *, dry_run: bool = False) -> dict[str, Any]:
+def result_fields(result: Result, gateway: str = "", *, dry_run: bool = False) -> dict[str, Any]:
     before, outcome = result.before, result.outcome
     archive, note = outcome.archive, outcome.note
     fields: dict[str, Any] = {
         "key": outcome.key,
+        "gateway": gateway or None,
         "managed": before.rules.managed if before else result.listed,
         "tokens": before.count.tokens if before else None,
         "action": outcome.action,

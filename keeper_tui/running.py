@@ -2,11 +2,12 @@
 
 import asyncio
 import signal
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from keeper_core.base.progress import Progress, Step
+from keeper_core.base.errors import KeeperError
+from keeper_core.base.progress import Progress
 from keeper_core.base.text import one_line
 from keeper_core.config import Config
 from keeper_core.keeper import locate
@@ -41,11 +42,35 @@ def run_until_stopped(work: Coroutine[Any, Any, T]) -> T:
 def show_progress(progress: Progress) -> None:
     """One line for each step that ends, and for each page of a long archive."""
     if progress.state != "running" or progress.detail:
-        step = f"{progress.step.number}/{len(Step)} {progress.step.value:<9}"
-        tell(f"{one_line(progress.key)}  {step}  {progress.state:<8}  {one_line(progress.detail)}".rstrip())
+        detail = one_line(progress.detail)
+        tell(f"{one_line(progress.key)}  {progress.place:<15}  {progress.state:<8}  {detail}".rstrip())
+
+
+async def on_each(
+    config: Config, work: Callable[[Config], Awaitable[T]]
+) -> list[tuple[Config, T | KeeperError]]:
+    """On every Gateway at once, so that one that is down holds up no other."""
+    configs, results = config.every_gateway, list[tuple[Config, T | KeeperError]]()
+    for one, result in zip(
+        configs, await asyncio.gather(*map(work, configs), return_exceptions=True), strict=True
+    ):
+        if isinstance(result, KeeperError | OSError):
+            error = KeeperError.of(result)
+            if one.label:
+                error.args = (f"{one.label}: {error}",)
+            results.append((one, error))
+        elif isinstance(result, BaseException):
+            raise result
+        else:
+            results.append((one, result))
+    return results
+
+
+def waited_for(work: Coroutine[Any, Any, T]) -> T:
+    """On a thread of its own, as a program may call these commands from inside an event loop."""
+    with ThreadPoolExecutor() as thread:
+        return thread.submit(asyncio.run, work).result()
 
 
 def located(config: Config) -> Config:
-    """On a thread of its own, as a program may call these commands from inside an event loop."""
-    with ThreadPoolExecutor() as thread:
-        return thread.submit(asyncio.run, locate(config)).result()
+    return waited_for(locate(config))

@@ -1,20 +1,43 @@
-"""What every screen shares: the live sessions, and the one way to act on them."""
+"""What the screens share of one Gateway: its live sessions, and the one way to act on them."""
 
 from collections.abc import Awaitable
-from typing import TypeVar
+from dataclasses import replace
+from typing import NamedTuple, TypeVar
 
 from keeper_core.base.progress import Progress
 from keeper_core.cost.history import History
 from keeper_core.gateway.messages import Usage
-from keeper_core.keeper import Assessment, Keeper
+from keeper_core.keeper import Keeper
 from keeper_core.live.monitor import Monitor
 from keeper_core.live.spending import Spending, caught_up
+from keeper_core.policy.assessment import Assessment
+from keeper_tui.forecast import Forecast, forecast
 
 T = TypeVar("T")
 
 ACTING = "acting"  # the workers that may change a session, which quitting waits for
 _HISTORIES_KEPT = 32
 _REQUESTS_KEPT = 2_000  # of each, or a slider would lag
+
+
+class Course(NamedTuple):
+    """A session's size at each of its requests, in all generations, and the places that follow a rollover."""
+
+    sizes: tuple[int, ...] = ()
+    rollovers: tuple[int, ...] = ()
+
+    @classmethod
+    def of(cls, history: History) -> "Course":
+        rolled = {history.requests[index].id for index in history.rollovers}
+        requests = [one for one in history.requests if not one.is_apart]
+        places = (place for place, one in enumerate(requests) if one.id in rolled)
+        return cls(tuple(one.prompt for one in requests), tuple(places))
+
+
+class _Fetched(NamedTuple):
+    version: object
+    newest: History
+    course: Course
 
 
 class Services:
@@ -24,7 +47,21 @@ class Services:
         self.spending = Spending(self.monitor)
         self.under_way: dict[str, Progress] = {}  # the step that this keeper is at, by session key
         self.acted_on: set[str] = set()  # keys with news in the journal, until the History tab has read it
-        self._histories: dict[str, tuple[object, History]] = {}
+        self._histories: dict[str, _Fetched] = {}
+
+    @property
+    def label(self) -> str:
+        return self.keeper.config.label
+
+    @property
+    def is_watched(self) -> bool:
+        return self.auto or self.keeper.presence.protects(self.keeper.clock())
+
+    def forecast(self, one: Assessment) -> Forecast:
+        """This keeper's own step is known sooner than its sign shows it."""
+        one = replace(one, step=step) if (step := self.under_way.get(one.key)) else one
+        key_hint = "" if self.keeper.read_only else "o"
+        return forecast(one, self.keeper.clock(), is_watched=self.is_watched, key_hint=key_hint)
 
     def report(self, progress: Progress) -> None:
         if progress.state in ("deferred", "failed"):
@@ -32,6 +69,9 @@ class Services:
         else:
             self.under_way[progress.key] = progress
         self.monitor.announce(progress.key)
+
+    def is_busy_with(self, one: Assessment) -> bool:
+        return one.step is not None or one.key in self.under_way
 
     def finish(self, key: str) -> None:
         self.under_way.pop(key, None)
@@ -51,7 +91,8 @@ class Services:
 
     def title_of(self, key: str) -> str:
         known = self.monitor.sessions.get(key)
-        return known.title if known else key
+        title = known.title if known else key
+        return f"{title} on {self.label}" if self.label else title
 
     def show_news(self, key: str) -> None:
         self.acted_on.add(key)
@@ -59,7 +100,10 @@ class Services:
 
     def history(self, key: str) -> History | None:
         """The session's requests to the model as last fetched, which may be a turn behind."""
-        return self._histories[key][1] if key in self._histories else None
+        return self._histories[key].newest if key in self._histories else None
+
+    def course(self, key: str) -> Course:
+        return self._histories[key].course if key in self._histories else Course()
 
     def usage(self, key: str) -> list[Usage]:
         return history.usage if (history := self.history(key)) else []
@@ -67,9 +111,10 @@ class Services:
     async def fetch_history(self, one: Assessment) -> None:
         """The Gateway is asked only when the session's count has moved."""
         version = (one.session.session_id, one.session.tokens, one.pricing)
-        if one.key not in self._histories or self._histories[one.key][0] != version:
+        if one.key not in self._histories or self._histories[one.key].version != version:
             meter = await caught_up(self.keeper, one.key, one.session)
             self._histories.pop(one.key, None)
-            self._histories[one.key] = version, self.keeper.history(meter, one.session).newest(_REQUESTS_KEPT)
+            history = self.keeper.history(meter, one.session)
+            self._histories[one.key] = _Fetched(version, history.newest(_REQUESTS_KEPT), Course.of(history))
             if len(self._histories) > _HISTORIES_KEPT:
                 del self._histories[next(iter(self._histories))]

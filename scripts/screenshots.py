@@ -1,7 +1,8 @@
-"""Draw screenshots/ from the demo, by key presses. The same code gives the same pictures on any machine."""
+"""Draw screenshots/ from the demo, by key presses: the still pictures, and the animated tour."""
 
 import asyncio
 import os
+import re
 from pathlib import Path
 
 from keeper_core import Keeper
@@ -11,7 +12,15 @@ from tests.ui.driver import Driver
 from tests.ui.still import Clock, still_demo
 
 FOLDER = Path(__file__).resolve().parent.parent / "screenshots"
-SIZE = (140, 42)
+SIZE, TOUR_SIZE = (140, 42), (124, 30)
+FRAME_SECONDS = 3.5
+TOUR = [
+    (["g"], "Every session, and what comes next for it"),
+    (["enter"], "Enter: one session over all its generations"),
+    (["escape o"], "o: a preview, with the very note that the agent will get"),
+    (["y"], "y: archive, cut over, verify, hand over"),
+    (["escape 2"], "2: what each rollover has saved"),
+]
 
 
 async def press(ui: Driver, *steps: str, save: str = "") -> None:
@@ -27,22 +36,43 @@ async def shoot(demo: Demo, clock: Clock) -> None:
     async with Driver.running(KeeperApp(Keeper(demo.config, clock=clock)), SIZE) as ui:
         await ui.listed()
         demo.gateway.begin_turn("agent:main:project-mobile", "Why does the login flow ask twice?")
-        await ui.see_in_row("Mobile app", "running")
+        await ui.see_in_row("Mobile app", "busy")
         await press(ui, "g", save="sessions")
-        await press(ui, "j j j enter", save="details")
-        await press(ui, "escape g 3", "b", save="cost")
+        await press(ui, "enter", save="details")
+        await press(ui, "escape 3", "b", save="cost")
         await press(ui, "1 o", save="preview")
-        await press(ui, "escape j j j c")
-        clock.now += 1_500
-        demo.gateway.call("sessions.reset", key="agent:main:telegram:group:-1001234567890")
-        await press(ui, "k o", "y", "escape")
-        clock.now += 240
-        await press(ui, "u", "y", "escape")
-        clock.now += 3_100
-        await press(ui, "g o", "y", "escape 2", save="history")
+        await press(ui, "y", "escape 2", save="history")
+
+
+async def record(demo: Demo, clock: Clock) -> None:
+    frames = []
+    async with Driver.running(KeeperApp(Keeper(demo.config, clock=clock)), TOUR_SIZE) as ui:
+        await ui.listed()
+        for steps, caption in TOUR:
+            await press(ui, *steps)
+            frames.append(ui.app.export_screenshot(title=caption, simplify=True))
+    (FOLDER / "tour.svg").write_text(animated(frames), encoding="utf-8")
+    print("screenshots/tour.svg")
+
+
+def animated(frames: list[str]) -> str:
+    """One picture that shows each frame in turn. A viewer without animation shows the first."""
+    box = re.search(r'viewBox="[^"]+"', frames[0])
+    assert box is not None
+    seconds, share = FRAME_SECONDS * len(frames), 100 / len(frames)
+    style = (
+        f".frame{{animation:turn {seconds}s step-end infinite}}"
+        f"@keyframes turn{{0%{{opacity:1}}{share:.3f}%,100%{{opacity:0}}}}"
+    )
+    layers = (
+        f'<g class="frame" opacity="{int(not place)}" style="animation-delay:{FRAME_SECONDS * place}s">{frame}</g>'
+        for place, frame in enumerate(frames)
+    )
+    return f'<svg xmlns="http://www.w3.org/2000/svg" {box[0]}><style>{style}</style>{"".join(layers)}</svg>\n'
 
 
 if __name__ == "__main__":
     os.environ.pop("NO_COLOR", None)
-    with still_demo(clock := Clock()) as demo:
-        asyncio.run(shoot(demo, clock))
+    for draw in (shoot, record):
+        with still_demo(clock := Clock(), with_past=True) as demo:
+            asyncio.run(draw(demo, clock))

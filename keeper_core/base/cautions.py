@@ -51,6 +51,10 @@ class Caution(Enum):
         "It has outgrown what its provider accepts, and every turn fails until it is rolled over.",
         "To do that now, press o in the dashboard, or run: keeper-tui --run-once --force --session {key}",
     )
+    UNWATCHED = (
+        "{who} So no managed session is rolled over.",
+        "Start a keeper: keeper-tui service install",
+    )
     NO_NOTE = (
         "This session was reset outside the keeper, so the agent has no note.",
         "To hand it one, press h in the dashboard or run: keeper-tui resume {key}",

@@ -24,12 +24,32 @@ class Step(Enum):
         return list(Step).index(self) + 1
 
 
+Operation = Literal["rollover", "checkpoint", "undo", "resume"]
+STEPS: dict[Operation, tuple[Step, ...]] = {
+    "rollover": tuple(Step),
+    "checkpoint": tuple(Step)[:4],
+    "undo": (Step.LOCK, Step.CHECK, Step.ARCHIVE, Step.RECHECK, Step.CUT_OVER, Step.VERIFY),
+    "resume": (Step.LOCK, Step.CHECK, Step.COMPOSE, Step.VERIFY, Step.HAND_OVER),
+}
+
+
+def name_of(step: Step, operation: Operation) -> str:
+    return "switch back" if (step, operation) == (Step.CUT_OVER, "undo") else step.value
+
+
 @dataclass(frozen=True)
 class Progress:
     key: str
     step: Step
     state: StepState
     detail: str = ""
+    operation: Operation = "rollover"
+
+    @property
+    def place(self) -> str:
+        """Such as `3/9 archive`. Each operation counts its own steps."""
+        steps = STEPS[self.operation]
+        return f"{steps.index(self.step) + 1}/{len(steps)} {name_of(self.step, self.operation)}"
 
 
 OnProgress = Callable[[Progress], None]

@@ -7,6 +7,8 @@ from datetime import datetime, timezone
 _NUMBER = re.compile(
     r"([+-]?(?:(?:[1-9]\d{0,2}(?:[,\s]\d{3})+|\d[\d_]*)(?:\.\d+)?|\.\d+)(?:e[+-]?\d+)?)\s?([km]?)"
 )
+_DURATION = re.compile(r"(\d{1,6}(?:\.\d{1,3})?) ?([mhdw]|(?:min|minute|hour|day|week)s?)")
+_SECONDS = {"m": 60, "h": 3_600, "d": 86_400, "w": 604_800}
 _SCALE = {"": 1, "k": 1_000, "m": 1_000_000}
 # Control characters drive a terminal, bidi overrides reorder it, and half a surrogate pair cannot be encoded.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -30,6 +32,10 @@ def one_line(text: str) -> str:
     return " ".join(printable(text).split())
 
 
+def shorten(text: str, chars: int) -> str:
+    return text if len(text) <= chars else f"{text[:chars]}…"
+
+
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
@@ -46,12 +52,26 @@ def duration(seconds: float) -> str:
     return f"{minute}m {second:02}s" if minute else f"{second}s"
 
 
+def rough_duration(seconds: float) -> str:
+    return duration(seconds).split()[0]
+
+
+def parse_duration(typed: str) -> float | None:
+    """The seconds in `30m`, `4 hours`, `1.5d` or `2w`. None for anything else."""
+    found = _DURATION.fullmatch(typed.strip().lower())
+    return float(found[1]) * _SECONDS[found[2][0]] if found else None
+
+
 def local_time(seconds: float) -> str:
     return datetime.fromtimestamp(seconds).astimezone().strftime("%Y-%m-%d %H:%M")
 
 
 def iso_time(moment: datetime | None) -> str | None:
     return f"{moment.astimezone(timezone.utc):%Y-%m-%dT%H:%M:%SZ}" if moment else None
+
+
+def iso_stamp(seconds: float) -> str | None:
+    return iso_time(datetime.fromtimestamp(seconds, timezone.utc))
 
 
 def file_size(size: int) -> str:

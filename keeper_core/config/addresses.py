@@ -19,9 +19,11 @@ class Addresses:
     digests: tuple[str, ...]
 
     @classmethod
-    def of(cls, state_dir: Path, config_path: Path, url: str | None, env: Mapping[str, str]) -> "Addresses":
+    def of(
+        cls, state_dir: Path, place_in_config: str, url: str | None, env: Mapping[str, str]
+    ) -> "Addresses":
         if url:
-            addresses = [url, str(config_path)]  # the file stands in once its url has a new port
+            addresses = [url, place_in_config]  # which stands in once the url has a new port
         else:
             installation = " ".join(env.get(f"OPENCLAW_{name}", "").strip() for name in _INSTALLATION)
             addresses = [env.get("OPENCLAW_GATEWAY_URL", "").strip() or f"{env.get('HOME')} {installation}"]

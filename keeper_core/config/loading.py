@@ -18,6 +18,7 @@ from keeper_core.config.keys import is_glob, matches_glob
 from keeper_core.config.reading import read_tables, spell
 from keeper_core.config.rules import Rules
 from keeper_core.config.schema import ConfigFile, OverridesFile, SessionOverride, Table
+from keeper_core.config.several import environment_for, file_for, labels_in
 
 MAX_GLOBS, MAX_GLOB_CHARS = 250, 500  # each is tried on every key, and Python 3.10 keeps 256 compiled
 
@@ -39,10 +40,40 @@ class Config:
     overrides: OverridesFile = field(default_factory=OverridesFile)
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
     gateway_id: str = ""  # as the Gateway gave it, now or when it last answered here
+    label: str = ""  # which of several Gateways this is the config of
+    whole: "Config | None" = field(default=None, repr=False)  # the file as it is, where it lists several
+    is_picked: bool = False  # the user means this Gateway, and none of the others
+
+    @property
+    def every_gateway(self) -> list["Config"]:
+        if self.whole is None or self.is_picked:
+            return [self]
+        return [self.picked(label) for label in labels_in(self.whole.file, self.path)]
+
+    def picked(self, name: str) -> "Config":
+        """The config of the Gateway with this name."""
+        whole, label = self.whole or self, name.strip().lower()
+        if label not in (labels := labels_in(whole.file, self.path)):
+            raise ConfigError(f"{self.path} has no Gateway named {name!r}.", f"It has: {', '.join(labels)}.")
+        if not whole.file.gateways:
+            return self
+        file, env = file_for(whole.file, label), environment_for(whole.file, label, whole.env)
+        one = Config(self.path, file, self.overrides, env, label=label, whole=whole, is_picked=True)
+        return replace(one, gateway_id=one.addresses.gateway_id())
+
+    def with_environment(self, env: Mapping[str, str]) -> "Config":
+        return replace(self, env=environment_for(self.file, self.label, env))
+
+    @property
+    def arguments(self) -> list[str]:
+        """What makes another run of the keeper use this file, and this Gateway if one was picked."""
+        named = ["--config", str(self.path)] if self.path.exists() else []
+        return named + (["--gateway", self.label] if self.is_picked else [])
 
     @property
     def addresses(self) -> Addresses:
-        return Addresses.of(self.state_dir, self.path, self.file.gateway.url, self.env)
+        place = f"{self.path} {self.label}" if self.label in self.file.gateways else str(self.path)
+        return Addresses.of(self.state_dir, place, self.file.gateway.url, self.env)
 
     @property
     def gateway_names(self) -> list[str]:
@@ -110,7 +141,9 @@ class Config:
     def reloaded(self) -> "Config":
         if self.file != ConfigFile() and not self.path.exists():
             raise ConfigError(f"{self.path} is gone.", "Put it back, or start the keeper again without it.")
-        return replace(_read(self.path, self.env), gateway_id=self.gateway_id)
+        config = _read(self.path, (self.whole or self).env)
+        config = config.picked(self.label) if self.label else config
+        return replace(config, gateway_id=self.gateway_id, is_picked=self.is_picked)
 
     def with_override(self, key: str, **choices: Any) -> "Config":
         """Save choices for one session, named as in `Rules`. None takes a choice back."""
@@ -143,11 +176,15 @@ class Config:
 
 
 def load_config(path: Path | None = None, env: Mapping[str, str] = os.environ) -> Config:
-    """Read `path`, or the default file. Only the default may be absent: then nothing is managed."""
+    """Read `path`, or the default file. Only the default may be absent: then nothing is managed.
+
+    Of several Gateways it gives the first, and `every_gateway` or `picked` the others.
+    """
     if path is not None and not os.path.exists(path):
         raise ConfigError(f"There is no config at {path}.", "Check the path, or create one: keeper-tui init")
     config = _read((path or default_config_path(env)).absolute(), env)
-    return replace(config, gateway_id=config.addresses.gateway_id())
+    first = config.picked(labels_in(config.file, config.path)[0])
+    return replace(first, gateway_id=first.addresses.gateway_id(), is_picked=False)
 
 
 def _read(path: Path, env: Mapping[str, str]) -> Config:
@@ -156,9 +193,14 @@ def _read(path: Path, env: Mapping[str, str]) -> Config:
         raise ConfigError(
             f"{path}: state_dir cannot use a variable.", "Write the path out, or start it with ~/."
         )
-    places = {("thresholds",): Rules.layered([config.file.thresholds], listed=False)}
-    places_by_session = {("sessions", name): config.rules_for(name) for name in config.file.sessions}
-    for place, rules in [*places.items(), *places_by_session.items()]:
+    places: dict[tuple[str, ...], Rules] = {
+        ("thresholds",): Rules.layered([config.file.thresholds], listed=False)
+    }
+    for label in labels_in(config.file, path):
+        one = replace(config, file=file_for(config.file, label))
+        under = ("gateways", label, "sessions") if label in config.file.gateways else ("sessions",)
+        places |= {(*under, name): one.rules_for(name) for name in one.file.sessions}
+    for place, rules in places.items():
         if disorder := rules.disorder():
             raise ConfigError(f"{path}: in [{spell(place)}], {disorder}.", "Keep them in rising order.")
     if config.overrides_path.exists():

@@ -6,7 +6,7 @@ import re
 import sys
 import unicodedata
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_type_hints
 
 import msgspec
 from msgspec import inspect
@@ -15,7 +15,7 @@ from keeper_core.base.errors import ConfigError
 from keeper_core.base.files import read_typed_file
 from keeper_core.base.text import one_line, parse_number
 from keeper_core.config.keys import normal_key
-from keeper_core.config.schema import ConfigFile, Table, ThresholdsTable
+from keeper_core.config.schema import ConfigFile, SessionTable, Table, ThresholdsTable
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -37,6 +37,7 @@ _STRING_OR_BARE_NUMBER = re.compile(
     re.DOTALL,
 )
 _DEEP_KEY = re.compile(r"(?:\.[^.,=\n]*){16}")  # the parser's memory grows with the square of a key's parts
+_SWITCH = {"true": True, "on": True, "yes": True, "false": False, "off": False, "no": False}
 _MAX_TABLES = 100_000  # each takes the parser about a kilobyte
 
 
@@ -64,7 +65,24 @@ def read_tables(path: Path, kind: type[T]) -> T:
     except ValueError as error:
         raise ConfigError(f"{path} is not valid TOML: {error}.", _advice(text, str(error))) from None
     except RecursionError:
-        raise ConfigError(f"{path} nests too deeply.", "No key needs more than 4 levels.") from None
+        raise ConfigError(f"{path} nests too deeply.", "No key needs more than 5 levels.") from None
+
+
+def read_setting(name: str, typed: str | None) -> dict[str, Any]:
+    """One key of a session's table, from a command line. None stands for no value."""
+    table = inspect.type_info(SessionTable)
+    assert isinstance(table, inspect.StructType)
+    kinds = {field.name: field.type for field in table.fields}
+    if (name := name.strip().lower().replace("-", "_")) not in kinds:
+        close = difflib.get_close_matches(name, kinds, n=1)
+        fix = f"Did you mean {close[0]}?" if close else f"Use: {', '.join(kinds)}."
+        raise _mistake((name,), "is not a setting of a session.", fix)
+    if typed is None:
+        return {name: None}
+    is_switch = get_type_hints(SessionTable)[name] == bool | None
+    return {
+        name: _tidy(_SWITCH.get(typed.strip().lower(), typed) if is_switch else typed, kinds[name], (name,))
+    }
 
 
 def _advice(text: str, complaint: str) -> str:
@@ -72,6 +90,8 @@ def _advice(text: str, complaint: str) -> str:
     if place := re.search(r"line (\d+), column (\d+)", complaint):
         line = text.split("\n")[int(place[1]) - 1]
         rest = line[int(place[2]) - 1 :]
+        if line.lstrip().startswith(("```", "~~~")):
+            return f"It was pasted with its Markdown fence. Remove the lines that start with {line.lstrip()[:3]}."
         if not rest[:1].isascii():
             return f"Retype the {unicodedata.name(rest[0], 'character').lower()} there in plain ASCII."
         if rest.startswith(":") and line.lstrip().startswith("["):

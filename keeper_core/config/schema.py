@@ -61,6 +61,11 @@ class SessionTable(ThresholdsTable, frozen=True):
     brief: bool | None = None
 
 
+class ListedGateway(GatewayTable, frozen=True):
+    profile: str | None = None
+    sessions: dict[str, SessionTable] = field(default_factory=dict)
+
+
 class NoteTable(Table, frozen=True):
     budget_chars: Annotated[int, Meta(ge=4_000, le=200_000)] | None = None
     recent_messages: Annotated[int, Meta(ge=0, le=200)] | None = None
@@ -99,6 +104,7 @@ class PriceTable(Table, frozen=True):
 class ConfigFile(Table, frozen=True):
     state_dir: str | None = None
     gateway: GatewayTable = GatewayTable()
+    gateways: dict[str, ListedGateway] = field(default_factory=dict)
     thresholds: ThresholdsTable = ThresholdsTable()
     rollover: RolloverTable = RolloverTable()
     note: NoteTable = NoteTable()

@@ -81,7 +81,11 @@ class Estimate:
     def options(self) -> Iterator[tuple[str, str]]:
         """The cheapest threshold and the highest near it, each with a label."""
         yield "Cheapest", self._describe(self.advice.cheapest)
-        yield f"Within {TOLERANCE_PERCENT}%", self._describe(self.advice.highest_within_5_percent)
+        yield "Advised", self._describe(self.advice.highest_within_5_percent)
+
+    @property
+    def why_advised(self) -> str:
+        return f"Advised is the highest threshold that costs at most {TOLERANCE_PERCENT}% more than the cheapest."
 
     def _describe(self, option: PricedThreshold) -> str:
         if option.rollover_total_tokens is None:

@@ -66,8 +66,7 @@ class Storyline:
     pause: float | None = None  # seconds between turns; None stays quiet until it is rolled over
     model: str | None = None
     fields: Json = field(default_factory=dict)
-    opening: tuple[Exchange, ...] = ()
-    ending: tuple[Exchange, ...] = ()
+    earlier: tuple[float, ...] = ()  # how long each of its earlier generations lasted
     card: Json | None = None
     subagent: str = ""
     reports_usage: bool = True
@@ -91,7 +90,7 @@ STORYLINES = (
         dialogue.CODING,
         ("invoice_export", "proration", "tax_rates", "dunning", "webhook_intake", "credit_notes", "refunds"),
         tokens=241_000,
-        age=12 * DAY + 4 * HOUR,
+        age=2 * DAY + 4 * HOUR,
         idle=14 * MINUTE,
         model="demo/large",
         fields={
@@ -99,8 +98,7 @@ STORYLINES = (
             "fastMode": True,
             "goal": {"objective": "Move billing to its own service by Thursday", "status": "active"},
         },
-        opening=(dialogue.BILLING_OPENING,),
-        ending=dialogue.BILLING_ENDING,
+        earlier=(2 * DAY + 3 * HOUR, 2 * DAY + HOUR),
         card={"steps": [{"step": step, "status": status} for step, status in _BILLING_STEPS.items()]},
     ),
     Storyline(
@@ -119,7 +117,8 @@ STORYLINES = (
         dialogue.CODING,
         ("query_parser", "ranking", "reindex_job", "synonyms", "autocomplete", "facets"),
         tokens=226_500,
-        age=6 * DAY + 2 * HOUR,
+        age=3 * DAY + 2 * HOUR,
+        earlier=(3 * DAY,),
         idle=20,
         pause=42,
         fields={"thinkingLevel": "medium"},
@@ -130,7 +129,8 @@ STORYLINES = (
         dialogue.CODING,
         ("offline_sync", "push_tokens", "login_flow", "image_cache"),
         tokens=178_200,
-        age=3 * DAY + 9 * HOUR,
+        age=DAY + 9 * HOUR,
+        earlier=(4 * DAY,),
         idle=8,
         pause=12,
     ),

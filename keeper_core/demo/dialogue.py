@@ -1,6 +1,11 @@
-"""What the demo's people and agents say to each other. `$subject` is whatever a turn is about."""
+"""What the demo's people and agents say to each other.
+
+conversations.txt has their past. The exchanges here go on from it, and `$subject` is whatever a turn is about.
+"""
 
 from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 from string import Template
 
 from keeper_core.demo.model import ToolCall
@@ -26,10 +31,13 @@ class KindOfWork:
     exchanges: tuple[Exchange, ...]
     output_line: str
 
-    def tool_call(self, exchange: Exchange, chars: int) -> ToolCall:
+    def tool_call(self, command: str, chars: int) -> ToolCall:
         numbers = range(1, chars // len(self.output_line) + 2)
         output = "\n".join(self.output_line.format(n, n * 37 % 900) for n in numbers)
-        return ToolCall("exec", {"command": exchange.command}, output[:chars])
+        verb, _, path = command.partition(" ")
+        if verb in ("write", "edit"):
+            return ToolCall(verb, {"path": path}, output[:chars])
+        return ToolCall("exec", {"command": command}, output[:chars])
 
 
 CODING = KindOfWork(
@@ -143,38 +151,20 @@ PLANNING_IN_CHINESE = KindOfWork(
     "任务 {0}：已与设计和测试团队确认验收标准，文档已更新，等待负责人最终审批，相关评论 {1} 条。",
 )
 
-BILLING_OPENING = Exchange(
-    "We are moving billing from the monolith to its own service. Invoice numbers must never change, and "
-    "nobody may be charged twice. Start by mapping what exists.",
-    "rg -l 'Invoice|Subscription' src/",
-    "Billing touches 41 files and 6 tables. I suggest: dual writes, a backfill, a reconciliation, then the switch.",
-)
-BILLING_ENDING = (
-    Exchange(
-        "How far has the backfill come?",
-        "billing-admin backfill status",
-        "1,840,000 of 2,310,000 invoices are copied. It paused at batch 368, on rows that have no currency.",
-    ),
-    Exchange(
-        "Those are from before 2019, and all in euros. Default them to EUR, but log each one.",
-        "billing-admin backfill resume --default-currency EUR",
-        "Resumed. 212 invoices got EUR, and they are listed in reports/defaulted-currency.csv.",
-    ),
-    Exchange(
-        "Run the reconciliation on what is there.",
-        "billing-admin reconcile --through 2025-12",
-        "The totals match, except for 14 credit notes that are a cent off: the old code rounds each line.",
-    ),
-    Exchange(
-        "Keep the old rounding for anything already issued. Finance has filed those numbers.",
-        "pytest tests/billing -k rounding",
-        "Done, in billing/rounding.py. Issued documents round per line, and new ones per total. All 14 match.",
-    ),
-    Exchange(
-        "Good. What is left before Thursday's switch?",
-        "billing-admin checklist",
-        "Three things: finish the backfill, replay a day of webhooks against staging, and get Priya's sign-off. "
-        "I will start with the webhooks.",
-    ),
-)
+
+@cache
+def past_conversations() -> dict[str, list[list[Exchange]]]:
+    """Each session's generations, oldest first. A line `= KEY` begins a session, and `---` a generation."""
+    sessions: dict[str, list[list[Exchange]]] = {}
+    for paragraph in Path(__file__).with_name("conversations.txt").read_text(encoding="utf-8").split("\n\n"):
+        if paragraph.startswith("= "):
+            generations = sessions[paragraph[2:]] = [[]]
+        elif paragraph == "---":
+            generations.append([])
+        else:
+            request, command, reply = paragraph.splitlines()
+            generations[-1].append(Exchange(request, command.removeprefix("$ "), reply))
+    return sessions
+
+
 HANDOVER_REPLY = "I have read the note and know where we stand. Ready to carry on."

@@ -8,14 +8,17 @@ from _thread import interrupt_main
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from keeper_core.base.files import make_folder, write_file
 from keeper_core.config import Config, load_config
 from keeper_core.demo import cast
-from keeper_core.demo.playback import Playback
+from keeper_core.demo.playback import ROLLED_AFTER, Playback, earlier_chapters
 from keeper_core.demo.server import DemoGateway
+from keeper_core.keeper import Keeper
+from keeper_core.live.one_pass import run_once
 
 
 @dataclass(frozen=True)
@@ -31,27 +34,47 @@ def open_demo(
     live: bool = True,
     folder: Path | None = None,
     extra_sessions: int = 0,
+    with_past: bool = False,
 ) -> Iterator[Demo]:
     """Everything lives in `folder`, which must be new or empty, and is removed afterwards.
 
     Unless `live`, nothing moves by itself, the agent answers at once, and ids are the same in every run.
+    `with_past` first plays a week of earlier generations, which the keeper really rolls over.
     """
     with ExitStack() as cleanup:
         home = _empty_folder(folder)
         cleanup.callback(shutil.rmtree, home)
         playback = Playback(home, clock, random.Random(None if live else 0), live=live)
-        playback.write_history(extra_sessions)
         gateway = DemoGateway(playback.world)
         cleanup.callback(gateway.close)
-        gateway.apply(lambda _: playback.begin())
         gateway.start()
+        write_file(home / "config.toml", cast.CONFIG.format(url=gateway.url).encode())
+        config = load_config(
+            home / "config.toml", {"HOME": str(home), "OPENCLAW_GATEWAY_TOKEN": gateway.token}
+        )
+        now = clock()
+        if with_past:
+            gateway.submit(_play_past(playback, config, now)).result()
+        gateway.apply(lambda _: playback.write_history(extra_sessions, now))
+        gateway.apply(lambda _: playback.begin())
         # A failure on the Gateway's thread ends the program as Ctrl+C would, and is raised on the way out.
         people = gateway.submit(playback.play())
         people.add_done_callback(lambda _: None if people.cancelled() else interrupt_main())
         cleanup.callback(lambda: people.cancel() or people.result())
-        write_file(home / "config.toml", cast.CONFIG.format(url=gateway.url).encode())
-        env = {"HOME": str(home), "OPENCLAW_GATEWAY_TOKEN": gateway.token}
-        yield Demo(load_config(home / "config.toml", env), gateway)
+        yield Demo(config, gateway)
+
+
+async def _play_past(playback: Playback, config: Config, now: float) -> None:
+    """On the Gateway's own thread, with its clock turned back."""
+    world, clock = playback.world, playback.world.clock
+    async with Keeper(config, clock=lambda: world.clock()) as keeper:
+        for chapter in earlier_chapters(now):
+            playback.write_generation(chapter)
+            world.clock = partial(float, chapter.ended + ROLLED_AFTER)
+            (result,) = await run_once(keeper, only=chapter.story.key)
+            if result.outcome.error:
+                raise result.outcome.error
+    world.clock = clock
 
 
 @contextmanager

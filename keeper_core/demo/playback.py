@@ -6,6 +6,7 @@ from asyncio import Event, sleep, wait
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from keeper_core.base.tasks import Supervisor
 from keeper_core.demo import cast, dialogue
@@ -19,9 +20,33 @@ from keeper_core.gateway.messages import Message
 _SYSTEM_TOKENS = 14_000  # instructions and tool definitions, which every request carries
 _CHARS_PER_TOKEN = 4
 _TOKENS_PER_TURN = 4_500
-_CACHE_SECONDS = cast.HOUR
-_TURNS_PER_SITTING = 6
+_TOKENS_PER_COMMAND = 3_500
+_TURN_WEIGHTS = (1, 0.7, 1.2, 0.9, 1.1, 0.8, 1.2, 1)
+_ROLLED_AT = 233_000
+ROLLED_AFTER = 3 * cast.MINUTE  # of quiet
 _SUBAGENT_SECONDS = 150
+
+
+class Chapter(NamedTuple):
+    """One generation of a story, and the size at which it ends."""
+
+    story: Storyline
+    exchanges: list[Exchange]
+    began: float
+    ended: float
+    tokens: int
+
+
+def earlier_chapters(now: float) -> list[Chapter]:
+    """The generations that have been rolled over, in the order in which they ended."""
+    chapters = []
+    for story in cast.STORYLINES:
+        began = now - story.age - sum(story.earlier)
+        for exchanges, span in zip(dialogue.past_conversations()[story.key], story.earlier, strict=False):
+            tokens = _ROLLED_AT + 1_100 * len(exchanges)
+            chapters.append(Chapter(story, exchanges, began, began + span - 2 * ROLLED_AFTER, tokens))
+            began += span
+    return sorted(chapters, key=lambda chapter: chapter.ended)
 
 
 class Playback:
@@ -29,16 +54,18 @@ class Playback:
         self.world = World(home, self._acknowledge, dict(cast.AGENTS), dict(cast.MODELS), clock, chance)
         self.world.memories |= cast.MEMORIES
         self.world.cron_jobs += cast.CRON_JOBS
-        self._live = live
+        self._live, self._has_begun = live, False
 
-    def write_history(self, extra_sessions: int) -> None:
+    def write_history(self, extra_sessions: int, now: float) -> None:
         for story in cast.STORYLINES:
-            self._write_past(story)
+            exchanges = dialogue.past_conversations()[story.key][-1]
+            self.write_generation(Chapter(story, exchanges, now - story.age, now - story.idle, story.tokens))
         for number in range(1, extra_sessions + 1):
             self._write_extra(number)
 
     def begin(self) -> None:
         """Needs the Gateway's event loop."""
+        self._has_begun = True
         for story in cast.STORYLINES:
             if story.subagent:
                 spawn_subagent(self.world, self.world.existing(story.key), story.subagent, self._work_long)
@@ -49,31 +76,24 @@ class Playback:
 
     # The past
 
-    def _write_past(self, story: Storyline) -> None:
-        world, session = self.world, self.world.find_or_create(story.key)
-        session.created_at -= story.age
+    def write_generation(self, chapter: Chapter) -> None:
+        """A turn takes as many commands as its share of the growth calls for."""
+        world, (story, exchanges, began, ended, tokens) = self.world, chapter
+        session = world.find_or_create(story.key)
+        session.created_at = min(session.created_at, began)
         session.model_override, session.card = story.model, story.card
         session.fields = {"label": story.label or None, **story.fields}
-        turns = (story.tokens - _SYSTEM_TOKENS) // _TOKENS_PER_TURN
-        middle = map(story.exchange, range(turns - len(story.opening) - len(story.ending)))
-        exchanges = [*story.opening, *middle, *story.ending]
-        weights = list(itertools.accumulate(world.chance.uniform(0.3, 1.7) for _ in exchanges))
-        before = _SYSTEM_TOKENS
-        for exchange, weight, at in zip(exchanges, weights, self._moments(story, turns), strict=True):
-            after = _SYSTEM_TOKENS + round((story.tokens - _SYSTEM_TOKENS) * weight / weights[-1])
-            is_warm = bool(session.messages) and at - session.updated_at < _CACHE_SECONDS
-            world.record(session, text_message("user", exchange.request), at - 20)
-            call, reply = _answers(story, exchange, before, after, is_warm=is_warm)
-            world.record_answer(session, call, at - 12)
-            world.record_answer(session, reply, at)
+        start = before = session.tokens or _SYSTEM_TOKENS
+        weights = list(itertools.accumulate(itertools.islice(itertools.cycle(_TURN_WEIGHTS), len(exchanges))))
+        for turn, (exchange, weight) in enumerate(zip(exchanges, weights, strict=True)):
+            after = start + round((tokens - start) * weight / weights[-1])
+            at = began + 60 + (ended - began - 60) * turn / (len(exchanges) - 1) if exchanges[1:] else ended
+            answers = _answers(story, exchange, before, after, is_warm=False)
+            world.record(session, text_message("user", exchange.request), at - 60)
+            for left, answer in zip(range(len(answers), 0, -1), answers, strict=True):
+                world.record_answer(session, answer, at - 55 * (left - 1) / len(answers))
             before = after
         session.tokens_fresh &= not story.count_is_stale
-
-    def _moments(self, story: Storyline, turns: int) -> list[float]:
-        """When each turn ended. People work in sittings, with hours or days between them."""
-        gaps = [1 if turn % _TURNS_PER_SITTING else 500 for turn in range(1, turns)]
-        first, span = self.world.clock() - story.age + 20, story.age - story.idle - 20
-        return [first + span * passed / sum(gaps) for passed in itertools.accumulate(gaps, initial=0)]
 
     def _write_extra(self, number: int) -> None:
         """One short turn, whatever count it claims, so that thousands cost little."""
@@ -108,14 +128,14 @@ class Playback:
         async def model(prompt: Prompt) -> Answer:
             await sleep(self.world.chance.uniform(1.5, 4))
             before = _last_count(prompt)
-            call, reply = _answers(story, exchange, before, before + growth, is_warm=True)
+            call, *_, reply = _answers(story, exchange, before, before + growth, is_warm=True)
             return call if Message(prompt.messages[-1]).is_user else reply
 
         return model
 
     async def _acknowledge(self, prompt: Prompt) -> Answer:
         """The answer to whatever a client sends, which is mostly a handover note."""
-        await sleep(1.2 if self._live else 0)
+        await sleep(1.2 if self._live and self._has_begun else 0)
         before = _last_count(prompt)
         tokens = before + Message(prompt.messages[-1]).context_chars // _CHARS_PER_TOKEN
         return Answer(dialogue.HANDOVER_REPLY, prompt_tokens=tokens, cached_tokens=before, output_tokens=18)
@@ -126,15 +146,20 @@ class Playback:
 
 
 def _answers(story: Storyline, exchange: Exchange, before: int, after: int, *, is_warm: bool) -> list[Answer]:
-    """A turn's two requests: the tool call, and the reply once its output has grown the context."""
-    tool = story.work.tool_call(exchange, (after - before) * _CHARS_PER_TOKEN)
-    asked = before + len(exchange.request) // _CHARS_PER_TOKEN
-    answers = [
-        Answer(tool=tool, prompt_tokens=asked, cached_tokens=before if is_warm else 0, output_tokens=140),
+    """A turn's requests: one for each command, and the reply once their output has grown the context."""
+    steps = max(1, (after - before) // _TOKENS_PER_COMMAND)
+    sizes = [before + 30 + (after - before - 30) * step // steps for step in range(steps + 1)]
+    looks = (story.exchange(before + step).command for step in range(steps - 1))
+    answers, cached = [], before if is_warm else 0
+    for command, (size, grown) in zip([*looks, exchange.command], itertools.pairwise(sizes), strict=True):
+        tool = story.work.tool_call(command, (grown - size) * _CHARS_PER_TOKEN)
+        answers.append(Answer(tool=tool, prompt_tokens=size, cached_tokens=cached, output_tokens=240))
+        cached = size
+    answers.append(
         Answer(
-            exchange.reply, prompt_tokens=after, cached_tokens=asked, output_tokens=3 * len(exchange.reply)
-        ),
-    ]
+            exchange.reply, prompt_tokens=after, cached_tokens=cached, output_tokens=3 * len(exchange.reply)
+        )
+    )
     if story.reports_usage:
         return answers
     return [replace(answer, prompt_tokens=None, cached_tokens=0) for answer in answers]

@@ -18,13 +18,14 @@ class Capabilities:
     resets_daily: bool  # unless its config says otherwise
     lists_processes: bool  # a command that runs in the background is among a session's tasks
     sets_model_without_admin: bool  # and an admin's choice may become the default in its openclaw.json
+    resumes_cli_by_provenance: bool  # else only a turn with the same delivery mode shares a CLI's thread
     progress_cards: bool
     memory_search: bool
     scheduled_jobs: bool
 
     @classmethod
     def of(cls, methods: Collection[str]) -> "Capabilities":
-        """The first seven are not announced. They came with the SQLite store, as rewind did."""
+        """All but the last three are not announced. They came with the SQLite store, as rewind did."""
         has_new_store = "sessions.rewind" in methods
         return cls(
             rewind=has_new_store,
@@ -34,6 +35,7 @@ class Capabilities:
             resets_daily=not has_new_store,
             lists_processes=has_new_store,
             sets_model_without_admin=has_new_store,
+            resumes_cli_by_provenance=has_new_store,
             progress_cards="progressCard.get" in methods,
             memory_search="memory.search" in methods,
             scheduled_jobs="cron.list" in methods,

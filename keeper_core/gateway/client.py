@@ -233,6 +233,8 @@ class Gateway:
         how: wire.Json = {"deliver": False, "disableMessageTool": True, "idempotencyKey": once}
         if to_cli:  # or the turn begins a thread that the user's next one does not resume
             how["inputProvenance"] = {"kind": "internal_system", "sourceTool": "keeper-tui"}
+            if not self.can.resumes_cli_by_provenance:
+                how["sourceReplyDeliveryMode"] = "automatic"
         return (await self._change(wire.Started, "agent", sessionKey=key, message=text, **how)).run_id
 
     async def turn_result(self, run_id: str, seconds: float) -> str:

@@ -1,5 +1,6 @@
 """OpenClaw's installation on this machine, read as its own command line reads it."""
 
+import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ import pyjson5
 from keeper_core.base.errors import ConfigError
 from keeper_core.base.files import read_typed_file
 from keeper_core.config.loading import home_of
+from keeper_core.config.several import NAME
 
 DEFAULT_PORT = 18789
 _MAX_DEPTH, _MAX_INCLUDE_DEPTH, _MAX_INCLUDES, _MAX_INCLUDED_MIB, _MAX_VARIABLES = 64, 10, 200, 8, 16
@@ -32,16 +34,7 @@ class Installation:
 
     @classmethod
     def find(cls, env: Mapping[str, str]) -> "Installation":
-        def located(variable: str, base: Path, default: Path) -> Path:
-            typed = env.get(variable, "").strip()
-            return Path(re.sub("^~(?=/|$)", lambda _: str(base), typed)) if typed else default
-
-        home = located("OPENCLAW_HOME", home_of(env), home_of(env))
-        profile = _profile(env)
-        state = located(
-            "OPENCLAW_STATE_DIR", home, home / (f".openclaw-{profile}" if profile else ".openclaw")
-        )
-        path = located("OPENCLAW_CONFIG_PATH", home, state / "openclaw.json")
+        state, path = _places(env)
         dotenv = read_typed_file(state / ".env") if (state / ".env").exists() else ""
         variables = {
             name: quoted or bare.partition(" #")[0].rstrip()
@@ -113,6 +106,33 @@ class Installation:
         if len(_VARIABLE.findall(text)) > _MAX_VARIABLES or self._unset_in(text):
             return None
         return _VARIABLE.sub(lambda use: use[0][1:] if use["escaped"] else self._variable(use["name"]), text)
+
+
+def is_installed(env: Mapping[str, str]) -> bool:
+    return os.path.exists(_places(env)[1])
+
+
+def other_profiles(env: Mapping[str, str]) -> list[str]:
+    """The profiles that are set up on this machine, apart from the one that `env` means."""
+    found = (path for path in _home(env).glob(".openclaw-*/openclaw.json") if path != _places(env)[1])
+    return sorted(filter(NAME.fullmatch, (path.parent.name.removeprefix(".openclaw-") for path in found)))
+
+
+def _places(env: Mapping[str, str]) -> tuple[Path, Path]:
+    """Its state folder, and its config."""
+    home, profile = _home(env), _profile(env)
+    usual = home / (f".openclaw-{profile}" if profile else ".openclaw")
+    state = _located(env, "OPENCLAW_STATE_DIR", home) or usual
+    return state, _located(env, "OPENCLAW_CONFIG_PATH", home) or state / "openclaw.json"
+
+
+def _home(env: Mapping[str, str]) -> Path:
+    return _located(env, "OPENCLAW_HOME", home_of(env)) or home_of(env)
+
+
+def _located(env: Mapping[str, str], variable: str, home: Path) -> Path | None:
+    typed = env.get(variable, "").strip()
+    return Path(re.sub("^~(?=/|$)", lambda _: str(home), typed)) if typed else None
 
 
 def _profile(env: Mapping[str, str]) -> str:

@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Literal
 from weakref import WeakSet
 
@@ -13,8 +13,10 @@ from keeper_core.base.errors import AccessError, ConfigError, KeeperError, Reply
 from keeper_core.base.tasks import Supervisor
 from keeper_core.gateway.activity import Activity
 from keeper_core.gateway.sessions import Session, SessionEvent
-from keeper_core.keeper import Assessment, Keeper
+from keeper_core.keeper import Keeper
+from keeper_core.live.changes import Changes
 from keeper_core.live.refresher import Refresher
+from keeper_core.policy.assessment import Assessment
 from keeper_core.policy.decision import Decision
 from keeper_core.policy.wording import State
 
@@ -29,21 +31,6 @@ _RECONNECT_PAUSES = (0.25, 0.5, 1, 2, 4, 8)
 _ACCESS_PAUSE = 60
 _ROWS_BETWEEN_BREATHS = 250
 _log = logging.getLogger(__name__)
-
-
-@dataclass(eq=False)
-class Changes:
-    """One reader's view of what has changed. A burst of events arrives as one set of keys."""
-
-    keys: set[str] = field(default_factory=set)
-    arrived: asyncio.Event = field(default_factory=asyncio.Event)
-
-    async def next(self) -> set[str]:
-        """Empty when only the link or the config's state has changed."""
-        await self.arrived.wait()
-        self.arrived.clear()
-        keys, self.keys = self.keys, set()
-        return keys
 
 
 class Monitor:
@@ -92,8 +79,7 @@ class Monitor:
     def announce(self, *keys: str) -> None:
         """Wake every reader, as if these sessions had changed."""
         for reader in self._readers:
-            reader.keys.update(keys)
-            reader.arrived.set()
+            reader.add(*keys)
 
     def refresh(self) -> None:
         """List the sessions again, or reconnect now."""
@@ -283,8 +269,11 @@ class Monitor:
     def _look_at_disk(self) -> None:
         """Other keepers and the user's editor change files, too."""
         with suppress(OSError):
+            steps = self.keeper.presence.steps
+            self.keeper.look_around()  # first, or a rollover that ends in between would look unfinished
+            moved = {key for key, _ in steps.items() ^ self.keeper.presence.steps.items()}
             before, self._unfinished = self._unfinished, self.keeper.journal.unfinished_keys(self.sessions)
-            for key in before ^ self._unfinished:
+            for key in moved | (before ^ self._unfinished):
                 self.reassess(key)
                 self.announce(key)
             if (stamp := self.keeper.config.stamp()) != self._config_stamp:

@@ -5,13 +5,15 @@ from dataclasses import dataclass
 
 from keeper_core.base.errors import KeeperError
 from keeper_core.base.progress import OnProgress
-from keeper_core.keeper import Assessment, Keeper
+from keeper_core.keeper import Keeper
 from keeper_core.live.upkeep import catch_up
+from keeper_core.policy.assessment import Assessment
 from keeper_core.rollover import Rollover
 from keeper_core.rollover.checks import idle_checks, require
 from keeper_core.rollover.outcome import Outcome
 from keeper_core.rollover.plan import rehearse
 from keeper_core.rollover.rollover import BY_HAND
+from keeper_core.state.presence import record_pass
 
 _READS_AT_ONCE = 8
 
@@ -67,6 +69,8 @@ async def run_once(
     for one in assessments:
         outcome = _foresee(keeper, one, forced) if dry_run else act(keeper, one, forced, on_progress)
         results.append(Result(one, await outcome))
+    if not (only or dry_run or keeper.read_only):
+        record_pass(keeper.config, keeper.store, keeper.clock())
     return results + [one for one in found if isinstance(one, Result)]
 
 

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime, time, timedelta
 
 from keeper_core.base.errors import BusyError, KeeperError, RefusedError, ReplyError, UnreachableError
@@ -18,6 +18,7 @@ from keeper_core.state.meter import Meter, other_keys
 
 WEEK_DAYS = 7
 _READS_AT_ONCE = 8
+_TREND_REQUESTS = 100
 PAUSE_SECONDS = 1  # between two rounds, so that a storm of events costs few reads
 _log = logging.getLogger(__name__)
 
@@ -100,6 +101,7 @@ class Lately:
     has_unpriced: bool = False
     spent: dict[str, float] = field(default_factory=dict)  # by unit
     saved: dict[str, float] = field(default_factory=dict)
+    sizes: tuple[int, ...] = ()  # of the context at its latest requests, oldest first
 
     @property
     def is_partial(self) -> bool:
@@ -135,8 +137,7 @@ class Spending:
         """At midnight every figure is out of date."""
         if (today := day_of(self._monitor.keeper.clock())) != self._today:
             self._today = today
-            self._changes.keys.update(self._monitor.sessions)
-            self._changes.arrived.set()
+            self._changes.add(*self._monitor.sessions)
 
     async def run(self, on_news: Callable[[str], object]) -> None:
         self.look_at_clock()
@@ -173,10 +174,10 @@ class Spending:
                 self.lately[key] = Lately()
             else:
                 meter = await caught_up(keeper, key, one.session)
-                account = await asyncio.to_thread(
-                    Account.of, meter, keeper.history(meter, one.session), since
-                )
-                self.lately[key] = Lately.of(account, today)
+                history = keeper.history(meter, one.session)
+                account = await asyncio.to_thread(Account.of, meter, history, since)
+                sizes = tuple(one.prompt for one in history.requests[-_TREND_REQUESTS:] if not one.is_apart)
+                self.lately[key] = replace(Lately.of(account, today), sizes=sizes)
         except (KeeperError, OSError) as error:  # its next change brings another try
             _log.debug("%s: its spend was not read (%s)", key, KeeperError.of(error).code)
             self.lately.setdefault(key, Lately(has_unpriced=True))

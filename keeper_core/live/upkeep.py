@@ -4,8 +4,9 @@ import logging
 from collections.abc import Callable
 
 from keeper_core.base.errors import KeeperError
-from keeper_core.keeper import Assessment, Keeper
+from keeper_core.keeper import Keeper
 from keeper_core.live.monitor import Monitor
+from keeper_core.policy.assessment import Assessment
 from keeper_core.rollover.outside import archive_ended, follow
 from keeper_core.rollover.undo import settle_undo
 

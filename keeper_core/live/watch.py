@@ -3,18 +3,20 @@
 import asyncio
 import time
 from collections.abc import Callable
+from contextlib import closing
 
 from keeper_core.base.errors import KeeperError, UnreachableError
 from keeper_core.base.progress import OnProgress
 from keeper_core.base.tasks import Supervisor
-from keeper_core.keeper import Assessment
 from keeper_core.live.monitor import Monitor
 from keeper_core.live.one_pass import Result, act
 from keeper_core.live.upkeep import Upkeep
 from keeper_core.live.webhook import notify
+from keeper_core.policy.assessment import Assessment
 from keeper_core.policy.wording import State
 from keeper_core.rollover import Rollover
 from keeper_core.rollover.outcome import Outcome
+from keeper_core.state.presence import RENEW_SECONDS, Beacon
 
 _ACTIONS_AT_ONCE = 4
 _PAUSE_AFTER_DEFERRAL = 0.5
@@ -26,9 +28,14 @@ class Watcher:
     """Run it beside `Monitor.run`. `on_result` hears of every action, and of every change of decision."""
 
     def __init__(
-        self, monitor: Monitor, on_result: Callable[[Result], None], on_progress: OnProgress | None = None
+        self,
+        monitor: Monitor,
+        on_result: Callable[[Result], None],
+        on_progress: OnProgress | None = None,
+        *,
+        mode: str = "--watch",
     ) -> None:
-        self.monitor, self.keeper = monitor, monitor.keeper
+        self.monitor, self.keeper, self._mode = monitor, monitor.keeper, mode
         self._on_result, self._on_progress = on_result, on_progress
         self._changes = monitor.changes()
         self._tasks = Supervisor()
@@ -40,7 +47,7 @@ class Watcher:
 
     async def run(self) -> None:
         """When cancelled, it lets a rollover that is past its cutover hand over first."""
-        await self._tasks.run(self._follow(), Upkeep(self.monitor).run())
+        await self._tasks.run(self._follow(), self._show_life(), Upkeep(self.monitor).run())
 
     async def _follow(self) -> None:
         waiting = set(self.monitor.sessions)
@@ -51,9 +58,17 @@ class Watcher:
                 self._start(key, None)
             waiting |= await self._changes.next()
 
-    def _wake(self, *keys: str) -> None:
-        self._changes.keys.update(keys)
-        self._changes.arrived.set()
+    async def _show_life(self) -> None:
+        with closing(Beacon(self.keeper.config)) as beacon:
+            changes, shown = self.monitor.changes(), None
+            while True:
+                now = self.monitor.link == "live", self.keeper.clock() // RENEW_SECONDS
+                if now != shown:
+                    beacon.show(self.keeper.sign(self._mode, is_connected=now[0]))
+                shown = now
+                timer = asyncio.get_running_loop().call_later(RENEW_SECONDS, changes.add)
+                await changes.next()
+                timer.cancel()
 
     def _consider(self, key: str) -> None:
         assessment = self.monitor.sessions.get(key)
@@ -91,7 +106,7 @@ class Watcher:
             outcome.action == "stopped" or not assessment
         ):  # a deferred session may be tried again as soon as it changes
             self._stopped_until[key] = time.monotonic() + pause
-        asyncio.get_running_loop().call_later(pause, self._wake, key)
+        asyncio.get_running_loop().call_later(pause, self._changes.add, key)
 
     def _pause_after(self, outcome: Outcome) -> float:
         """Doubles while a session keeps ending the same way. A lost Gateway is not the session's fault."""

@@ -97,7 +97,9 @@ def _events(keeper: Keeper, result: Result) -> list[str]:
 def _payload(keeper: Keeper, result: Result, event: str) -> dict[str, object]:
     """Slack reads `text`, Discord reads `content`, and both ignore the other keys."""
     outcome = result.outcome
-    name = _MENTION.sub("@\N{ZERO WIDTH SPACE}", one_line(outcome.key)[:_KEY_CHARS])
+    label = keeper.config.label
+    name = one_line(outcome.key)[:_KEY_CHARS] + (f" on {label}" if label else "")
+    name = _MENTION.sub("@\N{ZERO WIDTH SPACE}", name)
     sentence = f"keeper-tui: {name} {_SENTENCES[event]}."
     return {
         "schema": 1,
@@ -106,6 +108,7 @@ def _payload(keeper: Keeper, result: Result, event: str) -> dict[str, object]:
         "content": sentence,
         "allowed_mentions": {"parse": []},
         "key": outcome.key,
+        "gateway": label or None,
         "tokens": result.before.count.tokens if result.before else None,
         "error": outcome.error.code if outcome.error else None,
         "at": keeper.clock(),

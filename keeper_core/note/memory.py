@@ -111,8 +111,11 @@ async def _run_nmem(config: Config, *arguments: str) -> Any:
 
 def _nmem_environment(config: Config) -> dict[str, str]:
     """The keeper's own, without the Gateway's credentials."""
-    table = config.file.gateway
-    private = {"OPENCLAW_GATEWAY_TOKEN", "OPENCLAW_GATEWAY_PASSWORD", table.token_env, table.password_env}
+    file = (config.whole or config).file
+    named = (
+        name for one in (file.gateway, *file.gateways.values()) for name in (one.token_env, one.password_env)
+    )
+    private = {"OPENCLAW_GATEWAY_TOKEN", "OPENCLAW_GATEWAY_PASSWORD", *named}
     shared = {name: value for name, value in config.env.items() if name not in private}
     return shared | {"NMEM_NO_UPDATE_NOTICE": "1"}
 

@@ -3,6 +3,7 @@
 import shlex
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from keeper_core.config import Config
@@ -34,7 +35,7 @@ def _program(config: Config) -> list[str]:
     return [
         *(["env", f"XDG_STATE_HOME={state}"] if state else []),
         *([str(script)] if script.exists() else [sys.executable, "-m", "keeper_tui"]),
-        *(["--config", str(config.path)] if config.path.exists() else []),
+        *replace(config, is_picked=bool(config.label)).arguments,
     ]
 
 

@@ -9,6 +9,7 @@ from keeper_core.gateway.sessions import Session
 from keeper_core.gateway.setup import Setup
 from keeper_core.policy.limits import Limits
 from keeper_core.policy.wording import State
+from keeper_core.state.presence import Presence
 
 _MUCH_SMALLER = 0.8
 _TINY_TOKENS = 2_000
@@ -23,6 +24,12 @@ def kept_context(before: int | None, after: int | None, limits: Limits, setup: S
         return None
     suspect = f"the plugin {setup.context_plugin}" if setup.context_plugin else "its runtime or a plugin"
     return Caution.KEPT_CONTEXT.about(before=before, after=after, suspect=suspect)
+
+
+def unwatched(presence: Presence, managed: int, now: float) -> Notice | None:
+    if not managed or presence.protects(now):
+        return None
+    return Caution.UNWATCHED.about(who=presence.describe(now))
 
 
 def about_health(session: Session, state: State) -> Iterator[Notice]:

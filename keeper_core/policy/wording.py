@@ -3,7 +3,7 @@
 from enum import Enum
 
 from keeper_core.base.masking import mask
-from keeper_core.base.text import duration, one_line
+from keeper_core.base.text import duration, one_line, shorten
 from keeper_core.config import Rules
 from keeper_core.gateway.wire import Task
 from keeper_core.policy.limits import Limits
@@ -89,8 +89,7 @@ def explain(size: Size, obstacle: Obstacle | None, count: Count, rules: Rules, l
 def describe_task(task: Task, now: float) -> str:
     """Its title is the agent's own, and may be a command with a secret in it."""
     title = one_line(mask(task.title[:1000])[0]) or task.kind
-    title = title if len(title) <= _TITLE_CHARS else f"{title[:_TITLE_CHARS]}…"
-    return f'"{title}"{describe_age(task.began, now)}'
+    return f'"{shorten(title, _TITLE_CHARS)}"{describe_age(task.began, now)}'
 
 
 def describe_age(began: float, now: float) -> str:

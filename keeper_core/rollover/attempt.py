@@ -2,13 +2,13 @@
 
 import logging
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from typing import Literal, TypeVar
 
 from keeper_core.base.cautions import Notice
 from keeper_core.base.errors import AccessError, BusyError, KeeperError
-from keeper_core.base.progress import OnProgress, Progress, Step, StepState
+from keeper_core.base.progress import OnProgress, Operation, Progress, Step, StepState
 from keeper_core.gateway.history import Transcript
 from keeper_core.gateway.sessions import Status
 from keeper_core.keeper import Keeper
@@ -18,6 +18,7 @@ from keeper_core.rollover.outcome import Outcome
 from keeper_core.state.archive import Archive, require_readable
 from keeper_core.state.archiving import write_archive
 from keeper_core.state.journal import Journal, Record, RecordKind
+from keeper_core.state.presence import Beacon
 
 T = TypeVar("T")
 
@@ -28,8 +29,11 @@ _log = logging.getLogger(__name__)
 class Attempt:
     """It is used once, so that nothing of one attempt shows in the outcome of the next."""
 
-    def __init__(self, keeper: Keeper, key: str, on_progress: OnProgress | None = None) -> None:
+    def __init__(
+        self, keeper: Keeper, key: str, on_progress: OnProgress | None, operation: Operation
+    ) -> None:
         self.keeper, self.key, self.gateway = keeper, key, keeper.gateway
+        self.operation: Operation = operation
         self.steps: dict[Step, Progress] = {}
         self.detail = ""  # what the current step has found
         self.archive: Archive | None = None
@@ -37,6 +41,7 @@ class Attempt:
         self._on_progress = on_progress
         self._current = Step.LOCK
         self._checks: tuple[Check, ...] = ()
+        self._beacon: Beacon | None = None
 
     @property
     def journal(self) -> Journal:
@@ -53,6 +58,7 @@ class Attempt:
                         )
                     await self.keeper.identify()
                     held.enter_context(self.keeper.store.lock(self.key))
+                    self._beacon = held.enter_context(closing(Beacon(self.keeper.config)))
                     self.keeper.config.addresses.remember(self.keeper.config.gateway_id)
                 return await work()
             except BusyError as busy:
@@ -97,7 +103,11 @@ class Attempt:
 
     def report(self, state: StepState, detail: str = "") -> None:
         _log.info("%s: %s %s", self.key, self._current.value, state)  # a detail may quote the Gateway
-        self.steps[self._current] = progress = Progress(self.key, self._current, state, detail)
+        self.steps[self._current] = progress = Progress(
+            self.key, self._current, state, detail, self.operation
+        )
+        if self._beacon and state == "running":
+            self._beacon.show(self.keeper.sign(progress=replace(progress, detail="")))
         if self._on_progress:
             with suppress(OSError):  # a terminal or a pipe has closed, and the work goes on without it
                 self._on_progress(progress)

@@ -9,7 +9,8 @@ from keeper_core.base.errors import BusyError, KeeperError
 from keeper_core.base.progress import Step
 from keeper_core.base.tasks import finish_despite_cancel
 from keeper_core.gateway.markers import marker_of
-from keeper_core.keeper import NOTE_STALE_AFTER, Assessment, Keeper
+from keeper_core.keeper import NOTE_STALE_AFTER, Keeper
+from keeper_core.policy.assessment import Assessment
 from keeper_core.rollover.aftermath import OvertakenError, read_aftermath, still_holds
 from keeper_core.rollover.cutover import CUTOVER_SECONDS, CUTOVERS, Cutover
 from keeper_core.rollover.outcome import Outcome

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from keeper_core.base.cautions import Caution
 from keeper_core.base.errors import BusyError, KeeperError
-from keeper_core.base.progress import OnProgress
+from keeper_core.base.progress import OnProgress, Operation
 from keeper_core.base.tasks import finish_despite_cancel
 from keeper_core.keeper import Keeper
 from keeper_core.rollover.aftermath import OvertakenError
@@ -49,21 +49,22 @@ class Rollover:
 
     async def checkpoint(self) -> Outcome:
         """Steps 1 to 4 only."""
-        if isinstance(plan := await self.preview(), Outcome):
-            return plan
-        return Outcome(self.key, "checkpoint", self.reason, plan.archive, plan.note, checks=plan.checks)
+
+        async def work(pipeline: Pipeline) -> Outcome:
+            plan = await self._prepare(pipeline)
+            pipeline.record("checkpoint", self.reason)
+            return Outcome(self.key, "checkpoint", self.reason, plan.archive, plan.note, checks=plan.checks)
+
+        return await self._attempt(work, "checkpoint")
 
     async def preview(self) -> Plan | Outcome:
-        """Steps 1 to 4. The plan holds no lock, and dropping it leaves a checkpoint and nothing else."""
+        """Steps 1 to 4. The plan holds no lock, and dropping it leaves its archive and nothing else."""
+        return await self._attempt(self._prepare)
 
-        async def work(pipeline: Pipeline) -> Plan:
-            self._require_finished()
-            pipeline.last_rollover = None
-            plan = await pipeline.prepare()
-            pipeline.record("checkpoint", self.reason)
-            return replace(plan, steps=tuple(pipeline.steps.values()))
-
-        return await self._attempt(work)
+    async def _prepare(self, pipeline: Pipeline) -> Plan:
+        self._require_finished()
+        pipeline.last_rollover = None
+        return replace(await pipeline.prepare(), steps=tuple(pipeline.steps.values()))
 
     async def confirm(self, plan: Plan) -> Outcome:
         """Steps 5 to 9. Deferred with the error code "changed" if the plan no longer shows the session."""
@@ -90,10 +91,12 @@ class Rollover:
             self._require_finished()
             return await pipeline.resume()
 
-        return await self._attempt(work)
+        return await self._attempt(work, "resume")
 
-    async def _attempt(self, work: Callable[[Pipeline], Awaitable[T]]) -> T | Outcome:
-        pipeline = Pipeline(self.keeper, self.key, self._on_progress)
+    async def _attempt(
+        self, work: Callable[[Pipeline], Awaitable[T]], operation: Operation = "rollover"
+    ) -> T | Outcome:
+        pipeline = Pipeline(self.keeper, self.key, self._on_progress, operation)
         pipeline.reason, pipeline.automatic = self.reason, self.automatic
         pipeline.last_rollover = self._rolled
 

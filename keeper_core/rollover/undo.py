@@ -32,7 +32,7 @@ class Undo:
         return await self._target(await self.gateway.session(self.key))
 
     async def run(self) -> Outcome:
-        attempt = Attempt(self.keeper, self.key, self._on_progress)
+        attempt = Attempt(self.keeper, self.key, self._on_progress, "undo")
         return await attempt.locked(lambda: self._run(attempt))
 
     async def _run(self, attempt: Attempt) -> Outcome:

@@ -17,10 +17,11 @@ def server_environment(config: Config) -> dict[str, str]:
 
 def registration(config: Config) -> str:
     """The OpenClaw command that registers the server. It holds no secret."""
-    named = ["--config", str(config.path)] if config.path.exists() else []
     server = {
         "command": sys.executable,
-        "args": ["-m", "keeper_tui", "mcp", *named],
+        "args": ["-m", "keeper_tui", "mcp", *config.arguments],
         "env": server_environment(config),
     }
-    return shlex.join(["openclaw", "mcp", "set", RECALL_SERVER, json.dumps(server, ensure_ascii=False)])
+    listed = config.file.gateways.get(config.label)
+    program = ["openclaw", "--profile", listed.profile] if listed and listed.profile else ["openclaw"]
+    return shlex.join([*program, "mcp", "set", RECALL_SERVER, json.dumps(server, ensure_ascii=False)])

@@ -8,8 +8,9 @@ from keeper_core.config import Config, normal_key
 from keeper_core.cost.advice import Recommendation
 from keeper_core.cost.estimator import PricedThreshold
 from keeper_core.cost.pricing import money
-from keeper_core.keeper import Assessment, Keeper
+from keeper_core.keeper import Keeper
 from keeper_core.live.spending import read_history
+from keeper_core.policy.assessment import Assessment
 from keeper_tui.output import add_json_flag, print_json, say, show_figures, tell
 from keeper_tui.running import run_until_stopped
 

@@ -183,7 +183,7 @@ def _print(estimate: Estimate) -> None:
     say(f"\n{estimate.verdict}\n\nWhere to roll over (each rollover loses context)")
     for label, option in estimate.options():
         say(f"  {label:<11}{option}")
-    say("\n".join(["", *scenario.notes, *estimate.warnings(), DISCLAIMER]))
+    say("\n".join(["", estimate.why_advised, *scenario.notes, *estimate.warnings(), DISCLAIMER]))
 
 
 def _rates(rates: Rates) -> str:

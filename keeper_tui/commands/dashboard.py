@@ -13,6 +13,7 @@ from keeper_core.keeper import Keeper
 from keeper_core.live.webhook import webhook_url
 from keeper_tui.app import KeeperApp
 from keeper_tui.collector import calm_for_frames
+from keeper_tui.fleet import row_name
 from keeper_tui.output import tell
 
 
@@ -38,16 +39,20 @@ def run(args: Namespace, config: Config) -> int:
     calm_for_frames()
     terminal = io.BufferedWriter(_Terminal(2, "w", closefd=False))
     sys.__stderr__ = io.TextIOWrapper(terminal, "utf-8", "replace")  # type: ignore[misc]  # Textual draws there
-    keeper = Keeper(config, read_only=args.read_only)
-    app = KeeperApp(keeper, auto=args.auto, select=args.session)
+    keepers = [Keeper(one, read_only=args.read_only) for one in config.every_gateway]
+    app = KeeperApp(
+        *keepers, auto=args.auto, select=args.session and row_name(args.session_gateway, args.session)
+    )
     if asyncio.run(_show(app)) == "demo":
         from keeper_core.demo import running_demo
 
-        with running_demo() as demo_config:
+        with running_demo(with_past=True) as demo_config:
             return run(Namespace(**{**vars(args), "session": None}), demo_config)
     if app.crash:
         raise app.crash
-    for key in sorted(keeper.journal.unfinished_keys()):
+    for key in sorted(
+        key for one in keepers for key in one.journal.unfinished_keys() - one.presence.steps.keys()
+    ):
         tell(f"The rollover of {key} is unfinished. `keeper-tui --run-once` finishes it.")
     return app.return_code or 0
 

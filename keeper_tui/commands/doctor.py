@@ -39,16 +39,21 @@ def run(args: Namespace, config: Config) -> int:
 
 
 async def _collect(args: Namespace, config: Config) -> list[Finding]:
-    findings = []
-    async for finding in diagnose(config.path if args.config or args.demo else None, config.env):
-        findings.append(finding)
+    findings: list[Finding] = []
+    async for finding in diagnose(
+        config.path if args.config or args.demo else None, config.env, args.gateway
+    ):
         if not args.json:
+            if finding.gateway != (findings[-1].gateway if findings else ""):
+                say("\n" * bool(findings) + f"Gateway {finding.gateway}")
             _show(finding)
+        findings.append(finding)
     return findings
 
 
 def _fields(finding: Finding) -> dict[str, object]:
-    return {name: getattr(finding, name) for name in ("check", "status", "detail", "fix", "keys")}
+    names = ("check", "status", "detail", "fix", "keys")
+    return {name: getattr(finding, name) for name in names} | {"gateway": finding.gateway or None}
 
 
 def _show(finding: Finding) -> None:
@@ -58,7 +63,7 @@ def _show(finding: Finding) -> None:
     about = f"{', '.join(finding.keys)}: " if finding.keys else ""
     show(Text.assemble(status, f"{finding.check:<12}{_wrapped(about + finding.detail)}"))
     if finding.fix:
-        has_command = "openclaw mcp set" in finding.fix  # which must stay one line to be pasted
+        has_command = " mcp set " in finding.fix  # which must stay one line to be pasted
         say(f"{'fix':>12}{'':9}{finding.fix if has_command else _wrapped(finding.fix)}")
 
 

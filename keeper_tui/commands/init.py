@@ -4,29 +4,23 @@ import re
 import shlex
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
 from keeper_core.base.errors import ConfigError, GatewayError
-from keeper_core.base.text import one_line, plural, printable
-from keeper_core.config import Config, normal_key
-from keeper_core.config.keys import is_glob
-from keeper_core.config.schema import MemoryProvider
+from keeper_core.base.text import plural
+from keeper_core.config import Config, load_config, normal_key
+from keeper_core.config.schema import ConfigFile, ListedGateway, MemoryProvider
+from keeper_core.config.several import DEFAULT_LABEL, environment_for
+from keeper_core.gateway.installation import is_installed, other_profiles
 from keeper_core.setup.agent_tool import registration
 from keeper_core.setup.init.draft import Draft, require_absent
 from keeper_core.setup.init.importing import import_script_config
 from keeper_core.setup.init.survey import Survey, survey
+from keeper_tui.commands.init_questions import ask_for_sessions, known_keys, wants_economy, wants_profile
 from keeper_tui.output import say, tell
 from keeper_tui.running import run_until_stopped
-
-_ROWS_OFFERED = 20
-_QUESTION = (
-    "Which should the keeper roll over by itself?\nType numbers (1 3-5), keys or globs. Enter for none."
-)
-_ECONOMY_QUESTION = (
-    "Turn on economy? The keeper then rolls over sooner where a session's own requests show that it pays.\n"
-    "That costs less, and loses context more often. Type y, or Enter for no."
-)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -62,11 +56,25 @@ def add_arguments(parser: ArgumentParser) -> None:
         action="store_true",
         help="roll over sooner where a session's own requests show that it pays",
     )
+    option(
+        "--profile",
+        dest="profiles",
+        metavar="NAME",
+        action="append",
+        default=[],
+        help="add the Gateway of this OpenClaw profile; may be repeated",
+    )
     option("--print", action="store_true", help="print the config instead of writing it")
     option = parser.add_argument_group("a Gateway other than this machine's").add_argument
     option("--url", type=_read_text, help="such as wss://gateway.example")
     option("--token-file", metavar="FILE", type=_read_path, help="a file that holds its token")
     option("--ca-file", metavar="FILE", type=_read_path, help="a PEM certificate to trust for it")
+    option(
+        "--tls-fingerprint",
+        metavar="SHA256",
+        type=_read_text,
+        help="of a certificate that OpenClaw generated",
+    )
 
 
 def _read_text(typed: str) -> str:
@@ -87,17 +95,20 @@ def run(args: Namespace, config: Config) -> int:
     draft.gateway = _gateway_table(args, config)
     draft.memory["provider"] = args.memory
     named = [*args.sessions, *filter(None, [args.session])]
-    if found := _look_around(draft, args, config):
-        draft.warnings += filter(None, map(found.doubt_about, draft.sessions))
-        if not (named or args.source) and found.sessions and sys.stdin.isatty():
-            named = _ask(found)
-            args.economy = args.economy or (bool(named) and _wants_economy())
-        _require_known(named, found)
-        draft.warnings += filter(None, map(found.doubt_about, named))
+    asks = not (named or args.source) and sys.stdin.isatty()
+    profiles = _profiles(draft, args, config, asks=asks)
+    if draft.gateway or draft.sessions or is_installed(config.env) or not profiles:
+        _choose_sessions(draft, args, config, named, asks=asks)
+        named = []
+        if profiles and not (draft.gateway or draft.sessions):
+            draft.gateways[DEFAULT_LABEL] = {}
+    for profile in profiles:
+        _add_profile(draft, args, config, profile, named, asks=asks)
+        named = []
+    manages = draft.sessions or any("sessions" in table for table in draft.gateways.values())
+    args.economy = args.economy or (asks and bool(manages) and wants_economy())
     if args.economy:
         draft.thresholds["economy"] = True
-    for name in named:
-        draft.sessions.setdefault(name, {}).pop("managed", None)
     if only_print:
         say(draft.text().rstrip())
     else:
@@ -110,10 +121,62 @@ def run(args: Namespace, config: Config) -> int:
     return 0
 
 
+def _profiles(draft: Draft, args: Namespace, config: Config, *, asks: bool) -> list[str]:
+    found = [] if args.demo else other_profiles(config.env)
+    for profile in set(args.profiles) - set(found):
+        fix = f"It has: {', '.join(found)}." if found else "Leave out --profile."
+        raise ConfigError(f"This machine has no further OpenClaw profile {profile!r}.", fix, code="usage")
+    if args.profiles or asks:
+        return list(dict.fromkeys(args.profiles or filter(wants_profile, found)))
+    if found:
+        tell(f"This machine has further OpenClaw profiles: {', '.join(found)}. --profile NAME adds one.")
+    return []
+
+
+def _choose_sessions(draft: Draft, args: Namespace, config: Config, named: list[str], *, asks: bool) -> None:
+    if found := _look_around(draft, args, config):
+        draft.warnings += filter(None, map(found.doubt_about, draft.sessions))
+        named = ask_for_sessions(found) if asks and found.sessions else known_keys(named, found)
+        draft.warnings += filter(None, map(found.doubt_about, named))
+    for name in named:
+        draft.sessions.setdefault(name, {}).pop("managed", None)
+
+
+def _add_profile(
+    draft: Draft, args: Namespace, config: Config, profile: str, named: list[str], *, asks: bool
+) -> None:
+    """One that is down is listed all the same, without sessions."""
+    own, file = (
+        Draft(memory={"provider": args.memory}),
+        ConfigFile(gateways={profile: ListedGateway(profile=profile)}),
+    )
+    try:
+        _choose_sessions(
+            own, args, replace(config, env=environment_for(file, profile, config.env)), named, asks=asks
+        )
+    except GatewayError:
+        if named:
+            raise
+        own.warnings.append(
+            f"The Gateway of the profile {profile} does not answer, so it has no sessions yet."
+        )
+    draft.gateways[profile.lower()] = {"profile": profile} | (
+        {"sessions": own.sessions} if own.sessions else {}
+    )
+    draft.warnings += own.warnings
+    if own.memory["provider"] != draft.memory["provider"]:  # one table serves every Gateway
+        draft.memory["provider"] = args.memory
+
+
 def _gateway_table(args: Namespace, config: Config) -> dict[str, str | None]:
     """A Gateway that was found is not written down, so that the keeper follows it to another port."""
     url = args.url or config.env.get("OPENCLAW_GATEWAY_URL", "").strip()
-    given = {"url": url, "token_file": args.token_file, "ca_file": args.ca_file}
+    given = {
+        "url": url,
+        "token_file": args.token_file,
+        "ca_file": args.ca_file,
+        "tls_fingerprint": args.tls_fingerprint,
+    }
     if args.demo:
         if any(given.values()):
             raise ConfigError("--demo brings its own Gateway, so leave out its URL and files.", code="usage")
@@ -142,64 +205,11 @@ def _source_of(key: str, args: Namespace) -> str:
     return "OPENCLAW_GATEWAY_URL" if key == "url" and not args.url else f"--{key.replace('_', '-')}"
 
 
-def _require_known(names: list[str], found: Survey) -> None:
-    for name in names:
-        if not is_glob(name) and (doubt := found.doubt_about(name)):
-            raise ConfigError(doubt, code="usage")
-
-
-def _ask(found: Survey) -> list[str]:
-    rows = [row for row in found.sessions if not row.session.is_background][:_ROWS_OFFERED]
-    tell(f"\n{'':4}{'Tokens':>16}  {'Rolls over at':>13}  Session")
-    for number, row in enumerate(rows, start=1):
-        label = f"  ({row.session.label})" if row.session.label else ""
-        tell(
-            f"{number:>3} {row.count!s:>16}  {row.limits.rollover:>13,}  {one_line(row.key)}{printable(label)}"
-        )
-    if unlisted := len(found.sessions) - len(rows):
-        tell(f"    and {unlisted:,} more, smaller or run in the background")
-    tell(f"\n{_QUESTION}")
-    while True:
-        if not (answer := _answer()):
-            raise ConfigError("No answer was given, so nothing was written.", code="usage")
-        try:
-            names = read_choice(answer, [row.key for row in rows])
-            _require_known(names, found)
-        except ConfigError as error:
-            tell(str(error))
-        else:
-            return names
-
-
-def _wants_economy() -> bool:
-    tell(f"\n{_ECONOMY_QUESTION}")
-    while (answer := _answer().strip().lower()) not in ("", "n", "no", "y", "yes"):
-        tell("Type y or n.")
-    return answer.startswith("y")
-
-
-def _answer() -> str:
-    sys.stderr.write("> ")
-    sys.stderr.flush()
-    return sys.stdin.readline()
-
-
-def read_choice(answer: str, offered: list[str]) -> list[str]:
-    """The keys and globs in an answer such as `1, 3-5 agent:ops:*`."""
-    names = []
-    for word in re.findall(r"[^\s,]+", printable(answer)):
-        if numbers := re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", word):
-            first, last = int(numbers[1]), int(numbers[2] or numbers[1])
-            if not 1 <= first <= last <= len(offered):
-                raise ConfigError(f"{word} is not in the list. Use numbers from 1 to {len(offered)}.")
-            names += offered[first - 1 : last]
-        else:
-            names.append(normal_key(word))
-    return list(dict.fromkeys(names))
-
-
 def _report(draft: Draft, args: Namespace, config: Config) -> None:
     managed = [name for name, table in draft.sessions.items() if table.get("managed", True)]
+    managed += [
+        f"{name} on {label}" for label, table in draft.gateways.items() for name in table.get("sessions", ())
+    ]
     program = f"keeper-tui --config {shlex.quote(str(config.path))}" if args.config else "keeper-tui"
     say(f"Wrote {config.path}")
     say(
@@ -210,13 +220,13 @@ def _report(draft: Draft, args: Namespace, config: Config) -> None:
     say("\nNext:")
     for arguments, purpose in [
         ("doctor", "check the set-up"),
-        ("--run-once --dry-run", "see what the keeper would do"),
         ("service install", "keep it running"),
+        ("status", "see what comes next"),
     ]:
-        say(f"  {program} {arguments:<22}# {purpose}")
+        say(f"  {program} {arguments:<17}# {purpose}")
     if not args.url:
-        say(
-            f"\nTo let the agent search what was rolled over, give it the recall tool:\n  {registration(config)}"
-        )
+        say("\nTo let the agent search what was rolled over, give it the recall tool:")
+        for one in load_config(config.path, config.env).every_gateway:
+            say(f"  {registration(one)}")
     if args.source:
         say("\nStop the script's own timer first, or both will roll the same sessions over.")

@@ -4,11 +4,11 @@ import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from keeper_core.base.errors import ConfigError, KeeperError
 from keeper_core.base.text import file_size, iso_time, local_time, one_line, parse_number, plural
-from keeper_core.config import Config, normal_key
+from keeper_core.config import Config
 from keeper_core.keeper import answering
 from keeper_core.note.recalled import as_history
 from keeper_core.recall.gathering import Gathering, without_gateway
@@ -54,7 +54,7 @@ class _Request:
     @classmethod
     def of(cls, args: Namespace) -> "_Request":
         has_key = not args.all and args.handle is None
-        key = normal_key("".join(args.words[:1])) if has_key else None
+        key = getattr(args, "key", "") if has_key else None
         question = " ".join(args.words[has_key:]).strip()
         try:
             room = int(parse_number(args.max_chars))
@@ -110,7 +110,7 @@ async def gathering(config: Config, patience: float) -> AsyncIterator[Gathering]
     async with AsyncExitStack() as connection:
         try:
             # OpenClaw starts the agent's tools and commands without the user's variables.
-            config = replace(config, env={**saved_variables(config), **config.env})
+            config = config.with_environment({**saved_variables(config), **config.env})
             keeper = await connection.enter_async_context(answering(config, patience))
             found = Gathering(keeper.store, keeper.gateway)
         except KeeperError as error:

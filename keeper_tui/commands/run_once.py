@@ -2,8 +2,9 @@
 
 from argparse import Namespace
 from collections import defaultdict
+from functools import partial
 
-from keeper_core.base.errors import BusyError
+from keeper_core.base.errors import BusyError, KeeperError
 from keeper_core.base.text import one_line
 from keeper_core.config import Config
 from keeper_core.keeper import Keeper
@@ -11,16 +12,28 @@ from keeper_core.live.one_pass import Result, run_once
 from keeper_core.live.webhook import notify
 from keeper_tui.output import print_json, say, show, tell
 from keeper_tui.results import first_failure, result_fields, status_of_stop, warnings_of
-from keeper_tui.running import run_until_stopped, show_progress
+from keeper_tui.running import on_each, run_until_stopped, show_progress
 
 _ACTION_STYLES = {"rollover": "bold green", "checkpoint": "cyan", "deferred": "yellow", "stopped": "bold red"}
 
 
 def run(args: Namespace, config: Config) -> int:
-    results = run_until_stopped(_one_pass(args, config))
+    passes: dict[str, list[Result]] = {}
+    unreached: list[KeeperError] = []
+    for one, found in run_until_stopped(on_each(config, partial(_one_pass, args))):
+        if isinstance(found, KeeperError):
+            unreached.append(found)
+        else:
+            passes[one.label] = found
+    for error in unreached if passes else unreached[1:]:
+        tell(f"keeper-tui: {error}")
+    if not passes:
+        raise unreached[0]
+    results = [result for found in passes.values() for result in found]
     stops = [result.outcome for result in results if result.outcome.action == "stopped"]
     errors = [stop.error for stop in stops if stop.error]
-    status = max(map(status_of_stop, errors), default=0)
+    status = max([0, *map(status_of_stop, errors), *(error.exit_status for error in unreached)])
+    errors += unreached
     if args.force and results[0].outcome.action == "deferred":
         status, errors = (
             BusyError.exit_status,
@@ -28,10 +41,17 @@ def run(args: Namespace, config: Config) -> int:
         )
         tell(f"keeper-tui: {errors[0]}")
     if args.json:
-        sessions = [result_fields(result, dry_run=args.dry_run) for result in results]
+        sessions = [
+            result_fields(result, label, dry_run=args.dry_run)
+            for label, found in passes.items()
+            for result in found
+        ]
         print_json(ok=not status, dry_run=args.dry_run, sessions=sessions, **first_failure(errors))
     else:
-        _print_report(results, dry_run=args.dry_run)
+        for place, (label, found) in enumerate(passes.items()):
+            if label:
+                say("\n" * bool(place) + f"Gateway {label}")
+            _print_report(found, dry_run=args.dry_run)
     for stop in stops:
         tell(f"keeper-tui: {stop.key} stopped. {stop.reason}")
     return status

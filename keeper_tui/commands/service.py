@@ -62,7 +62,8 @@ def _pretend(command: Sequence[str]) -> str:
 
 def _loaded(args: Namespace, config: Config) -> Config:
     """Only some actions read the config, so that a broken one cannot prevent an uninstall."""
-    return config if args.demo else load_config(args.config)
+    config = config if args.demo else load_config(args.config)
+    return config.picked(args.gateway) if args.gateway else config
 
 
 def _install(args: Namespace, config: Config, manager: Manager) -> int:
@@ -75,7 +76,7 @@ def _install(args: Namespace, config: Config, manager: Manager) -> int:
         say("Nothing was installed. See the file with: keeper-tui service print")
         return 0
     say("\n".join([f"Installed {manager.path}, and started it.", *manager.advice(spec)]))
-    if not (config.file.sessions or config.choices):
+    if not any(one.file.sessions or one.choices for one in config.every_gateway):
         tell(
             "warning: no session is managed yet. Press `a` on one in the dashboard; the service will notice."
         )

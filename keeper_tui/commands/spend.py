@@ -1,14 +1,13 @@
 """`keeper-tui spend`: what each session has cost, and what rolling over has saved."""
 
 import math
-import re
 import time
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any
 
-from keeper_core.base.text import one_line, plural
+from keeper_core.base.text import one_line, parse_duration, plural
 from keeper_core.config import Config, normal_key
 from keeper_core.cost.pricing import money, moneys, summed
 from keeper_core.cost.spend import PARTS, Bill, Spend
@@ -17,7 +16,6 @@ from keeper_core.live.spending import Account, read_accounts, read_history
 from keeper_tui.output import add_json_flag, print_json, say, show_figures, tell
 from keeper_tui.running import run_until_stopped
 
-_SECONDS = {"h": 3_600, "d": 86_400, "w": 604_800}
 _CAUSES = {"heartbeat": "heartbeats", "scheduled": "scheduled jobs", "keeper": "the keeper's turns"}
 _PARTS = {"cache_read": "cache reads", "cache_write": "cache writes", "unsplit": "not split"}
 _SESSIONS_SHOWN, _DAYS_SHOWN = 30, 14
@@ -43,8 +41,10 @@ def _read_key(typed: str) -> str:
 
 
 def _read_since(typed: str) -> float:
-    if span := re.fullmatch(r"(\d{1,6}) ?([hdw])", typed.strip().lower()):
-        return time.time() - int(span[1]) * _SECONDS[span[2]]
+    if (seconds := parse_duration(typed)) is not None and not typed.strip().lower().endswith(
+        "m"
+    ):  # or months?
+        return time.time() - seconds
     try:
         return datetime.fromisoformat(typed.strip().upper().replace("Z", "+00:00")).timestamp()
     except (ValueError, OverflowError, OSError):

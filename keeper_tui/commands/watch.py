@@ -20,17 +20,17 @@ from keeper_tui.running import run_until_stopped
 
 
 class Reporter:
-    def __init__(self, *, as_json: bool) -> None:
-        self.as_json = as_json
+    def __init__(self, gateway: str = "", *, as_json: bool) -> None:
+        self.gateway, self.as_json = gateway, as_json
         self.unread = asyncio.Event()
         self._warned: dict[str, tuple[str, ...]] = {}
 
     def line(self, event: str, message: str, **fields: Any) -> None:
         now = datetime.now().astimezone().isoformat(timespec="seconds")
         if self.as_json:
-            print_json(time=now, event=event, message=message, **fields)
+            print_json(time=now, event=event, message=message, **{"gateway": self.gateway or None, **fields})
         else:
-            say(f"{now} {one_line(message)}")
+            say(" ".join(filter(None, [now, self.gateway and f"[{self.gateway}]", one_line(message)])))
         if reader_left.is_set():
             self.unread.set()
 
@@ -46,19 +46,20 @@ class Reporter:
         self._warned[outcome.key] = standing
         archive = f" (archive {outcome.archive.transcript})" if outcome.archive else ""
         message = " Warning: ".join([f"{outcome.key} {outcome.action}: {outcome.reason}{archive}", *warnings])
-        self.line("decision", message, **result_fields(result))
+        self.line("decision", message, **result_fields(result, self.gateway))
 
 
 def run(args: Namespace, config: Config) -> int:
-    reporter = Reporter(as_json=args.json)
     webhook_url(config)  # a bad one should fail now, and not at the first rollover
+    keepers = [Keeper(one) for one in config.every_gateway]
     with suppress(KeyboardInterrupt, BrokenPipeError):
-        run_until_stopped(_watch(Keeper(config), reporter))
-    reporter.line("stopped", "stopped")
+        run_until_stopped(Supervisor().run(*(_watch(keeper, as_json=args.json) for keeper in keepers)))
+    Reporter(as_json=args.json).line("stopped", "stopped")
     return 0
 
 
-async def _watch(keeper: Keeper, reporter: Reporter) -> None:
+async def _watch(keeper: Keeper, *, as_json: bool) -> None:
+    reporter = Reporter(keeper.config.label, as_json=as_json)
     monitor = Monitor(keeper)
     try:
         await Supervisor().run(

@@ -50,10 +50,8 @@ class CostPanel(Vertical):
         Binding("down,j", "move(1)", "Next slider", show=False),
         Binding("up,k", "move(-1)", "Previous slider", show=False),
         Binding("p", "pick", "Preset"),
-        Binding(
-            "s", "switch", "Session/reference", tooltip="The selected session, or the reference scenario"
-        ),
-        Binding("b", "best", "Best", tooltip="Take the highest threshold within 5% of the cheapest"),
+        Binding("s", "switch", "Reference", tooltip="The selected session, or the reference scenario"),
+        Binding("b", "best", "Best", tooltip="Move the threshold to the advised one"),
         Binding("t", "apply", "Apply", tooltip="Make this the selected session's rollover threshold"),
         Binding("u", "take_back", "Take back", tooltip="Return to the session's threshold from before"),
         Binding("v", "other_chart", "Chart", tooltip="Chart the cost so far, or the prompt's size"),

@@ -32,6 +32,8 @@ def figures(estimate: Estimate, width: int) -> Content:
 
 
 def remarks(estimate: Estimate) -> Content:
-    notes = [Content.styled(one_line(note), MUTED) for note in estimate.scenario.notes]
+    notes = [
+        Content.styled(one_line(note), MUTED) for note in (*estimate.scenario.notes, estimate.why_advised)
+    ]
     warnings = [Content.styled(f"! {warning}", "$text-warning") for warning in estimate.warnings()]
     return Content("\n").join([*warnings, *notes])

@@ -12,14 +12,15 @@ from textual.widgets import OptionList
 
 from keeper_core.base.errors import KeeperError
 from keeper_core.base.text import local_time
-from keeper_core.keeper import Assessment
+from keeper_core.policy.assessment import Assessment
 from keeper_core.rollover import Rollover
+from keeper_tui.fleet import Fleet
 from keeper_tui.screens.preview import PreviewScreen
 from keeper_tui.screens.resume import ResumeScreen
 from keeper_tui.screens.search import SearchScreen
 from keeper_tui.screens.undo import UndoScreen
 from keeper_tui.screens.unfinished import UnfinishedScreen
-from keeper_tui.services import ACTING, Services
+from keeper_tui.services import ACTING
 from keeper_tui.widgets.spans import content, safe_line
 from keeper_tui.widgets.toasts import toast, toast_outcome
 
@@ -61,44 +62,45 @@ class SessionActions(Vertical):
         Binding("u", "undo", "Undo", tooltip="Bring the previous generation back"),
         Binding("h", "resume", "Resume", show=False, tooltip="Hand over a note after a reset by OpenClaw"),
         Binding("c", "checkpoint", "Checkpoint", show=False, tooltip="Archive it, and change nothing"),
-        Binding("a", "manage", "Manage", tooltip="Let the policy roll it over, or stop that"),
+        Binding("a", "manage", "Manage", tooltip="Let the keeper roll it over by itself, or stop that"),
         Binding("f", "search", "Search", show=False, tooltip="Ask what was said, in it or in any session"),
-        Binding("z", "snooze", "Snooze", show=False, tooltip="Keep the policy off it for a while"),
+        Binding("z", "snooze", "Snooze", show=False, tooltip="Keep the keeper off it for a while"),
     ]
 
-    def __init__(self, services: Services, *, id: str | None = None) -> None:  # noqa: A002 - Textual's name
+    def __init__(self, fleet: Fleet, *, id: str | None = None) -> None:  # noqa: A002 - Textual's name
         super().__init__(id=id)
-        self.services = services
+        self.fleet = fleet
 
     @property
     def selected(self) -> Assessment | None:
         raise NotImplementedError
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return action not in _ACTIONS or not self.services.keeper.read_only
+        return action not in _ACTIONS or not self.fleet.first.keeper.read_only
 
     def action_roll_over(self) -> None:
         if one := self._free_session():
             self.app.push_screen(
-                (UnfinishedScreen if one.unfinished else PreviewScreen)(self.services, one.key)
+                (UnfinishedScreen if one.unfinished else PreviewScreen)(self.fleet.of(one), one.key)
             )
 
     def action_search(self) -> None:
         if one := self.selected:
-            self.app.push_screen(SearchScreen(self.services, one.key))
+            self.app.push_screen(SearchScreen(self.fleet.of(one), one.key))
 
     def action_undo(self) -> None:
         if one := self._free_session():
-            self.app.push_screen(UndoScreen(self.services, one.key))
+            self.app.push_screen(UndoScreen(self.fleet.of(one), one.key))
 
     def action_resume(self) -> None:
         if one := self._free_session():
-            self.app.push_screen(ResumeScreen(self.services, one.key))
+            self.app.push_screen(ResumeScreen(self.fleet.of(one), one.key))
 
     def action_checkpoint(self) -> None:
-        app, services = self.app, self.services
+        app = self.app
 
         async def checkpoint(one: Assessment) -> None:
+            services = self.fleet.of(one)
             rollover = Rollover(services.keeper, one.key, on_progress=services.report)
             toast_outcome(app, one.title, await services.perform(one.key, rollover.checkpoint()))
 
@@ -109,39 +111,37 @@ class SessionActions(Vertical):
         if (one := self.selected) is None:
             return
         if one.rules.held:
-            self._choose(one, "Released", "The policy applies to it as before the undo.", held=None)
+            self._choose(one, "Released", "The keeper may roll it over again.", held=None)
         elif one.rules.managed:
             self._choose(one, "Not managed", "It is rolled over only by hand.", managed=False)
         else:
-            self._choose(
-                one, "Managed", "--auto, --watch and --run-once roll it over when due.", managed=True
-            )
+            self._choose(one, "Managed", "A running keeper rolls it over when it is due.", managed=True)
 
     def action_snooze(self) -> None:
         if (one := self.selected) is None:
             return
         if one.rules.managed:
-            snoozed = one.rules.snoozed_until > self.services.keeper.clock()
+            snoozed = one.rules.snoozed_until > self.fleet.of(one).keeper.clock()
             self.app.push_screen(SnoozeScreen(one.title, snoozed=snoozed), partial(self._snooze, one))
         else:
             toast(
                 self.app,
                 f"Nothing to snooze: {one.title}",
-                "It is not managed, so the policy leaves it alone.",
+                "It is not managed, so the keeper leaves it alone.",
             )
 
     def _snooze(self, one: Assessment, seconds: float | None) -> None:
         if seconds:
-            until = self.services.keeper.clock() + seconds
+            until = self.fleet.of(one).keeper.clock() + seconds
             self._choose(
-                one, "Snoozed", f"The policy leaves it alone until {local_time(until)}.", snoozed_until=until
+                one, "Snoozed", f"The keeper leaves it alone until {local_time(until)}.", snoozed_until=until
             )
         elif seconds == 0:
-            self._choose(one, "Awake", "The policy applies to it again.", snoozed_until=None)
+            self._choose(one, "Awake", "The keeper may roll it over again.", snoozed_until=None)
 
     def _choose(self, one: Assessment, headline: str, text: str, **choices: object) -> None:
         try:
-            self.services.choose(one.key, **choices)
+            self.fleet.of(one).choose(one.key, **choices)
         except KeeperError as error:
             toast(self.app, f"Not saved: {one.title}", str(error), "error")
         else:
@@ -149,7 +149,7 @@ class SessionActions(Vertical):
 
     def _free_session(self) -> Assessment | None:
         one = self.selected
-        if one and one.key in self.services.under_way:
-            toast(self.app, f"Not now: {one.title}", "The keeper is already working on it.", "warning")
+        if one and self.fleet.of(one).is_busy_with(one):
+            toast(self.app, f"Not now: {one.title}", "A keeper is already working on it.", "warning")
             return None
         return one

@@ -13,9 +13,9 @@ from textual.widgets import Button, Static
 
 from keeper_core.base.errors import KeeperError
 from keeper_core.cost.advice import lowest_threshold
-from keeper_core.keeper import Assessment
+from keeper_core.policy.assessment import Assessment
 from keeper_tui.cost import CostPanel
-from keeper_tui.services import Services
+from keeper_tui.fleet import Fleet, row_name
 from keeper_tui.widgets.facts import Fact, Facts
 from keeper_tui.widgets.spans import ALARM, BOLD, MUTED, WARNING, Line, content, line, safe_line
 from keeper_tui.widgets.toasts import toast
@@ -50,14 +50,16 @@ class ThresholdScreen(ModalScreen[bool]):
 
 
 class CostTab(Vertical):
-    def __init__(self, services: Services) -> None:
+    """The panel knows a session by its row."""
+
+    def __init__(self, fleet: Fleet) -> None:
         super().__init__(id="cost")
-        self._services = services
+        self._fleet = fleet
         self._replaced: dict[str, int | None] = {}  # each session's own choice before the last one made here
-        self.panel = CostPanel(services.keeper.read_only)
+        self.panel = CostPanel(fleet.first.keeper.read_only)
 
     async def enter(self, selected: Assessment | None) -> None:
-        self.panel.set_prices(self._services.keeper.prices)
+        self.panel.set_prices((self._fleet.of(selected) if selected else self._fleet.first).keeper.prices)
         if selected:
             self._offer(selected)  # at once, so that no key can act on the session that was offered before
             self._read_history(selected)
@@ -68,25 +70,27 @@ class CostTab(Vertical):
     @work(exclusive=True)
     async def _read_history(self, one: Assessment) -> None:
         try:
-            await self._services.fetch_history(one)
+            await self._fleet.of(one).fetch_history(one)
         except KeeperError as error:
             toast(self.app, f"No usage: {one.title}", str(error), "warning")
         else:
             self._offer(one)
 
     def _offer(self, one: Assessment) -> None:
-        if one.key in self._replaced or self._chosen(one.key):
-            self.panel.applied_to.add(one.key)
-        history = self._services.history(one.key)
-        self.panel.set_session(one.key, one.title, one.session.model, history, one.limits.rollover)
+        services, row = self._fleet.of(one), row_name(one.gateway, one.key)
+        if row in self._replaced or self._chosen(row):
+            self.panel.applied_to.add(row)
+        title, history = services.title_of(one.key), services.history(one.key)
+        self.panel.set_session(row, title, one.session.model, history, one.limits.rollover)
 
-    def _chosen(self, key: str) -> int | None:
-        choices = self._services.keeper.config.choices.get(key)
+    def _chosen(self, row: str) -> int | None:
+        services, key = self._fleet.place(row)
+        choices = services.keeper.config.choices.get(key)
         return choices.rollover_tokens if choices else None
 
     @on(CostPanel.ApplyThreshold)
     def _ask(self, event: CostPanel.ApplyThreshold) -> None:
-        if one := self._services.monitor.sessions.get(event.key):
+        if one := self._fleet.now(event.key):
             dialog = ThresholdScreen(one.title, list(self._consequences(one, event.rollover_tokens)))
             self.app.push_screen(dialog, partial(self._apply, event.key, event.rollover_tokens))
 
@@ -106,7 +110,7 @@ class CostTab(Vertical):
         due = f"at {one.count} tokens it is due at once"
         if not one.rules.managed:
             return line(f"{due}, but it is not managed, so no rollover starts")
-        who = "This dashboard" if self._services.auto else "Any running --watch or --run-once"
+        who = "This dashboard" if self._fleet.first.auto else "Any running --watch or --run-once"
         return line((f"{due}. {who} starts a rollover now, or as soon as it is idle.", f"bold {ALARM}"))
 
     def _apply(self, key: str, tokens: int, confirmed: bool | None) -> None:
@@ -124,13 +128,14 @@ class CostTab(Vertical):
                 self.panel.applied_to.discard(event.key)
             self.panel.refresh_bindings()
 
-    def _choose(self, key: str, tokens: int | None, headline: str) -> bool:
-        title = self._services.title_of(key)
+    def _choose(self, row: str, tokens: int | None, headline: str) -> bool:
+        services, key = self._fleet.place(row)
+        title = services.title_of(key)
         try:
-            self._services.choose(key, rollover_tokens=tokens)
+            services.choose(key, rollover_tokens=tokens)
         except KeeperError as error:
             toast(self.app, f"Not saved: {title}", str(error), "error")
             return False
-        if one := self._services.monitor.sessions.get(key):
+        if one := services.monitor.sessions.get(key):
             toast(self.app, f"{headline}: {title}", f"It is due at {one.limits.rollover:,} tokens.")
         return True

@@ -7,19 +7,19 @@ from textual.binding import Binding, BindingType
 from textual.screen import Screen
 from textual.widgets import Footer
 
-from keeper_core.keeper import Assessment
+from keeper_core.policy.assessment import Assessment
+from keeper_tui.fleet import Fleet
 from keeper_tui.screens.actions import SessionActions
-from keeper_tui.services import Services
 from keeper_tui.widgets.banner import Banner
 from keeper_tui.widgets.details import Details
 from keeper_tui.widgets.pager import Pager
 
 
 class OneSession(SessionActions):
-    def __init__(self, services: Services, key: str) -> None:
-        super().__init__(services)
-        self._key = key
-        self._banner, self._details = Banner(), Details(services)
+    def __init__(self, fleet: Fleet, one: Assessment) -> None:
+        super().__init__(fleet)
+        self._key, self.services = one.key, fleet.of(one)
+        self._banner, self._details = Banner(), Details(fleet)
 
     @property
     def selected(self) -> Assessment | None:
@@ -49,9 +49,9 @@ class OneSession(SessionActions):
 class DetailsScreen(Screen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss", "Back")]
 
-    def __init__(self, services: Services, key: str) -> None:
+    def __init__(self, fleet: Fleet, one: Assessment) -> None:
         super().__init__()
-        self._session = OneSession(services, key)
+        self._session = OneSession(fleet, one)
 
     def compose(self) -> ComposeResult:
         yield self._session

@@ -20,8 +20,8 @@ _SECTIONS = {
         "u": "undo: bring the previous generation back",
         "h": "resume: hand over a note after a reset by OpenClaw",
         "c": "checkpoint: archive it, and change nothing",
-        "a": "manage or unmanage it, or release it after an undo",
-        "z": "snooze: keep the policy off it for a while",
+        "a": "let the keeper roll it over by itself, or stop that",
+        "z": "snooze: keep the keeper off it for a while",
     },
     "Getting around": {
         "1 2 3": "Sessions, History, Cost",
@@ -29,22 +29,24 @@ _SECTIONS = {
         "Enter Esc": "open, and go back",
         "/ s b": "filter, sort, fold background sessions away",
         "f": "search all that was said, in this session or in every one",
-        "r": "refresh, or reconnect now",
+        "r w": "refresh or reconnect; with several Gateways, show the next",
         "Ctrl+P q": "commands and themes; quit",
     },
     "Signs": {
-        f"{MANAGED} {UNMANAGED}": "managed, so the policy may roll it over; or not",
-        f"{CHECKPOINT} {ROLLOVER} {TIER}": "in a gauge: the checkpoint, the rollover, the price tier",
+        f"{MANAGED} {UNMANAGED}": "managed, so a running keeper rolls it over; or not",
+        f"{CHECKPOINT} {ROLLOVER} {TIER}": "in a gauge: the checkpoint, the threshold, the price tier",
         "~ ≈ ?": "before a count: stale, estimated, suspect; ? alone: unknown",
         OVERRIDE: "before a model: not the agent's default",
         "+": "after a spend: some requests have no price, or another unit",
-        "!": "after a state: a warning, which the details explain",
+        "!": "before what comes next: a warning, which Enter explains",
     },
-    "States": {
-        "due": "past its rollover threshold or its age; overdue past emergency",
-        "waiting": "due, but a turn, task or subagent runs, or it was just active",
-        "held": "left alone since an undo",
-        "unfinished": "a rollover stopped midway",
+    "Words": {
+        "watching": "a running keeper; start one with: keeper-tui service install",
+        "due": "past its threshold, or older than the config allows",
+        "Trend": "its size over its last 100 requests; a full bar is due",
+        "failing": "its last turn ended in an error",
+        "stuck": "too large for its provider, so every turn fails",
+        "unfinished": "a rollover stopped midway; o finishes it",
     },
     "History": {
         "Enter n": "read and search the transcript; read the note",
@@ -53,7 +55,7 @@ _SECTIONS = {
     "Cost": {
         "← → Enter": "move a slider (by ten steps with Shift); type a value",
         "p s": "pick a preset or a model; the session or the reference",
-        "b t u": "take the best threshold; apply it to the session; take it back",
+        "b t u": "take the advised threshold; apply it to the session; take it back",
         "v": "chart the cost in place of the prompt",
     },
 }

@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter
 from contextlib import suppress
+from itertools import takewhile
 from typing import ClassVar
 
 from textual import on, work
@@ -13,6 +14,7 @@ from textual.containers import Vertical
 from keeper_core.base.errors import KeeperError
 from keeper_core.state.archive import Archive
 from keeper_core.state.journal import Record
+from keeper_tui.fleet import Fleet
 from keeper_tui.screens.reader import NoteScreen, TranscriptScreen
 from keeper_tui.screens.unfinished import UnfinishedScreen
 from keeper_tui.services import Services
@@ -44,19 +46,28 @@ class HistoryTab(Vertical):
         Binding("escape", "clear", show=False),
     ]
 
-    def __init__(self, services: Services) -> None:
+    def __init__(self, fleet: Fleet) -> None:
         super().__init__(id="history")
-        self._services = services
-        self.table = HistoryTable(services)
+        self._fleet = fleet
+        self.table = HistoryTable()
         self._filter = SearchBox(self.table, "words from a session, an event or a summary")
         self._facts = Facts()
-        self._effects_read: dict[str, object] = {}
+        self._effects_read: dict[tuple[Services, str], object] = {}
         self._record = Pager(self._facts, id="record", classes="panel")
         self._described: Record | None = None
 
     @property
     def selected(self) -> Record | None:
-        return self.table.entries.get(self.table.selected or "")
+        return listed.record if (listed := self.table.entries.get(self.table.selected or "")) else None
+
+    @property
+    def _services(self) -> Services:
+        """Of the selected entry."""
+        return (
+            listed.services
+            if (listed := self.table.entries.get(self.table.selected or ""))
+            else self._fleet.first
+        )
 
     def compose(self) -> ComposeResult:
         yield from (self.table, self._filter, self._record)
@@ -70,9 +81,11 @@ class HistoryTab(Vertical):
         self.table.show(())  # so that the newest entry is the one selected
         self.reload()
 
-    def update(self, changed: set[str]) -> None:
-        if changed & self._services.acted_on:
-            self._services.acted_on.clear()
+    def update(self, services: Services, changed: set[str]) -> None:
+        entries = (one.record for one in self.table.entries.values())
+        still_open = {entry.key for entry in takewhile(lambda entry: isinstance(entry, Unfinished), entries)}
+        if changed & (services.acted_on | still_open):
+            services.acted_on.clear()
             self.reload()
 
     def reload(self) -> None:
@@ -82,7 +95,7 @@ class HistoryTab(Vertical):
     @work(exclusive=True)
     async def _read(self) -> None:
         try:
-            self.table.entries = await asyncio.to_thread(read_history, self._services.keeper.journal)
+            self.table.entries = await asyncio.to_thread(read_history, self._fleet.shown)
         except OSError as error:
             toast(self.app, "The history cannot be read", str(KeeperError.from_disk(error)), "error")
         self._show_rows()
@@ -90,13 +103,14 @@ class HistoryTab(Vertical):
 
     async def _read_effects(self) -> None:
         """Only for a session that has moved since they were last read."""
-        rollovers = Counter(entry.key for entry in self.table.entries.values() if entry.kind == "rollover")
-        for key, count in rollovers.items():
-            session = one.session if (one := self._services.monitor.sessions.get(key)) else None
-            if self._effects_read.get(key) != (count, session):
+        entries = self.table.entries.values()
+        rollovers = Counter((services, entry.key) for services, entry in entries if entry.kind == "rollover")
+        for (services, key), count in rollovers.items():
+            session = one.session if (one := services.monitor.sessions.get(key)) else None
+            if self._effects_read.get((services, key)) != (count, session):
                 with suppress(KeeperError, OSError):  # the row then has its summary alone
-                    self.table.effects[key] = await read_effects(self._services.keeper, key, session)
-                    self._effects_read[key] = count, session
+                    self.table.effects[services, key] = await read_effects(services.keeper, key, session)
+                    self._effects_read[services, key] = count, session
                     self.table.repaint()
 
     @on(SearchBox.Changed)
@@ -119,7 +133,11 @@ class HistoryTab(Vertical):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         entry = self.selected
         if action == "finish":
-            return isinstance(entry, Unfinished) and not self._services.keeper.read_only
+            return (
+                isinstance(entry, Unfinished)
+                and entry.kind == "unfinished"
+                and not self._services.keeper.read_only
+            )
         return action not in ("transcript", "note", "verify") or bool(entry and entry.archive)
 
     @on(Table.Opened)

@@ -1,7 +1,6 @@
 """The main screen: the header, three tabs, and the loop that brings them the monitor's news."""
 
 import asyncio
-from collections.abc import Mapping
 from typing import ClassVar, get_args
 
 from textual import on
@@ -10,14 +9,15 @@ from textual.binding import Binding, BindingType
 from textual.screen import Screen
 from textual.widgets import ContentSwitcher, Footer
 
-from keeper_core.keeper import Assessment
 from keeper_core.policy.decision import Level
+from keeper_tui.fleet import Fleet
 from keeper_tui.screens.cost import CostTab
 from keeper_tui.screens.history import HistoryTab
 from keeper_tui.screens.sessions import SessionsTab
 from keeper_tui.services import Services
 from keeper_tui.widgets.banner import Banner
 from keeper_tui.widgets.header import Header
+from keeper_tui.widgets.session_order import is_failing
 from keeper_tui.widgets.spans import sentence
 from keeper_tui.widgets.toasts import toast
 
@@ -27,25 +27,26 @@ _MOST_TOASTS_AT_ONCE = 3
 
 
 class Crossings:
-    """Which sessions have just grown past a threshold."""
+    """Which sessions have just grown past a threshold, or begun to fail."""
 
     def __init__(self) -> None:
-        self._levels: dict[str, int] = {}
+        self._alarms: dict[str, tuple[int, bool]] = {}
 
-    def among(self, changed: set[str], sessions: Mapping[str, Assessment]) -> list[tuple[str, str]]:
+    def among(self, changed: set[str], services: Services) -> list[tuple[str, str]]:
         """A title and a text for each toast. What a session was when first seen is no news."""
         crossed = []
-        for key in changed:
-            before = self._levels.pop(key, None)
-            if one := sessions.get(key):
-                level = self._levels[key] = _LEVELS.index(one.decision.level)
-                if before is not None and level > before:
+        for key in sorted(changed):
+            before = self._alarms.pop(key, None)
+            if one := services.monitor.sessions.get(key):
+                # A retry that is running has not mended it yet.
+                fails = is_failing(one) or bool(before and before[1] and one.session.running)
+                level, _ = self._alarms[key] = _LEVELS.index(one.decision.level), fails
+                if before and (level > before[0] or fails > before[1]):
                     crossed.append(one)
-        crossed.sort(key=lambda one: one.key)
         if len(crossed) > _MOST_TOASTS_AT_ONCE:
             names = ", ".join(one.title for one in crossed[:_MOST_TOASTS_AT_ONCE])
-            return [(f"{len(crossed):,} sessions crossed a threshold", f"{names} and others.")]
-        return [(one.title, sentence(one.decision.reason)) for one in crossed]
+            return [(f"{len(crossed):,} sessions crossed a threshold or failed", f"{names} and others.")]
+        return [(services.title_of(one.key), sentence(one.decision.reason)) for one in crossed]
 
 
 class MainScreen(Screen[None]):
@@ -55,16 +56,15 @@ class MainScreen(Screen[None]):
         Binding("2", "show_tab('history')", "History", show=False, tooltip="Rollovers, notes and archives"),
         Binding("3", "show_tab('cost')", "Cost", show=False, tooltip="What rolling over saves"),
         Binding("r", "refresh", "Refresh", show=False, tooltip="List the sessions again, or reconnect now"),
+        Binding("w", "next_gateway", "Gateway", tooltip="Show the Gateways together, or one at a time"),
     ]
 
-    def __init__(self, services: Services, select: str | None) -> None:
+    def __init__(self, fleet: Fleet, select: str | None) -> None:
         super().__init__()
-        self._services, self._monitor = services, services.monitor
-        self._changes = services.monitor.changes()
-        self._crossings = Crossings()
-        self._header, self._banner = Header(services), Banner(id="condition")
-        self.sessions, self.history = SessionsTab(services, select), HistoryTab(services)
-        self.cost = CostTab(services)
+        self._fleet = fleet
+        self._changes = {services: services.monitor.changes() for services in fleet.all}
+        self._header, self._banner = Header(fleet), Banner(id="condition")
+        self.sessions, self.history, self.cost = SessionsTab(fleet, select), HistoryTab(fleet), CostTab(fleet)
 
     def compose(self) -> ComposeResult:
         yield self._header
@@ -74,43 +74,39 @@ class MainScreen(Screen[None]):
 
     def on_mount(self) -> None:
         self._header.mark_tab("sessions")
-        self._update(set(self._monitor.sessions))
-        self.run_worker(self._follow())
+        for services in self._fleet.all:
+            self.run_worker(self._follow(services))
         self.set_interval(1, self._tick)
 
-    async def _follow(self) -> None:
+    async def _follow(self, services: Services) -> None:
+        crossings, changed = Crossings(), set(services.monitor.sessions)
         while True:
-            self._update(await self._changes.next())
-            await asyncio.sleep(_FRAME_SECONDS)  # a storm of events is drawn once a frame
+            self._update(self._fleet.take_in(services, changed))
+            self.history.update(services, changed)
+            for title, text in crossings.among(changed, services):
+                toast(self.app, title, text, "warning")
+            await asyncio.sleep(_FRAME_SECONDS * bool(changed))  # a storm of events is drawn once a frame
+            changed = await self._changes[services].next()
 
-    def _update(self, changed: set[str]) -> None:
-        sessions = self._monitor.sessions
+    def _update(self, rows: set[str]) -> None:
+        self._header.count(rows)
         self._header.show_link()
-        self._header.count(changed)
-        self._banner.say(*self._condition())
-        self.sessions.update(changed)
-        self.history.update(changed)
-        for title, text in self._crossings.among(changed, sessions):
-            toast(self.app, title, text, "warning")
+        conditions = (_condition(one, is_listing=bool(self._fleet.sessions)) for one in self._fleet.shown)
+        self._banner.say(*next(filter(None, conditions), ()))
+        self.sessions.update(rows)
 
     def _tick(self) -> None:
         self._header.show_link()
-        self._services.spending.look_at_clock()
+        for services in self._fleet.all:
+            services.spending.look_at_clock()
         self.sessions.table.repaint()
 
-    def _condition(self) -> tuple[str, str, str]:
-        """The most pressing thing that is wrong with the dashboard's view of the world."""
-        monitor = self._monitor
-        if monitor.sessions and monitor.link == "down":
-            return "This data is old.", f"{monitor.error} r retries now.", "error"
-        if monitor.sessions and monitor.link == "slow":
-            return "This data is old.", "The Gateway is slow to list its sessions.", "warning"
-        if monitor.config_error:
-            return "The old config stays in use.", str(monitor.config_error), "warning"
-        if missing := sorted(monitor.missing):
-            more = f" and {len(missing) - 3} more" if len(missing) > 3 else ""
-            return "Listed in the config, but not on the Gateway:", ", ".join(missing[:3]) + more, "warning"
-        return "", "", "information"
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "next_gateway" or self._fleet.is_several
+
+    def action_next_gateway(self) -> None:
+        self._update(self._fleet.show_next())
+        self.history.reload()
 
     @on(SessionsTab.Ready)
     def _focus_sessions(self) -> None:
@@ -126,5 +122,26 @@ class MainScreen(Screen[None]):
             (self.sessions if tab == "sessions" else self.history).enter()
 
     def action_refresh(self) -> None:
-        self._monitor.refresh()
+        for services in self._fleet.shown:
+            services.monitor.refresh()
         self.history.reload()
+
+
+def _condition(services: Services, *, is_listing: bool) -> tuple[str, str, str] | None:
+    """The most pressing thing that is wrong with the dashboard's view of one Gateway."""
+    monitor, label = services.monitor, services.label
+    old = f"The data of {label} is old." if label else "This data is old."
+    if is_listing and monitor.link == "down":
+        return old if monitor.sessions else f"{label} is offline.", f"{monitor.error} r retries now.", "error"
+    if monitor.sessions and monitor.link == "slow":
+        return old, "The Gateway is slow to list its sessions.", "warning"
+    if monitor.config_error:
+        return "The old config stays in use.", str(monitor.config_error), "warning"
+    if missing := sorted(monitor.missing):
+        more = f" and {len(missing) - 3} more" if len(missing) > 3 else ""
+        return (
+            f"Listed in the config, but not on {label or 'the Gateway'}:",
+            ", ".join(missing[:3]) + more,
+            "warning",
+        )
+    return None

@@ -12,7 +12,7 @@ from textual.screen import ModalScreen
 from textual.widget import Widget
 from textual.widgets import Button, Static
 
-from keeper_core.base.progress import Progress, Step
+from keeper_core.base.progress import Operation, Progress, Step
 from keeper_core.rollover.outcome import Outcome
 from keeper_tui.services import ACTING, Services
 from keeper_tui.widgets.banner import Banner
@@ -34,7 +34,7 @@ class OperationScreen(ModalScreen[None]):
     """Subclasses call `ask` when they know what to show, and give `operate` for the user's yes."""
 
     VERB: ClassVar[str]
-    STEPS: ClassVar[tuple[Step, ...]] = tuple(Step)
+    OPERATION: ClassVar[Operation] = "rollover"
     AUTO_FOCUS = "#cancel"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("y", "confirm", show=False),
@@ -93,14 +93,14 @@ class OperationScreen(ModalScreen[None]):
         self.services.report(progress)
         self.reported[progress.step] = progress
         if self.is_attached:
-            self.facts.show(step_facts(self.STEPS, self.reported))
+            self.facts.show(step_facts(self.OPERATION, self.reported))
 
     def end(self, outcome: Outcome) -> None:
         severity = severity_of(outcome)
         text = " ".join([self.explain(outcome), *map(sentence, outcome.warnings)])
         self.banner.say(f"{HEADLINES[outcome.action]}.", text, severity.replace("information", "success"))
-        steps = [step for step in self.STEPS if outcome.error or step in self.reported]
-        self.facts.show([*step_facts(steps, self.reported), *self._aftermath(outcome)])
+        steps = step_facts(self.OPERATION, self.reported, with_rest=bool(outcome.error))
+        self.facts.show([*steps, *self._aftermath(outcome)])
         self.enter(Stage.ENDED)
 
     def explain(self, outcome: Outcome) -> str:

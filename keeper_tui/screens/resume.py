@@ -3,7 +3,6 @@
 from collections.abc import Awaitable
 
 from keeper_core.base.errors import KeeperError
-from keeper_core.base.progress import Step
 from keeper_core.rollover import Rollover
 from keeper_core.rollover.outcome import Outcome
 from keeper_core.rollover.outside import offered
@@ -13,7 +12,7 @@ from keeper_tui.widgets.spans import BOLD, line
 
 class ResumeScreen(OperationScreen):
     VERB = "Resume"
-    STEPS = (Step.LOCK, Step.CHECK, Step.COMPOSE, Step.VERIFY, Step.HAND_OVER)
+    OPERATION = "resume"
 
     def on_mount(self) -> None:
         try:

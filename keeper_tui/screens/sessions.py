@@ -9,17 +9,17 @@ from textual.containers import Vertical
 from textual.message import Message
 from textual.timer import Timer
 
-from keeper_core.keeper import Assessment
+from keeper_core.policy.assessment import Assessment
+from keeper_tui.fleet import Fleet
 from keeper_tui.screens.actions import SessionActions
 from keeper_tui.screens.details import DetailsScreen
-from keeper_tui.services import Services
 from keeper_tui.widgets.banner import Banner
 from keeper_tui.widgets.details import Details, Glance
 from keeper_tui.widgets.gauge import LEGEND
 from keeper_tui.widgets.header import StatusLine
 from keeper_tui.widgets.search_box import SearchBox
 from keeper_tui.widgets.session_order import SORTS, SessionOrder, Sort
-from keeper_tui.widgets.session_table import MANAGED, OVERRIDE, SessionTable
+from keeper_tui.widgets.session_table import MANAGED, SessionTable
 from keeper_tui.widgets.spans import content
 from keeper_tui.widgets.table import Table
 from keeper_tui.widgets.toasts import toast
@@ -38,7 +38,7 @@ class SessionsTab(SessionActions):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "details", "Details", tooltip="The session's chart, facts and last messages"),
         Binding("slash", "filter", "Filter", tooltip="By name, key, model or state"),
-        Binding("s", "sort", "Sort", tooltip="By urgency, size, last activity, name, model or spend"),
+        Binding("s", "sort", "Sort", tooltip="By urgency, size, last activity, name, agent, model or spend"),
         Binding("b", "fold", "Background", show=False, tooltip="Hide or show cron jobs and subagents"),
         Binding("d", "demo", "Demo", tooltip="Leave for the demo"),
         Binding("escape", "clear", show=False),
@@ -47,24 +47,24 @@ class SessionsTab(SessionActions):
     class Ready(Message):
         """The table has taken the welcome's place, or the other way round."""
 
-    def __init__(self, services: Services, select: str | None) -> None:
-        super().__init__(services, id="sessions")
-        self._order = SessionOrder(services.monitor.sessions, services.spending.lately)
-        self.table = SessionTable(services, self._order)
+    def __init__(self, fleet: Fleet, select: str | None) -> None:
+        super().__init__(fleet, id="sessions")
+        self._order = SessionOrder(fleet.sessions, fleet.lately)
+        self.table = SessionTable(fleet, self._order)
         self._filter = SearchBox(self.table, "words from a name, key, model or state; is:due; is:managed")
         self._welcome, self._listing, self._hint = Welcome(), Vertical(), Banner()
         self._legend = StatusLine(id="legend")
-        self._totals = Totals(services.spending.lately)
-        self._glance, self._details = Glance(services), Details(services)
+        self._totals = Totals(fleet.lately)
+        self._glance, self._details = Glance(fleet), Details(fleet)
         self._select_at_start = select
         self._started = False
         self._is_listing: bool | None = None
-        self._is_first_start = not (services.keeper.read_only or services.keeper.config.path.exists())
+        self._is_first_start = not (fleet.first.keeper.read_only or fleet.first.keeper.config.path.exists())
         self._settling: Timer | None = None
 
     @property
     def selected(self) -> Assessment | None:
-        return self.services.monitor.sessions.get(self.table.selected or "")
+        return self.fleet.now(self.table.selected)
 
     def compose(self) -> ComposeResult:
         yield self._welcome
@@ -76,33 +76,41 @@ class SessionsTab(SessionActions):
         self.screen.set_focus(self.table if self._is_listing else self._welcome)
 
     def update(self, changed: set[str]) -> None:
-        monitor = self.services.monitor
+        fleet, monitors = self.fleet, [services.monitor for services in self.fleet.shown]
         self._order.update(changed)
         self._totals.add_up(changed)
+        self.table.measure(changed)
         self._show_rows()
-        if not self._started and monitor.link == "live":
+        if not self._started and any(monitor.link == "live" for monitor in monitors):
             self._started = True
-            self._select_first()
-        if self._is_listing != (is_listing := self._started and bool(monitor.sessions)):
+            self.table.action_jump(0)
+        self._select_the_one_named()
+        if self._is_listing != (is_listing := self._started and bool(fleet.sessions)):
             self._is_listing = self._listing.display = is_listing
             self._welcome.display = not is_listing
             self.post_message(self.Ready())
         if not is_listing:
-            self._welcome.describe(monitor)
-        self._is_first_start &= not self.services.keeper.config.choices
+            self._welcome.describe(next((monitor for monitor in monitors if monitor.error), monitors[0]))
+        self._is_first_start &= not fleet.first.keeper.config.choices
         self._hint.say(*(("Welcome.", _FIRST_START) if self._is_first_start else ()))
-        self.table.set_class(monitor.current_until is not None, "-old")
+        self.table.set_class(all(monitor.current_until is not None for monitor in monitors), "-old")
         self._share_height()
 
-    def _select_first(self) -> None:
-        self.table.action_jump(0)
-        if (key := self._select_at_start) and key in self.table.keys:
-            self.table.select(key)
-        elif key:
-            toast(self.app, "No such session", f"The Gateway has no session {key}.", "warning")
+    def _select_the_one_named(self) -> None:
+        if not (row := self._select_at_start):
+            return
+        services, key = self.fleet.place(row)
+        if services.monitor.link == "live" and (
+            row in self.table.keys or key not in services.monitor.sessions
+        ):
+            self._select_at_start = None
+            if row in self.table.keys:
+                self.table.select(row)
+            else:
+                toast(self.app, "No such session", f"The Gateway has no session {key}.", "warning")
 
     def _show_rows(self) -> None:
-        order, total = self._order, len(self.services.monitor.sessions)
+        order, total = self._order, len(self.fleet.sessions)
         self.table.when_empty = (
             "No session matches. Esc clears the filter." if order.words else "All are folded away."
         )
@@ -110,7 +118,7 @@ class SessionsTab(SessionActions):
         view = [f"by {order.sort.name}"]
         view += [f"{len(order.keys):,} of {total:,}"] if len(order.keys) != total else []
         view += ["background folded"] if order.folded else []
-        self._legend.show(content(f"{', '.join(view)}   {LEGEND}  {MANAGED} managed  {OVERRIDE} override"))
+        self._legend.show(content(f"{', '.join(view)}   {LEGEND}  {MANAGED} managed"))
 
     def on_resize(self, event: events.Resize) -> None:
         self.set_class(event.size.width >= _ROOMY_WIDTH and event.size.height >= _ROOMY_HEIGHT, "-roomy")
@@ -119,7 +127,7 @@ class SessionsTab(SessionActions):
 
     def _share_height(self) -> None:
         """A short list leaves its room to the details. Filtering does not move the boundary."""
-        rows = len(self.services.monitor.sessions) + 2
+        rows = len(self.fleet.sessions) + 2
         most = self.size.height - _DETAILS_HEIGHT
         self.table.styles.height = max(6, min(rows, most)) if self.has_class("-roomy") else "1fr"
 
@@ -130,7 +138,7 @@ class SessionsTab(SessionActions):
 
     def _settle(self) -> None:
         self._settling, one = None, self.selected
-        self.services.monitor.want([*self.table.on_screen, *([one.key] if one else [])])
+        self.fleet.want([*self.table.on_screen, self.table.selected or ""])
         (self._details if self.has_class("-roomy") else self._glance).describe(one)
 
     # Actions
@@ -141,7 +149,7 @@ class SessionsTab(SessionActions):
     @on(Table.Opened)
     def action_details(self) -> None:
         if one := self.selected:
-            self.app.push_screen(DetailsScreen(self.services, one.key))
+            self.app.push_screen(DetailsScreen(self.fleet, one))
 
     def action_filter(self) -> None:
         self._filter.open()

@@ -3,7 +3,6 @@
 from collections.abc import Awaitable
 
 from keeper_core.base.errors import KeeperError
-from keeper_core.base.progress import Step
 from keeper_core.base.text import local_time
 from keeper_core.rollover import Undo
 from keeper_core.rollover.outcome import Outcome
@@ -13,7 +12,7 @@ from keeper_tui.widgets.spans import BOLD, line
 
 class UndoScreen(OperationScreen):
     VERB = "Undo"
-    STEPS = (Step.LOCK, Step.CHECK, Step.ARCHIVE, Step.RECHECK, Step.CUT_OVER, Step.VERIFY)
+    OPERATION = "undo"
 
     def on_mount(self) -> None:
         self.banner.say("Looking for the previous generation.")
@@ -36,7 +35,7 @@ class UndoScreen(OperationScreen):
             [
                 ("Comes back", back),
                 ("Goes", line("all that was said since. It is archived first, but the agent forgets it.")),
-                ("Afterwards", line("the policy leaves this session alone until you release it (a)")),
+                ("Afterwards", line("the keeper leaves this session alone until you press a on it")),
             ]
         )
         self.enter(Stage.ASKING)

@@ -45,7 +45,7 @@ class UnfinishedScreen(OperationScreen):
                 "Began",
                 line(f"{local_time(intent.started_at)}, by {intent.method}: {safe_line(intent.reason)}"),
             )
-            cause = intent.error or "The keeper was interrupted, or another one is still at work."
+            cause = intent.error or "The keeper that began it was interrupted."
             yield "Stopped", line((safe_line(cause), ALARM))
 
     async def operate(self) -> Outcome:

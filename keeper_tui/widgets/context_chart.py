@@ -1,6 +1,5 @@
-"""The context's size at each turn, with the thresholds drawn in and named."""
+"""The context's size at each request, with the thresholds drawn in and the rollovers marked."""
 
-from collections.abc import Sequence
 from itertools import groupby
 
 from textual.content import Content
@@ -9,32 +8,34 @@ from textual.widget import Widget
 from keeper_core.base.text import plural
 from keeper_core.policy.limits import Limits
 from keeper_tui.cost.chart import EIGHTHS, resampled, short
-from keeper_tui.widgets.spans import ALARM, CALM, FAINT, MUTED, WARNING, Span, content
+from keeper_tui.services import Course
+from keeper_tui.widgets.spans import ALARM, CALM, FAINT, GOOD, MUTED, WARNING, Span, content
 
 _GUTTER = 6
 _WIDEST_BAR = 3
+_ROLLED = "▲"
 
 
 class ContextChart(Widget):
     def __init__(self) -> None:
         super().__init__()
-        self._shown: tuple[Sequence[int], Limits | None, str] = ((), None, "")
+        self._shown: tuple[Course, Limits | None, str] = (Course(), None, "")
 
-    def show(self, prompts: Sequence[int], limits: Limits | None, when_empty: str) -> None:
-        if (prompts, limits, when_empty) != self._shown:
-            self._shown = prompts, limits, when_empty
+    def show(self, course: Course, limits: Limits | None, when_empty: str) -> None:
+        if (course, limits, when_empty) != self._shown:
+            self._shown = course, limits, when_empty
             self.refresh()
 
     def render(self) -> Content:
-        prompts, limits, when_empty = self._shown
-        width, height = self.size.width - _GUTTER, self.size.height - 1
+        (prompts, rollovers), limits, when_empty = self._shown
+        width, height = self.size.width - _GUTTER, self.size.height - 2
         if not prompts or limits is None or width < 1 or height < 1:
             return content((when_empty, MUTED))
         tier = limits.tier if limits.tier and limits.tier < 2 * limits.rollover else 0
         rows_per_token = height / (1.02 * max(*prompts, limits.rollover, tier))
         # Where two share a row, the later one is drawn.
         marks = [(limits.checkpoint, "checkpoint", WARNING), (tier, "price tier", MUTED)]
-        marks.append((limits.rollover, "rollover", ALARM))
+        marks.append((limits.rollover, "threshold", ALARM))
         rules = {int(at * rows_per_token): (at, name, style) for at, name, style in marks if at}
         bars = resampled(prompts, min(width, _WIDEST_BAR * len(prompts)), rows_per_token)
         spans: list[Span] = []
@@ -45,9 +46,11 @@ class ContextChart(Widget):
             reached = (row + 1) / rows_per_token
             fill = ALARM if reached > limits.rollover else WARNING if reached > limits.checkpoint else CALM
             spans += _row(area, fill, rules.get(row))
-        return content(
-            *spans, ("0└".rjust(_GUTTER) + f" {plural(len(prompts), 'turn')}".rjust(width, "─"), MUTED)
-        )
+        marked = {min(len(bars) - 1, -(-place * len(bars) // len(prompts))) for place in rollovers}
+        axis = ((_ROLLED, f"bold {GOOD}") if column in marked else ("─", MUTED) for column in range(width))
+        legend = f"{_ROLLED} {plural(len(rollovers), 'rollover')} · " if rollovers else ""
+        caption = f"{legend}{plural(len(prompts), 'request')}".rjust(width + _GUTTER)
+        return content(*spans, ("0└".rjust(_GUTTER), MUTED), *axis, (f"\n{caption}", MUTED))
 
 
 def _row(area: str, fill: str, rule: tuple[int, str, str] | None) -> list[Span]:

@@ -5,10 +5,11 @@ from itertools import groupby
 from operator import itemgetter
 
 from keeper_core.policy.limits import Limits
+from keeper_tui.cost.chart import EIGHTHS, resampled
 from keeper_tui.widgets.spans import ALARM, CALM, FAINT, GOOD, MUTED, WARNING, Line, Span
 
 CHECKPOINT, ROLLOVER, TIER = "┆", "┃", "$"
-LEGEND = f"{CHECKPOINT} checkpoint  {ROLLOVER} rollover  {TIER} price tier"
+LEGEND = f"{CHECKPOINT} checkpoint  {ROLLOVER} threshold  {TIER} price tier"
 LEVEL_STYLES = {"ok": GOOD, "checkpoint": WARNING, "rollover": ALARM, "emergency": f"bold {ALARM}"}
 
 _FULL, _EMPTY = "■", "·"
@@ -33,3 +34,12 @@ def _drawn(
         if place < width:
             cells[place] = (sign, style if sign in passed else MUTED)
     return tuple(("".join(map(itemgetter(0), run)), look) for look, run in groupby(cells, itemgetter(1)))
+
+
+@lru_cache(maxsize=512)
+def sparkline(sizes: tuple[int, ...], threshold: int, width: int) -> Line:
+    """A full bar is the threshold, so a steep line is one that will soon be due, and a drop is a rollover."""
+    if len(sizes) < 2:
+        return ()
+    heights = resampled(sizes, min(width, len(sizes)), 8 / threshold)
+    return (("".join(EIGHTHS[max(1, min(8, round(height)))] for height in heights).rjust(width), CALM),)

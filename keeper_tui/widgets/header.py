@@ -1,16 +1,26 @@
-"""The two top lines: the Gateway and the link to it, then the tabs and the totals."""
+"""The two top lines: who is watching and the link to each Gateway, then the tabs and the totals."""
+
+from collections.abc import Callable
 
 from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 from textual.content import Content
 from textual.widgets import Static
 
-from keeper_core.base.text import duration, plural
+from keeper_core.base.text import duration, plural, rough_duration
+from keeper_core.policy.assessment import Assessment
+from keeper_tui.fleet import Fleet
 from keeper_tui.services import Services
-from keeper_tui.widgets.session_order import is_due
+from keeper_tui.widgets.session_order import is_due, is_failing, is_left_unfinished
 from keeper_tui.widgets.spans import ALARM, BOLD, CALM, GOOD, MUTED, WARNING, Span, content, safe_line
 
 TABS = ("sessions", "history", "cost")
+_COUNTS: dict[str, Callable[[Assessment], bool]] = {
+    "managed": lambda one: one.rules.managed,
+    "due": is_due,
+    "failing": is_failing,
+    "unfinished": is_left_unfinished,
+}
 _LINKS = {
     "connecting": ("◌ connecting", MUTED),
     "live": ("● live", GOOD),
@@ -33,20 +43,19 @@ class TabLabel(Static):
 
 
 class Header(Vertical):
-    def __init__(self, services: Services) -> None:
+    def __init__(self, fleet: Fleet) -> None:
         super().__init__()
-        self._services = services
-        self._gateway, self._totals = StatusLine(id="gateway"), StatusLine(id="totals")
-        self._counted: dict[str, set[str]] = {"managed": set(), "due": set(), "unfinished": set()}
+        self._fleet = fleet
+        self._name_line, self._gateway, self._totals = (
+            Static(id="name"),
+            StatusLine(id="gateway"),
+            StatusLine(id="totals"),
+        )
+        self._mode: list[Span] = []
+        self._counted: dict[str, set[str]] = {name: set() for name in _COUNTS}
 
     def compose(self) -> ComposeResult:
-        if self._services.auto:
-            mode = (" AUTO ", f"bold reverse {WARNING}")
-        else:
-            mode = (" READ-ONLY ", "bold reverse") if self._services.keeper.read_only else ("manual", MUTED)
-        with Horizontal(id="identity"):
-            yield Static(content(("keeper-tui", f"bold {CALM}"), "  ", mode), id="name")
-            yield self._gateway
+        yield Horizontal(self._name_line, self._gateway, id="identity")
         with Horizontal(id="tabs"):
             for number, tab in enumerate(TABS, 1):
                 yield TabLabel(f"{number} {tab.title()}", name=tab)
@@ -57,25 +66,57 @@ class Header(Vertical):
             label.set_class(label.name == tab, "-current")
 
     def show_link(self) -> None:
-        monitor, keeper = self._services.monitor, self._services.keeper
-        connection = keeper.gateway.connection
-        name = keeper.config.file.gateway.name or connection.endpoint.url
-        version = f" · OpenClaw {connection.hello.version}" if connection.hello else ""
-        words, style = _LINKS[monitor.link]
-        if monitor.current_until is not None:
-            words += f", data {duration(keeper.clock() - monitor.current_until)} old"
-        self._gateway.show(content((words, style), "  ", (safe_line(name), BOLD), (version, MUTED)))
+        if (mode := self._watching()) != self._mode:
+            self._mode = mode
+            self._name_line.update(content(("keeper-tui", f"bold {CALM}"), "  ", *mode))
+        if len(self._fleet.shown) == 1:
+            self._gateway.show(_link(self._fleet.shown[0]))
+        else:
+            links = ((_LINKS[one.monitor.link], one.label) for one in self._fleet.shown)
+            self._gateway.show(
+                content(*((f"  {words[0]} {label}", style) for (words, style), label in links))
+            )
+
+    def _watching(self) -> list[Span]:
+        fleet = self._fleet
+        if fleet.first.auto:
+            return [(" AUTO ", f"bold reverse {WARNING}")]
+        badge = [(" READ-ONLY ", "bold reverse"), ("  ", MUTED)] if fleet.first.keeper.read_only else []
+        unwatched = [one for one in fleet.shown if not one.is_watched]
+        exposed = [
+            one.label
+            for one in unwatched
+            if any(fleet.place(row)[0] is one for row in self._counted["managed"])
+        ]
+        if exposed:
+            whom = f" {', '.join(exposed)}" if len(fleet.shown) > 1 else ""
+            return [*badge, (f"! nobody is watching{whom}", f"bold {WARNING}")]
+        for keeper in (one.keeper for one in fleet.shown if one.is_watched):
+            if sign := keeper.presence.working(keeper.clock()):
+                return [*badge, (f"✓ {sign.mode} is running", GOOD)]
+            if sign := keeper.presence.last_pass:
+                return [*badge, (f"✓ {sign.mode} ran {rough_duration(keeper.clock() - sign.at)} ago", GOOD)]
+        return [*badge, ("no keeper is running", MUTED)]
 
     def count(self, changed: set[str]) -> None:
-        sessions = self._services.monitor.sessions
-        for key in changed:
-            one = sessions.get(key)
-            stopped = bool(one and one.unfinished) and key not in self._services.under_way
-            holds = (one.rules.managed, is_due(one), stopped) if one else (False, False, False)
-            for keys, belongs in zip(self._counted.values(), holds, strict=True):
-                (keys.add if belongs else keys.discard)(key)
+        sessions = self._fleet.sessions
+        for row in changed:
+            one = sessions.get(row)
+            for name, belongs in _COUNTS.items():
+                (self._counted[name].add if one and belongs(one) else self._counted[name].discard)(row)
         spans: list[Span] = [(plural(len(sessions), "session"), MUTED)] if sessions else []
-        for name, keys in self._counted.items():
-            if keys:
-                spans += [(" · ", MUTED), (f"{len(keys):,} {name}", MUTED if name == "managed" else ALARM)]
+        for name, rows in self._counted.items():
+            if rows:
+                spans += [(" · ", MUTED), (f"{len(rows):,} {name}", MUTED if name == "managed" else ALARM)]
         self._totals.show(content(*spans))
+
+
+def _link(services: Services) -> Content:
+    monitor, keeper = services.monitor, services.keeper
+    connection = keeper.gateway.connection
+    name = services.label or keeper.config.file.gateway.name or connection.endpoint.url
+    version = f" · OpenClaw {connection.hello.version}" if connection.hello else ""
+    words, style = _LINKS[monitor.link]
+    if monitor.current_until is not None:
+        words += f", data {duration(keeper.clock() - monitor.current_until)} old"
+    return content((words, style), "  ", (safe_line(name), BOLD), (version, MUTED))

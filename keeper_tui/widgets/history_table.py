@@ -4,9 +4,10 @@ import asyncio
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from keeper_core.base.errors import KeeperError
+from keeper_core.base.progress import Operation
 from keeper_core.base.text import local_time
 from keeper_core.cost.pricing import money
 from keeper_core.cost.replay import Savings
@@ -14,7 +15,7 @@ from keeper_core.gateway.sessions import Session
 from keeper_core.keeper import Keeper
 from keeper_core.live.spending import caught_up
 from keeper_core.state.archive import Archive
-from keeper_core.state.journal import Journal, Record
+from keeper_core.state.journal import Record
 from keeper_tui.cost.chart import short
 from keeper_tui.services import Services
 from keeper_tui.widgets.facts import Fact
@@ -22,14 +23,21 @@ from keeper_tui.widgets.spans import ALARM, CALM, GOOD, MUTED, WARNING, Line, li
 from keeper_tui.widgets.steps import step_facts
 from keeper_tui.widgets.table import Column, Table
 
-_KIND_STYLES = {"rollover": GOOD, "checkpoint": CALM, "stop": ALARM, "unfinished": f"bold reverse {ALARM}"}
+_OPERATIONS: dict[str, Operation] = {"undo": "undo", "resume": "resume"}
+_KIND_STYLES = {
+    "rollover": GOOD,
+    "checkpoint": CALM,
+    "in progress": CALM,
+    "stop": ALARM,
+    "unfinished": f"bold reverse {ALARM}",
+}
 
 
 @dataclass(frozen=True)
 class Unfinished(Record):
     """An intent that is still open, as a row beside those that have ended."""
 
-    kind: Literal["unfinished"]  # type: ignore[assignment]  # never stored, so no kind of the journal's
+    kind: Literal["unfinished", "in progress"]  # type: ignore[assignment]  # never stored, so no kind of the journal's
 
 
 def open_archive(record: Record, keeper: Keeper) -> Archive | None:
@@ -45,14 +53,26 @@ def open_archive(record: Record, keeper: Keeper) -> Archive | None:
         raise KeeperError.from_disk(error) from None
 
 
-def read_history(journal: Journal) -> dict[str, Record]:
+class Listed(NamedTuple):
+    services: Services
+    record: Record
+
+
+def read_history(gateways: Sequence[Services]) -> dict[str, Listed]:
     """By a name that stays the same as entries are added."""
-    named: dict[str, Record] = {}
-    for entry in reversed([*_unfinished(journal), *journal.history()]):
-        name = f"{entry.at} {entry.kind} {entry.key}"
+    found = [
+        Listed(one, record)
+        for one in gateways
+        for record in (*_unfinished(one.keeper), *one.keeper.journal.history())
+    ]
+    if gateways[1:]:
+        found.sort(key=lambda one: (not isinstance(one.record, Unfinished), -one.record.at))
+    named: dict[str, Listed] = {}
+    for listed in reversed(found):
+        name = f"{listed.record.at} {listed.record.kind} {listed.services.label} {listed.record.key}"
         while name in named:
             name += "+"
-        named[name] = entry
+        named[name] = listed
     return dict(reversed(named.items()))
 
 
@@ -71,22 +91,30 @@ async def read_effects(keeper: Keeper, key: str, session: Session | None) -> dic
     return effects
 
 
-def _unfinished(journal: Journal) -> Iterator[Record]:
+def _unfinished(keeper: Keeper) -> Iterator[Record]:
+    journal, steps = keeper.journal, keeper.presence.steps
     for key in sorted(journal.unfinished_keys()):
         try:
             intent = journal.intent(key)
         except (KeeperError, FileNotFoundError):  # it ended while we looked, or the Sessions tab shows it
             continue
-        if intent:
-            summary = intent.error or "under way, or interrupted"
-            yield Unfinished(key, intent.started_at, "unfinished", summary, intent.archive)
+        if intent and key in steps:
+            yield Unfinished(
+                key, intent.started_at, "in progress", f"at step {steps[key].place}", intent.archive
+            )
+        elif intent:
+            yield Unfinished(
+                key, intent.started_at, "unfinished", intent.error or "interrupted", intent.archive
+            )
 
 
 def entry_facts(entry: Record, keeper: Keeper) -> Iterator[Fact]:
     yield entry.kind.capitalize(), line(safe_line(entry.summary))
     for warning in entry.warnings:
         yield "Warning", line((safe_line(warning), WARNING))
-    yield from step_facts((one.step for one in entry.steps), {one.step: one for one in entry.steps})
+    # Records of earlier releases do not name their operation.
+    operation = _OPERATIONS.get(entry.kind, entry.steps[0].operation if entry.steps else "rollover")
+    yield from step_facts(operation, {one.step: one for one in entry.steps}, with_rest=False)
     try:
         if archive := open_archive(entry, keeper):
             made = archive.manifest
@@ -98,20 +126,19 @@ def entry_facts(entry: Record, keeper: Keeper) -> Iterator[Fact]:
 
 
 class HistoryTable(Table):
-    def __init__(self, services: Services) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.entries: dict[str, Record] = {}
-        self.effects: dict[str, dict[str, Line]] = {}  # by session, as `read_effects` gives them
-        self._services = services
+        self.entries: dict[str, Listed] = {}
+        self.effects: dict[tuple[Services, str], dict[str, Line]] = {}  # as `read_effects` gives them
 
     def narrow(self, words: Sequence[str]) -> None:
-        def matches(entry: Record) -> bool:
-            text = f"{self._services.title_of(entry.key)} {entry.key} {entry.kind} {entry.summary}".casefold()
+        def matches(services: Services, entry: Record) -> bool:
+            text = f"{services.title_of(entry.key)} {entry.key} {entry.kind} {entry.summary}".casefold()
             return all(word in text for word in words)
 
         nothing = "Nothing yet. Every checkpoint, rollover and undo will be listed here."
         self.when_empty = "No entry matches. Esc clears the filter." if self.entries else nothing
-        self.show([name for name, entry in self.entries.items() if matches(entry)])
+        self.show([name for name, entry in self.entries.items() if matches(*entry)])
 
     def columns_for(self, width: int) -> list[Column]:
         return [
@@ -122,9 +149,11 @@ class HistoryTable(Table):
         ]
 
     def cells(self, key: str, columns: Sequence[Column]) -> tuple[Line, ...]:
-        entry = self.entries[key]
+        services, entry = self.entries[key]
         effect = (
-            self.effects.get(entry.key, {}).get(entry.archive or "") if entry.kind == "rollover" else None
+            self.effects.get((services, entry.key), {}).get(entry.archive or "")
+            if entry.kind == "rollover"
+            else None
         )
         summary = (
             (*effect, (f"  {safe_line(entry.summary)}", MUTED)) if effect else line(safe_line(entry.summary))
@@ -132,6 +161,6 @@ class HistoryTable(Table):
         return (
             line((local_time(entry.at), MUTED)),
             line((entry.kind, _KIND_STYLES.get(entry.kind, WARNING))),
-            line(safe_line(self._services.title_of(entry.key))),
+            line(safe_line(services.title_of(entry.key))),
             line(("! " if entry.warnings else "", f"bold {WARNING}"), *summary),
         )

@@ -11,20 +11,18 @@ from keeper_core.cost.history import TYPICAL_START_TOKENS
 from keeper_core.cost.payback import payback
 from keeper_core.cost.pricing import money
 from keeper_core.gateway.messages import Usage
-from keeper_core.keeper import Assessment
-from keeper_tui.widgets.spans import BOLD, GOOD, MUTED, PLAIN, Line, line, safe_line
+from keeper_core.policy.assessment import Assessment
+from keeper_tui.widgets.spans import BOLD, GOOD, MUTED, Line, line, safe_line
 
 
 @dataclass(frozen=True)
 class Outlook:
     one: Assessment
-    prompts: tuple[int, ...]  # of this generation, oldest first
     workload: Workload | None  # None until there are enough requests to fit one
 
     @classmethod
     def of(cls, one: Assessment, usage: Sequence[Usage]) -> "Outlook":
-        prompts = tuple(request.prompt for request in usage if request.at >= (one.born_at or 0))
-        return cls(one, prompts, fit(usage, Workload(rollover_total_tokens=one.limits.rollover)))
+        return cls(one, fit(usage, Workload(rollover_total_tokens=one.limits.rollover)))
 
     @property
     def _tokens(self) -> int | None:
@@ -32,10 +30,12 @@ class Outlook:
 
     def growth(self) -> Line:
         if self.workload is None or self._tokens is None:
-            return line(("too little usage to tell", MUTED))
+            return line(("too few requests so far to tell how fast it grows", MUTED))
         growth, room = self.workload.growth_per_turn, self.one.limits.rollover - self._tokens
         if room <= 0 or not growth:
-            return line(f"{growth:+,} tokens a turn", (", and no turns left" if room <= 0 else "", PLAIN))
+            return line(
+                f"{growth:+,} tokens a turn", "; it is already past its threshold" if room <= 0 else ""
+            )
         left = plural(math.ceil(room / growth), "turn")
         return line(f"{growth:+,} tokens a turn, so about ", (left, BOLD), " until the rollover")
 
@@ -50,8 +50,8 @@ class Outlook:
         found = payback(pricing, self._tokens, restart, workload.growth_per_turn, workload.output_per_turn)
         unit = safe_line(pricing.unit)
         warm, cold = money(found.next_request, unit), money(found.next_request_cold, unit)
-        now = line("next request ", (warm, BOLD), " warm, ", (cold, BOLD), " cold")
+        now = line("a request costs ", (warm, BOLD), f" ({cold} uncached)")
         if found.turns is None:
             return now + line("; a rollover would not pay for itself")
         after, turns = money(found.next_request_after, unit), plural(found.turns, "turn")
-        return now + line("; ", (after, GOOD), f" rolled over, repaid in {turns}")
+        return now + line("; after a rollover ", (after, GOOD), f", repaid in {turns}")

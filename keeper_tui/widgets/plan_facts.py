@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from keeper_core.base.text import plural
 from keeper_core.config import Config
 from keeper_core.cost.pricing import money
-from keeper_core.keeper import Assessment
 from keeper_core.note.conversation import Kind
 from keeper_core.note.model import Note, Shown
+from keeper_core.policy.assessment import Assessment
+from keeper_core.policy.wording import describe_task
 from keeper_core.rollover import Plan
 from keeper_tui.widgets.facts import Fact
 from keeper_tui.widgets.outlook import Outlook
@@ -42,6 +43,8 @@ def plan_facts(plan: Plan, outlook: Outlook, config: Config, *, compact: bool) -
         yield "Thread", line((note.coverage, BOLD))
     yield "Left out", _left_out(note)
     hits = "" if note.memory_provider == "none" else f", {plural(note.memory_hits, 'result')}"
+    for task in plan.status.tasks:
+        yield "Runs on", line(describe_task(task, plan.status.at), ("; the note lists it", MUTED))
     yield "Memory", line(note.memory_provider + hits)
     yield "Cost", line("the handover is one model call; ", *outlook.cost())
     if config.rules_for(one.key).flush_prompt:
@@ -77,6 +80,7 @@ def _brief_cost(one: Assessment) -> str:
 def _override(plan: Plan, model: str) -> Line:
     if plan.intent.drop_model:
         return line((f"{model} is dropped", BOLD), ", and the agent's default model takes over")
-    if plan.status.session.model_source == "auto":
-        return line(f"OpenClaw fell back to {model} by itself, so that is not kept")
+    if (session := plan.status.session).model_source == "auto":
+        how = "chose" if session.is_background else "fell back to"
+        return line(f"OpenClaw {how} {model} by itself, so that is not kept")
     return line((f"{model} stands in for the agent's default", WARNING), ("; m drops it", MUTED))

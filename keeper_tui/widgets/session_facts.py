@@ -2,76 +2,74 @@
 
 from collections.abc import Iterator, Sequence
 
-from keeper_core.base.text import duration, local_time
+from keeper_core.base.text import duration, local_time, shorten
 from keeper_core.gateway.sessions import Settings
 from keeper_core.gateway.speech import words_of
-from keeper_core.keeper import Assessment
-from keeper_core.policy.wording import State
+from keeper_core.policy.assessment import Assessment
+from keeper_core.policy.wording import State, describe_task
 from keeper_core.state.archive import Archive
+from keeper_tui.forecast import Tone
+from keeper_tui.services import Services
 from keeper_tui.widgets.facts import Fact
 from keeper_tui.widgets.outlook import Outlook
-from keeper_tui.widgets.spans import ALARM, BOLD, GOOD, MUTED, PLAIN, WARNING, Line, line, safe, safe_line
+from keeper_tui.widgets.spans import (
+    ALARM,
+    BOLD,
+    CALM,
+    MUTED,
+    PLAIN,
+    WARNING,
+    Line,
+    line,
+    safe,
+    safe_line,
+)
 
 _TRUST = {
     "fresh": "as the Gateway counts them",
     "confirmed": "beyond the window that the Gateway names, but the transcript's size confirms it",
     "stale": "stale: the Gateway has no fresh count, so the newest one stands in",
     "estimate": "an estimate from the transcript's size, as the model reports no usage",
-    "suspect": "suspect: the transcript is too small for that, so the policy does not act on it",
+    "suspect": "suspect: the transcript is too small for that, so the keeper does not act on it",
 }
-_BRIEFLY = {
-    State.AWAITS_IDLE: "awaits idle",
-    State.AWAITS_CACHE: "awaits cold",
-    State.AWAITS_TURN: "awaits turn",
-    State.AWAITS_SUBAGENT: "awaits subagent",
-    State.AWAITS_TASK: "awaits task",
+TONES: dict[Tone, str] = {
+    "quiet": MUTED,
+    "busy": f"bold {CALM}",
+    "waiting": WARNING,
+    "alarm": f"bold {ALARM}",
 }
 _GENERATIONS_LISTED = 5
 _EXCERPT_CHARS = 240
 
 
-def state_of(one: Assessment, now: float, *, brief: bool = False) -> tuple[str, str]:
-    """The decision in a few words, and their style."""
-    state = one.decision.state
-    if state is State.SNOOZED:
-        return f"snoozed {duration(one.rules.snoozed_until - now)}", MUTED
-    if state is State.DUE and one.decision.level == "emergency":
-        return "overdue", f"bold {ALARM}"
-    styles = {
-        State.IDLE: MUTED,
-        State.RUNNING: GOOD,
-        State.DUE: f"bold {ALARM}",
-        State.UNFINISHED: f"bold reverse {ALARM}",
-    }
-    return _BRIEFLY.get(state, state) if brief else state, styles.get(state, WARNING)
-
-
-def decision(one: Assessment, now: float) -> Line:
-    words, style = state_of(one, now)
+def decision(one: Assessment, services: Services) -> Line:
+    """Without a countdown, as these words are not drawn again each second."""
+    coming = services.forecast(one)
+    words = coming.words.partition(", in ")[0]
     if one.decision.state is State.SNOOZED:
         words = f"snoozed until {local_time(one.rules.snoozed_until)}"
-    return line((words, style), f": {safe_line(one.decision.reason)}")
+    return line((words, TONES[coming.tone]), f": {safe_line(one.decision.reason)}")
 
 
-def session_facts(outlook: Outlook, archives: Sequence[Archive], now: float) -> Iterator[Fact]:
-    one = outlook.one
+def session_facts(outlook: Outlook, archives: Sequence[Archive], services: Services) -> Iterator[Fact]:
+    one, now = outlook.one, services.keeper.clock()
     limits, session = one.limits, one.session
-    yield "Decision", decision(one, now)
+    yield "Next", decision(one, services)
     for warning in one.warnings:
         yield "Warning", line((safe_line(warning), WARNING))
     yield "Size", _size(one)
     yield "Growth", outlook.growth()
     yield "Cost", outlook.cost()
-    levels = f"checkpoint {limits.checkpoint:,}, rollover {limits.rollover:,}, emergency {limits.emergency:,}"
-    yield "Thresholds", line(levels, (f" ({limits.why})", MUTED))
-    yield "Policy", _policy(one)
+    yield "Due at", line((f"{limits.rollover:,} tokens", BOLD), (f" ({limits.why})", MUTED))
+    yield "Keeper", _policy(one, services)
     yield "Settings", _settings(one)
     for pin in one.rules.all_pins:
         yield "Pinned", line(_excerpt(pin))
     if session.goal:
         yield "Goal", line(_excerpt(session.goal))
     for task in one.activity.tasks if one.activity else ():
-        yield "Task", line(_excerpt(task.title), " ", (safe_line(f"({task.kind}, {task.status})"), MUTED))
+        kind = "in the background; delays no rollover" if task.is_process else f"{task.kind}, {task.status}"
+        yield "Running", line(describe_task(task, now), " ", (safe_line(f"({kind})"), MUTED))
     yield from _generations(one, archives)
 
 
@@ -86,7 +84,8 @@ def last_messages(one: Assessment) -> Iterator[Fact]:
 def _settings(one: Assessment) -> Line:
     session = one.session
     settings = safe_line(str(Settings(session.model, session.thinking, session.fast)))
-    why = "OpenClaw fell back to that model" if session.model_source == "auto" else "the model is an override"
+    fell_back = session.model_source == "auto" and not session.is_background
+    why = "OpenClaw fell back to that model" if fell_back else "that is not the agent's default model"
     return line(settings, (f"; {why}" if one.model_override else "", WARNING))
 
 
@@ -97,14 +96,17 @@ def _size(one: Assessment) -> Line:
     return line((f"{one.count.tokens:,} tokens", BOLD), (f", {_TRUST[one.count.trust]}", doubt))
 
 
-def _policy(one: Assessment) -> Line:
-    rules = one.rules
+def _policy(one: Assessment, services: Services) -> Line:
+    rules, limits = one.rules, one.limits
     if rules.held:
-        return line(("held since an undo, until you release it (a)", WARNING))
+        return line(("leaves it alone since an undo, until you press a", WARNING))
     if not rules.managed:
-        return line("not managed: it is rolled over only by hand")
+        return line("rolls it over only when you ask; a makes it managed")
+    if not services.is_watched:
+        return line(("none is running", WARNING), ". To start one: keeper-tui service install")
     return line(
-        f"managed: --auto, --watch and --run-once roll it over after {duration(rules.min_idle_seconds)} idle"
+        f"archives it from {limits.checkpoint:,} tokens, and rolls it over after {duration(rules.min_idle_seconds)} "
+        f"idle; from {limits.emergency:,}, as soon as no turn runs"
     )
 
 
@@ -123,5 +125,4 @@ def _generations(one: Assessment, archives: Sequence[Archive]) -> Iterator[Fact]
 
 
 def _excerpt(text: str) -> str:
-    words = " ".join(safe(text).split())
-    return words if len(words) <= _EXCERPT_CHARS else f"{words[:_EXCERPT_CHARS]}…"
+    return shorten(" ".join(safe(text).split()), _EXCERPT_CHARS)

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
-from keeper_core.keeper import Assessment
 from keeper_core.live.spending import Lately
+from keeper_core.policy.assessment import Assessment
 from keeper_core.policy.wording import State
 
 Rank = tuple[Any, ...]
@@ -17,10 +17,20 @@ def is_due(one: Assessment) -> bool:
     )
 
 
+def is_failing(one: Assessment) -> bool:
+    return one.decision.state in (State.FAILING, State.STUCK) and not one.session.is_background
+
+
+def is_left_unfinished(one: Assessment) -> bool:
+    """Its rollover is unfinished, and no keeper is at it."""
+    return one.decision.state is State.UNFINISHED
+
+
 def _urgency(one: Assessment) -> Rank:
     tokens = 0 if one.count.trust == "suspect" else one.count.tokens or 0
     due = is_due(one)
-    return not one.unfinished, not (due and one.rules.managed), not due, -tokens / one.limits.rollover
+    needs = due or is_failing(one)
+    return not one.unfinished, not (needs and one.rules.managed), not needs, -tokens / one.limits.rollover
 
 
 def _dearest(lately: Lately, cost: float) -> Rank:
@@ -35,10 +45,11 @@ class Sort(NamedTuple):
 
 # None needs a quiet session's transcript, or sorting would have to read them all.
 SORTS = (
-    Sort("urgency", "State", lambda one, _: _urgency(one)),
+    Sort("urgency", "Next", lambda one, _: _urgency(one)),
     Sort("size", "Tokens", lambda one, _: (-(one.count.tokens or 0),)),
     Sort("last activity", "Idle", lambda one, _: (-one.session.updated_at,)),
     Sort("name", "Session", lambda one, _: (one.title.casefold(),)),
+    Sort("agent", "Agent", lambda one, _: (one.gateway, one.session.agent, one.title.casefold())),
     Sort("model", "Model", lambda one, _: (not one.model_override, one.session.model)),
     Sort("spend today", "Today", lambda _, lately: _dearest(lately, lately.today)),
     Sort("spend this week", "Week", lambda _, lately: _dearest(lately, lately.week)),
@@ -82,5 +93,5 @@ class SessionOrder:
             return True
         managed = "is:managed" if one.rules.managed else "is:unmanaged"
         due = "is:due" if is_due(one) else ""
-        text = f"{one.title} {one.key} {one.session.model} {one.decision.state}".casefold()
-        return all(word in (managed, due) or word in text for word in self.words)
+        text = f"{one.title} {one.key} {one.gateway} {one.session.channel} {one.session.model} {one.decision.state}"
+        return all(word in (managed, due) or word in text.casefold() for word in self.words)

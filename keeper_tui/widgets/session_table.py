@@ -1,95 +1,144 @@
 """The table of sessions: which columns fit, and what each says."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+
+from rich.cells import cell_len
 
 from keeper_core.base.text import duration
-from keeper_core.keeper import Assessment
 from keeper_core.live.spending import Lately
+from keeper_core.policy.assessment import Assessment
 from keeper_core.policy.tokens import Count
 from keeper_tui.cost.chart import short
-from keeper_tui.services import Services
-from keeper_tui.widgets.gauge import LEVEL_STYLES, gauge
-from keeper_tui.widgets.session_facts import state_of
+from keeper_tui.fleet import Fleet
+from keeper_tui.forecast import WIDEST, WIDEST_BRIEF
+from keeper_tui.widgets.gauge import LEVEL_STYLES, gauge, sparkline
+from keeper_tui.widgets.session_facts import TONES
 from keeper_tui.widgets.session_order import SessionOrder
-from keeper_tui.widgets.spans import BOLD, CALM, FAINT, MUTED, PLAIN, WARNING, Line, line, safe_line
+from keeper_tui.widgets.spans import BOLD, CALM, FAINT, GOOD, MUTED, PLAIN, WARNING, Line, line, safe_line
 from keeper_tui.widgets.table import Column, Table
 
 TRUST_SIGNS = {"stale": "~", "estimate": "≈", "suspect": "?"}
 MANAGED, UNMANAGED, OVERRIDE = "●", "○", "*"
 
-_ROOMY, _WITH_KEYS = 116, 132
-_SHORT_STATE = 15
+_ORDER = (
+    *("Session", "Gateway", "Agent", "Channel", "Context", "Trend", "Tokens", "Due at"),
+    *("Today", "Week", "Age", "Idle", "Model", "Next"),
+)
+_FIGURES = ("Tokens", "Due at", "Today", "Week", "Age", "Idle")
+_ESSENTIAL = 3  # of the wishes, however narrow the terminal
+_LONGEST_NAME = 60
+_TEXTS: dict[str, Callable[[Assessment], str]] = {
+    "Session": lambda one: f"{MANAGED} {one.title}",
+    "Gateway": lambda one: one.gateway,
+    "Agent": lambda one: one.session.agent,
+    "Channel": lambda one: one.session.channel,
+    "Model": lambda one: OVERRIDE + one.session.model,
+}
 
 
 class SessionTable(Table):
-    def __init__(self, services: Services, order: SessionOrder) -> None:
+    def __init__(self, fleet: Fleet, order: SessionOrder) -> None:
         super().__init__()
-        self._services, self._order = services, order
+        self._fleet, self._order = fleet, order
+        self._longest = dict.fromkeys(_TEXTS, 0)
+
+    def measure(self, changed: Iterable[str]) -> None:
+        """Columns of names grow to hold the longest. They never shrink, so the table keeps still."""
+        sessions, before = (
+            [one for row in changed if (one := self._fleet.sessions.get(row))],
+            dict(self._longest),
+        )
+        for title, text_of in _TEXTS.items():
+            longest = max(map(cell_len, {text_of(one)[:_LONGEST_NAME] for one in sessions}), default=0)
+            self._longest[title] = max(before[title], longest)
+        if self._longest != before:
+            self.lay_out()
+
+    def _wishes(self) -> list[tuple[str, int]]:
+        """Each column and each widening of one, by importance. A column that nothing would fill has width 0."""
+
+        def name(title: str, most: int = _LONGEST_NAME) -> tuple[str, int]:
+            longest = self._longest[title]
+            return title, longest and max(len(title) + 2 * (title == "Session"), min(most, longest))
+
+        gateway = [name("Gateway", 10)] if self._fleet.is_several else []
+        return [
+            *(("Session", 19), ("Tokens", 6), ("Next", WIDEST_BRIEF), *gateway),
+            *(("Context", 8), ("Due at", 6), ("Today", 5), ("Week", 5), ("Idle", 4)),
+            *(name("Agent", 8), name("Model", 14), ("Trend", 6), ("Next", WIDEST), name("Channel", 8)),
+            *(name("Model"), ("Age", 4), name("Session", 24), ("Tokens", 8), ("Today", 6), ("Week", 6)),
+            *(name("Agent"), name("Channel"), ("Context", 12), ("Trend", 12), name("Session", 40)),
+            *(("Idle", 7), ("Age", 7), ("Due at", 7), ("Context", 24)),
+        ]
 
     def columns_for(self, width: int) -> list[Column]:
-        roomy, with_keys = width >= _ROOMY, width >= _WITH_KEYS
-        return [
-            Column("Session", width // 7 if with_keys else 0),
-            *([Column("Key", 0)] if with_keys else []),
-            Column("Context", max(10, (width - 79) // 5) if roomy else 8),
-            Column("Tokens", 9 if roomy else 6, right=True),
-            Column("Today", 6 if roomy else 5, right=True),
-            Column("Week", 6 if roomy else 5, right=True),
-            Column("Age", 7 if roomy else 4, right=True),
-            Column("Idle", 7 if roomy else 4, right=True),
-            Column("Model", max(13, width // 10) if roomy else 8),
-            Column("State", 22 if roomy else _SHORT_STATE),
-        ]
+        widths: dict[str, int] = {}
+        for rank, (title, wanted) in enumerate(self._wishes()):
+            granted = widths | {title: wanted}
+            is_new, fits = title not in widths, sum(granted.values()) + len(granted) <= width
+            if wanted > widths.get(title, 0) and (fits or rank < _ESSENTIAL):
+                widths = granted
+            elif is_new and wanted:  # no lesser column takes its place
+                break
+        spare = width - sum(widths.values()) - len(widths)
+        widths["Session"] = max(4, widths["Session"] + spare)
+        return [Column(title, widths[title], title in _FIGURES) for title in _ORDER if title in widths]
 
     def heading(self, column: Column) -> Line:
         indent = "  " if column.title == "Session" else ""
         return line((indent + column.title, CALM if column.title == self._order.sort.column else MUTED))
 
     def cells(self, key: str, columns: Sequence[Column]) -> tuple[Line, ...]:
-        one = self._services.monitor.sessions.get(key)
-        return tuple(self._cell(one, column) for column in columns) if one else ()
+        one, lately = self._fleet.sessions.get(key), self._fleet.lately.get(key)
+        return tuple(self._cell(one, lately, column) for column in columns) if one else ()
 
-    def _cell(self, one: Assessment, column: Column) -> Line:
+    def _cell(self, one: Assessment, lately: Lately | None, column: Column) -> Line:
         match column.title:
             case "Session":
                 sign = (f"{MANAGED} ", CALM) if one.rules.managed else (f"{UNMANAGED} ", MUTED)
                 return sign, (safe_line(one.title), BOLD if one.rules.managed else PLAIN)
-            case "Key":
-                return line((safe_line(one.key), MUTED))
             case "Context":
                 # A count that is in doubt fills nothing: it would read as a full context.
                 tokens = None if one.count.trust == "suspect" else one.count.tokens
                 return gauge(tokens, one.limits, LEVEL_STYLES[one.decision.level], column.width)
+            case "Trend":
+                return sparkline(lately.sizes if lately else (), one.limits.rollover, column.width)
             case "Tokens":
                 return _count(one.count, exact=column.width > 6)
+            case "Due at":
+                due_at = one.limits.rollover
+                return line((f"{due_at:,}" if column.width > 6 and due_at < 1e6 else short(due_at), MUTED))
             case "Today" | "Week":
-                return _spent(self._services.spending.lately.get(one.key), column)
+                return _spent(lately, column)
             case "Age":
                 return self._since(one, one.born_at, column.width)
             case "Idle":
                 return (
-                    line(("–", FAINT))
+                    line(("busy", GOOD))
                     if one.session.running
                     else self._since(one, one.idle_since, column.width)
                 )
             case "Model":
-                return _model(one, with_provider=column.width > 8)
-            case "State":
-                return self._state(one, column.width)
-        return ()
+                return _model(one, column.width)
+            case "Next":
+                return self._next(one, column.width)
+        return line((safe_line(_TEXTS[column.title](one)), MUTED))
 
     def _since(self, one: Assessment, then: float | None, width: int) -> Line:
         if then is None:
             return line(("–" if one.activity else "…", FAINT))
-        monitor = self._services.monitor
+        monitor = self._fleet.of(one).monitor
         words = duration((monitor.current_until or monitor.keeper.clock()) - then)
         return line(words if len(words) <= width else words.split()[0])
 
-    def _state(self, one: Assessment, width: int) -> Line:
-        if progress := self._services.under_way.get(one.key):
-            return line((f"{progress.step.number}/9 {progress.step.value}", f"bold {CALM}"))
-        words, style = state_of(one, self._services.keeper.clock(), brief=width <= _SHORT_STATE)
-        return line((words, style), (" !" if one.warnings else "", f"bold {WARNING}"))
+    def _next(self, one: Assessment, width: int) -> Line:
+        coming, mark = self._fleet.of(one).forecast(one), "! " if one.warnings else ""
+        words = (
+            coming.words
+            if width >= WIDEST and len(mark + coming.words) <= width
+            else coming.brief or coming.words
+        )
+        return line((mark, f"bold {WARNING}"), (words, TONES[coming.tone]))
 
 
 def _count(count: Count, *, exact: bool) -> Line:
@@ -111,6 +160,9 @@ def _spent(lately: Lately | None, column: Column) -> Line:
     return line(sign + next(fitting, short(cost)), (more, WARNING))
 
 
-def _model(one: Assessment, *, with_provider: bool) -> Line:
-    name = safe_line(one.session.model if with_provider else one.session.model_name)
-    return line((OVERRIDE + name, WARNING) if one.model_override else (name, MUTED))
+def _model(one: Assessment, width: int) -> Line:
+    """The provider gives way before the model's own name is cut."""
+    sign = OVERRIDE if one.model_override else ""
+    names = (one.session.model, one.session.model_name, one.session.model_name.rpartition("/")[2])
+    name = next((name for name in names if cell_len(sign + name) <= width), names[-1])
+    return line((sign + safe_line(name), WARNING if sign else MUTED))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from keeper_core.base.progress import Progress, Step
+from keeper_core.base.progress import STEPS, Operation, Progress, Step, name_of
 from keeper_core.rollover.checks import Check
 from keeper_tui.widgets.facts import Fact
 from keeper_tui.widgets.spans import ALARM, CALM, FAINT, GOOD, WARNING, Line, line, safe_line
@@ -15,11 +15,17 @@ _SIGNS = {
 }
 
 
-def step_facts(steps: Iterable[Step], reported: Mapping[Step, Progress]) -> Iterator[Fact]:
-    for step in steps:
-        progress = reported.get(step)
-        said = line(_SIGNS[progress.state], safe_line(progress.detail)) if progress else line(("·", FAINT))
-        yield f"{step.number} {step.value}", said
+def step_facts(
+    operation: Operation, reported: Mapping[Step, Progress], *, with_rest: bool = True
+) -> Iterator[Fact]:
+    for number, step in enumerate(STEPS[operation], 1):
+        if progress := reported.get(step):
+            yield (
+                f"{number} {name_of(step, operation)}",
+                line(_SIGNS[progress.state], safe_line(progress.detail)),
+            )
+        elif with_rest:
+            yield f"{number} {name_of(step, operation)}", line(("·", FAINT))
 
 
 def check_results(checks: Iterable[Check]) -> Line:

@@ -124,6 +124,9 @@ class Table(ScrollView, can_focus=True):
     # Drawing
 
     def on_resize(self) -> None:
+        self.lay_out()
+
+    def lay_out(self) -> None:
         width = self.scrollable_content_region.width
         columns = self.columns_for(width)
         spare = max(1, width - sum(column.width + 1 for column in columns))

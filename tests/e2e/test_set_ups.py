@@ -35,7 +35,9 @@ async def test_cases_47_and_48_a_claude_cli_session_keeps_its_note_and_its_tool_
     assert (await scene.run_once())["action"] == "rollover"
 
     assert scene.last_request in model.context_for(f"{FLUSH_OPENING}\n{flush}")
-    assert f"{path} (written" in await scene.assert_rolled_over_once()
+    context = await scene.assert_rolled_over_once()
+    assert f"{path} (written" in context
+    assert "<conversation_history>" not in context  # which a thread that was not resumed would begin with
     (archive,) = scene.archives("rollover")
     assert f"output of {json.dumps({'file_path': path})}" in str([one.raw for one in archive.messages()])
     assert (archive.manifest.outline.faults, archive.manifest.outline.withheld) == ([], [])

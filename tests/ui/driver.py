@@ -89,7 +89,7 @@ class Driver:
         def is_quiet():
             working = any(worker.name not in _ENDLESS_WORKERS for worker in self.app.workers)
             main = self.app.screen_stack[0]
-            pending = main.sessions._settling or main._changes.arrived.is_set()
+            pending = main.sessions._settling or any(one.arrived.is_set() for one in main._changes.values())
             pending = pending or not self.app.services.spending.is_current
             return not (working or pending or self.monitor._refresher._running)
 

@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,14 +19,12 @@ class Clock:
 
 
 @contextmanager
-def still_demo(clock, extra_sessions=0):
+def still_demo(clock, **options):
     """In UTC, with markers that count up, and with paths that are relative to the demo's folder."""
     markers = (f"keeper-handover-{number:x}" for number in itertools.count(0x5F3A9C1E7B2D4860))
-    with (
-        open_demo(clock=clock, live=False, extra_sessions=extra_sessions) as demo,
-        pytest.MonkeyPatch.context() as patch,
-    ):
+    with pytest.MonkeyPatch.context() as patch, ExitStack() as running:
         patch.setattr("keeper_core.rollover.plan.new_marker", lambda: next(markers))
+        demo = running.enter_context(open_demo(clock=clock, live=False, **options))
         patch.chdir(demo.config.path.parent)
         demo.gateway.apply(lambda world: setattr(world, "home", Path()))
         patch.setenv("TZ", "UTC")

@@ -39,7 +39,9 @@ class Script:
             request = json.loads(text)
             if request["method"] == "gateway.identity.get":
                 await socket.send(
-                    json.dumps({"type": "res", "id": request["id"], **refusal("unknown method")})
+                    json.dumps(
+                        {"type": "res", "id": request["id"], "ok": True, "payload": {"deviceId": "lab"}}
+                    )
                 )
                 continue
             self.methods.append(request["method"])

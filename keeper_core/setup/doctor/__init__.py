@@ -1,6 +1,8 @@
 """Check all that a rollover depends on, before one is due. No check changes a session."""
 
+import asyncio
 from collections.abc import AsyncIterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from keeper_core.base.errors import KeeperError
@@ -13,15 +15,22 @@ from keeper_core.setup.doctor.machine import check_machine
 __all__ = ["Finding", "diagnose"]
 
 
-async def diagnose(config_path: Path | None, env: Mapping[str, str]) -> AsyncIterator[Finding]:
+async def diagnose(
+    config_path: Path | None, env: Mapping[str, str], only: str | None = None
+) -> AsyncIterator[Finding]:
     """Findings as they are made. What cannot be checked after a failure is reported as skipped."""
     try:
-        config = await locate(load_config(config_path, env))
+        whole = load_config(config_path, env)
+        configs = await asyncio.gather(*map(locate, [whole.picked(only)] if only else whole.every_gateway))
     except KeeperError as error:
         yield Finding.from_error("config", error, "Correct it. config.example.toml explains every key.")
         yield Finding("gateway", "skipped", "Every other check needs the config.")
         return
-    for finding in check_machine(config):
-        yield finding
-    async for finding in check_gateway(config):
-        yield finding
+    told: set[Finding] = set()
+    for config in configs:
+        for finding in check_machine(config):
+            if finding.keys or finding not in told:  # most of it is the same for every Gateway
+                told.add(finding)
+                yield replace(finding, gateway=config.label)
+        async for finding in check_gateway(config):
+            yield replace(finding, gateway=config.label)

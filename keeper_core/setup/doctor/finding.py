@@ -18,6 +18,7 @@ class Finding:
     fix: str = ""
     keys: tuple[str, ...] = ()  # the sessions that it is about
     exit_status: int = KeeperError.exit_status  # of a failure
+    gateway: str = ""  # where the config lists several
 
     @classmethod
     def from_error(cls, check: str, error: KeeperError, fix: str, keys: tuple[str, ...] = ()) -> "Finding":

@@ -1,7 +1,5 @@
 """The check of the agent's recall tool. A rollover works without it, so nothing here fails."""
 
-from dataclasses import replace
-
 from keeper_core.base.errors import ConfigError, GatewayError
 from keeper_core.gateway.discovery import discover
 from keeper_core.gateway.markers import RECALL_SERVER, RECALL_TOOL
@@ -46,7 +44,7 @@ async def _has_it(keeper: Keeper, key: str) -> bool | None:
 def _can_get_in(keeper: Keeper) -> bool:
     config = keeper.config
     try:
-        served = discover(replace(config, env=saved_variables(config) | server_environment(config)))
+        served = discover(config.with_environment(saved_variables(config) | server_environment(config)))
     except ConfigError:
         return False
     return bool(served.credential or not keeper.gateway.connection.endpoint.credential)

@@ -8,8 +8,10 @@ from difflib import get_close_matches
 from keeper_core.base.cautions import Caution
 from keeper_core.base.errors import KeeperError, UnreachableError
 from keeper_core.config.keys import is_glob, matches_glob
-from keeper_core.keeper import Assessment, Keeper
+from keeper_core.keeper import Keeper
 from keeper_core.note.memory import provider_for, recall
+from keeper_core.policy.assessment import Assessment
+from keeper_core.policy.foresight import unwatched
 from keeper_core.setup.doctor.finding import Finding, Status
 from keeper_core.setup.doctor.recall import check_recall
 from keeper_core.setup.doctor.setups import check_setups
@@ -39,6 +41,10 @@ async def check_sessions(keeper: Keeper) -> AsyncIterator[Finding]:
         fix = f"List one under [sessions] in {keeper.config.path}, or press `a` on it in the dashboard."
         yield Finding("sessions", "warning", "No session is managed, so none is rolled over by itself.", fix)
         return
+    if notice := unwatched(keeper.presence, len(managed), keeper.clock()):
+        yield Finding("watching", "warning", notice.cause, notice.fix)
+    else:
+        yield Finding("watching", "ok", keeper.presence.describe(keeper.clock()))
     assessments = []
     for key in sorted(session.key for session in managed):
         try:

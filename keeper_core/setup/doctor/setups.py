@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator
 
-from keeper_core.keeper import Assessment, Keeper
+from keeper_core.keeper import Keeper
+from keeper_core.policy.assessment import Assessment
 from keeper_core.policy.wording import describe_task
 from keeper_core.setup.doctor.finding import Finding
 

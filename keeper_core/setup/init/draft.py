@@ -24,6 +24,7 @@ _COMMENTS = {
     "note": "The note that a fresh context starts from.",
     "memory": 'Searched for each note. While it is down no rollover happens; "none" does without.',
     "sessions": "Listed means managed: the keeper rolls these over by itself. A name may be a glob.",
+    "gateways": "Further Gateways, each with its own sessions. `--gateway NAME` picks one.",
 }
 _NO_SESSIONS = '# [sessions."agent:main:main"]\n'
 
@@ -39,6 +40,7 @@ class Draft:
     note: TomlTable = field(default_factory=dict)
     memory: TomlTable = field(default_factory=dict)
     sessions: dict[str, TomlTable] = field(default_factory=dict)
+    gateways: dict[str, TomlTable] = field(default_factory=dict)
     left_out: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
@@ -53,7 +55,7 @@ class Draft:
         parts = [
             f"# {_COMMENTS[name]}\n{tomli_w.dumps({name: table})}" for name, table in self._tables.items()
         ]
-        if not self.sessions:
+        if not (self.sessions or self.gateways):
             parts.append(f"# {_COMMENTS['sessions']}\n{_NO_SESSIONS}")
         return "\n".join([_OPENING, *parts])
 

@@ -7,8 +7,10 @@ from pathlib import Path
 from keeper_core.base.errors import KeeperError
 from keeper_core.config import Config
 from keeper_core.config.keys import is_glob, matches_glob
-from keeper_core.keeper import Assessment, Keeper
+from keeper_core.keeper import Keeper
+from keeper_core.live.naming import ambiguity, named
 from keeper_core.note.memory import nmem_program, provider_for, recall
+from keeper_core.policy.assessment import Assessment
 from keeper_core.setup.init.draft import Draft
 
 
@@ -17,6 +19,14 @@ class Survey:
     url: str
     version: str
     sessions: list[Assessment]  # the largest first
+    config: Config
+
+    def key_of(self, name: str) -> str:
+        """A glob, and a name that no session has, stay as they are."""
+        found = named(name, (row.session for row in self.sessions), self.config)
+        if len(found) > 1:
+            raise ambiguity(name, [(self.config, session) for session in found])
+        return found[0].key if found else name
 
     def doubt_about(self, name: str) -> str | None:
         """Why this key or glob would manage nothing, if it would."""
@@ -36,7 +46,9 @@ async def survey(draft: Draft, base: Config) -> Survey:
         rows = [keeper.assess(session) for session in await keeper.gateway.sessions()]
         rows.sort(key=lambda row: (-(row.count.tokens or 0), row.key))
         await _name_memory(draft, keeper, agent=rows[0].session.agent if rows else "main")
-        return Survey(keeper.gateway.connection.endpoint.url, keeper.gateway.hello.version, rows)
+        return Survey(
+            keeper.gateway.connection.endpoint.url, keeper.gateway.hello.version, rows, keeper.config
+        )
 
 
 async def _name_memory(draft: Draft, keeper: Keeper, agent: str) -> None:

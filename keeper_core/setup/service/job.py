@@ -49,6 +49,7 @@ def saved_variables(config: Config) -> dict[str, str]:
 
 def places(config: Config) -> dict[str, str]:
     """The variables that lead another process to the same Gateway and state."""
+    config = config.whole or config
     environment = {name: config.env[name] for name in _PLACES if config.env.get(name)}
     if config.env.get(_GATEWAY_URL) and not config.file.gateway.url:
         gateway_host(replace(config, file=ConfigFile()))  # refuses a URL that may hold a secret
@@ -65,8 +66,7 @@ class ServiceSpec:
 
     @classmethod
     def watching(cls, config: Config) -> "ServiceSpec":
-        named = ("--config", str(config.path)) if config.path.exists() else ()
-        command = (sys.executable, "-m", "keeper_tui", "--watch", *named)
+        command = (sys.executable, "-m", "keeper_tui", "--watch", *config.arguments)
         environment = places(config)
         spec = cls(command, environment, environment_file(config), config.state_dir / "service.log")
         for text in (*command, *environment.values(), str(spec.environment_file), str(spec.log_file)):
@@ -77,8 +77,13 @@ class ServiceSpec:
 
 def require_secrets_in_reach(spec: ServiceSpec, config: Config) -> None:
     """Raises if the keeper works in this shell only thanks to a variable that the service will not have."""
+    for one in config.every_gateway:
+        _require_in_reach(spec, one)
+
+
+def _require_in_reach(spec: ServiceSpec, config: Config) -> None:
     path, saved = spec.environment_file, saved_variables(config)
-    served = replace(config, env={"HOME": str(home_of(config.env)), **spec.environment, **saved})
+    served = config.with_environment({"HOME": str(home_of(config.env)), **spec.environment, **saved})
     gateway = config.file.gateway
     named = [gateway.token_env, gateway.password_env, config.file.webhook.url_env or URL_VARIABLE]
     if config.file.memory.provider in ("auto", "nmem"):

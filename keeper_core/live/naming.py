@@ -1,0 +1,93 @@
+"""The session that a person means: by its key, its label, or the end of its key."""
+
+import asyncio
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from keeper_core.base.errors import ConfigError, KeeperError
+from keeper_core.base.masking import mask
+from keeper_core.base.text import one_line
+from keeper_core.config import Config
+from keeper_core.config.keys import is_glob
+from keeper_core.gateway.sessions import Session
+from keeper_core.keeper import answering
+from keeper_core.state.meter import other_keys
+from keeper_core.state.store import Store
+
+_PATIENCE_SECONDS = 5
+_CANDIDATES_LISTED = 10
+
+
+@dataclass(frozen=True)
+class Known:
+    """The sessions of one Gateway. `listed` is None while that is down."""
+
+    config: Config
+    listed: list[Session] | None
+    remembered: list[Session]
+
+    @classmethod
+    async def of(cls, config: Config, patience: float = _PATIENCE_SECONDS) -> "Known":
+        listed = None
+        with suppress(KeeperError):
+            async with answering(config, patience) as keeper:
+                config, listed = keeper.config, await keeper.gateway.sessions()
+        live = {session.key for session in listed or ()}
+        keys = {key for key in (*config.file.sessions, *config.choices) if not is_glob(key)}
+        if os.path.isdir((store := Store.from_config(config)).root):
+            with suppress(OSError):
+                keys |= other_keys(store, live)
+        return cls(config, listed, [Session(key) for key in sorted(keys - live)])
+
+
+def named(typed: str, sessions: Iterable[Session], config: Config) -> list[Session]:
+    """A whole key names that session alone, whatever another is labelled."""
+    sessions = list(sessions)
+    if (exact := [session for session in sessions if session.key == typed]) or is_whole_key(typed):
+        return exact
+
+    def answers_to(session: Session) -> bool:
+        labels = (config.rules_for(session.key).label, session.label, session.display_name)
+        return _folded(typed) in map(_folded, labels) or session.key.casefold().endswith(f":{_folded(typed)}")
+
+    return list(filter(answers_to, sessions))
+
+
+def is_whole_key(typed: str) -> bool:
+    return typed.startswith("agent:")
+
+
+async def find_session(config: Config, typed: str) -> tuple[Config, str]:
+    """Its Gateway's config, and its key. A name that nothing has comes back as typed, for the caller's error."""
+    configs = config.every_gateway
+    if len(configs) == 1 and is_whole_key(typed):
+        return config, typed
+    gateways = await asyncio.gather(*map(Known.of, configs))
+    # What only the keeper remembers gives way to a live session, unless its Gateway cannot say.
+    present = [(one.config, one.remembered if one.listed is None else one.listed) for one in gateways]
+    for pools in (present, [(one.config, one.remembered) for one in gateways]):
+        found = [(where, session) for where, pool in pools for session in named(typed, pool, where)]
+        if len(found) > 1:
+            raise ambiguity(typed, found)
+        if found:
+            return found[0][0], found[0][1].key
+    return configs[0], typed
+
+
+def ambiguity(typed: str, found: list[tuple[Config, Session]]) -> ConfigError:
+    def choice(where: Config, session: Session) -> str:
+        label = mask(where.rules_for(session.key).label or session.label or session.display_name)[0]
+        return one_line(
+            session.key + (where.label and f" --gateway {where.label}") + (label and f" ({label})")
+        )
+
+    choices = sorted(choice(*one) for one in found)
+    more = [f"and {len(choices) - _CANDIDATES_LISTED:,} more"] if choices[_CANDIDATES_LISTED:] else []
+    fix = "\n  ".join(["Name one of them:", *choices[:_CANDIDATES_LISTED], *more])
+    return ConfigError(f"{typed!r} could mean {len(found):,} sessions.", fix, code="ambiguous")
+
+
+def _folded(name: str) -> str:
+    return " ".join(name.casefold().split())

@@ -1,0 +1,120 @@
+"""`keeper-tui manage`, `unmanage`, `snooze` and `set`: the choices that the dashboard saves, as commands."""
+
+import time
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from dataclasses import replace
+from typing import Any
+
+from keeper_core.base.errors import ConfigError, GatewayError
+from keeper_core.base.masking import mask
+from keeper_core.base.text import iso_stamp, local_time, parse_duration
+from keeper_core.config import Config, normal_key
+from keeper_core.config.keys import is_glob
+from keeper_core.config.reading import read_setting
+from keeper_core.keeper import answering
+from keeper_core.live.naming import is_whole_key
+from keeper_core.policy.foresight import tiny_threshold, unwatched
+from keeper_core.state.presence import Presence
+from keeper_core.state.store import Store
+from keeper_tui.output import add_json_flag, print_json, say, tell
+from keeper_tui.running import waited_for
+
+_LONGEST_SNOOZE_DAYS = 365
+_PATIENCE_SECONDS = 5
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.epilog = (
+        "It is saved in overrides.toml, beside the config. A running keeper follows within seconds."
+    )
+    option, command = parser.add_argument, parser.prog.split()[-1]
+    option("key", metavar="KEY", type=normal_key, help="the session's key, label or short name")
+    if command == "snooze":
+        option("seconds", metavar="DURATION", type=_read_duration, help="such as 30m, 4h, 1d or 2w; or off")
+    elif command == "set":
+        option("name", metavar="SETTING", help="a key of a session's table, such as rollover_tokens")
+        option("value", metavar="VALUE", nargs="?", help="leave it out to go back to the config's")
+    add_json_flag(parser)
+
+
+def _read_duration(typed: str) -> float:
+    seconds = 0 if typed.strip().lower() in ("off", "0") else parse_duration(typed)
+    if seconds is None or seconds > _LONGEST_SNOOZE_DAYS * 86_400:
+        raise ArgumentTypeError(f"write it like 30m, 4h, 1d or 2w, up to {_LONGEST_SNOOZE_DAYS}d; or off")
+    return seconds
+
+
+def run(args: Namespace, config: Config) -> int:
+    choices = _choices(args)
+    config, warnings = waited_for(_checked(config, args.key))
+    thresholds = {name: value for name, value in choices.items() if value and name.endswith("_tokens")}
+    if thresholds and (disorder := replace(config.rules_for(args.key), **thresholds).disorder()):
+        raise ConfigError(f"Nothing was saved: {disorder}.", "Keep them in rising order.")
+    config = config.with_override(args.key, **choices).reloaded()
+    rules, now = config.rules_for(args.key), time.time()
+    if args.command == "manage":
+        warnings += filter(None, [unwatched(Presence.read(config, Store.from_config(config), now), 1, now)])
+    elif args.command != "unmanage" and not rules.managed:
+        warnings.append("It is not managed, so the keeper rolls it over only when you ask.")
+    warnings += filter(None, [tiny_threshold(choices.get("rollover_tokens"))])
+    in_force = {name: _shown(getattr(rules, name)) for name in choices}
+    if args.json:
+        if "snoozed_until" in in_force:
+            in_force["snoozed_until"] = iso_stamp(rules.snoozed_until) if rules.snoozed_until else None
+        print_json(ok=True, key=args.key, gateway=config.label or None, settings=in_force, warnings=warnings)
+    else:
+        say(f"{args.key}: {_describe(args, in_force)}.")
+    for warning in warnings:
+        tell(f"warning: {warning}")
+    return 0
+
+
+def _choices(args: Namespace) -> dict[str, Any]:
+    match args.command:
+        case "manage":
+            return {"managed": True, "held": None}
+        case "unmanage":
+            return {"managed": False}
+        case "snooze":
+            return {"snoozed_until": time.time() + args.seconds if args.seconds else None}
+    return read_setting(args.name, args.value)
+
+
+async def _checked(config: Config, key: str) -> tuple[Config, list[str]]:
+    """A mistyped key would protect nothing. One that the keeper already knows may be gone from the Gateway."""
+    if not key or is_glob(key):
+        raise ConfigError("Name one session.", "A glob belongs under [sessions] in the config.", code="usage")
+    try:
+        async with answering(config, _PATIENCE_SECONDS) as keeper:
+            if key not in (*keeper.config.choices, *config.file.sessions):
+                await keeper.gateway.session(key)
+            return keeper.config, []
+    except GatewayError as error:
+        if not (is_whole_key(key) or key in (*config.choices, *config.file.sessions)):
+            raise
+        return config, [f"The session was not looked up. {error.cause}"]
+
+
+def _shown(value: object) -> object:
+    return mask(value)[0] if isinstance(value, str) else value
+
+
+def _describe(args: Namespace, in_force: dict[str, Any]) -> str:
+    match args.command:
+        case "manage":
+            return "managed, so a running keeper rolls it over when it is due"
+        case "unmanage":
+            return "not managed, so it is rolled over only when you ask"
+        case "snooze":
+            until = in_force["snoozed_until"]
+            return f"snoozed until {local_time(until)}" if until else "no longer snoozed"
+    ((name, value),) = in_force.items()
+    if isinstance(value, bool):
+        value = str(value).lower()
+    elif isinstance(value, int | float):
+        value = f"{value:,}".removesuffix(".0")
+    elif not value:
+        value = "empty" if value == "" else "left to suit the model"
+    return (
+        f"{name} follows the config again, and is {value}" if args.value is None else f"{name} is now {value}"
+    )

@@ -1,0 +1,83 @@
+"""What `keeper-tui init` asks in a terminal."""
+
+import re
+import sys
+
+from keeper_core.base.errors import ConfigError
+from keeper_core.base.text import one_line, printable
+from keeper_core.config import normal_key
+from keeper_core.config.keys import is_glob
+from keeper_core.setup.init.survey import Survey
+from keeper_tui.output import tell
+
+_ROWS_OFFERED = 20
+_QUESTION = (
+    "Which should the keeper roll over by itself?\nType numbers (1 3-5), names or globs. Enter for none."
+)
+_ECONOMY_QUESTION = (
+    "Turn on economy? The keeper then rolls over sooner where a session's own requests show that it pays.\n"
+    "That costs less, and loses context more often. Type y, or Enter for no."
+)
+
+
+def known_keys(names: list[str], found: Survey) -> list[str]:
+    keys = list(map(found.key_of, names))
+    for key in keys:
+        if not is_glob(key) and (doubt := found.doubt_about(key)):
+            raise ConfigError(doubt, code="usage")
+    return keys
+
+
+def ask_for_sessions(found: Survey) -> list[str]:
+    rows = [row for row in found.sessions if not row.session.is_background][:_ROWS_OFFERED]
+    tell(f"\n{'':4}{'Tokens':>16}  Session")
+    for number, row in enumerate(rows, start=1):
+        label = f"  ({row.session.label})" if row.session.label else ""
+        tell(f"{number:>3} {row.count!s:>16}  {one_line(row.key)}{printable(label)}")
+    if unlisted := len(found.sessions) - len(rows):
+        tell(f"    and {unlisted:,} more, smaller or run in the background")
+    tell(f"\n{_QUESTION}")
+    while True:
+        if not (answer := _answer()):
+            raise ConfigError("No answer was given, so nothing was written.", code="usage")
+        try:
+            return known_keys(read_choice(answer, [row.key for row in rows]), found)
+        except ConfigError as error:
+            tell(str(error))
+
+
+def wants_economy() -> bool:
+    return _agrees(_ECONOMY_QUESTION)
+
+
+def wants_profile(profile: str) -> bool:
+    return _agrees(
+        f"This machine also has the OpenClaw profile {profile}. Add its Gateway? Type y, or Enter for no."
+    )
+
+
+def _agrees(question: str) -> bool:
+    tell(f"\n{question}")
+    while (answer := _answer().strip().lower()) not in ("", "n", "no", "y", "yes"):
+        tell("Type y or n.")
+    return answer.startswith("y")
+
+
+def _answer() -> str:
+    sys.stderr.write("> ")
+    sys.stderr.flush()
+    return sys.stdin.readline()
+
+
+def read_choice(answer: str, offered: list[str]) -> list[str]:
+    """The keys and globs in an answer such as `1, 3-5 agent:ops:*`."""
+    names = []
+    for word in re.findall(r"[^\s,]+", printable(answer)):
+        if numbers := re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", word):
+            first, last = int(numbers[1]), int(numbers[2] or numbers[1])
+            if not 1 <= first <= last <= len(offered):
+                raise ConfigError(f"{word} is not in the list. Use numbers from 1 to {len(offered)}.")
+            names += offered[first - 1 : last]
+        else:
+            names.append(normal_key(word))
+    return list(dict.fromkeys(names))

@@ -1,0 +1,189 @@
+"""`keeper-tui status`: who is watching, and each session's size, threshold and next step."""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from keeper_core.base.errors import KeeperError
+from keeper_core.base.masking import mask
+from keeper_core.base.text import iso_stamp, one_line, shorten
+from keeper_core.config import Config, normal_key
+from keeper_core.keeper import Keeper
+from keeper_core.live.one_pass import Result, run_once
+from keeper_core.policy.assessment import Assessment
+from keeper_core.policy.foresight import unwatched
+from keeper_core.policy.wording import describe_task
+from keeper_core.state.presence import Sign
+from keeper_tui.forecast import Forecast, forecast
+from keeper_tui.output import add_json_flag, print_json, say, show, tell
+from keeper_tui.results import error_fields, first_failure
+from keeper_tui.running import on_each, run_until_stopped
+
+_UNMANAGED_SHOWN, _TITLE_CHARS = 15, 32
+_STYLES = {"quiet": "", "busy": "cyan", "waiting": "yellow", "alarm": "bold red"}
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.epilog = "It changes nothing. A session that needs you, or that nobody watches, does not fail it."
+    parser.add_argument("key", metavar="KEY", type=normal_key, nargs="?", help="only this session, in detail")
+    add_json_flag(parser)
+
+
+@dataclass
+class _Look:
+    """One Gateway. Who watches it is known even while it is down."""
+
+    keeper: Keeper
+    results: list[Result] = field(default_factory=list)
+    error: KeeperError | None = None
+
+    @property
+    def name(self) -> str:
+        config = self.keeper.config
+        return config.label or config.file.gateway.name or self.keeper.gateway.connection.endpoint.url
+
+    @property
+    def sessions(self) -> list[Assessment]:
+        found = (result.before for result in self.results if result.before)
+        return sorted(found, key=lambda one: (not one.rules.managed, self.next_for(one).tone != "alarm"))
+
+    def next_for(self, one: Assessment) -> Forecast:
+        now = self.keeper.clock()
+        return forecast(one, now, is_watched=self.keeper.presence.protects(now))
+
+    def warnings(self) -> Iterator[str]:
+        managed = sum(result.before.rules.managed for result in self.results if result.before)
+        if notice := unwatched(self.keeper.presence, managed, self.keeper.clock()):
+            yield notice
+        for result in self.results:
+            faults = result.before.warnings if result.before else [result.outcome.reason]
+            yield from (f"{result.outcome.key}: {fault}" for fault in faults)
+
+
+def run(args: Namespace, config: Config) -> int:
+    key = args.key or args.session
+    found = [look for _, look in run_until_stopped(on_each(config, lambda one: _look(one, key)))]
+    looks = [look for look in found if isinstance(look, _Look)]
+    errors = list(filter(None, (look.error if isinstance(look, _Look) else look for look in found)))
+    if args.json:
+        print_json(
+            ok=not errors,
+            gateways=list(map(_gateway_fields, looks)),
+            sessions=[_session_fields(look, one) for look in looks for one in look.sessions],
+            **first_failure(errors),
+        )
+    else:
+        for place, look in enumerate(looks):
+            _print(look, in_detail=bool(key), is_first=not place)
+    for error in errors:
+        tell(f"keeper-tui: {error}")
+    return max((error.exit_status for error in errors), default=0)
+
+
+async def _look(config: Config, key: str | None) -> _Look:
+    look = _Look(Keeper(config))
+    try:
+        async with look.keeper as keeper:
+            look.results = await run_once(keeper, only=key, dry_run=True)
+    except KeeperError as error:
+        look.error = error
+    if key and look.results and (missing := look.results[0].outcome.error):
+        raise missing
+    look.keeper.look_around()
+    return look
+
+
+def _gateway_fields(look: _Look) -> dict[str, Any]:
+    presence, connection, now = look.keeper.presence, look.keeper.gateway.connection, look.keeper.clock()
+
+    def watcher(sign: Sign) -> dict[str, Any]:
+        return {
+            "mode": sign.mode,
+            "pid": sign.pid,
+            "seen_at": iso_stamp(sign.at),
+            "connected": sign.is_connected,
+        }
+
+    return {
+        "name": look.keeper.config.label or None,
+        "url": connection.endpoint.url,
+        "version": connection.hello.version if connection.hello else None,
+        "watched": presence.protects(now),
+        "watchers": list(map(watcher, presence.watchers)),
+        "last_run_once": iso_stamp(presence.last_pass.at) if presence.last_pass else None,
+        "warnings": list(look.warnings()),
+        "error": error_fields(look.error) if look.error else None,
+    }
+
+
+def _session_fields(look: _Look, one: Assessment) -> dict[str, Any]:
+    return {
+        "key": one.key,
+        "gateway": one.gateway or None,
+        "label": mask(one.title)[0],
+        "agent": one.session.agent,
+        "channel": one.session.channel or None,
+        "model": one.session.model,
+        "managed": one.rules.managed,
+        "tokens": one.count.tokens,
+        "tokens_trust": one.count.trust,
+        "rollover_tokens": one.limits.rollover,
+        "rollover_why": one.limits.why,
+        "state": one.decision.state,
+        "step": one.step.step.value if one.step else None,
+        "next": look.next_for(one).words,
+        "reason": one.decision.reason,
+        "warnings": one.warnings,
+    }
+
+
+def _print(look: _Look, *, in_detail: bool, is_first: bool) -> None:
+    hello, keeper = look.keeper.gateway.connection.hello, look.keeper
+    link = f"OpenClaw {hello.version}" if hello and not look.error else "offline"
+    say("\n" * (not is_first) + f"Gateway  {one_line(look.name)}, {link}")
+    say(f"Keeper   {keeper.presence.describe(keeper.clock())}")
+    if in_detail and look.sessions:
+        _print_session(look, look.sessions[0])
+    elif look.sessions:
+        _print_table(look)
+    elif not look.error:
+        say("It has no sessions yet.")
+    for warning in look.warnings():
+        tell(f"warning: {warning}")
+
+
+def _print_session(look: _Look, one: Assessment) -> None:
+    tasks = one.activity.tasks if one.activity else ()
+    facts = [
+        ("Session", f"{mask(one.title)[0]} ({one.key})"),
+        ("Model", one.session.model),
+        ("Size", f"{one.count} tokens"),
+        ("Due at", f"{one.limits.rollover:,} tokens ({one.limits.why})"),
+        ("Next", look.next_for(one).words),
+        ("Why", one.decision.reason),
+        *(("Running", describe_task(task, look.keeper.clock())) for task in tasks),
+    ]
+    say("\n".join(f"{name:<9}{one_line(value)}" for name, value in facts))
+
+
+def _print_table(look: _Look) -> None:
+    from rich.table import Column, Table  # JSON output should not pay for these imports
+    from rich.text import Text
+
+    figures = (Column(title, justify="right", no_wrap=True) for title in ("Tokens", "Due at"))
+    table = Table(Column("Session", overflow="fold"), "Agent", *figures, "Next", box=None, pad_edge=False)
+    sessions = look.sessions
+    shown = sessions[: sum(one.rules.managed for one in sessions) + _UNMANAGED_SHOWN]
+    for one in shown:
+        coming, names = (
+            look.next_for(one),
+            map(one_line, (shorten(mask(one.title)[0], _TITLE_CHARS), one.session.agent)),
+        )
+        table.add_row(
+            *names, str(one.count), f"{one.limits.rollover:,}", Text(coming.words, _STYLES[coming.tone])
+        )
+    say("")
+    show(table)
+    if more := len(sessions) - len(shown):
+        say(f"and {more:,} more, which --json lists")
