@@ -68,7 +68,10 @@ class Playback:
         self._has_begun = True
         for story in cast.STORYLINES:
             if story.subagent:
-                spawn_subagent(self.world, self.world.existing(story.key), story.subagent, self._work_long)
+                child = spawn_subagent(
+                    self.world, self.world.existing(story.key), story.subagent, self._work_long
+                )
+                child.created_at -= story.idle
 
     async def play(self) -> None:
         """Ends only with the error that ends one of its people."""

@@ -18,7 +18,7 @@ from keeper_core.state.meter import Meter, other_keys
 
 WEEK_DAYS = 7
 _READS_AT_ONCE = 8
-_TREND_REQUESTS = 100
+_TREND_REQUESTS = 72
 PAUSE_SECONDS = 1  # between two rounds, so that a storm of events costs few reads
 _log = logging.getLogger(__name__)
 

@@ -43,7 +43,7 @@ _SECTIONS = {
     "Words": {
         "watching": "a running keeper; start one with: keeper-tui service install",
         "due": "past its threshold, or older than the config allows",
-        "Trend": "its size over its last 100 requests; a full bar is due",
+        "Trend": "its size over its latest requests; a drop is a rollover",
         "failing": "its last turn ended in an error",
         "stuck": "too large for its provider, so every turn fails",
         "unfinished": "a rollover stopped midway; o finishes it",

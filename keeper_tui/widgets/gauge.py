@@ -13,6 +13,7 @@ LEGEND = f"{CHECKPOINT} checkpoint  {ROLLOVER} threshold  {TIER} price tier"
 LEVEL_STYLES = {"ok": GOOD, "checkpoint": WARNING, "rollover": ALARM, "emergency": f"bold {ALARM}"}
 
 _FULL, _EMPTY = "■", "·"
+_FULL_BAR = 6  # eighths of a line, so that the bars of two rows never touch
 _SPAN = 1.2  # of the rollover threshold, so the marks of most rows line up
 
 
@@ -41,5 +42,7 @@ def sparkline(sizes: tuple[int, ...], threshold: int, width: int) -> Line:
     """A full bar is the threshold, so a steep line is one that will soon be due, and a drop is a rollover."""
     if len(sizes) < 2:
         return ()
-    heights = resampled(sizes, min(width, len(sizes)), 8 / threshold)
-    return (("".join(EIGHTHS[max(1, min(8, round(height)))] for height in heights).rjust(width), CALM),)
+    heights = resampled(sizes, min(width, len(sizes)), _FULL_BAR / threshold)
+    return (
+        ("".join(EIGHTHS[max(1, min(_FULL_BAR, round(height)))] for height in heights).rjust(width), CALM),
+    )

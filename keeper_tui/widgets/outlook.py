@@ -34,10 +34,10 @@ class Outlook:
         growth, room = self.workload.growth_per_turn, self.one.limits.rollover - self._tokens
         if room <= 0 or not growth:
             return line(
-                f"{growth:+,} tokens a turn", "; it is already past its threshold" if room <= 0 else ""
+                f"{growth:+,} tokens a request", "; it is already past its threshold" if room <= 0 else ""
             )
-        left = plural(math.ceil(room / growth), "turn")
-        return line(f"{growth:+,} tokens a turn, so about ", (left, BOLD), " until the rollover")
+        left = plural(math.ceil(room / growth), "request")
+        return line(f"{growth:+,} tokens a request, so about ", (left, BOLD), " until the rollover")
 
     def cost(self) -> Line:
         one, pricing = self.one, self.one.pricing
@@ -50,8 +50,8 @@ class Outlook:
         found = payback(pricing, self._tokens, restart, workload.growth_per_turn, workload.output_per_turn)
         unit = safe_line(pricing.unit)
         warm, cold = money(found.next_request, unit), money(found.next_request_cold, unit)
-        now = line("a request costs ", (warm, BOLD), f" ({cold} uncached)")
+        now = line("next request ", (warm, BOLD), f" ({cold} uncached)")
         if found.turns is None:
             return now + line("; a rollover would not pay for itself")
-        after, turns = money(found.next_request_after, unit), plural(found.turns, "turn")
-        return now + line("; after a rollover ", (after, GOOD), f", repaid in {turns}")
+        after, turns = money(found.next_request_after, unit), plural(found.turns, "request")
+        return now + line("; rolled over ", (after, GOOD), f", repaid in {turns}")

@@ -37,7 +37,9 @@ def switched_on(tmp_path):
 
 
 def test_it_shows_every_key():
-    assert list(undocumented(inspect.type_info(ConfigFile), tomli.loads(SWITCHED_ON), "")) == []
+    shown = tomli.loads(SWITCHED_ON)
+    shown["gateways"]["lab"] |= {**shown["gateway"], "sessions": shown["sessions"]}  # as its text says
+    assert list(undocumented(inspect.type_info(ConfigFile), shown, "")) == []
 
 
 def test_as_it_stands_it_changes_nothing():

@@ -1,0 +1,137 @@
+"""status, history, manage, unmanage, snooze and set, and the signs of life that status reads."""
+
+import asyncio
+import sys
+import time
+from pathlib import Path
+from subprocess import PIPE
+
+import pytest
+
+from tests.lab.install import NEW
+from tests.lab.relay import CUTOVERS
+from tests.lab.user import eventually, unique
+
+on_demo = pytest.mark.on("demo")
+
+
+async def status(scene):
+    report = (await scene.home.run("status", scene.key, "--json")).json
+    return report["gateways"][0], report["sessions"][0]
+
+
+async def test_a_session_is_managed_tuned_snoozed_and_rolled_over_by_its_label(scene, user, home):
+    home.configure()
+    await user.choose(label=(label := unique("My Plans")))
+    name = f" {label.upper()} "
+
+    assert (await home.run("manage", name, "--json")).json["key"] == user.key
+    tuned = await home.run("set", name, "Rollover-Tokens", "150k", "--json")
+    await home.run("snooze", name, "2h")
+
+    assert tuned.json["settings"] == {"rollover_tokens": 150_000}
+    _, session = await status(scene)
+    assert (session["managed"], session["rollover_tokens"]) == (True, 150_000)
+    assert session["next"] == "snoozed for 1h 59m"
+    await home.run("snooze", name, "off")
+    assert (await scene.run_once("--session", name))["action"] == "rollover"
+    (entry,) = (await home.run("history", name, "--json")).json["entries"]
+    assert (entry["kind"], entry["archive"]) == ("rollover", str(scene.archives()[0].transcript))
+    await home.run("set", name, "rollover_tokens")
+    await home.run("unmanage", name)
+    rules = home.config.rules_for(user.key)
+    assert (rules.managed, rules.rollover_tokens, rules.snoozed_until) == (False, None, 0)
+
+
+@on_demo
+async def test_an_ambiguous_name_lists_the_candidates_and_a_whole_key_beats_a_label(scene, user, relay):
+    short_name, other = user.key.rpartition(":")[2], user.in_session(unique("agent:main:other"))
+    await other.say("hello")
+    await other.choose(label=short_name)
+
+    refused = await scene.home.run("--run-once", "--force", "--session", short_name, "--json")
+
+    assert (refused.status, refused.json["error"]["code"], relay.sent(*CUTOVERS)) == (2, "ambiguous", [])
+    assert user.key in refused.stderr
+    assert other.key in refused.stderr
+    await other.choose(label=user.key)
+    assert (await status(scene))[1]["key"] == user.key
+
+
+@on_demo
+async def test_bad_choices_are_refused_and_save_nothing(scene, home):
+    for arguments, exit_status, words in [
+        (["manage", "agent:main:nobody"], 1, "no session"),
+        (["manage", "agent:main:*"], 2, "glob"),
+        (["snooze", scene.key, "soon"], 2, "30m"),
+        (["set", scene.key, "rolover_tokens", "1"], 2, "Did you mean rollover_tokens?"),
+        (["set", scene.key, "economy", "perhaps"], 2, "true or false"),
+        (["set", scene.key, "checkpoint_tokens", "300k"], 2, "rising order"),
+    ]:
+        refused = await home.run(*arguments)
+        assert (refused.status, words in refused.stderr) == (exit_status, True), refused.stderr
+    assert not home.config.overrides_path.exists()
+    assert "write 235k" in (await home.run("set", scene.key, "rollover_tokens", "235")).stderr
+
+
+@pytest.mark.on("demo", NEW)
+async def test_a_watcher_shows_until_it_is_killed_and_a_pass_counts_too(scene, home):
+    scene.configure(rollover_tokens=900_000, checkpoint_tokens=800_000)
+
+    async def doctor():
+        checks = (await home.run("doctor", "--json")).json["checks"]
+        return next(check["status"] for check in checks if check["check"] == "watching")
+
+    async def is_watched():
+        return (await status(scene))[0]["watched"]
+
+    watcher = await home.start("--watch")
+    try:
+        await eventually(is_watched)
+        assert [one["pid"] for one in (await status(scene))[0]["watchers"]] == [watcher.pid]
+        assert await doctor() == "ok"
+    finally:
+        watcher.kill()
+        await watcher.wait()
+
+    await scene.run_once("--dry-run")
+    assert (await is_watched(), await doctor()) == (False, "warning")
+    await scene.run_once()
+    assert await is_watched()
+    async with scene.keeper() as keeper:
+        assert not keeper.presence.protects(time.time() + 3_700)
+
+
+@on_demo
+async def test_another_keepers_rollover_is_in_progress_until_that_keeper_dies(scene, home, relay):
+    release = asyncio.Event()
+    handover = relay.trap("agent", before=release.wait, hang_up=True)
+    other = await home.start("--run-once")
+    try:
+        await handover.sprung.wait()
+        _, session = await status(scene)
+        assert (session["state"], session["next"]) == ("in progress", "rollover: 9/9 hand over")
+    finally:
+        other.kill()
+        await other.wait()
+        release.set()
+
+    assert (await status(scene))[1]["state"] == "unfinished"
+
+
+@on_demo
+async def test_bash_completes_commands_and_sessions(scene, home):
+    script = (await home.run("completion", "bash")).stdout
+    env = {**home.env, "PATH": f"{Path(sys.executable).parent}:{home.env['PATH']}"}
+
+    async def completions(line):
+        ask = 'COMP_LINE=$1; COMP_POINT=${#1}; _python_argcomplete keeper-tui; echo "${COMPREPLY[@]}"'
+        bash = await asyncio.create_subprocess_exec(
+            "bash", "-c", f"{script}\n{ask}", "-", line, env=env, stdout=PIPE
+        )
+        return (await bash.communicate())[0].decode().split()
+
+    name = scene.key.rpartition(":")[2]
+    assert await completions("keeper-tui sno") == ["snooze"]
+    assert await completions(f"keeper-tui snooze {name[:-2]}") == [name]
+    assert await completions("keeper-tui set x econ") == ["economy"]

@@ -1,0 +1,142 @@
+"""What OpenClaw's config means for a session, and the smaller rules of less usual set-ups."""
+
+import fcntl
+import json
+from types import SimpleNamespace
+
+import pytest
+
+from keeper_core import ConfigError, GatewayError, Outcome, Result, load_config
+from keeper_core.base.files import write_file
+from keeper_core.config import Rules
+from keeper_core.gateway.capabilities import Capabilities, is_newer_than_tested, require_supported
+from keeper_core.gateway.discovery import discover
+from keeper_core.gateway.sessions import Session
+from keeper_core.gateway.setup import Setup
+from keeper_core.gateway.tls import Pin
+from keeper_core.live.webhook import _payload
+from keeper_core.policy.foresight import kept_context
+from keeper_core.policy.limits import limits_for
+from keeper_core.state.overflows import Overflow, Overflows
+
+GPT = Session("agent:main:x", provider="openai", model_name="gpt")
+
+
+def setup_of(**config):
+    return Setup.of(config, [], Capabilities.of([]))
+
+
+def with_params(**params):
+    return {"agents": {"defaults": {"models": {"openai/gpt": {"params": params}}}}}
+
+
+@pytest.mark.parametrize(
+    ("config", "expected"),
+    [
+        ({}, 190_400),
+        (with_params(responsesCompactThreshold=120_000), 120_000),
+        (with_params(responsesServerCompaction=False), None),
+        ({"models": {"providers": {"openai": {"baseUrl": "https://proxy.example/v1"}}}}, None),
+    ],
+)
+def test_a_direct_openai_model_is_rolled_over_before_its_server_compacts(config, expected):
+    compacted_at = setup_of(**config).provider_compacts_at(GPT, 272_000)
+    assert compacted_at == expected
+    assert limits_for(Rules(), None, 272_000, compacted_at=compacted_at).limit == (expected or 272_000)
+
+
+@pytest.mark.parametrize(
+    ("name", "turns"),
+    [
+        ("slack:channel:c1", 20),
+        ("slack:direct:u1", 5),
+        ("slack:direct:u2", None),
+        ("slack:work:direct:u1", 9),
+        ("main", None),
+    ],
+)
+def test_a_history_limit_goes_by_channel_account_and_person(name, turns):
+    slack = {"historyLimit": 20, "dmHistoryLimit": 5, "dms": {"u2": {"historyLimit": 0}}}
+    setup = setup_of(channels={"slack": {**slack, "accounts": {"work": {"dmHistoryLimit": 9}}}})
+    assert setup.history_limit(Session(f"agent:main:{name}")) == turns
+
+
+def test_a_sandbox_for_other_sessions_spares_the_main_one():
+    setup = setup_of(agents={"defaults": {"sandbox": {"mode": "non-main"}}})
+    assert [setup.is_sandboxed(Session(f"agent:main:{name}")) for name in ("main", "side")] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "is_reported"),
+    [(240_000, 200_000, True), (240_000, 190_000, False), (30_000, 31_000, False), (240_000, 236_000, False)],
+    ids=["hardly smaller", "a fifth smaller", "mostly system prompt", "case 63: starts too high"],
+)
+def test_which_rollovers_did_not_help(before, after, is_reported):
+    assert bool(kept_context(before, after, limits_for(Rules(), None, None), Setup())) is is_reported
+
+
+def test_the_smallest_overflow_stands_for_thirty_days():
+    known = Overflows().with_one("m", Overflow(90_000, 0)).with_one("m", Overflow(120_000, 1))
+    assert [known.limit("m", days * 86_400) for days in (29, 31)] == [90_000, None]
+    assert known.limit("another", 0) is None
+
+
+def test_case_59_releases_are_compared_by_number():
+    with pytest.raises(GatewayError, match=r"too old: the keeper needs 2026\.7\.1"):
+        require_supported("2026.6.35")
+    for release in ("2026.7.1", "2026.10.1-beta.2", "dev"):
+        require_supported(release)
+    assert [is_newer_than_tested(one) for one in ("2026.9.6", "2026.10.1", "dev")] == [False, True, False]
+
+
+@pytest.mark.parametrize(
+    "typed", ["AB" * 32, f"sha256:{'ab' * 32}", f"sha256 Fingerprint={':'.join(['AB'] * 32)} "]
+)
+def test_a_fingerprint_is_read_as_tools_print_it(typed):
+    assert Pin.typed(typed, "x").sha256 == "ab" * 32
+    with pytest.raises(ConfigError, match="64 hex digits"):
+        Pin.typed(typed.strip()[:-1], "x")
+
+
+def test_case_56_an_unset_variable_in_the_remote_url_is_named(tmp_path):
+    remote = {"gateway": {"mode": "remote", "remote": {"url": "wss://${GATEWAY_HOST}"}}}
+    write_file(tmp_path / ".openclaw/openclaw.json", json.dumps(remote).encode())
+    with pytest.raises(ConfigError, match="Set GATEWAY_HOST"):
+        discover(load_config(env={"HOME": str(tmp_path)}))
+
+
+def test_one_gateways_token_does_not_go_to_another(tmp_path):
+    (path := tmp_path / "config.toml").write_text(
+        "[gateway]\nurl = 'wss://own.example'\n[gateways.other]\nurl = 'wss://other.example'"
+    )
+    config = load_config(path, {"HOME": str(tmp_path), "OPENCLAW_GATEWAY_TOKEN": "mine"})
+    sent = {one.label: discover(one.reloaded()).credential for one in config.every_gateway}
+    assert sent == {"default": {"token": "mine"}, "other": {}}
+
+
+def test_a_config_pasted_with_its_fence_is_told_so(tmp_path):
+    (path := tmp_path / "config.toml").write_text("```toml\n[thresholds]\neconomy = true\n```\n")
+    with pytest.raises(ConfigError, match="Markdown fence"):
+        load_config(path)
+
+
+def test_case_58_a_webhook_suits_slack_and_discord_and_mentions_nobody():
+    keeper = SimpleNamespace(config=SimpleNamespace(label=""), clock=lambda: 0)
+    key = "agent:main:@everyone <!channel> <@123> @here" + "x" * 3_000
+
+    payload = _payload(keeper, Result(None, Outcome(key, "rollover", "")), "rollover")
+
+    assert (payload["key"], payload["allowed_mentions"]) == (key, {"parse": []})
+    assert 0 < len(payload["content"]) <= 2_000
+    assert [
+        sign for sign in ("@everyone", "@here", "<@123>") if sign in payload["content"] + payload["text"]
+    ] == []
+    assert "<" not in payload["text"]
+
+
+def test_where_the_system_has_a_full_sync_files_and_their_folders_get_it(tmp_path, monkeypatch):
+    commands = []
+    monkeypatch.setattr(fcntl, "F_FULLFSYNC", 51, raising=False)
+    monkeypatch.setattr(fcntl, "fcntl", lambda descriptor, command: commands.append(command))
+    write_file(tmp_path / "file", b"x")
+    assert commands == [51, 51]
