@@ -32,7 +32,7 @@ class Known:
     async def of(cls, config: Config, patience: float = _PATIENCE_SECONDS) -> "Known":
         listed = None
         with suppress(KeeperError):
-            async with answering(config, patience) as keeper:
+            async with answering(config, seconds=patience) as keeper:
                 config, listed = keeper.config, await keeper.gateway.sessions()
         live = {session.key for session in listed or ()}
         keys = {key for key in (*config.file.sessions, *config.choices) if not is_glob(key)}

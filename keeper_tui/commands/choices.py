@@ -85,7 +85,7 @@ async def _checked(config: Config, key: str) -> tuple[Config, list[str]]:
     if not key or is_glob(key):
         raise ConfigError("Name one session.", "A glob belongs under [sessions] in the config.", code="usage")
     try:
-        async with answering(config, _PATIENCE_SECONDS) as keeper:
+        async with answering(config, seconds=_PATIENCE_SECONDS) as keeper:
             if key not in (*keeper.config.choices, *config.file.sessions):
                 await keeper.gateway.session(key)
             return keeper.config, []

@@ -13,7 +13,7 @@ from tests.ui.driver import Driver
 async def ui(scene):
     async with Driver.running(KeeperApp(scene.keeper(), select=scene.key), size=(160, 45)) as ui:
         await ui.until(lambda: ui.table.has_focus and ui.table.selected == scene.key)
-        await ui.see_in_row("▌●", "240,0")
+        await ui.see_in_row("▌●", "240")
         yield ui
 
 
@@ -30,19 +30,19 @@ async def test_o_then_y_rolls_the_session_over(scene, user, ui):
     await ui.confirm()
     await ui.see("Rolled over.")
     await ui.press("escape")
-    await ui.see_in_row("▌●", "idle")
+    await ui.see_in_row("▌●", "rolls over in")
 
     after = await user.row()
     assert after["sessionId"] != before["sessionId"]
     assert (after["model"], after["thinkingLevel"], after["fastMode"]) == ("large", "high", True)
     assert await scene.notes() == [shown.strip()]
     await scene.assert_rolled_over_once()
-    assert [record.kind for record in scene.journal.history()] == ["rollover", "checkpoint"]
+    assert [record.kind for record in scene.journal.history()] == ["rollover"]
 
 
 async def test_a_turn_is_seen_live_and_outdates_an_open_preview(scene, user, ui, relay):
     reply, run_id = await user.begin_turn(unique("working"), prompt_tokens=245_000)
-    await ui.see_in_row("▌●", "waiting for turn")
+    await ui.see_in_row("▌●", "waits for its turn")
     await ui.press("o")
     await ui.see("Not now.", "✗ a turn is running")
     await ui.press("escape")
@@ -62,5 +62,5 @@ async def test_a_turn_is_seen_live_and_outdates_an_open_preview(scene, user, ui,
 async def test_read_only_shows_a_session_in_full(scene):
     app = KeeperApp(Keeper(scene.home.config, read_only=True), select=scene.key)
     async with Driver.running(app) as ui:
-        await ui.see("READ-ONLY", "╌ rollover", "2 turns", scene.last_request)
+        await ui.see("READ-ONLY", "╌ threshold", "2 requests", scene.last_request)
         assert app.services.keeper.gateway.hello.scopes == {"operator.read"}

@@ -17,7 +17,7 @@ async def test_from_no_config_to_a_protected_session(lab, home, user):
     checks = {check["check"]: check for check in report.json["checks"]}
     assert checks.keys() >= {"config", "modes", "disk", "ready", "version", "pairing", "scopes", "memory"}
     warnings = {name for name, check in checks.items() if check["status"] != "ok"}
-    assert warnings == ({"cutover", "resets"} if lab.version == OLD else set()), report.stdout
+    assert warnings == {"watching", *(("cutover", "resets") if lab.version == OLD else ())}, report.stdout
     assert (NEW if lab.version == "demo" else lab.version) in checks["version"]["detail"]
     assert checks["sessions"]["keys"] == [user.key]
     assert checks["sessions"]["detail"].startswith("240,000 tokens; rolls over at 235,000")

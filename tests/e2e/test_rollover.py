@@ -209,14 +209,10 @@ async def test_an_empty_session_has_nothing_to_preview(home, user, scene):
     assert outcome.error.code == "empty"
 
 
-async def test_a_short_key_is_refused_with_the_whole_one(scene, user):
-    short = user.key.removeprefix("agent:main:")
-    for command in (["--run-once", "--force", "--session", short], ["undo", short]):
-        finished = await scene.home.run(*command)
-        assert (finished.status, f"Did you mean {user.key}?" in finished.stdout + finished.stderr) == (
-            1,
-            True,
-        )
+async def test_the_library_refuses_a_short_key_and_names_the_whole_one(scene, user):
+    async with scene.keeper() as keeper:
+        outcome = await Rollover(keeper, user.key.removeprefix("agent:main:")).run()
+    assert f"Did you mean {user.key}?" in outcome.reason
     await scene.assert_untouched()
 
 

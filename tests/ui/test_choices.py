@@ -24,7 +24,7 @@ async def test_managing_a_session_holds_for_run_once_too(ui, demo, clock):
 
 async def test_a_snooze_holds_for_run_once_and_ends_by_itself(ui, demo, clock):
     await ui.press("z", "j", "enter")
-    await ui.see_in_row("Billing migration", "snoozed 4h 00m")
+    await ui.see_in_row("Billing migration", "snoozed for 4h 00m")
     assert await foreseen(demo, clock, BILLING) == "none"
     clock.now += 4 * 3_600
     await ui.see_in_row("Billing migration", "due")
@@ -60,7 +60,7 @@ async def test_the_cost_tab_opens_on_the_session_asks_before_a_threshold_and_tak
     await ui.press("t", "y")
     await ui.hear("Threshold set: Billing migration")
     await ui.press("1")
-    await ui.see("rollover 230,000")
+    await ui.see("230,000 tokens (set for it)")
     assert threshold() == 230_000
     await ui.press("3", "u")
     await ui.hear("It is due at 235,000")
@@ -83,7 +83,7 @@ async def test_without_auto_the_dashboard_changes_nothing(relay, new_app, demo):
     async with Driver.running(new_app()) as ui:
         await ui.listed()
         await ui.settled()
-        assert "manual" in ui.lines[0]
+        assert "nobody is watching" in ui.lines[0]
         assert ui.app.services.keeper.journal.history() == []
     assert relay.sent("sessions.rewind", "sessions.reset", "sessions.patch", "agent") == []
 
@@ -92,7 +92,7 @@ async def test_auto_applies_the_policy_and_says_so(new_app, gateway):
     async with Driver.running(new_app(auto=True)) as ui:
         await ui.hear("Rolled over: Billing migration")
         await ui.hear("Checkpoint saved: Search rewrite")
-        await ui.see_in_row(BILLING, "idle")
+        await ui.see_in_row("Billing migration", "rolls over in 2")
         assert "AUTO" in ui.lines[0]
         assert not ui.app.services.under_way
     assert len(notes_in(gateway, BILLING)) == 1

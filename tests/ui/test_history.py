@@ -18,7 +18,7 @@ async def stopped(relay, new_app):
         await ui.confirm()
         await ui.see("Stopped.", "✗ failed", "the model is down")
         await ui.press("escape")
-        await ui.see_in_row(BILLING, "unfinished")
+        await ui.see_in_row("Billing migration", "unfinished")
         yield ui
 
 
@@ -31,10 +31,12 @@ async def checkpoint_in_history(ui):
 
 
 async def test_a_rollover_is_listed_with_its_steps_and_its_note(ui):
+    await ui.press("c")
+    await ui.hear("Checkpoint saved")
     await ui.roll_over()
     await ui.press("2")
-    await ui.see("6 cut over   ✓ by rewind", "generation 1, 200 messages")
-    assert [entry.kind for entry in ui.table_of_history.entries.values()] == ["rollover", "checkpoint"]
+    await ui.see("6 cut over   ✓ by rewind", "generation 1, 140 messages")
+    assert [entry.kind for _, entry in ui.table_of_history.entries.values()] == ["rollover", "checkpoint"]
     await ui.press("n")
     await ui.see("Note from Billing migration, generation 1", "[keeper-tui handover note]")
     await ui.press("escape", *"/checkp")
@@ -44,13 +46,13 @@ async def test_a_rollover_is_listed_with_its_steps_and_its_note(ui):
 async def test_the_transcript_can_be_read_and_searched(ui):
     await checkpoint_in_history(ui)
     await ui.press("enter")
-    await ui.see("200 messages", "#1 user")
+    await ui.see("140 messages", "#1 user")
     await ui.type("/THURSDAY'S sw")
-    await ui.see("1 of 200 messages", "#197 user", "What is left before Thursday's switch?")
+    await ui.see("1 of 140 messages", "#127 user", "What is left before Thursday's switch?")
     await ui.type("(")
     await ui.see("No message holds that text")
     await ui.press("enter", "escape")
-    await ui.lose_sight_of("0 of 200")
+    await ui.lose_sight_of("0 of 140")
     await ui.press("escape")
     await ui.see("Verify")
 
@@ -63,7 +65,7 @@ async def test_verify_tells_an_intact_archive_from_a_damaged_one(ui):
     await ui.press("v")
     await ui.hear("Damaged: Billing migration, generation 1: transcript.jsonl does not match")
     await ui.press("enter")
-    await ui.see("cannot be read to its end", "199 messages")
+    await ui.see("cannot be read to its end", "139 messages")
 
 
 async def test_a_replaced_checkpoint_says_where_its_archive_went(ui, clock):

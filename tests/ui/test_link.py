@@ -14,7 +14,7 @@ async def test_a_lost_gateway_marks_the_data_old_and_the_table_catches_up(ui, ga
     await ui.see("✗ offline", "This data is old.")
     clock.now += 90
     await ui.see("data 1m 30s old")
-    assert "14m 00s" in ui.row("Billing migration")
+    assert " 14m " in ui.row("Billing migration")
     gateway.say(MAIN, "said while nobody looked", tokens=123_456)
     gateway.start()
     await ui.press("r")

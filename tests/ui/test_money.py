@@ -7,9 +7,9 @@ from tests.ui.driver import BILLING, CONTRACT, MAIN
 
 
 async def test_rows_show_their_spend_follow_it_and_sort_by_it(ui, gateway):
-    await ui.see("Spent $31.61 today, $93.02 in 7 days")
-    assert "$23.25 $64.52" in ui.row("Contract review")
-    await ui.press(*"sssss")
+    await ui.see("Spent $44.51 today, $57.61 in 7 days")
+    assert "$31.46 $31.46" in ui.row("Contract review")
+    await ui.press(*"ssssss")
     await ui.see("by spend today")
     assert ui.table.keys[0] == CONTRACT
     for turn in range(3):

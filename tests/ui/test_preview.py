@@ -16,25 +16,25 @@ async def test_the_preview_shows_what_will_happen_and_y_does_it(ui, gateway):
     await ui.preview()
     plan = ui.app.screen.plan
     await ui.see(
-        "✓ no turn is running", "200 messages", plan.archive.sha256[:32], "By rewind.", "thinking high"
+        "✓ no turn is running", "140 messages", plan.archive.sha256[:32], "By rewind.", "thinking high"
     )
     await ui.see("one model call", "0 credentials masked", "openclaw, 2 results", "next")
-    await ui.see("50 of 50 requests, 0 answers shortened", "We are moving billing")
+    await ui.see("10 of 10 requests, 0 answers shortened", "Turn on dual writes")
     assert notes_in(gateway, BILLING) == []
     await ui.confirm()
     await ui.see("Rolled over.", "9 hand over  ✓")
     assert notes_in(gateway, BILLING) == [plan.note.text]
     await ui.press("escape")
-    await ui.see_in_row(BILLING, "idle")
+    await ui.see_in_row("Billing migration", "rolls over in 2")
     assert ui.table.selected == BILLING
 
 
-async def test_enter_cancels_and_leaves_only_a_checkpoint(ui, gateway):
+async def test_enter_cancels_and_leaves_nothing_in_the_history(ui, gateway):
     await ui.preview()
     assert ui.app.focused.id == "cancel"
     await ui.press("enter")
     await ui.until(lambda: ui.table.has_focus)
-    assert [record.kind for record in ui.app.services.keeper.journal.history()] == ["checkpoint"]
+    assert ui.app.services.keeper.journal.history() == []
     assert notes_in(gateway, BILLING) == []
 
 
@@ -56,7 +56,13 @@ async def test_a_yes_before_the_preview_is_shown_counts_for_nothing(relay, new_a
 async def test_a_busy_session_is_deferred_with_the_failed_check(ui):
     await ui.select(INCIDENT)
     await ui.press("o")
-    await ui.see("Not now.", "✗ 1 subagent running", "✓ no turn is running", "preview again")
+    await ui.see(
+        "Not now.",
+        '✗ 1 subagent running ("Build a timeline',
+        "for 4m 00s",
+        "✓ no turn is running",
+        "preview again",
+    )
     assert "Roll over (y)" not in ui.text
 
 
@@ -119,7 +125,7 @@ async def test_pinning_a_listed_message_keeps_an_edit(ui, gateway, demo):
     await ui.preview()
     said, _ = ui.app.screen.plan.note.messages[0]
     await ui.press("e", "end", "enter", *"Yes!", "ctrl+s", "f")
-    await ui.see("Every message", "50 of 50 requests")
+    await ui.see("Every message", "10 of 10 requests")
     await ui.press("f")
     await ui.see("Nothing but tool calls is left out.")
     await ui.press("f")
@@ -136,7 +142,7 @@ async def test_pinning_a_listed_message_keeps_an_edit(ui, gateway, demo):
 async def test_the_model_override_can_be_dropped(ui, gateway):
     await ui.preview()
     await ui.press("m")
-    await ui.see("demo/large is dropped", "kept: model default")
+    await ui.see("demo/large is dropped", "kept: the agent's default model")
     await ui.confirm()
     assert (row_of(gateway)["model"], row_of(gateway)["thinkingLevel"]) == ("standard", "high")
 
@@ -187,12 +193,12 @@ async def test_undo_brings_the_old_generation_back_and_holds_the_session(ui, gat
     await ui.press("escape")
     await ui.roll_over()
     await ui.press("u")
-    await ui.see("Comes back", "generation 1", "200 messages")
+    await ui.see("Comes back", "generation 1", "140 messages")
     await ui.confirm()
-    await ui.see("Undone.")
+    await ui.see("Undone.", "5 switch back", "6 verify")
     await ui.press("escape")
-    await ui.see_in_row(BILLING, "held")
+    await ui.see_in_row("Billing migration", "left alone")
     assert notes_in(gateway, BILLING) == []
     await ui.press("a")
-    await ui.see_in_row(BILLING, "due")
+    await ui.see_in_row("Billing migration", "due")
     assert "outside reset" not in [record.kind for record in ui.app.services.keeper.journal.history()]

@@ -7,12 +7,12 @@ async def test_typing_finds_an_archived_message_and_enter_shows_its_conversation
     await ui.roll_over()
     await ui.press("f")
     await ui.see("Search Billing migration", "Type what you are looking for.")
-    await ui.type("thursd")
-    await ui.see("1:197 user", "What is left before Thursday's switch?", "1 passage")
+    await ui.type("reconciliat")
+    await ui.see("1:101 user", "Run the reconciliation on what is there.")
     text = ui.app.screen._text.content
-    assert [text.plain[span.start : span.end] for span in text.spans] == ["Thursday"]
+    assert [text.plain[span.start : span.end] for span in text.spans] == ["reconciliation"]
     await ui.press("enter")
-    await ui.see("Billing migration, generation 1", "1:196 agent", "1:198 tool call")
+    await ui.see("Billing migration, generation 1", "1:100 agent", "1:102 tool call")
     await ui.press("escape", *"[/")
     await ui.see("Nothing was found.")
 
@@ -23,9 +23,9 @@ async def test_tab_searches_every_session_and_what_was_cleared_is_one_key_away(n
         await ui.listed()
         await ui.roll_over()
         gateway.call("chat.send", sessionKey=BILLING, message="/new", idempotencyKey="new")
-        await ui.press("f", *"otter", "space", *"thursday")
+        await ui.press("f", *"otter", "space", *"euros")
         await ui.see("Nothing was found.", "1 cleared generation left out")
         await ui.press("tab")
         await ui.see("Search all sessions", "The [b]otter[/b] sleeps.", "1 passage")
         await ui.press("ctrl+o")
-        await ui.see("2 passages", "Thursday")
+        await ui.see("2 passages", "in euros")

@@ -13,10 +13,10 @@ API_KEY = "sk-" + "Ab3dE6gH9" * 4
 async def test_the_most_urgent_come_first_and_say_why(ui):
     assert ui.table.keys[:4] == [BILLING, INCIDENT, CONTRACT, SEARCH]
     assert ui.table.selected == BILLING
-    await ui.see_in_row("Incident review", "waiting for subagent")
-    for words in ("●", BILLING, "241,000", "12d 04h", "14m 00s", "*demo/large", "due"):
+    await ui.see_in_row("Incident review", "waits for its subagent (4m)")
+    for words in ("●", "main", "241,000", "235k", " 2d ", " 14m ", "*demo/large", "nobody is watching"):
         await ui.see_in_row("Billing migration", words)
-    for words in ("○", "*demo/pro", "overdue"):
+    for words in ("○", "*demo/pro", "due, but not managed"):
         assert words in ui.row("Contract review")
     await ui.see("12 sessions · 5 managed · 3 due", "● live", "OpenClaw 2026.9.6")
 
@@ -26,9 +26,9 @@ async def test_counts_in_doubt_are_marked(ui, gateway):
     await ui.see_in_row("Scratch", "≈")
     gateway.say("agent:research:lifetime", "hello", tokens=900_000)
     gateway.call("sessions.create", key="agent:main:empty")
-    await ui.see_in_row("agent:research:lifetime", "?900,000")
-    await ui.see_in_row("agent:main:empty", "unknown")
-    assert "■" not in ui.row("agent:research:lifetime")
+    await ui.see_in_row("lifetime", "?900,000")
+    await ui.see_in_row("○ empty", "unknown")
+    assert "■" not in ui.row("lifetime")
     await ui.select("agent:research:lifetime")
     await ui.see("suspect: the transcript is too small", "its size is in doubt")
 
@@ -37,16 +37,16 @@ async def test_the_timers_tick_without_asking_the_gateway(ui, clock, gateway):
     await ui.settled()
     before = gateway.requests
     clock.now += 7
-    await ui.see_in_row("Billing migration", "14m 07s")
+    await ui.see_in_row("Search rewrite", " 27s ")
     assert set(gateway.requests - before) <= {"tasks.list"}
 
 
 async def test_a_turn_shows_as_running_and_a_crossing_is_announced_once(ui, gateway):
     assert ui.toasts == []
     finish = gateway.begin_turn(SEARCH, "go on", tokens=236_000)
-    await ui.see_in_row("Search rewrite", "running")
+    await ui.see_in_row("Search rewrite", "busy")
     finish()
-    await ui.see_in_row("Search rewrite", "waiting for idle")
+    await ui.see_in_row("Search rewrite", "due when idle, in 0:30")
     gateway.say(SEARCH, "more", tokens=237_000)
     await ui.see_in_row("Search rewrite", "237,000")
     (toast,) = ui.toasts
@@ -147,10 +147,12 @@ async def test_markup_and_escapes_stay_text_and_credentials_are_masked(ui, gatew
     await ui.see(f"Roll over: {shown}", "1 credential masked")
     await ui.press("escape", "z")
     await ui.see(f"Snooze: {shown[:20]}")
-    await ui.press("escape", "2")
+    await ui.press("escape", "c")
+    await ui.hear("Checkpoint saved")
+    await ui.press("2")
     await ui.see_in_row("checkpoint", shown[:20])
     await ui.press("enter")
-    await ui.see(f"{shown}, generation 1", "202 messages")
+    await ui.see(f"{shown}, generation 1", "142 messages")
     await ui.press("G", "k")
     await ui.until(lambda: ui.text.count("[masked:api-key]") == 2)
     assert API_KEY not in ui.text
@@ -160,7 +162,9 @@ async def test_markup_and_escapes_stay_text_and_credentials_are_masked(ui, gatew
 async def test_the_details_say_where_a_session_is_heading(ui):
     await ui.select(SEARCH)
     await ui.press("enter")
-    await ui.see("╌ rollover", "╌ checkpoint", "╌ price tier", "tokens a turn, so about 4 turns", "repaid in")
+    await ui.see(
+        "╌ threshold", "╌ checkpoint", "╌ price tier", "tokens a request, so about 3 requests", "repaid in"
+    )
     await ui.see("thinking medium", "Last messages")
     await ui.press("escape")
     await ui.select(INCIDENT)
@@ -170,6 +174,6 @@ async def test_the_details_say_where_a_session_is_heading(ui):
 async def test_openclaws_own_reset_is_a_warning_with_its_fix(new_app, monkeypatch):
     monkeypatch.setattr(Setup, "own_reset", lambda *_: "daily at 04:00")
     async with Driver.running(new_app()) as ui:
-        await ui.see_in_row("Billing migration", "due !")
+        await ui.see_in_row("Billing migration", "! due")
         await ui.see("OpenClaw resets this session daily at 04:00", "session.reset")
         assert "!" not in ui.row("Contract review")

@@ -90,7 +90,7 @@ def test_without_colour(looks_right, monkeypatch):
 def test_crossing_toast(looks_right, gateway):
     async def grow(ui):
         gateway.say(SEARCH, "go on", tokens=256_000)
-        await ui.see_in_row("Search rewri", "overdue")
+        await ui.see_in_row("Search rewri", "256k")
 
     assert looks_right(grow, toasts=True)
 
@@ -98,7 +98,7 @@ def test_crossing_toast(looks_right, gateway):
 def test_a_toast_leaves_a_dialogs_buttons_in_sight(looks_right, gateway):
     async def grow(ui):
         gateway.say(SEARCH, "go on", tokens=256_000)
-        await ui.see("emergency", "Roll over (y)")
+        await ui.see("256,000", "Roll over (y)")
 
     assert looks_right("o", grow, toasts=True)
 

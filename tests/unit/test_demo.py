@@ -153,7 +153,8 @@ async def test_send_records_each_delivery_once(demo, client):
 async def test_the_raw_tail_is_200_messages_by_default_and_alone_has_image_bytes(demo, client):
     picture = text_message("toolResult", "A chart.")
     picture["content"].append({"type": "image", "data": "aGk=", "mimeType": "image/png"})
-    demo.gateway.apply(lambda world: world.record(world.existing(BILLING), picture))
+    for _ in range(61):
+        demo.gateway.apply(lambda world: world.record(world.existing(BILLING), picture))
     tail = await read_tail(client, BILLING)
     assert (len(tail), len(demo.gateway.call("sessions.get", key=BILLING)["messages"])) == (201, 200)
     assert not tail[-1].lacks_media

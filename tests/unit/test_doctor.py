@@ -41,7 +41,7 @@ def journal(home, demo):
 
 @pytest.fixture
 def faults(capsys):
-    """Each finding that is not ok, as one line."""
+    """Each finding that is not ok, as one line. That no keeper runs here is left out."""
 
     def run(*arguments, status=0):
         assert main(["doctor", "--json", *arguments]) == status
@@ -49,6 +49,7 @@ def faults(capsys):
         assert report["ok"] == (status == 0) == ("error" not in report)
         found = [check for check in report["checks"] if check["status"] in ("warning", "failed")]
         assert all(check["fix"] for check in found)
+        found = [check for check in found if check["check"] != "watching"]
         return ["{status} {check} {keys}: {detail} -> {fix}".format_map(check) for check in found]
 
     return run
@@ -73,7 +74,7 @@ def test_the_demo_is_sound_and_touches_nothing(faults):
         ({"note": {"workflow_dir": "absent"}}, 1, "failed ledger", "workflow_dir"),
         ({"memory": {"provider": "nmem", "nmem_path": "./absent"}}, 1, "failed memory", "Install nmem-cli"),
         ({"sessions": {KEY: {}, KEY[:-1]: {}}}, 1, "failed sessions", f"Did you mean {KEY}?"),
-        ({"sessions": {KEY: {}, "agent:nobody:*": {}}}, 0, "warning sessions", "--dry-run"),
+        ({"sessions": {KEY: {}, "agent:nobody:*": {}}}, 0, "warning sessions", "keeper-tui status"),
         ({"sessions": {}}, 0, "warning sessions", "under [sessions]"),
         (
             {"sessions": {KEY: {"rollover_tokens": "50M"}}},
@@ -152,7 +153,8 @@ def test_a_session_that_the_policy_is_not_protecting(home, journal, faults):
 @pytest.mark.parametrize(
     ("hello", "status", "expected"),
     [
-        ({"version": "2026.10.1"}, 0, "warning version"),
+        ({"version": "2026.10.1"}, 0, "is newer than the releases"),
+        ({"version": "2026.6.35"}, 3, "failed version"),
         ({"version": "unknown"}, 0, "warning version"),
         ({"scopes": frozenset({"operator.read"})}, 1, "missing: operator.write, operator.admin"),
     ],
@@ -180,7 +182,7 @@ def test_a_gateway_that_is_not_ready_is_still_checked(faults, monkeypatch, body,
 def test_people_get_the_fix_under_the_fault(home, capsys):
     home.configure(sessions={KEY: {}, "[bold]agent\x1b": {}})
     assert main(["doctor"]) == 0
-    *_, fault, fix, _, _, _, summary = capsys.readouterr().out.splitlines()
+    *_, fault, fix, _, _, _, _, _, summary = capsys.readouterr().out.splitlines()
     assert fault.split()[:3] == ["warning", "sessions", r"[bold]agent\x1b"]
-    assert fix.split()[:4] == ["fix", "List", "the", "keys"]
-    assert summary.endswith("1 warning, 0 failed.")
+    assert fix.split()[:4] == ["fix", "List", "the", "sessions"]
+    assert summary.endswith("2 warnings, 0 failed.")

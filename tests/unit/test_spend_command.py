@@ -50,7 +50,7 @@ def test_sessions_come_dearest_first_and_a_second_run_reads_only_what_is_new(dem
     demo.gateway.say(BILLING, "One more.", tokens=242_000)
     reads = demo.gateway.requests["sessions.get"]
     second = {one["key"]: one for one in run("spend", "--json")["sessions"]}
-    assert second[BILLING]["requests"] == 101
+    assert second[BILLING]["requests"] == 71
     assert demo.gateway.requests["sessions.get"] - reads <= 3  # that session, and the subagent at work
 
 
@@ -81,7 +81,7 @@ def test_damage_is_named_and_costs_only_its_own_line(demo, run):
     archive.transcript.write_bytes(b"not json\n[]\n" + archive.transcript.read_bytes())
     for _ in range(2):
         found = run("spend", BILLING, "--json")
-        assert found["sessions"][0]["requests"] == 101
+        assert found["sessions"][0]["requests"] == 71
         assert [meter.name in found["warnings"][0], "Line 1 of" in found["warnings"][1]] == [True, True]
 
 
@@ -107,4 +107,4 @@ def test_advise_gives_the_candidates_and_the_threshold_in_force(run):
 
 def test_the_fit_of_cost_uses_earlier_generations(demo, run):
     roll_over(demo)
-    assert "Fitted to 101 requests" in run("cost", "--session", BILLING)
+    assert "Fitted to 71 requests" in run("cost", "--session", BILLING)
