@@ -148,10 +148,9 @@ class Keeper:
         return History(requests, self.prices, meter.resumed, note_tokens, compacts_at)
 
     async def _learn_limit(self, session: Session, *, remember: bool) -> None:
-        """Without a request that worked, nothing shows that the size was the conversation's fault."""
-        tokens, added_chars = await failed_size(self.gateway, session)
-        if tokens:
-            overflow = Overflow(tokens + added_chars // CHARS_PER_TOKEN, session.started_at or self.clock())
+        if size := await failed_size(self.gateway, session):
+            tokens, added_bytes = size
+            overflow = Overflow(tokens + added_bytes // CHARS_PER_TOKEN, session.started_at or self.clock())
             self.overflows = self.overflows.with_one(session.model, overflow)
             saved = Overflows.load(self.store)
             if remember and (merged := saved.with_one(session.model, overflow)) != saved:

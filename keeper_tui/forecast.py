@@ -8,7 +8,7 @@ from keeper_core.policy.wording import Obstacle, State
 
 Tone = Literal["quiet", "busy", "waiting", "alarm"]
 
-WIDEST, WIDEST_BRIEF = 29, 20
+WIDEST, WIDEST_BRIEF = 29, 19
 _AWAITED = {Obstacle.TURN: "turn", Obstacle.SUBAGENT: "subagent", Obstacle.TASK: "task"}
 
 

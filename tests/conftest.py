@@ -51,7 +51,8 @@ def pytest_generate_tests(metafunc):
 
         names = only.args if only else ("demo", *VERSIONS)
         if release := metafunc.config.getoption("release"):
-            names = [release] if line_of(release) in names else []
+            is_exact = metafunc.definition.get_closest_marker("not_in_between")
+            names = [release] if (release if is_exact else line_of(release)) in names else []
         metafunc.parametrize("lab", [pytest.param(name, marks=marks(name)) for name in names], indirect=True)
 
 

@@ -131,18 +131,23 @@ async def measured(gateway: Gateway, session: Session, activity: Activity) -> Ac
     return replace(activity, context_chars=chars, measured_to=newest)
 
 
-async def failed_size(gateway: Gateway, session: Session) -> tuple[int, int]:
-    """The first request that failed: the tokens of the last that worked, and the characters added since."""
-    chars = 0
+async def failed_size(gateway: Gateway, session: Session) -> tuple[int, int] | None:
+    """The first request that failed: the tokens of the last that worked, and the bytes of text added since.
+
+    None where that is unknown: no request has worked, or media came in between.
+    """
+    added: list[Message] = []
     async for page in Transcript(gateway, session).pages(first=_FIRST_LOOK):
         for message in reversed(page):
             if message.is_assistant and ending_of(message) is Ending.FAILED:
-                chars = 0
-            elif usage := message.usage:
-                return usage.prompt + usage.output, chars
+                added = []
+            elif not (usage := message.usage):
+                added.append(message)
+            elif any(one.media or one.lacks_media for one in added):
+                return None
             else:
-                chars += message.context_chars
-    return 0, chars
+                return usage.prompt + usage.output, sum(len(one.text.encode()) for one in added)
+    return None
 
 
 def _newest_first(gateway: Gateway, session: Session, activity: Activity) -> AsyncIterator[Message]:

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from keeper_core.base.errors import AccessError
 
 TESTED_VERSIONS = ("2026.7.1", "2026.9.6")
+_FENCE_SINCE = (2026, 9, 6)
 
 
 @dataclass(frozen=True)
 class Capabilities:
-    rewind: bool  # with branches to go back to, and a fence on reset
+    rewind: bool  # with branches to go back to
     complete_events: bool  # else a turn's last event still says that it runs, and has the old token count
     keeps_ended: bool  # an ended generation can be read over the protocol, not only from its file
     names_model_source: bool  # else a row shows the user's choice and a fallback alike
@@ -19,13 +20,14 @@ class Capabilities:
     lists_processes: bool  # a command that runs in the background is among a session's tasks
     sets_model_without_admin: bool  # and an admin's choice may become the default in its openclaw.json
     resumes_cli_by_provenance: bool  # else only a turn with the same delivery mode shares a CLI's thread
+    fences_reset: bool  # else it rejects the parameter
     progress_cards: bool
     memory_search: bool
     scheduled_jobs: bool
 
     @classmethod
-    def of(cls, methods: Collection[str]) -> "Capabilities":
-        """All but the last three are not announced. They came with the SQLite store, as rewind did."""
+    def of(cls, methods: Collection[str], version: str = "") -> "Capabilities":
+        """All but the last three are not announced. Most came with the SQLite store, as rewind did."""
         has_new_store = "sessions.rewind" in methods
         return cls(
             rewind=has_new_store,
@@ -36,6 +38,7 @@ class Capabilities:
             lists_processes=has_new_store,
             sets_model_without_admin=has_new_store,
             resumes_cli_by_provenance=has_new_store,
+            fences_reset=has_new_store and (_release(version) or _FENCE_SINCE) >= _FENCE_SINCE,
             progress_cards="progressCard.get" in methods,
             memory_search="memory.search" in methods,
             scheduled_jobs="cron.list" in methods,

@@ -167,7 +167,7 @@ class Gateway:
 
     async def reset(self, key: str, session_id: str) -> str:
         """Start afresh, and give the session's id. This aborts a running turn, and creates an unknown key."""
-        fence = {"expectedSessionId": session_id} if self.can.rewind else {}
+        fence = {"expectedSessionId": session_id} if self.can.fences_reset else {}
         return (await self._cut("sessions.reset", key=key, **fence)).entry.session_id
 
     async def branch_leaves(self, key: str) -> list[str]:

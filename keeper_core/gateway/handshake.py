@@ -69,7 +69,7 @@ class Hello:
         return cls(
             version=one_line(hello.server.version),
             scopes=hello.auth.scopes,
-            can=Capabilities.of(hello.features.methods),
+            can=Capabilities.of(hello.features.methods, hello.server.version),
             state_dir=Path(hello.snapshot.state_dir) if hello.snapshot.state_dir else None,
             shares_hostname=socket.gethostname() in hosts,
         )

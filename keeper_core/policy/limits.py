@@ -16,6 +16,7 @@ from keeper_core.cost.pricing import Pricing
 from keeper_core.policy.tuning import Tuning
 
 _PATIENCE = 1.1  # economy waits for a cold cache until the context is this far past its threshold
+_LEAST_WINDOW = 32_000  # an overflow below it had another cause, and must not set off a run of rollovers
 _UNTUNED = Tuning()
 
 
@@ -51,7 +52,7 @@ def limits_for(
         "the context window": window,
         "the provider's own compaction": compacted_at,
         "the size at which its model overflowed": overflowed_at
-        and max(overflowed_at, 2 * (start_tokens or 0)),
+        and max(overflowed_at, 2 * (start_tokens or 0), _LEAST_WINDOW),
         "the default": DEFAULT_LIMIT,
     }
     set_by, limit = min(((name, size) for name, size in candidates.items() if size), key=lambda pair: pair[1])

@@ -45,9 +45,7 @@ class Size(Enum):
     CHECKPOINT = "{count} tokens reach the checkpoint threshold of {limits.checkpoint:,}"
     OLD = "{count} tokens and older than {rules.max_age_days:g} days"
     ROLLOVER = "{count} tokens reach the rollover threshold of {limits.rollover:,}"
-    EMERGENCY = (
-        "{count} tokens reach {limits.emergency:,}, where the keeper no longer waits for a quiet moment"
-    )
+    EMERGENCY = "{count} tokens are well past the rollover threshold of {limits.rollover:,}"
     OVERFLOW = "it has outgrown what its provider accepts, so its turns fail"
 
 
@@ -80,7 +78,9 @@ def explain(size: Size, obstacle: Obstacle | None, count: Count, rules: Rules, l
     words = size.value
     if limits.is_tuned:
         words += (
-            " ({limits.why})" if size is Size.ROLLOVER else " (rollover at {limits.rollover:,}, {limits.why})"
+            " ({limits.why})"
+            if size in (Size.ROLLOVER, Size.EMERGENCY)
+            else " (rollover at {limits.rollover:,}, {limits.why})"
         )
     words += f"; {obstacle.words}" if obstacle else ""
     return words.format(count=count, rules=rules, limits=limits, idle=duration(rules.min_idle_seconds))

@@ -48,7 +48,9 @@ def decision(one: Assessment, services: Services) -> Line:
     words = coming.words.partition(", in ")[0]
     if one.decision.state is State.SNOOZED:
         words = f"snoozed until {local_time(one.rules.snoozed_until)}"
-    return line((words, TONES[coming.tone]), f": {safe_line(one.decision.reason)}")
+    speaks_for_itself = coming.tone == "quiet" and not one.count.is_in_doubt
+    why = "" if speaks_for_itself else f": {safe_line(one.decision.reason)}"
+    return line((words, PLAIN if speaks_for_itself else TONES[coming.tone]), why)
 
 
 def session_facts(outlook: Outlook, archives: Sequence[Archive], services: Services) -> Iterator[Fact]:

@@ -64,9 +64,17 @@ class SessionTable(Table):
         gateway = [name("Gateway", 10)] if self._fleet.is_several else []
         return [
             *(("Session", 19), ("Tokens", 6), ("Next", WIDEST_BRIEF), *gateway),
-            *(("Context", 8), ("Due at", 6), ("Today", 5), ("Week", 5), ("Idle", 4)),
+            *(("Context", 7), ("Due at", 6), ("Today", 5), ("Idle", 4), ("Week", 5)),
             *(name("Agent", 8), name("Model", 14), ("Trend", 6), ("Next", WIDEST), name("Channel", 8)),
-            *(name("Model"), ("Age", 4), name("Session", 24), ("Tokens", 8), ("Today", 6), ("Week", 6)),
+            *(
+                name("Model"),
+                ("Age", 4),
+                ("Context", 8),
+                name("Session", 24),
+                ("Tokens", 8),
+                ("Today", 6),
+                ("Week", 6),
+            ),
             *(name("Agent"), name("Channel"), ("Context", 12), ("Trend", 12), name("Session", 40)),
             *(("Idle", 7), ("Age", 7), ("Due at", 7), ("Context", 24)),
         ]

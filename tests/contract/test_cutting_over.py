@@ -114,6 +114,7 @@ async def test_reset_aborts_a_running_turn(user):
 
 
 @with_rewind
+@pytest.mark.not_in_between
 async def test_a_waiting_message_is_queued_and_a_reset_leaves_it_interrupted(user):
     async def texts(state):
         return [message.text for message in getattr(await user.gateway.status(user.key), state)]

@@ -87,7 +87,8 @@ async def test_queued_input_defers(scene, relay):
     assert (await scene.roll()).reason == "1 message queued"
 
 
-@pytest.mark.on("demo", NEW)  # 2026.7 reports no queue
+@pytest.mark.on("demo", NEW)
+@pytest.mark.not_in_between  # earlier releases report no queue
 async def test_a_message_that_waits_behind_a_turn_defers_and_is_answered(scene, user, model, relay):
     reply, run = await user.begin_turn(unique("work"))
     answer = model.when(waiting := unique("waiting"))

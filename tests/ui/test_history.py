@@ -48,7 +48,7 @@ async def test_the_transcript_can_be_read_and_searched(ui):
     await ui.press("enter")
     await ui.see("140 messages", "#1 user")
     await ui.type("/THURSDAY'S sw")
-    await ui.see("1 of 140 messages", "#127 user", "What is left before Thursday's switch?")
+    await ui.see("1 of 140 messages", "#131 user", "What is left before Thursday's switch?")
     await ui.type("(")
     await ui.see("No message holds that text")
     await ui.press("enter", "escape")

@@ -81,6 +81,21 @@ def test_the_smallest_overflow_stands_for_thirty_days():
     assert known.limit("another", 0) is None
 
 
+def test_an_overflow_never_lowers_a_limit_to_where_every_turn_would_roll_over():
+    limits = (limits_for(Rules(), None, None, start, overflowed_at=9_000) for start in (None, 40_000))
+    assert [one.limit for one in limits] == [32_000, 80_000]
+
+
+def test_a_reset_is_fenced_only_where_the_gateway_takes_that():
+    releases = ("2026.8.2", "2026.9.2", "2026.9.6", "2026.10.1")
+    assert [Capabilities.of(["sessions.rewind"], one).fences_reset for one in releases] == [
+        False,
+        False,
+        True,
+        True,
+    ]
+
+
 def test_case_59_releases_are_compared_by_number():
     with pytest.raises(GatewayError, match=r"too old: the keeper needs 2026\.7\.1"):
         require_supported("2026.6.35")
