@@ -13,6 +13,7 @@ import msgspec
 from keeper_core.base.cautions import Caution, Notice
 from keeper_core.base.errors import BusyError, ConfigError, KeeperError, RefusedError, UnreachableError
 from keeper_core.config import Config
+from keeper_core.config.rules import DEFAULT_NOTE_TOKENS
 from keeper_core.cost.history import History
 from keeper_core.cost.prices import PriceBook
 from keeper_core.gateway.activity import Activity, Birth, failed_size, measured, read_activity
@@ -21,7 +22,6 @@ from keeper_core.gateway.discovery import discover
 from keeper_core.gateway.identity import key_path
 from keeper_core.gateway.sessions import Session
 from keeper_core.gateway.setup import Setup
-from keeper_core.note.composing import DEFAULT_TOKENS
 from keeper_core.policy.assessment import Assessment
 from keeper_core.policy.decision import Decision, decide, is_failing
 from keeper_core.policy.foresight import about_health, about_setup, about_threshold, kept_context
@@ -144,7 +144,7 @@ class Keeper:
         requests, window = meter.requests, (session and session.window) or 0
         outgrown = any(one.prompt > window and not one.is_metered for one in requests)
         compacts_at = self.setup.compacts_at(session, window) if session and not outgrown else 0
-        note_tokens = (self.config.file.note.budget_chars or 0) // CHARS_PER_TOKEN or DEFAULT_TOKENS
+        note_tokens = (self.config.file.note.budget_chars or 0) // CHARS_PER_TOKEN or DEFAULT_NOTE_TOKENS
         return History(requests, self.prices, meter.resumed, note_tokens, compacts_at)
 
     async def _learn_limit(self, session: Session, *, remember: bool) -> None:

@@ -1,7 +1,10 @@
 """Where the program starts."""
 
+import atexit
 import gc
+import os
 import sys
+from typing import NoReturn
 
 
 def main() -> int:
@@ -14,5 +17,13 @@ def main() -> int:
     return cli.main()
 
 
+def program() -> NoReturn:
+    """All is written and closed by now, so Python need not take its modules apart, a twentieth of a short run."""
+    statuses: list[int] = []
+    atexit.register(lambda: statuses and os._exit(statuses[0]))  # the first to register is the last to run
+    statuses.append(main())
+    sys.exit(statuses[0])
+
+
 if __name__ == "__main__":
-    sys.exit(main())
+    program()

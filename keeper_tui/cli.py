@@ -112,6 +112,9 @@ def build_parser(argv: Sequence[str]) -> Parser:
     option("--force", action="store_true", help="with --run-once --session: roll it over now, due or not")
     option("--dry-run", action="store_true", help="with --run-once: say what would happen, change nothing")
     option("--json", action="store_true", help="with --run-once, one JSON object; with --watch, JSON lines")
+    parser.set_defaults(command=None)
+    if "--run-once" in argv and all(word.startswith("--") and word != "--help" for word in argv):
+        return parser  # cron's usual call, which names no command
     subcommands = parser.add_subparsers(dest="command", metavar="COMMAND", title="commands")
     for name, summary in SUBCOMMANDS.items():
         subparser = subcommands.add_parser(

@@ -9,6 +9,7 @@ import msgspec
 from keeper_core.config.schema import CutoverChoice, Table
 
 DEFAULT_LIMIT = 272_000
+DEFAULT_NOTE_TOKENS = 8_000
 DEFAULT_CHECKPOINT, DEFAULT_ROLLOVER, DEFAULT_EMERGENCY = 190_000, 235_000, 255_000
 
 

@@ -9,18 +9,16 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
-from urllib.parse import urlsplit
 
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidProxy, ProxyError, WebSocketException
-from websockets.proxy import get_proxy
-from websockets.uri import parse_uri
 
 from keeper_core.base.errors import AccessError, RefusedError, UnreachableError
 from keeper_core.gateway.capabilities import require_supported
 from keeper_core.gateway.discovery import Endpoint
 from keeper_core.gateway.handshake import Hello, connect_params, explain_refusal
 from keeper_core.gateway.identity import Device
+from keeper_core.gateway.proxy import proxy_for, way_through
 from keeper_core.gateway.tls import tls_context
 from keeper_core.gateway.wire import Identity, Json, decode
 
@@ -104,17 +102,17 @@ class Connection:
         return await self.request(method, params)
 
     async def _greet(self) -> Hello:
-        url, pin, proxy = self.endpoint.url, self.endpoint.pin, _proxy_for(self.endpoint)
+        url, pin, proxy = self.endpoint.url, self.endpoint.pin, proxy_for(self.endpoint)
         try:
             self._socket = await _Dial(
                 url,
                 ssl=tls_context(self.endpoint.ca_file, pin) if url.startswith("wss:") else None,
-                proxy=proxy,
                 max_size=_MAX_FRAME_BYTES,
                 compression=None,
                 open_timeout=_OPEN_TIMEOUT,
                 ping_timeout=max(self.timeout, 20),
                 close_timeout=1,
+                **await way_through(proxy, url, _OPEN_TIMEOUT),
             )
             if pin:
                 pin.require(self._socket.transport.get_extra_info("ssl_object").getpeercert(True), url)
@@ -201,17 +199,6 @@ class Connection:
     def _settle(self, request_id: str, frame: Json | None) -> None:
         if (answer := self._waiting.get(request_id)) and not answer.done():
             answer.set_result(frame)
-
-
-def _proxy_for(endpoint: Endpoint) -> str | None:
-    """The library would overlook ALL_PROXY, which is where a SOCKS proxy is usually named."""
-    if endpoint.is_loopback:
-        return None
-    from urllib.request import getproxies, proxy_bypass  # slow to import, and most Gateways are local
-
-    if proxy_bypass(urlsplit(endpoint.url).netloc):
-        return None
-    return get_proxy(parse_uri(endpoint.url)) or getproxies().get("all")
 
 
 def _decoded(text: str | bytes) -> Any:

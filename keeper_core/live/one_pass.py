@@ -6,13 +6,8 @@ from dataclasses import dataclass
 from keeper_core.base.errors import KeeperError
 from keeper_core.base.progress import OnProgress
 from keeper_core.keeper import Keeper
-from keeper_core.live.upkeep import catch_up
 from keeper_core.policy.assessment import Assessment
-from keeper_core.rollover import Rollover
-from keeper_core.rollover.checks import idle_checks, require
 from keeper_core.rollover.outcome import Outcome
-from keeper_core.rollover.plan import rehearse
-from keeper_core.rollover.rollover import BY_HAND
 from keeper_core.state.presence import record_pass
 
 _READS_AT_ONCE = 8
@@ -36,6 +31,9 @@ async def run_once(
     on_progress: OnProgress | None = None,
 ) -> list[Result]:
     """Unfinished rollovers first, then the largest sessions. `force` applies to `only`, and waives no step."""
+    if force or not dry_run:  # the pipeline takes a fifth of a dry run's time to import
+        from keeper_core.live import acting, upkeep
+
     await keeper.identify()
     listed = {} if only else {session.key: session for session in await keeper.gateway.sessions()}
     unfinished = keeper.journal.unfinished_keys(listed)
@@ -48,7 +46,7 @@ async def run_once(
             async with turns:
                 one = await keeper.examine(key, remember=not dry_run)
                 if not dry_run:
-                    await catch_up(keeper, one)
+                    await upkeep.catch_up(keeper, one)
                 return keeper.assess(one.session, one.activity, unfinished=one.unfinished)
         except (KeeperError, OSError) as failure:
             outcome = Outcome.of_error(key, error := KeeperError.of(failure))
@@ -57,7 +55,7 @@ async def run_once(
             elif error.code == "no_session" and key in unfinished:
                 outcome = Outcome(key, "none", "it no longer exists, so its rollover would be closed")
                 if not dry_run:
-                    outcome = await Rollover(keeper, key, automatic=not force, on_progress=on_progress).run()
+                    outcome = await acting.close_orphan(keeper, key, force=force, on_progress=on_progress)
             return Result(None, outcome, listed=keeper.config.rules_for(key).managed)
 
     found = await asyncio.gather(*map(examine, sorted(closer_look)))
@@ -67,34 +65,13 @@ async def run_once(
     forced = force and only is not None
     results = []
     for one in assessments:
-        outcome = _foresee(keeper, one, forced) if dry_run else act(keeper, one, forced, on_progress)
-        results.append(Result(one, await outcome))
+        if not dry_run:
+            outcome = await acting.act(keeper, one, forced, on_progress)
+        elif forced and not one.unfinished:
+            outcome = await acting.rehearse_forced(keeper, one.key)
+        else:
+            outcome = Outcome(one.key, one.decision.action, one.decision.reason)
+        results.append(Result(one, outcome))
     if not (only or dry_run or keeper.read_only):
         record_pass(keeper.config, keeper.store, keeper.clock())
     return results + [one for one in found if isinstance(one, Result)]
-
-
-async def act(
-    keeper: Keeper, assessment: Assessment, force: bool = False, on_progress: OnProgress | None = None
-) -> Outcome:
-    """Do what the policy decided for one session; with `force`, roll it over whatever it decided."""
-    key, decision = assessment.key, assessment.decision
-    if force:
-        return await Rollover(keeper, key, on_progress=on_progress).run()
-    if decision.action not in ("rollover", "checkpoint"):
-        return Outcome(key, decision.action, decision.reason)
-    due = decision.action == "rollover"
-    rollover = Rollover(keeper, key, reason=decision.reason, automatic=due, on_progress=on_progress)
-    return await (rollover.run() if due else rollover.checkpoint())
-
-
-async def _foresee(keeper: Keeper, assessment: Assessment, force: bool) -> Outcome:
-    key, decision = assessment.key, assessment.decision
-    if assessment.unfinished or not force:
-        return Outcome(key, decision.action, decision.reason)
-    try:
-        status = await keeper.gateway.status(key)
-        require(idle_checks(status))
-        return await rehearse(keeper, status, BY_HAND)
-    except (KeeperError, OSError) as error:
-        return Outcome.of_error(key, KeeperError.of(error))

@@ -8,13 +8,13 @@ from contextlib import closing
 from keeper_core.base.errors import KeeperError, UnreachableError
 from keeper_core.base.progress import OnProgress
 from keeper_core.base.tasks import Supervisor
+from keeper_core.live.acting import act, close_orphan
 from keeper_core.live.monitor import Monitor
-from keeper_core.live.one_pass import Result, act
+from keeper_core.live.one_pass import Result
 from keeper_core.live.upkeep import Upkeep
 from keeper_core.live.webhook import notify
 from keeper_core.policy.assessment import Assessment
 from keeper_core.policy.wording import State
-from keeper_core.rollover import Rollover
 from keeper_core.rollover.outcome import Outcome
 from keeper_core.state.presence import RENEW_SECONDS, Beacon
 
@@ -94,7 +94,7 @@ class Watcher:
             if assessment:
                 outcome = await act(self.keeper, assessment, on_progress=self._on_progress)
             else:
-                outcome = await Rollover(self.keeper, key, automatic=True).run()
+                outcome = await close_orphan(self.keeper, key)
         self._acting.remove(key)
         if assessment:
             self._tell(assessment, outcome)

@@ -11,6 +11,7 @@ from keeper_core.base.errors import KeeperError
 from keeper_core.base.masking import MASK
 from keeper_core.config import Config
 from keeper_core.config.loading import home_of
+from keeper_core.config.rules import DEFAULT_NOTE_TOKENS
 from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.jobs import scheduled_jobs
 from keeper_core.gateway.messages import Message
@@ -31,7 +32,7 @@ from keeper_core.note.quoting import phrase
 _MAX_QUERY = 300
 _PROCESSES_LISTED = 5
 _LEAST_BODY = 1_600  # with less, the smallest share cannot even say that it was cut
-_LEAST_BUDGET, DEFAULT_TOKENS, _CHARS_PER_TOKEN = 4_000, 8_000, 4
+_LEAST_BUDGET, _CHARS_PER_TOKEN = 4_000, 4
 _WIDE = re.compile("[\u3000-\u9fff\uac00-\ud7af\uff00-\uffef]")
 
 
@@ -41,7 +42,7 @@ async def compose(
     """The same input gives the same note. `messages` is read once, oldest first, off the event loop."""
     session, is_local, table = occasion.status.session, gateway.is_on_this_machine, config.file.note
     header = parts.header(occasion, config, is_local=is_local and not setup.is_sandboxed(session))
-    tokens = min(DEFAULT_TOKENS, occasion.rollover_tokens // 10)
+    tokens = min(DEFAULT_NOTE_TOKENS, occasion.rollover_tokens // 10)
     budget = table.budget_chars or max(_LEAST_BUDGET, tokens * _CHARS_PER_TOKEN)
     room = _room_beside(header + parts.FOOTER, budget)
     workspace = setup.workspaces.get(session.agent)

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from keeper_core.cost.advice import Recommendation
-from keeper_core.cost.estimator import TOLERANCE_PERCENT
 from keeper_core.cost.history import History
 from keeper_core.gateway.requests import Request
 from keeper_core.state.meter import Choice
@@ -38,6 +36,10 @@ def economy_choice(history: History, held: Choice | None) -> Choice:
     is_current = held and held.generations == generations
     if held and is_current and (held.rollover_tokens or requests < held.requests * _RETHINK_GROWTH):
         return held
+    # Slow to import, and most sessions do without economy.
+    from keeper_core.cost.advice import Recommendation
+    from keeper_core.cost.estimator import TOLERANCE_PERCENT
+
     found = Recommendation.of(history)
     good_enough = {option.rollover_total_tokens for option in found.candidates.within(2 * TOLERANCE_PERCENT)}
     if held and held.rollover_tokens and held.rollover_tokens in good_enough:

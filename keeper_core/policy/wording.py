@@ -2,7 +2,6 @@
 
 from enum import Enum
 
-from keeper_core.base.masking import mask
 from keeper_core.base.text import duration, one_line, shorten
 from keeper_core.config import Rules
 from keeper_core.gateway.wire import Task
@@ -88,6 +87,8 @@ def explain(size: Size, obstacle: Obstacle | None, count: Count, rules: Rules, l
 
 def describe_task(task: Task, now: float) -> str:
     """Its title is the agent's own, and may be a command with a secret in it."""
+    from keeper_core.base.masking import mask  # its patterns are slow to compile, and tasks are rare
+
     title = one_line(mask(task.title[:1000])[0]) or task.kind
     return f'"{shorten(title, _TITLE_CHARS)}"{describe_age(task.began, now)}'
 

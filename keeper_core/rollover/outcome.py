@@ -1,13 +1,15 @@
 """How an operation ended."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from keeper_core.base.errors import BusyError, KeeperError
-from keeper_core.note import Note
 from keeper_core.policy.decision import Action
-from keeper_core.rollover.checks import Check
 from keeper_core.state.archive import Archive
+
+if TYPE_CHECKING:  # a pass with nothing to do should not load these
+    from keeper_core.note import Note
+    from keeper_core.rollover.checks import Check
 
 
 @dataclass(frozen=True)
@@ -18,10 +20,10 @@ class Outcome:
     action: Action | Literal["undo", "resume"]
     reason: str
     archive: Archive | None = None
-    note: Note | None = None
+    note: "Note | None" = None
     cutover: str | None = None
     warnings: tuple[str, ...] = ()
-    checks: tuple[Check, ...] = ()
+    checks: "tuple[Check, ...]" = ()
     error: KeeperError | None = None
 
     @classmethod

@@ -4,7 +4,7 @@ import time
 from argparse import ArgumentParser, Namespace
 
 from keeper_core.config import Config, normal_key
-from keeper_core.rollover import abandon
+from keeper_core.rollover.recovery import abandon
 from keeper_core.state.journal import Journal
 from keeper_core.state.store import Store
 from keeper_tui.output import add_json_flag, print_json, say

@@ -9,7 +9,6 @@ from keeper_core.base.text import one_line
 from keeper_core.config import Config
 from keeper_core.keeper import Keeper
 from keeper_core.live.one_pass import Result, run_once
-from keeper_core.live.webhook import notify
 from keeper_tui.output import print_json, say, show, tell
 from keeper_tui.results import first_failure, result_fields, status_of_stop, warnings_of
 from keeper_tui.running import on_each, run_until_stopped, show_progress
@@ -63,9 +62,12 @@ async def _one_pass(args: Namespace, config: Config) -> list[Result]:
         results = await run_once(
             keeper, only=args.session, force=args.force, dry_run=args.dry_run, on_progress=progress
         )
-        for result in [] if args.dry_run else results:
-            if failure := await notify(keeper, result):
-                tell(f"keeper-tui: {failure}")
+        if not args.dry_run:
+            from keeper_core.live.webhook import notify
+
+            for result in results:
+                if failure := await notify(keeper, result):
+                    tell(f"keeper-tui: {failure}")
         return results
 
 

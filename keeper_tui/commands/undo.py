@@ -5,8 +5,8 @@ from argparse import ArgumentParser, Namespace
 from keeper_core.base.errors import ConfigError
 from keeper_core.config import Config, normal_key
 from keeper_core.keeper import Keeper
-from keeper_core.rollover import Undo
 from keeper_core.rollover.outcome import Outcome
+from keeper_core.rollover.undo import Undo
 from keeper_core.state.archive import Archive
 from keeper_tui.output import add_json_flag, print_json, say
 from keeper_tui.results import report

@@ -13,7 +13,7 @@ from textual.widgets import OptionList
 from keeper_core.base.errors import KeeperError
 from keeper_core.base.text import local_time
 from keeper_core.policy.assessment import Assessment
-from keeper_core.rollover import Rollover
+from keeper_core.rollover.rollover import Rollover
 from keeper_tui.fleet import Fleet
 from keeper_tui.screens.preview import PreviewScreen
 from keeper_tui.screens.resume import ResumeScreen

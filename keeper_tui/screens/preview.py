@@ -14,9 +14,10 @@ from keeper_core.base.errors import KeeperError
 from keeper_core.gateway.sessions import Status
 from keeper_core.note import with_pin
 from keeper_core.note.pins import pin_added
-from keeper_core.rollover import Plan, Rollover
 from keeper_core.rollover.outcome import Outcome
 from keeper_core.rollover.pipeline import CHANGED
+from keeper_core.rollover.plan import Plan
+from keeper_core.rollover.rollover import Rollover
 from keeper_tui.screens.editor import EditorScreen
 from keeper_tui.screens.forgotten import ForgottenScreen
 from keeper_tui.screens.operation import OperationScreen, Stage

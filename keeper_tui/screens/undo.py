@@ -4,8 +4,8 @@ from collections.abc import Awaitable
 
 from keeper_core.base.errors import KeeperError
 from keeper_core.base.text import local_time
-from keeper_core.rollover import Undo
 from keeper_core.rollover.outcome import Outcome
+from keeper_core.rollover.undo import Undo
 from keeper_tui.screens.operation import OperationScreen, Stage
 from keeper_tui.widgets.spans import BOLD, line
 

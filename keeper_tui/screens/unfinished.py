@@ -7,8 +7,9 @@ from textual.binding import Binding, BindingType
 
 from keeper_core.base.errors import KeeperError
 from keeper_core.base.text import local_time
-from keeper_core.rollover import Rollover, abandon
 from keeper_core.rollover.outcome import Outcome
+from keeper_core.rollover.recovery import abandon
+from keeper_core.rollover.rollover import Rollover
 from keeper_tui.screens.operation import OperationScreen, Stage
 from keeper_tui.widgets.facts import Fact
 from keeper_tui.widgets.spans import ALARM, line, safe_line

@@ -9,7 +9,7 @@ from keeper_core.note.conversation import Kind
 from keeper_core.note.model import Note, Shown
 from keeper_core.policy.assessment import Assessment
 from keeper_core.policy.wording import describe_task
-from keeper_core.rollover import Plan
+from keeper_core.rollover.plan import Plan
 from keeper_tui.widgets.facts import Fact
 from keeper_tui.widgets.outlook import Outlook
 from keeper_tui.widgets.spans import BOLD, GOOD, MUTED, PLAIN, WARNING, Line, line, safe_line

@@ -8,11 +8,11 @@ async def test_typing_finds_an_archived_message_and_enter_shows_its_conversation
     await ui.press("f")
     await ui.see("Search Billing migration", "Type what you are looking for.")
     await ui.type("reconc")
-    await ui.see("1:101 user", "Run the reconciliation on what is there.")
+    await ui.see("1:103 user", "Run the reconciliation on what is there.")
     text = ui.app.screen._text.content
     assert [text.plain[span.start : span.end] for span in text.spans] == ["reconciliation"]
     await ui.press("enter")
-    await ui.see("Billing migration, generation 1", "1:100 agent", "1:102 tool call")
+    await ui.see("Billing migration, generation 1", "1:102 agent", "1:104 tool call")
     await ui.press("escape", *"[/")
     await ui.see("Nothing was found.")
 

@@ -54,7 +54,7 @@ def assert_reported(capsys, folder):
         ("--watch", "upkeep.catch_up", fail_later),
         ("--watch", "watch.act", fail_later),
         ("--watch", "watch.notify", fail_later),
-        ("--run-once", "one_pass.act", fail_later),
+        ("--run-once", "acting.act", fail_later),
     ],
 )
 def test_a_task_that_dies_ends_the_program_with_one_line_and_json(
