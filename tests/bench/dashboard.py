@@ -22,7 +22,7 @@ from tests.bench.rig import real_gateway, run, verdict
 from tests.ui.driver import INCIDENT, Driver
 
 SIZE = (200, 60)
-SAMPLES, TARGET_MS = 100, 100
+SAMPLES, TARGETS_MS = 100, {"key": 100, "event": 50}
 IDLE_SECONDS = 30
 EVENTS, WARM_UP_EVENTS, BATCH = 100_000, 10_000, 500
 REAL_SESSIONS = 1_000
@@ -76,7 +76,7 @@ async def dashboard(config):
 def latency(name, seconds):
     median, p95 = 1000 * statistics.median(seconds), 1000 * statistics.quantiles(seconds, n=20)[-1]
     figure = f"  {name} to repaint: median {median:.0f} ms, p95 {p95:.0f} ms"
-    return p95, verdict(figure, f"p95 within {TARGET_MS} ms", p95 <= TARGET_MS)
+    return p95, verdict(figure, f"p95 within {TARGETS_MS[name]} ms", p95 <= TARGETS_MS[name])
 
 
 async def key_latency(ui):
