@@ -99,9 +99,9 @@ def build_parser(argv: Sequence[str]) -> Parser:
     parser.add_argument("--version", action="version", version=f"keeper-tui {__version__}")
     mode = parser.add_mutually_exclusive_group().add_argument
     mode("--read-only", action="store_true", help="dashboard: ask only for the read scope, offer no action")
-    mode("--auto", action="store_true", help="dashboard: apply the policy, as --watch does")
+    mode("--auto", action="store_true", help="dashboard: also roll sessions over, as --watch does")
     mode("--run-once", action="store_true", help="list every session, act on the managed ones that are due")
-    mode("--watch", action="store_true", help="apply the policy continuously, without a screen")
+    mode("--watch", action="store_true", help="roll managed sessions over as they fall due, with no screen")
     option = parser.add_argument
     option(
         "--session",

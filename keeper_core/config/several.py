@@ -29,6 +29,9 @@ def labels_in(file: ConfigFile, path: Path) -> list[str]:
         if not (NAME.fullmatch(label) and NAME.fullmatch(table.profile or label)):
             fix = "Use letters, digits, dots and dashes, such as work."
             raise ConfigError(f"{path}: a name or profile under [gateways] is not plain.", fix)
+        if not (table.url or table.profile or label == DEFAULT_LABEL):
+            fix = f"Give it one. Only [gateways.{DEFAULT_LABEL}] stands for this machine's usual Gateway."
+            raise ConfigError(f"{path}: [gateways.{label}] has neither a url nor a profile.", fix)
     return labels
 
 

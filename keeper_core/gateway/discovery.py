@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from keeper_core.base.errors import ConfigError
 from keeper_core.base.files import read_typed_file
 from keeper_core.config import Config
-from keeper_core.gateway.installation import Installation
+from keeper_core.gateway.installation import Installation, is_installed, other_profiles
 from keeper_core.gateway.tls import Pin
 
 Credential = Mapping[str, str]  # {"token": ...}, {"password": ...}, both or neither
@@ -75,6 +75,10 @@ def _url(config: Config) -> str:
         return _checked(typed, f"{config.path}: gateway.url")
     if typed := config.env.get("OPENCLAW_GATEWAY_URL", "").strip():
         return _checked(typed, "OPENCLAW_GATEWAY_URL")
+    if (listed := config.file.gateways.get(config.label)) and listed.profile and not is_installed(config.env):
+        found = ", ".join(other_profiles(config.env)) or "none"
+        problem = f"{config.path}: gateways.{config.label}.profile is no OpenClaw profile of this machine."
+        raise ConfigError(problem, f"It has: {found}.")
     return _own_url(Installation.find(config.env))
 
 

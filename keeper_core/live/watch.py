@@ -62,7 +62,7 @@ class Watcher:
         with closing(Beacon(self.keeper.config)) as beacon:
             changes, shown = self.monitor.changes(), None
             while True:
-                now = self.monitor.link == "live", self.keeper.clock() // RENEW_SECONDS
+                now = self.monitor.link in ("live", "slow"), self.keeper.clock() // RENEW_SECONDS
                 if now != shown:
                     beacon.show(self.keeper.sign(self._mode, is_connected=now[0]))
                 shown = now

@@ -83,7 +83,7 @@ class Undo:
                     Caution.CAUGHT_BY_UNDO.about(messages=plural(len(late), "late message"))
                 )
         summary = (
-            f"generation {previous.manifest.generation} is back, and the policy leaves the session alone"
+            f"generation {previous.manifest.generation} is back, and the keeper leaves the session alone"
         )
         attempt.record("undo", summary)
         self.keeper.journal.set_pending_undo(key, None)
@@ -123,7 +123,7 @@ async def settle_undo(keeper: Keeper, key: str) -> None:
     if pending := keeper.journal.pending_undo(key):
         session = await keeper.gateway.session(key)
         if await still_holds(keeper.gateway, session, pending.brings_back):
-            summary = "the previous generation is back, and the policy leaves the session alone"
+            summary = "the previous generation is back, and the keeper leaves the session alone"
             keeper.journal.record(Record(key, keeper.clock(), "undo", summary, pending.archive))
         else:
             keeper.choose(key, held=pending.was_held or None)

@@ -116,7 +116,7 @@ def run(args: Namespace, config: Config) -> int:
         _report(draft, args, config)
     if draft.left_out:
         tell("\n  ".join([f"\nNot carried over from {args.source}:", *draft.left_out]))
-    for warning in draft.warnings:
+    for warning in dict.fromkeys(draft.warnings):
         tell(f"warning: {warning}")
     return 0
 
@@ -146,6 +146,7 @@ def _add_profile(
     draft: Draft, args: Namespace, config: Config, profile: str, named: list[str], *, asks: bool
 ) -> None:
     """One that is down is listed all the same, without sessions."""
+    tell(f"\nThe profile {profile}:")
     own, file = (
         Draft(memory={"provider": args.memory}),
         ConfigFile(gateways={profile: ListedGateway(profile=profile)}),

@@ -15,11 +15,11 @@ from keeper_tui.running import located, run_until_stopped, show_progress
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.epilog = (
-        "The current generation is archived first. Afterwards the policy leaves the session alone."
+        "The current generation is archived first. Afterwards the keeper leaves the session alone."
     )
     parser.add_argument("key", metavar="KEY", type=normal_key, help="the session's key")
     parser.add_argument(
-        "--release", action="store_true", help="undo nothing: hand the session back to the policy"
+        "--release", action="store_true", help="undo nothing: let the keeper roll the session over again"
     )
     add_json_flag(parser)
 
@@ -33,14 +33,14 @@ def run(args: Namespace, config: Config) -> int:
         if args.json:
             print_json(ok=True, key=args.key)
         else:
-            say(f"{args.key}: the policy applies again.")
+            say(f"{args.key}: the keeper may roll it over again.")
         return 0
     outcome = run_until_stopped(_undo(config, args.key))
 
     def describe(archive: Archive) -> str:
         return (
             f"{outcome.reason}.\nThe generation that it replaced is in {archive.transcript}\n"
-            "To let the policy act again, run this command with --release."
+            "To let the keeper roll it over again, run this command with --release."
         )
 
     return report(outcome, describe, as_json=args.json)

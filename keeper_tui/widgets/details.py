@@ -62,9 +62,13 @@ class Details(Container):
         self._draw(one)
 
     def _draw(self, one: Assessment) -> None:
+        if one is not self._one:  # a reading can end in the instant in which it is cancelled
+            return
         outlook = Outlook.of(one, self._fleet.of(one).usage(one.key))
         self._is_watched = self._fleet.of(one).is_watched
-        title = content(safe_line(one.title), " ", (safe_line(one.key), f"not bold {MUTED}"))
+        title = content(
+            safe_line(self._fleet.of(one).title_of(one.key)), " ", (safe_line(one.key), f"not bold {MUTED}")
+        )
         self._facts.border_title = title
         self._facts.show(session_facts(outlook, self._archives, self._fleet.of(one)))
         self._chart.show(self._fleet.of(one).course(one.key), one.limits, self._no_usage)
@@ -94,6 +98,8 @@ class Glance(StatusLine):
             self._draw(one)
 
     def _draw(self, one: Assessment) -> None:
+        if one is not self._one:  # a reading can end in the instant in which it is cancelled
+            return
         outlook = Outlook.of(one, self._fleet.of(one).usage(one.key))
         warning = line((f"! {safe_line(one.warnings[0])}", WARNING)) if one.warnings else None
         lines = [decision(one, self._fleet.of(one)), warning or outlook.growth(), outlook.cost()]

@@ -1,6 +1,7 @@
 """Never kill work, and never lose a message that races the cutover."""
 
 import asyncio
+import re
 from functools import partial
 
 import pytest
@@ -67,7 +68,7 @@ async def test_an_idle_parent_whose_subagent_runs_is_deferred(scene, user, model
 
     entry = await scene.run_once("--session", user.key, "--force", status=4)
 
-    assert "subagent" in entry["reason"]
+    assert re.match(r'1 subagent running \(".+" for \d+s\)', entry["reason"])
     assert relay.sent(*CUTOVERS) == []
     child.release()
 

@@ -67,7 +67,10 @@ async def test_case_50_a_rollover_that_a_plugin_defeats_is_reported_and_not_repe
 
 
 async def test_case_52_each_agents_global_session_is_listed_followed_and_rolled_over_alone(home, user):
-    main, ops = await filled(home, user, "global"), await filled(home, user, "global:ops")
+    ops = await filled(home, user, "global:ops")
+    assert [one.key for one in await user.gateway.sessions() if "global" in one.key] == [ops.key]
+    main = await filled(home, user, "global")
+    ops.configure()
 
     report = await home.run("--run-once", "--json")
 

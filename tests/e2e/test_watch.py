@@ -191,6 +191,15 @@ async def test_the_webhook_hears_once_of_an_emergency_a_stop_and_a_rollover(scen
     assert said not in str(posts)
 
 
+@pytest.mark.on("demo")
+async def test_the_webhook_hears_once_of_each_run_of_failures(scene, user, posts):
+    scene.configure(rollover_tokens=900_000)
+    for status in (500, 500, 200, 500):
+        await user.say(unique("again"), status=status)
+        await scene.run_once()
+    assert [post["event"] for post in posts] == ["failing", "failing"]
+
+
 async def test_watch_calls_the_webhook(scene, posts):
     async with watching(scene.home):
         await eventually(lambda: posts)

@@ -129,6 +129,17 @@ def test_one_gateways_token_does_not_go_to_another(tmp_path):
     assert sent == {"default": {"token": "mine"}, "other": {}}
 
 
+@pytest.mark.parametrize(
+    ("table", "words"),
+    [("", "neither a url nor a profile"), ("profile = 'wrok'", "no OpenClaw profile.* It has: work")],
+)
+def test_a_listed_gateway_never_falls_back_to_another(tmp_path, table, words):
+    write_file(tmp_path / ".openclaw-work/openclaw.json", b"{}")
+    (path := tmp_path / "config.toml").write_text(f"[gateways.work]\n{table}")
+    with pytest.raises(ConfigError, match=words):
+        discover(load_config(path, {"HOME": str(tmp_path)}))
+
+
 def test_a_config_pasted_with_its_fence_is_told_so(tmp_path):
     (path := tmp_path / "config.toml").write_text("```toml\n[thresholds]\neconomy = true\n```\n")
     with pytest.raises(ConfigError, match="Markdown fence"):

@@ -95,7 +95,7 @@ def _session(keeper: Keeper, assessment: Assessment) -> Finding:
         detail = 'It has cutover = "rewind", which this Gateway does not offer.'
         return Finding("sessions", "failed", detail, 'Set cutover = "auto", or upgrade OpenClaw.', keys)
     if rules.held:
-        fix = f"Hand it back to the policy: keeper-tui undo --release {shlex.quote(assessment.key)}"
+        fix = f"To let the keeper roll it over again: keeper-tui undo --release {shlex.quote(assessment.key)}"
         return Finding("sessions", "warning", "It has been left alone since an undo.", fix, keys)
     history = keeper.journal.history(assessment.key)
     if history and history[0].kind == "stop" and not assessment.unfinished:
