@@ -46,6 +46,12 @@ def show_progress(progress: Progress) -> None:
         tell(f"{one_line(progress.key)}  {progress.place:<15}  {progress.state:<8}  {detail}".rstrip())
 
 
+def at_gateway(config: Config, error: KeeperError) -> KeeperError:
+    if config.label:
+        error.args = (f"{config.label}: {error}",)
+    return error
+
+
 async def on_each(
     config: Config, work: Callable[[Config], Awaitable[T]]
 ) -> list[tuple[Config, T | KeeperError]]:
@@ -55,10 +61,7 @@ async def on_each(
         configs, await asyncio.gather(*map(work, configs), return_exceptions=True), strict=True
     ):
         if isinstance(result, KeeperError | OSError):
-            error = KeeperError.of(result)
-            if one.label:
-                error.args = (f"{one.label}: {error}",)
-            results.append((one, error))
+            results.append((one, at_gateway(one, KeeperError.of(result))))
         elif isinstance(result, BaseException):
             raise result
         else:

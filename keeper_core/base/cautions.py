@@ -52,7 +52,7 @@ class Caution(Enum):
         "To do that now, press o in the dashboard, or run: keeper-tui --run-once --force --session {key}",
     )
     UNWATCHED = (
-        "{who} So no managed session is rolled over.",
+        "Managed sessions will not be rolled over. {who}",
         "Start a keeper: keeper-tui service install",
     )
     NO_NOTE = (

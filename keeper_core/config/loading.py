@@ -71,6 +71,11 @@ class Config:
         return named + (["--gateway", self.label] if self.is_picked else [])
 
     @property
+    def table(self) -> str:
+        """Where in the file this Gateway is set up."""
+        return spell(("gateways", self.label)) if self.label in self.file.gateways else "gateway"
+
+    @property
     def addresses(self) -> Addresses:
         place = f"{self.path} {self.label}" if self.label in self.file.gateways else str(self.path)
         return Addresses.of(self.state_dir, place, self.file.gateway.url, self.env)
@@ -117,6 +122,11 @@ class Config:
         """The managed sessions that are named outright, and so are expected to exist."""
         named = [*self.file.sessions, *self.choices]
         return {key for key in named if not is_glob(key) and self.rules_for(key).managed}
+
+    @property
+    def manages_any(self) -> bool:
+        """Known without the Gateway, so a glob counts even if it matches nothing."""
+        return any(self.rules_for(key).managed for key in (*self.file.sessions, *self.choices))
 
     def locate(self, typed: str) -> Path:
         """A path from the config: `~` is the home folder, and a relative one starts beside the file."""

@@ -103,6 +103,7 @@ class Connection:
 
     async def _greet(self) -> Hello:
         url, pin, proxy = self.endpoint.url, self.endpoint.pin, proxy_for(self.endpoint)
+        table = self.endpoint.table
         try:
             self._socket = await _Dial(
                 url,
@@ -122,7 +123,7 @@ class Connection:
         except ssl.SSLCertVerificationError as error:
             raise AccessError(
                 f"The certificate of {url} is not trusted: {error.verify_message}.",
-                "If it is your own, name it in ca_file under [gateway]. If OpenClaw generated it, set "
+                f"If it is your own, name it in ca_file under [{table}]. If OpenClaw generated it, set "
                 "tls_fingerprint there to its SHA-256.",
                 code="tls",
             ) from None
@@ -134,7 +135,7 @@ class Connection:
                 ) from None
             raise UnreachableError(
                 f"No OpenClaw Gateway answers at {url} ({_cause_of(error)}).",
-                "Check it with `openclaw gateway status`, or set url under [gateway] in the keeper's config.",
+                f"Check it with `openclaw gateway status`, or set url under [{table}] in the keeper's config.",
             ) from None
         self._reader = asyncio.create_task(self._receive(self._socket))
         hello = Hello.from_wire(await self._exchange("connect", params, self.timeout))
@@ -161,7 +162,8 @@ class Connection:
         except asyncio.TimeoutError:
             raise UnreachableError(
                 f"The Gateway did not answer {method} within {timeout:g} s.",
-                "Check its load with `openclaw gateway status`, or raise timeout_seconds under [gateway].",
+                "Check its load with `openclaw gateway status`, or raise timeout_seconds under "
+                f"[{self.endpoint.table}].",
                 code="timeout",
             ) from None
         finally:

@@ -22,8 +22,9 @@ class Endpoint:
     url: str
     credential: Credential = field(default_factory=dict, repr=False)
     ca_file: Path | None = None
-    named_by: str | None = None  # the key under [gateway] that says where the credential is
+    named_by: str | None = None  # the config's key that says where the credential is
     pin: Pin | None = None
+    table: str = "gateway"  # of the config, for an error's advice
 
     @property
     def is_loopback(self) -> bool:
@@ -43,15 +44,15 @@ def discover(config: Config) -> Endpoint:
         raise ConfigError(
             f"The Gateway's secret would travel unencrypted to {url}.",
             "Use wss:// or an SSH tunnel, or on a network that you trust set allow_plaintext = true under "
-            f"[gateway] in {config.path}.",
+            f"[{config.table}] in {config.path}.",
         )
     ca_file = config.locate(table.ca_file) if table.ca_file else None
-    return Endpoint(url, credential, ca_file, named_by, _pin(config, url))
+    return Endpoint(url, credential, ca_file, named_by, _pin(config, url), config.table)
 
 
 def _pin(config: Config, url: str) -> Pin | None:
     """The config's, or OpenClaw's own where `url` is the Gateway that it belongs to."""
-    table, source = config.file.gateway, f"{config.path}: gateway.tls_fingerprint"
+    table, source = config.file.gateway, f"{config.path}: {config.table}.tls_fingerprint"
     if table.tls_fingerprint and not url.startswith("wss:"):
         raise ConfigError(f"{source} needs a wss:// address, and {url} is none.", "Change one of them.")
     if table.tls_fingerprint:
@@ -72,12 +73,12 @@ def _pin(config: Config, url: str) -> Pin | None:
 
 def _url(config: Config) -> str:
     if typed := config.file.gateway.url:
-        return _checked(typed, f"{config.path}: gateway.url")
+        return _checked(typed, f"{config.path}: {config.table}.url")
     if typed := config.env.get("OPENCLAW_GATEWAY_URL", "").strip():
         return _checked(typed, "OPENCLAW_GATEWAY_URL")
     if (listed := config.file.gateways.get(config.label)) and listed.profile and not is_installed(config.env):
         found = ", ".join(other_profiles(config.env)) or "none"
-        problem = f"{config.path}: gateways.{config.label}.profile is no OpenClaw profile of this machine."
+        problem = f"{config.path}: {config.table}.profile is no OpenClaw profile of this machine."
         raise ConfigError(problem, f"It has: {found}.")
     return _own_url(Installation.find(config.env))
 
@@ -115,14 +116,14 @@ def _named_in_config(config: Config, key: str) -> Credential:
         return {key.removesuffix("_env"): secret}
     # People paste the secret itself here, so only what looks like a variable's name is repeated.
     name = typed if typed.isidentifier() and typed.isupper() else "the variable that it names"
-    raise ConfigError(f"{config.path}: gateway.{key} names an empty variable.", f"Set {name}.")
+    raise ConfigError(f"{config.path}: {config.table}.{key} names an empty variable.", f"Set {name}.")
 
 
 def _token_in(path: Path, config: Config) -> str:
     # A path that leads nowhere may be the secret itself, so it is not repeated either.
     if not os.path.exists(path):
         raise ConfigError(
-            f"{config.path}: gateway.token_file names no file that the keeper can see.",
+            f"{config.path}: {config.table}.token_file names no file that the keeper can see.",
             "Set it to the path of a file that holds the Gateway's token.",
         )
     lines = read_typed_file(path).strip().splitlines()

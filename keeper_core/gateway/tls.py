@@ -54,4 +54,4 @@ def tls_context(ca_file: Path | None, pin: Pin | None) -> ssl.SSLContext:
     with suppress(OSError):
         if ca_file is None or ca_file.is_file():  # OpenSSL waits for ever on a pipe
             return ssl.create_default_context(cafile=ca_file)
-    raise ConfigError(f"gateway.ca_file: {ca_file} is no readable PEM certificate.")
+    raise ConfigError(f"The config's ca_file, {ca_file}, is no readable PEM certificate.")

@@ -73,15 +73,17 @@ async def find_session(config: Config, typed: str) -> tuple[Config, str]:
             raise ambiguity(typed, found)
         if found:
             return found[0][0], found[0][1].key
+    if configs[1:] and (down := ", ".join(one.config.label for one in gateways if one.listed is None)):
+        fix = f"If it is on one that is offline ({down}), add --gateway NAME."
+        raise KeeperError(f"No Gateway that answers has a session {typed!r}.", fix, code="no_session")
     return configs[0], typed
 
 
 def ambiguity(typed: str, found: list[tuple[Config, Session]]) -> ConfigError:
     def choice(where: Config, session: Session) -> str:
         label = mask(where.rules_for(session.key).label or session.label or session.display_name)[0]
-        return one_line(
-            session.key + (where.label and f" --gateway {where.label}") + (label and f" ({label})")
-        )
+        words = one_line(session.key) + (where.label and f" --gateway {where.label}")
+        return words + (label and f"  # {one_line(label)}")
 
     choices = sorted(choice(*one) for one in found)
     more = [f"and {len(choices) - _CANDIDATES_LISTED:,} more"] if choices[_CANDIDATES_LISTED:] else []

@@ -51,7 +51,8 @@ async def run_once(
         except (KeeperError, OSError) as failure:
             outcome = Outcome.of_error(key, error := KeeperError.of(failure))
             if error.code == "no_session" and not only and key not in unfinished:
-                outcome = Outcome(key, "none", "it is listed in the config, but does not exist")
+                hint = "" if ":" in key else f"; the config takes whole keys, such as agent:main:{key}"
+                outcome = Outcome(key, "none", f"it is listed in the config, but does not exist{hint}")
             elif error.code == "no_session" and key in unfinished:
                 outcome = Outcome(key, "none", "it no longer exists, so its rollover would be closed")
                 if not dry_run:

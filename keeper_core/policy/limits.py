@@ -68,7 +68,7 @@ def limits_for(
         turn = max((size for size in tuning.turn_sizes if size <= tier / 2), default=0)
         if (roomy := max(tier - turn, 2 * start)) < rollover:
             rollover, scale = roomy, Fraction(roomy, DEFAULT_ROLLOVER)
-            why = f"leaves room under the price tier for a turn of {turn:,}"
+            why = f"lowered to keep its largest turn, {turn:,} tokens, under the price tier"
     # Economy leaves the emergency level alone, as that waives the wait for a quiet moment.
     emergency = max(rules.emergency_tokens or ceil(DEFAULT_EMERGENCY * scale), rollover)
     patient_below, expires_at = 0, 0.0

@@ -111,7 +111,8 @@ class Presence:
             )
             return f"keeper-tui {sign.mode} (process {sign.pid}) {fault}."
         if self.last_pass:
-            return f"No watcher is running. The last --run-once was {rough_duration(now - self.last_pass.at)} ago."
+            age = rough_duration(now - self.last_pass.at)
+            return f"keeper-tui {RUN_ONCE} ran {age} ago, and no --watch is running."
         return "No keeper is running."
 
 

@@ -2,10 +2,11 @@
 
 import time
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from keeper_core.base.errors import ConfigError, GatewayError
+from keeper_core.base.errors import ConfigError, GatewayError, KeeperError
 from keeper_core.base.masking import mask
 from keeper_core.base.text import iso_stamp, local_time, parse_duration
 from keeper_core.config import Config, normal_key
@@ -47,6 +48,7 @@ def _read_duration(typed: str) -> float:
 def run(args: Namespace, config: Config) -> int:
     choices = _choices(args)
     config, warnings = waited_for(_checked(config, args.key))
+    is_online = not warnings
     thresholds = {name: value for name, value in choices.items() if value and name.endswith("_tokens")}
     if thresholds and (disorder := replace(config.rules_for(args.key), **thresholds).disorder()):
         raise ConfigError(f"Nothing was saved: {disorder}.", "Keep them in rising order.")
@@ -57,13 +59,15 @@ def run(args: Namespace, config: Config) -> int:
     elif args.command != "unmanage" and not rules.managed:
         warnings.append("It is not managed, so the keeper rolls it over only when you ask.")
     warnings += filter(None, [tiny_threshold(choices.get("rollover_tokens"))])
+    if is_online and args.command in ("manage", "set"):
+        warnings += [one for one in waited_for(_standing_warnings(config, args.key)) if one not in warnings]
     in_force = {name: _shown(getattr(rules, name)) for name in choices}
     if args.json:
         if "snoozed_until" in in_force:
             in_force["snoozed_until"] = iso_stamp(rules.snoozed_until) if rules.snoozed_until else None
         print_json(ok=True, key=args.key, gateway=config.label or None, settings=in_force, warnings=warnings)
     else:
-        say(f"{args.key}: {_describe(args, in_force)}.")
+        say(f"{args.key}{config.label and f' on {config.label}'}: {_describe(args, in_force)}.")
     for warning in warnings:
         tell(f"warning: {warning}")
     return 0
@@ -95,6 +99,15 @@ async def _checked(config: Config, key: str) -> tuple[Config, list[str]]:
         return config, [f"The session was not looked up. {error.cause}"]
 
 
+async def _standing_warnings(config: Config, key: str) -> tuple[str, ...]:
+    """What `status` would say of it now, such as a threshold that OpenClaw's compaction comes before."""
+    with suppress(KeeperError):
+        async with answering(config, seconds=_PATIENCE_SECONDS) as keeper:
+            await keeper.connect()
+            return (await keeper.examine(key)).warnings
+    return ()
+
+
 def _shown(value: object) -> object:
     return mask(value)[0] if isinstance(value, str) else value
 
@@ -114,7 +127,5 @@ def _describe(args: Namespace, in_force: dict[str, Any]) -> str:
     elif isinstance(value, int | float):
         value = f"{value:,}".removesuffix(".0")
     elif not value:
-        value = "empty" if value == "" else "left to suit the model"
-    return (
-        f"{name} follows the config again, and is {value}" if args.value is None else f"{name} is now {value}"
-    )
+        value = "empty" if value == "" else "the default for its model"
+    return f"{name} is {'back to' if args.value is None else 'now'} {value}"

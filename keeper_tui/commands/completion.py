@@ -10,6 +10,8 @@ from typing import Any, cast
 import argcomplete
 
 from keeper_core.base.errors import KeeperError
+from keeper_core.base.masking import mask
+from keeper_core.base.text import one_line
 from keeper_core.config import Config, load_config
 from keeper_core.config.schema import SessionTable
 from keeper_core.live.naming import Known
@@ -56,4 +58,5 @@ def _names(config: Config) -> Iterator[str]:
     for known in asyncio.run(ask()):
         for session in (*(known.listed or ()), *known.remembered):
             if session.key.isprintable() and not session.is_background:
-                yield from (session.key, session.name)
+                label = known.config.rules_for(session.key).label or session.label
+                yield from filter(None, [session.key, session.name, one_line(mask(label)[0])])

@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import count
 from typing import Any
 
 from keeper_core.base.errors import KeeperError
@@ -18,7 +19,7 @@ from keeper_core.state.presence import Sign
 from keeper_tui.forecast import Forecast, forecast
 from keeper_tui.output import add_json_flag, print_json, say, show, tell
 from keeper_tui.results import error_fields, first_failure
-from keeper_tui.running import on_each, run_until_stopped
+from keeper_tui.running import at_gateway, on_each, run_until_stopped
 
 _UNMANAGED_SHOWN, _TITLE_CHARS = 15, 32
 _STYLES = {"quiet": "", "busy": "cyan", "waiting": "yellow", "alarm": "bold red"}
@@ -54,6 +55,7 @@ class _Look:
 
     def warnings(self) -> Iterator[str]:
         managed = sum(result.before.rules.managed for result in self.results if result.before)
+        managed = self.keeper.config.manages_any if self.error else managed
         if notice := unwatched(self.keeper.presence, managed, self.keeper.clock()):
             yield notice
         for result in self.results:
@@ -62,8 +64,16 @@ class _Look:
 
 
 def run(args: Namespace, config: Config) -> int:
-    key = args.key or args.session
-    found = [look for _, look in run_until_stopped(on_each(config, lambda one: _look(one, key)))]
+    key, printed = args.key or args.session, count()
+
+    async def report(gateway: Config) -> _Look:
+        """Each is printed as it answers, so one that hangs holds up no other."""
+        look = await _look(gateway, key)
+        if not args.json:
+            _print(look, in_detail=bool(key), is_first=not next(printed))
+        return look
+
+    found = [look for _, look in run_until_stopped(on_each(config, report))]
     looks = [look for look in found if isinstance(look, _Look)]
     errors = list(filter(None, (look.error if isinstance(look, _Look) else look for look in found)))
     if args.json:
@@ -73,9 +83,6 @@ def run(args: Namespace, config: Config) -> int:
             sessions=[_session_fields(look, one) for look in looks for one in look.sessions],
             **first_failure(errors),
         )
-    else:
-        for place, look in enumerate(looks):
-            _print(look, in_detail=bool(key), is_first=not place)
     for error in errors:
         tell(f"keeper-tui: {error}")
     return max((error.exit_status for error in errors), default=0)
@@ -87,7 +94,7 @@ async def _look(config: Config, key: str | None) -> _Look:
         async with look.keeper as keeper:
             look.results = await run_once(keeper, only=key, dry_run=True)
     except KeeperError as error:
-        look.error = error
+        look.error = at_gateway(config, error)
     if key and look.results and (missing := look.results[0].outcome.error):
         raise missing
     look.keeper.look_around()

@@ -53,7 +53,7 @@ class PreviewScreen(OperationScreen):
             model = {"m": "keep model" if self.plan.intent.drop_model else "drop model"}
             return {
                 "e": "edit",
-                "f": "forgotten",
+                "f": "left out",
                 "p": "pin",
                 **(model if self.plan.intent.settings.model else {}),
                 **({} if self.has_class("-narrow") else {"↑↓": "scroll"}),

@@ -83,20 +83,24 @@ class Header(Vertical):
             return [(" AUTO ", f"bold reverse {WARNING}")]
         badge = [(" READ-ONLY ", "bold reverse"), ("  ", MUTED)] if fleet.first.keeper.read_only else []
         unwatched = [one for one in fleet.shown if not one.is_watched]
-        exposed = [
-            one.label
-            for one in unwatched
-            if any(fleet.place(row)[0] is one for row in self._counted["managed"])
-        ]
-        if exposed:
-            whom = f" {', '.join(exposed)}" if len(fleet.shown) > 1 else ""
-            return [*badge, (f"! nobody is watching{whom}", f"bold {WARNING}")]
+        if exposed := list(filter(self._has_managed, unwatched)):
+            whom = f" {', '.join(one.label for one in exposed)}" if len(fleet.shown) > 1 else ""
+            fault = f"nobody is watching{whom}"
+            if all(signs := [one.keeper.presence.watchers for one in exposed]):
+                fault = f"{signs[0][0].mode} is cut off" + (whom and f" from{whom}")
+            return [*badge, (f"! {fault}", f"bold {WARNING}")]
         for keeper in (one.keeper for one in fleet.shown if one.is_watched):
             if sign := keeper.presence.working(keeper.clock()):
                 return [*badge, (f"✓ {sign.mode} is running", GOOD)]
             if sign := keeper.presence.last_pass:
                 return [*badge, (f"✓ {sign.mode} ran {rough_duration(keeper.clock() - sign.at)} ago", GOOD)]
-        return [*badge, ("no keeper is running", MUTED)]
+        is_running = any(one.keeper.presence.watchers for one in fleet.shown)
+        return [*badge, ("nothing is managed" if is_running else "no keeper is running", MUTED)]
+
+    def _has_managed(self, services: Services) -> bool:
+        if services.monitor.link == "down":
+            return services.keeper.config.manages_any
+        return any(self._fleet.place(row)[0] is services for row in self._counted["managed"])
 
     def count(self, changed: set[str]) -> None:
         sessions = self._fleet.sessions

@@ -35,7 +35,7 @@ def plan_facts(plan: Plan, outlook: Outlook, config: Config, *, compact: bool) -
     yield "Cutover", line((f"By {method}. ", BOLD), guarantee)
     yield "Settings", line(f"kept: {safe_line(str(plan.settings))}")
     if model := plan.intent.settings.model:
-        yield "Override", _override(plan, safe_line(model))
+        yield "Model", _override(plan, safe_line(model))
     note = plan.note
     masked = f"{plural(note.masked, 'credential')} masked", WARNING if note.masked else PLAIN
     yield "Note", line(f"{len(note.text):,} of {plan.budget:,} characters", ", " if compact else "\n", masked)
@@ -83,4 +83,4 @@ def _override(plan: Plan, model: str) -> Line:
     if (session := plan.status.session).model_source == "auto":
         how = "chose" if session.is_background else "fell back to"
         return line(f"OpenClaw {how} {model} by itself, so that is not kept")
-    return line((f"{model} stands in for the agent's default", WARNING), ("; m drops it", MUTED))
+    return line((f"{model}, not the agent's default", WARNING), ("; m goes back to the default", MUTED))

@@ -32,9 +32,14 @@ class Totals(StatusLine):
             return []
         spans = [("Spent ", MUTED), (safe_line(moneys(today)) or "nothing", BOLD), (" today, ", MUTED)]
         spans += [(safe_line(moneys(week)), BOLD), (f" in {WEEK_DAYS} days", MUTED)]
-        if saved:
-            style = GOOD if min(saved.values()) >= 0 else WARNING
-            spans += [(" · saved ", MUTED), (safe_line(moneys(saved)), style), (" (estimate)", MUTED)]
+        if gained := {unit: amount for unit, amount in saved.items() if amount > 0}:
+            spans += [(" · saved about ", MUTED), (safe_line(moneys(gained)), GOOD)]
+        if lost := {unit: -amount for unit, amount in saved.items() if amount < 0}:
+            spans += [
+                (" · rollovers have cost ", MUTED),
+                (safe_line(moneys(lost)), WARNING),
+                (" so far", MUTED),
+            ]
         if any(one.has_unpriced for one in counted):
             spans.append((" · some unpriced", MUTED))
         return spans

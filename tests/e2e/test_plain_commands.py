@@ -72,6 +72,7 @@ async def test_bad_choices_are_refused_and_save_nothing(scene, home):
         assert (refused.status, words in refused.stderr) == (exit_status, True), refused.stderr
     assert not home.config.overrides_path.exists()
     assert "write 235k" in (await home.run("set", scene.key, "rollover_tokens", "235")).stderr
+    assert "compacts this session" in (await home.run("set", scene.key, "rollover_tokens", "5M")).stderr
 
 
 @pytest.mark.on("demo", NEW)
@@ -134,4 +135,6 @@ async def test_bash_completes_commands_and_sessions(scene, home):
     name = scene.key.rpartition(":")[2]
     assert await completions("keeper-tui sno") == ["snooze"]
     assert await completions(f"keeper-tui snooze {name[:-2]}") == [name]
+    await scene.user.choose(label=(label := unique("Plans")))
+    assert await completions(f"keeper-tui snooze {label[:-2]}") == [label]
     assert await completions("keeper-tui set x econ") == ["economy"]

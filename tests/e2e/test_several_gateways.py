@@ -1,6 +1,7 @@
 """One config, one pass and one watcher for several Gateways, which have a session key in common."""
 
 import json
+import socket
 
 import pytest
 
@@ -74,6 +75,32 @@ async def test_a_key_that_two_have_needs_the_gateways_name_and_a_pass_outlasts_o
     assert (finished.status, actions) == (3, {"first": "rollover", "second": "none"})
     assert finished.json["error"]["message"].startswith("down: ")
     await scenes[1].assert_untouched()
+
+
+@pytest.mark.on("demo")
+async def test_errors_and_choices_name_their_gateway(scenes, home):
+    mistyped = await home.run("manage", "agent:main:nobody")
+    assert (mistyped.status, "offline (down)" in mistyped.stderr) == (1, True)
+    assert not home.config.overrides_path.exists()
+
+    snoozed = await home.run("snooze", scenes[0].key, "1h", "--gateway", "first")
+    assert snoozed.stdout.startswith(f"{scenes[0].key} on first: ")
+    errors = (await home.run("status")).stderr
+    assert "down: No OpenClaw Gateway answers" in errors
+    assert "url under [gateways.down]" in errors
+
+
+@pytest.mark.on("demo")
+async def test_status_prints_each_gateway_as_it_answers(lab, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        home, url = Home(tmp_path, None, lab.token), f"ws://127.0.0.1:{silent.getsockname()[1]}"
+        well = {"url": lab.url, "token_env": "OPENCLAW_GATEWAY_TOKEN"}
+        home.configure(gateways={"hung": {"url": url}, "well": well})
+        status = await home.start("status")
+        first_line = await status.stdout.readline()
+    await status.communicate()
+
+    assert (first_line.startswith(b"Gateway  well,"), status.returncode) == (True, 3)
 
 
 @pytest.mark.on("demo")

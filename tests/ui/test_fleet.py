@@ -1,6 +1,7 @@
 """The dashboard beside other keepers, and with several Gateways."""
 
 import asyncio
+from contextlib import closing
 
 import pytest
 import tomli_w
@@ -9,6 +10,7 @@ from keeper_core import Keeper, Monitor, Rollover, Watcher, load_config
 from keeper_core.demo.launch import open_demo
 from keeper_core.demo.model import Answer
 from keeper_core.demo.turns import start_turn
+from keeper_core.state.presence import Beacon
 from keeper_tui.app import KeeperApp
 from tests.lab.openclaw import free_port
 from tests.ui.driver import BILLING, MAIN, Driver, notes_in
@@ -62,6 +64,17 @@ async def test_the_header_says_whether_another_keeper_is_watching(ui, demo, cloc
     await asyncio.wait(tasks)
     await other.close()
     await ui.see("! nobody is watching")
+
+
+async def test_a_gateway_that_is_down_still_has_its_managed_sessions(demo, new_app, clock):
+    demo.config.path.write_text(
+        demo.config.path.read_text().replace(demo.gateway.url, f"ws://127.0.0.1:{free_port()}")
+    )
+    async with Driver.running(new_app()) as ui:
+        await ui.see("offline", "! nobody is watching")
+        with closing(Beacon(demo.config)) as beacon:
+            beacon.show(ui.monitor.keeper.sign("--watch", is_connected=False))
+            await ui.see("! --watch is cut off")
 
 
 async def test_another_keepers_rollover_shows_its_step_and_is_not_called_unfinished(relay, ui, demo, clock):

@@ -21,7 +21,8 @@ async def check_recall(keeper: Keeper, sessions: list[Session]) -> Finding:
         detail = "The agent has no recall tool, so it needs a shell to run the command that its note names."
         return Finding("recall", "ok", detail, f"Register the tool: {registration(keeper.config)}")
     if not _can_get_in(keeper):
-        fix = f"Set token_file under [gateway], or save the variable in {environment_file(keeper.config)}."
+        config = keeper.config
+        fix = f"Set token_file under [{config.table}], or save the variable in {environment_file(config)}."
         return Finding("recall", "warning", "The recall tool will lack the Gateway's secret.", fix)
     has = {session.key: await _has_it(keeper, session.key) for session in sessions[:_SESSIONS_ASKED]}
     if lacking := tuple(key for key, has_it in has.items() if has_it is False):
