@@ -12,6 +12,7 @@ import msgspec
 
 from keeper_core.base.cautions import Caution, Notice
 from keeper_core.base.errors import BusyError, ConfigError, KeeperError, RefusedError, UnreachableError
+from keeper_core.base.tasks import timeout
 from keeper_core.config import Config
 from keeper_core.config.rules import DEFAULT_NOTE_TOKENS
 from keeper_core.cost.history import History
@@ -267,7 +268,8 @@ async def answering(config: Config, seconds: float = _LOCATE_SECONDS) -> AsyncIt
     keeper = Keeper(config, read_only=not os.path.exists(key_path(config.state_dir, read_only=False)))
     try:
         try:
-            await asyncio.wait_for(keeper.gateway.connection.open(), seconds)
+            async with timeout(seconds):
+                await keeper.gateway.connection.open()
         except asyncio.TimeoutError:
             raise UnreachableError(f"The Gateway did not answer within {seconds:g} seconds.") from None
         await keeper.identify()

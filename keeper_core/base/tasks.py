@@ -1,11 +1,17 @@
 """Background tasks that cannot fail unnoticed."""
 
 import asyncio
+import sys
 from collections.abc import Coroutine
 from contextlib import suppress
 from typing import Any, TypeVar
 
 from keeper_core.base.errors import KeeperError
+
+if sys.version_info >= (3, 11):
+    from asyncio import timeout as timeout
+else:
+    from async_timeout import timeout as timeout
 
 T = TypeVar("T")
 Work = Coroutine[Any, Any, object]
@@ -51,5 +57,5 @@ async def finish_despite_cancel(work: Coroutine[Any, Any, T]) -> T:
         return await asyncio.shield(task)
     except asyncio.CancelledError:
         with suppress(asyncio.TimeoutError, KeeperError, OSError):
-            await asyncio.wait_for(task, GRACE_SECONDS)
+            await asyncio.wait_for(task, GRACE_SECONDS)  # noqa: TID251 - the cancellation is raised below
         raise

@@ -14,6 +14,7 @@ from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidProxy, ProxyError, WebSocketException
 
 from keeper_core.base.errors import AccessError, RefusedError, UnreachableError
+from keeper_core.base.tasks import timeout
 from keeper_core.gateway.capabilities import require_supported
 from keeper_core.gateway.discovery import Endpoint
 from keeper_core.gateway.handshake import Hello, connect_params, explain_refusal
@@ -117,7 +118,8 @@ class Connection:
             )
             if pin:
                 pin.require(self._socket.transport.get_extra_info("ssl_object").getpeercert(True), url)
-            challenge = _decoded(await asyncio.wait_for(self._socket.recv(), _OPEN_TIMEOUT))["payload"]
+            async with timeout(_OPEN_TIMEOUT):
+                challenge = _decoded(await self._socket.recv())["payload"]
             params = connect_params(challenge, self.endpoint, self.device, self.scopes)
             clock_ahead = challenge["ts"] / 1000 - time.time()
         except ssl.SSLCertVerificationError as error:
@@ -146,7 +148,7 @@ class Connection:
         method = "gateway.identity.get"
         return decode(Identity, await self._exchange(method, {}, self.timeout), method).device_id[:16]
 
-    async def _exchange(self, method: str, params: Json, timeout: float) -> Any:
+    async def _exchange(self, method: str, params: Json, seconds: float) -> Any:
         assert self._socket is not None
         request_id = str(next(self._ids))
         answer = self._waiting[request_id] = asyncio.get_running_loop().create_future()
@@ -156,12 +158,13 @@ class Connection:
             await self._socket.send(
                 json.dumps({"type": "req", "id": request_id, "method": method, "params": params})
             )
-            frame = await asyncio.wait_for(answer, timeout)
+            async with timeout(seconds):
+                frame = await answer
         except ConnectionClosed:
             frame = None
         except asyncio.TimeoutError:
             raise UnreachableError(
-                f"The Gateway did not answer {method} within {timeout:g} s.",
+                f"The Gateway did not answer {method} within {seconds:g} s.",
                 "Check its load with `openclaw gateway status`, or raise timeout_seconds under "
                 f"[{self.endpoint.table}].",
                 code="timeout",

@@ -10,7 +10,7 @@ from typing import Literal
 from weakref import WeakSet
 
 from keeper_core.base.errors import AccessError, ConfigError, KeeperError, ReplyError, UnreachableError
-from keeper_core.base.tasks import Supervisor
+from keeper_core.base.tasks import Supervisor, timeout
 from keeper_core.gateway.activity import Activity
 from keeper_core.gateway.sessions import Session, SessionEvent
 from keeper_core.keeper import Keeper
@@ -130,7 +130,8 @@ class Monitor:
 
     async def _woken_within(self, seconds: float) -> bool:
         with suppress(asyncio.TimeoutError):
-            await asyncio.wait_for(self._wake.wait(), seconds)
+            async with timeout(seconds):
+                await self._wake.wait()
         woken = self._wake.is_set()
         self._wake.clear()
         return woken

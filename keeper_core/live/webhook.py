@@ -1,12 +1,12 @@
 """Tell a URL about rollovers, stops and sessions in trouble. It gets fixed words and figures, never conversation."""
 
-import asyncio
 import html
 import re
 from contextlib import suppress
 from urllib.parse import urlsplit
 
 from keeper_core.base.errors import ConfigError, KeeperError
+from keeper_core.base.tasks import timeout
 from keeper_core.base.text import one_line
 from keeper_core.config import Config
 from keeper_core.gateway.discovery import Endpoint
@@ -54,9 +54,8 @@ async def notify(keeper: Keeper, result: Result) -> str | None:
     if not url or not events:
         return None
     try:
-        await asyncio.wait_for(
-            _post(url, [_payload(keeper, result, event) for event in events]), _TIMEOUT_SECONDS
-        )
+        async with timeout(_TIMEOUT_SECONDS):
+            await _post(url, [_payload(keeper, result, event) for event in events])
     except KeeperError as error:
         return str(error)
     except Exception as error:  # a bad proxy variable gets past httpx's own errors

@@ -10,6 +10,7 @@ from subprocess import DEVNULL, PIPE
 from typing import Any
 
 from keeper_core.base.errors import KeeperError, RefusedError
+from keeper_core.base.tasks import timeout
 from keeper_core.config import Config
 from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.memory import Memory, search_memory
@@ -40,7 +41,8 @@ async def recall(gateway: Gateway, setup: Setup, config: Config, agent: str, que
         else _ask_openclaw(gateway, setup, config, agent, query)
     )
     try:
-        return (await asyncio.wait_for(search, table.timeout_seconds))[: table.results]
+        async with timeout(table.timeout_seconds):
+            return (await search)[: table.results]
     except asyncio.TimeoutError:
         problem = f"gave no answer within {table.timeout_seconds:g} s (timeout_seconds)"
         raise _failure(provider, problem) from None

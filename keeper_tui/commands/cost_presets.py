@@ -5,6 +5,7 @@ import difflib
 from contextlib import suppress
 
 from keeper_core.base.errors import ConfigError, KeeperError
+from keeper_core.base.tasks import timeout
 from keeper_core.config import Config
 from keeper_core.cost.calibration import fitted
 from keeper_core.cost.prices import PriceBook, listed_window
@@ -51,7 +52,8 @@ async def _gateway_prices(config: Config) -> dict[str, ModelCost] | None:
     with suppress(KeeperError, OSError, asyncio.TimeoutError):
         gateway = Gateway.from_config(config, read_only=True)
         try:
-            return dict((await asyncio.wait_for(gateway.setup(), _PATIENCE_SECONDS)).prices)
+            async with timeout(_PATIENCE_SECONDS):
+                return dict((await gateway.setup()).prices)
         finally:
             await gateway.connection.close()
     return None

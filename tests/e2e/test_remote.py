@@ -94,6 +94,9 @@ async def test_after_the_approval_that_doctor_asks_for_a_rollover_works(lab, hom
         scene.configure(remote)
         await scene.fill()
         report = await home.run("doctor", "--json")
-        assert [check["check"] for check in report.json["checks"] if check["status"] != "ok"] == ["host", "watching"]
+        assert [check["check"] for check in report.json["checks"] if check["status"] != "ok"] == [
+            "host",
+            "watching",
+        ]
         assert (await scene.run_once())["action"] == "rollover"
         await scene.assert_rolled_over_once()

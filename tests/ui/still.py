@@ -24,6 +24,7 @@ def still_demo(clock, **options):
     markers = (f"keeper-handover-{number:x}" for number in itertools.count(0x5F3A9C1E7B2D4860))
     with pytest.MonkeyPatch.context() as patch, ExitStack() as running:
         patch.setattr("keeper_core.rollover.plan.new_marker", lambda: next(markers))
+        patch.setattr("keeper_core.gateway.client.Gateway.now", lambda _: clock())
         demo = running.enter_context(open_demo(clock=clock, live=False, **options))
         patch.chdir(demo.config.path.parent)
         demo.gateway.apply(lambda world: setattr(world, "home", Path()))

@@ -199,3 +199,25 @@ async def test_garbage_in_place_of_an_answer_counts_as_a_dropped_socket(dial, ga
 async def test_half_an_emoji_is_no_garbage(dial):
     connection = await dial(Script({"ok": True, "payload": {"text": "cut \ud83d"}}))
     assert await connection.read("look", {}) == {"text": "cut \ud83d"}
+
+
+async def test_a_cancellation_that_comes_with_the_answer_is_not_lost(dial):
+    async def answer_and_announce(socket):
+        """Both frames in one packet, so that they are read in one turn of the loop."""
+        send = socket.send
+
+        async def send_with_event(text):
+            await send(text)
+            if '"answer"' in text and '"id": "3"' in text:
+                await send(json.dumps({"type": "event", "event": "stop"}))
+
+        socket.send = send_with_event
+        await Script(OK)(socket)
+
+    connection = await dial(answer_and_announce)
+    asking = asyncio.ensure_future(connection.request("any", {}))
+    connection.listeners.append(lambda *_: asking.cancel())
+
+    await asyncio.wait([asking])
+
+    assert asking.cancelled()

@@ -189,7 +189,7 @@ def test_the_default_threshold_leaves_room_for_a_large_turn(turn, rules, rollove
     requests = Talk().turn(90_000).turn(90_000 + turn // 2, 90_000 + turn).grow(3).requests
     limits = limits_for(rules, BOOK.lookup("lab/tiered"), None, None, Tuning(turn_sizes(requests)))
     assert limits.rollover == rollover
-    assert ("turn of 52,000" in limits.why) == (rollover == 148_000)
+    assert ("largest turn, 52,000" in limits.why) == (rollover == 148_000)
 
 
 def test_economy_only_lowers_a_threshold_and_only_where_it_is_on():
