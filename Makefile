@@ -10,7 +10,7 @@ BENCHES := startup archive scaling races generations dashboard cost_panel spend
 WORKERS ?= 3
 PYTEST := $(BIN)/pytest --numprocesses $(WORKERS)
 
-.PHONY: run help test test-fast test-real test-releases test-pythons test-install gateways pythons
+.PHONY: run help test test-fast test-demo test-real test-releases test-pythons test-install gateways pythons
 .PHONY: lint secrets bench bench-continuity bench-recall soak screenshots hooks
 
 run: $(VENV)/.run ## open the dashboard on a stand-in Gateway
@@ -22,7 +22,10 @@ help: ## list the targets
 test: lint secrets gateways ## lint, the secret scan and every test
 	$(PYTEST)
 
-test-fast: $(VENV)/.dev ## the tests that need no real Gateway
+test-fast: $(VENV)/.dev ## the unit, contract and dashboard tests, with no real Gateway
+	$(PYTEST) -m "not real" tests/ui tests/unit tests/contract
+
+test-demo: $(VENV)/.dev ## those, and the end-to-end tests on the stand-in Gateway
 	$(PYTEST) -m "not real"
 
 test-real: gateways ## the tests on real Gateways
@@ -34,14 +37,13 @@ test-releases: $(VENV)/.dev ## the contract and the main tests on each OpenClaw 
 gateways: $(VENV)/.dev ## install both OpenClaw releases into a cache
 	$(BIN)/python -m tests.lab.install
 
-test-pythons: pythons ## the fast tests on the oldest and the newest supported Python
-	@set -e; for version in $(OTHER_PYTHONS); do $(MAKE) test-fast VENV=.venv-$$version; done
+test-pythons: pythons ## the tests that need no real Gateway, on the oldest and the newest supported Python
+	@set -e; for version in $(OTHER_PYTHONS); do $(MAKE) test-demo VENV=.venv-$$version; done
 
-pythons: ## set up a venv for each of those
-	@set -e; for version in $(OTHER_PYTHONS); do \
-		python=$$($(PYTHON) scripts/find_python.py $$version); \
-		$(MAKE) .venv-$$version/.dev PYTHON="$$python" VENV=.venv-$$version; \
-	done
+pythons: $(OTHER_PYTHONS:%=python-%) ## set up a venv for each of those
+
+python-%:
+	@python=$$($(PYTHON) scripts/find_python.py $*) && $(MAKE) .venv-$*/.dev PYTHON="$$python" VENV=.venv-$*
 
 test-install: $(VENV)/.dev ## install from a wheel and from a git URL, and use both away from the checkout
 	$(BIN)/python scripts/check_install.py

@@ -1,9 +1,10 @@
-"""Print the path of a given Python, such as 3.10: from PATH or pyenv, else fetched from conda-forge."""
+"""Print the path of a given Python, such as 3.10: from PATH, else from conda-forge or pyenv."""
 
 import os
 import shutil
 import subprocess
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "keeper-tui-tests"
@@ -15,21 +16,34 @@ def works(program: str | Path, version: str) -> bool:
     return subprocess.run([program, "-c", check], capture_output=True, timeout=60).returncode == 0
 
 
-def find(version: str) -> str | Path:
+def candidates(version: str) -> Iterator[str | Path]:
+    """conda-forge comes before pyenv, whose builds are not optimised and run the tests more slowly."""
     name, prefix = f"python{version}", CACHE / f"python-{version}"
+    yield name
+    if shutil.which("micromamba") and not (prefix / "bin" / name).exists():
+        create = [
+            "micromamba",
+            "create",
+            "-qy",
+            "-p",
+            str(prefix),
+            "--override-channels",
+            "-c",
+            "conda-forge",
+        ]
+        subprocess.run([*create, f"python={version}"], stdout=sys.stderr, timeout=1800)
+    yield prefix / "bin" / name
     pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
-    fetched = prefix / "bin" / name
-    for program in (name, *sorted(pyenv.glob(f"versions/{version}.*/bin/{name}")), fetched):
+    yield from sorted(pyenv.glob(f"versions/{version}.*/bin/{name}"))
+
+
+def find(version: str) -> str:
+    for program in candidates(version):
         if (found := shutil.which(program)) and works(found, version):
             return found
-    if not shutil.which("micromamba"):
-        sys.exit(
-            f"Python {version} was not found. Put {name} on PATH, or install micromamba to have it fetched."
-        )
-    create = ["micromamba", "create", "-qy", "-p", str(prefix), "--override-channels", "-c", "conda-forge"]
-    if subprocess.run([*create, f"python={version}"], stdout=sys.stderr, timeout=1800).returncode:
-        sys.exit(f"micromamba could not fetch Python {version}. Put {name} on PATH.")
-    return fetched
+    sys.exit(
+        f"Python {version} was not found. Put python{version} on PATH, or install micromamba to fetch it."
+    )
 
 
 if __name__ == "__main__":

@@ -2,8 +2,6 @@
 
 import gc
 import os
-from contextlib import ExitStack
-from functools import cache
 
 import pytest
 from hypothesis import settings
@@ -74,24 +72,42 @@ def model():
 
 
 @pytest.fixture(scope="session")
-def labs(model, tmp_path_factory):
-    """Starts each Gateway when a test first needs it, and shares it for the whole run."""
-    with ExitStack() as running:
+def running():
+    """The Gateways that this worker has started, by name and kind."""
+    gateways = {}
+    yield gateways
+    for gateway in gateways.values():
+        gateway.stop()
 
-        @cache
-        def lab_named(name, kind):
+
+@pytest.fixture(scope="session")
+def labs(running, model, tmp_path_factory):
+    """Starts each Gateway when a test first needs it, and shares it."""
+
+    def lab_named(name, kind):
+        if (name, kind) not in running:
             folder = tmp_path_factory.mktemp(f"{kind}-{name}")
             gateway = LabDemo(folder, model) if name == "demo" else KINDS[kind](name, folder, model)
-            running.callback(gateway.start().stop)
-            return gateway
+            running[name, kind] = gateway.start()
+        return running[name, kind]
 
-        yield lab_named
+    return lab_named
+
+
+@pytest.fixture(scope="session")
+def last_of_their_groups(request):
+    groups = ((test.get_closest_marker("xdist_group"), test) for test in request.session.items)
+    return set({group.args: test for group, test in groups if group}.values())
 
 
 @pytest.fixture
-def lab(request, labs):
-    kind = request.node.get_closest_marker("gateway")
-    return labs(request.param, kind.args[0] if kind else "plain")
+def lab(request, labs, running, last_of_their_groups):
+    marker = request.node.get_closest_marker("gateway")
+    kind = marker.args[0] if marker else "plain"
+    yield labs(request.param, kind)
+    if request.node in last_of_their_groups:  # even an idle Gateway takes CPU time from the other tests
+        for finished in {(request.param, kind), (request.param, "second")} & running.keys():
+            running.pop(finished).stop()
 
 
 @pytest.fixture

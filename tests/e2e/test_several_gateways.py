@@ -11,7 +11,10 @@ from tests.lab.install import NEW
 from tests.lab.openclaw import free_port
 from tests.lab.profiles import two_profiles
 
-pytestmark = pytest.mark.on("demo", NEW)
+pytestmark = [
+    pytest.mark.on("demo", NEW),
+    pytest.mark.gateway("faults"),
+]  # which has a second Gateway already
 
 
 @pytest.fixture

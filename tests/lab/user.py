@@ -16,13 +16,16 @@ def unique(word):
 
 async def eventually(check, seconds=60):
     """Wait for `check()`, plain or async, to give something true, and return that."""
-    deadline = time.monotonic() + seconds
+    began = time.monotonic()
     while True:
         result = check()
         if result := await result if inspect.isawaitable(result) else result:
             return result
-        assert time.monotonic() < deadline, f"still not true after {seconds} s"
-        await asyncio.sleep(0.03)
+        waited = time.monotonic() - began
+        assert waited < seconds, f"still not true after {seconds} s"
+        await asyncio.sleep(
+            min(0.03 + waited / 5, 0.5)
+        )  # a check may cost the Gateway more than the work awaited
 
 
 class User:
