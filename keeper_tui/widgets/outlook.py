@@ -54,4 +54,4 @@ class Outlook:
         if found.turns is None:
             return now + line("; a rollover would not pay for itself")
         after, turns = money(found.next_request_after, unit), plural(found.turns, "request")
-        return now + line(", or ", (after, GOOD), f" after a rollover, which pays off in {turns}")
+        return now + line(", ", (after, GOOD), f" if rolled over; repaid in {turns}")

@@ -163,7 +163,7 @@ async def test_the_details_say_where_a_session_is_heading(ui):
     await ui.select(SEARCH)
     await ui.press("enter")
     await ui.see(
-        "╌ threshold", "╌ checkpoint", "╌ price tier", "tokens a request, so about 3 requests", "pays off in"
+        "╌ threshold", "╌ checkpoint", "╌ price tier", "tokens a request, so about 3 requests", "repaid in"
     )
     await ui.see("thinking medium", "Last messages")
     await ui.press("escape")
