@@ -79,13 +79,19 @@ async def test_reset_keeps_the_session_id_adds_a_row_and_clears_the_card(user):
     await user.say("hello")
     await user.gateway.put_progress_card(user.key, CARD)
     before = await user.gateway.session(user.key)
-    with pytest.raises(BusyError):
-        await user.gateway.reset(user.key, "an-earlier-session-id")
     await reset(user)
     after = await user.gateway.session(user.key)
     assert (after.session_id, after.tokens) == (before.session_id, 0)
     assert [(message.is_reset_row, message.seq) for message in await user.messages()] == [(True, 1)]
     assert await user.gateway.progress_card(user.key) is None
+
+
+@with_rewind
+@pytest.mark.not_in_between  # earlier releases take no fence
+async def test_reset_is_refused_for_an_earlier_session_id(user):
+    await user.say("hello")
+    with pytest.raises(BusyError):
+        await user.gateway.reset(user.key, "an-earlier-session-id")
 
 
 @pytest.mark.on(OLD)
@@ -130,14 +136,16 @@ async def test_a_waiting_message_is_queued_and_a_reset_leaves_it_interrupted(use
 
 @pytest.mark.parametrize("cutover", ["preferred", "reset"])
 async def test_a_turn_that_slipped_in_can_be_read_after_the_cutover(user, cutover):
+    can = user.gateway.can
     await user.say("hello")
     seen = await user.gateway.status(user.key)
     await user.say(late := unique("late"), "noted")
-    if cutover == "preferred" and user.gateway.can.rewind:
+    if cutover == "preferred" and can.rewind:
         await user.gateway.rewind(user.key, (await user.messages())[0].id)
     else:
         await reset(user)
     slipped = (await read_ended(user.gateway, seen.session, seen.shown_id)).after(
         seen.shown_id, seen.newest_id
     )
-    assert [message.text for message in slipped] == [late, "noted"]
+    is_hidden = cutover == "reset" and can.rewind and not can.fences_reset  # as on 2026.8.2 and 2026.9.2
+    assert [message.text for message in slipped] == ([] if is_hidden else [late, "noted"])
