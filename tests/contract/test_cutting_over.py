@@ -75,23 +75,24 @@ async def test_reset_empties_the_context_and_keeps_the_settings(user):
 
 
 @with_rewind
-async def test_reset_keeps_the_session_id_adds_a_row_and_clears_the_card(user):
+async def test_reset_keeps_the_session_id_and_adds_a_row(user):
     await user.say("hello")
-    await user.gateway.put_progress_card(user.key, CARD)
     before = await user.gateway.session(user.key)
     await reset(user)
     after = await user.gateway.session(user.key)
     assert (after.session_id, after.tokens) == (before.session_id, 0)
     assert [(message.is_reset_row, message.seq) for message in await user.messages()] == [(True, 1)]
-    assert await user.gateway.progress_card(user.key) is None
 
 
 @with_rewind
-@pytest.mark.not_in_between  # earlier releases take no fence
-async def test_reset_is_refused_for_an_earlier_session_id(user):
+@pytest.mark.not_in_between  # earlier releases do neither
+async def test_reset_takes_a_fence_and_clears_the_card(user):
     await user.say("hello")
+    await user.gateway.put_progress_card(user.key, CARD)
     with pytest.raises(BusyError):
         await user.gateway.reset(user.key, "an-earlier-session-id")
+    await reset(user)
+    assert await user.gateway.progress_card(user.key) is None
 
 
 @pytest.mark.on(OLD)
