@@ -50,7 +50,8 @@ def test_it_uses_nothing_of_the_users_and_leaves_nothing_behind(monkeypatch, tmp
         assert config.file.memory.provider == "openclaw"
     assert not folder.exists()
     assert list(tmp_path.iterdir()) == []
-    assert [one.name for one in set(threading.enumerate()) - threads if "demo" in one.name] == []
+    # Another test's Gateway may be calling the shared model server.
+    assert {one for one in threading.enumerate() if "process_request_thread" not in one.name} <= threads
 
 
 def test_a_folder_that_holds_something_is_refused_and_kept(tmp_path):
