@@ -28,11 +28,12 @@ from keeper_core.note.ledger import CONVENTIONAL_FOLDER, LedgerTask, active_task
 from keeper_core.note.memory import provider_for, recall
 from keeper_core.note.model import Note, Occasion
 from keeper_core.note.quoting import phrase
+from keeper_core.policy.tokens import CHARS_PER_TOKEN
 
 _MAX_QUERY = 300
 _PROCESSES_LISTED = 5
 _LEAST_BODY = 1_600  # with less, the smallest share cannot even say that it was cut
-_LEAST_BUDGET, _CHARS_PER_TOKEN = 4_000, 4
+_LEAST_BUDGET = 4_000
 _WIDE = re.compile("[\u3000-\u9fff\uac00-\ud7af\uff00-\uffef]")
 
 
@@ -43,7 +44,7 @@ async def compose(
     session, is_local, table = occasion.status.session, gateway.is_on_this_machine, config.file.note
     header = parts.header(occasion, config, is_local=is_local and not setup.is_sandboxed(session))
     tokens = min(DEFAULT_NOTE_TOKENS, occasion.rollover_tokens // 10)
-    budget = table.budget_chars or max(_LEAST_BUDGET, tokens * _CHARS_PER_TOKEN)
+    budget = table.budget_chars or max(_LEAST_BUDGET, tokens * CHARS_PER_TOKEN)
     room = _room_beside(header + parts.FOOTER, budget)
     workspace = setup.workspaces.get(session.agent)
     own = await asyncio.to_thread(fold, messages)
@@ -90,7 +91,7 @@ def _by_tokens(within: Callable[[int], Note], budget: int) -> Note:
     """The longest note with no more tokens than `budget` characters of English. A Chinese character is one."""
 
     def is_over(note: Note) -> bool:
-        return len(note.text) + (_CHARS_PER_TOKEN - 1) * len(_WIDE.findall(note.text)) > budget
+        return len(note.text) + (CHARS_PER_TOKEN - 1) * len(_WIDE.findall(note.text)) > budget
 
     if not is_over(note := within(budget)):
         return note

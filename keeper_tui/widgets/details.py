@@ -64,14 +64,13 @@ class Details(Container):
     def _draw(self, one: Assessment) -> None:
         if one is not self._one:  # a reading can end in the instant in which it is cancelled
             return
-        outlook = Outlook.of(one, self._fleet.of(one).usage(one.key))
-        self._is_watched = self._fleet.of(one).is_watched
-        title = content(
-            safe_line(self._fleet.of(one).title_of(one.key)), " ", (safe_line(one.key), f"not bold {MUTED}")
-        )
+        services = self._fleet.of(one)
+        outlook = Outlook.of(one, services.usage(one.key))
+        self._is_watched = services.is_watched
+        title = content(safe_line(services.title_of(one.key)), " ", (safe_line(one.key), f"not bold {MUTED}"))
         self._facts.border_title = title
-        self._facts.show(session_facts(outlook, self._archives, self._fleet.of(one)))
-        self._chart.show(self._fleet.of(one).course(one.key), one.limits, self._no_usage)
+        self._facts.show(session_facts(outlook, self._archives, services))
+        self._chart.show(services.course(one.key), one.limits, self._no_usage)
         self._messages.show(last_messages(one))
 
 

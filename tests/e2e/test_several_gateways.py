@@ -11,10 +11,8 @@ from tests.lab.install import NEW
 from tests.lab.openclaw import free_port
 from tests.lab.profiles import two_profiles
 
-pytestmark = [
-    pytest.mark.on("demo", NEW),
-    pytest.mark.gateway("faults"),
-]  # which has a second Gateway already
+# The tests of faults have a second Gateway already.
+pytestmark = [pytest.mark.on("demo", NEW), pytest.mark.gateway("faults")]
 
 
 @pytest.fixture

@@ -23,9 +23,8 @@ async def eventually(check, seconds=60):
             return result
         waited = time.monotonic() - began
         assert waited < seconds, f"still not true after {seconds} s"
-        await asyncio.sleep(
-            min(0.03 + waited / 5, 0.5)
-        )  # a check may cost the Gateway more than the work awaited
+        # A check may cost the Gateway more than the work that is awaited.
+        await asyncio.sleep(min(0.03 + waited / 5, 0.5))
 
 
 class User:
