@@ -10,7 +10,7 @@ BENCHES := startup archive scaling races generations dashboard cost_panel spend
 WORKERS ?= 3
 PYTEST := $(BIN)/pytest --numprocesses $(WORKERS)
 
-.PHONY: run help test test-fast test-demo test-real test-releases test-pythons test-install gateways pythons
+.PHONY: run help test test-real test-releases test-pythons test-install gateways
 .PHONY: lint secrets bench bench-continuity bench-recall soak screenshots hooks
 
 run: $(VENV)/.run ## open the dashboard on a stand-in Gateway
@@ -19,16 +19,10 @@ run: $(VENV)/.run ## open the dashboard on a stand-in Gateway
 help: ## list the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-17s %s\n", $$1, $$2 }' Makefile
 
-test: lint secrets gateways ## lint, the secret scan and every test
-	$(PYTEST)
+test: lint secrets ## lint, types, the secret scan and every test that needs no OpenClaw
+	$(PYTEST) -m "not real and not soak"
 
-test-fast: $(VENV)/.dev ## the unit, contract and dashboard tests, with no real Gateway
-	$(PYTEST) -m "not real" tests/ui tests/unit tests/contract
-
-test-demo: $(VENV)/.dev ## those, and the end-to-end tests on the stand-in Gateway
-	$(PYTEST) -m "not real"
-
-test-real: gateways ## the tests on real Gateways
+test-real: gateways ## the contract and the guarantees on real Gateways, which it installs
 	$(PYTEST) -m real
 
 test-releases: $(VENV)/.dev ## the contract and the main tests on each OpenClaw in RELEASES; not part of CI
@@ -37,10 +31,8 @@ test-releases: $(VENV)/.dev ## the contract and the main tests on each OpenClaw 
 gateways: $(VENV)/.dev ## install both OpenClaw releases into a cache
 	$(BIN)/python -m tests.lab.install
 
-test-pythons: pythons ## the tests that need no real Gateway, on the oldest and the newest supported Python
-	@set -e; for version in $(OTHER_PYTHONS); do $(MAKE) test-demo VENV=.venv-$$version; done
-
-pythons: $(OTHER_PYTHONS:%=python-%) ## set up a venv for each of those
+test-pythons: $(OTHER_PYTHONS:%=python-%) ## `make test` on the oldest and the newest supported Python
+	@set -e; for version in $(OTHER_PYTHONS); do $(MAKE) test VENV=.venv-$$version; done
 
 python-%:
 	@python=$$($(PYTHON) scripts/find_python.py $*) && $(MAKE) .venv-$*/.dev PYTHON="$$python" VENV=.venv-$*
@@ -68,7 +60,8 @@ bench-continuity: $(VENV)/.dev ## what the note keeps of the conversations in DA
 bench-recall: $(VENV)/.dev ## what recall finds in the chats in DATA=FOLDER, and its cost at 400 MB
 	$(BIN)/python -m tests.bench.recall "$(DATA)"
 
-soak: $(VENV)/.dev ## --watch under load, and 1,000 random steps on each real release
+soak: gateways ## every fault in every step, the slow tests, --watch under load and the random walk
+	$(PYTEST) -m soak
 	$(BIN)/python -m tests.bench.soak
 	$(BIN)/python -m tests.bench.walk
 

@@ -10,6 +10,7 @@ from textual.app import App, SystemCommand
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
 from textual.theme import Theme
+from textual.widgets._toast import ToastRack
 from textual.worker import WorkerCancelled, WorkerFailed
 
 from keeper_core.base.errors import KeeperError
@@ -21,7 +22,7 @@ from keeper_tui.fleet import Fleet
 from keeper_tui.screens.help import HelpScreen
 from keeper_tui.screens.main import MainScreen
 from keeper_tui.services import ACTING, Services
-from keeper_tui.widgets.toasts import toast, toast_outcome
+from keeper_tui.widgets.toasts import crowded_out, toast, toast_outcome
 
 _PACKAGE = Path(__file__).parent
 
@@ -79,6 +80,17 @@ class KeeperApp(App[Literal["demo"]]):
         self.crash = self.crash or (error.error if isinstance(error, WorkerFailed) else error)
         super()._handle_exception(error)
         self._exit_renderables.clear()
+
+    def _refresh_notifications(self) -> None:
+        """Keep only the gravest few toasts, and remove the holders that Textual leaves behind the others."""
+        for notification in crowded_out(self._notifications):
+            del self._notifications[notification]
+        for screen in self.screen_stack:
+            for rack in screen.query_children(ToastRack):
+                for holder in rack.children:
+                    if not any(holder.id == rack._toast_id(shown) for shown in self._notifications):
+                        holder.remove()
+        super()._refresh_notifications()
 
     def _tell_result(self, services: Services, result: Result) -> None:
         outcome, title = result.outcome, services.title_of(result.outcome.key)

@@ -1,18 +1,21 @@
 """Look for credentials with the patterns that mask a note, and with gitleaks where it is installed.
 
-It needs only Python and git, so the hooks work before anything is set up. It never prints what it found.
+It needs only Python, so the hooks work before anything is set up. It never prints what it found.
 """
 
 import argparse
+import os
 import runpy
 import shutil
 import subprocess
 import sys
 from collections.abc import Iterable, Iterator
+from fnmatch import fnmatch
 from pathlib import Path
 
 PROJECT = Path(__file__).parents[1]
 PATTERNS = runpy.run_path(str(PROJECT / "keeper_core/base/masking.py"))["PATTERNS"]
+IS_CHECKOUT = Path(".git").exists() and bool(shutil.which("git"))
 REVIEWED = Path(".githooks/reviewed-objects")
 ADVICE = (
     "Remove it, and revoke it if it was real. A test can put a fake one together from parts. "
@@ -30,9 +33,20 @@ def names(*arguments: str) -> list[str]:
     return git(*arguments, "-z").decode(errors="surrogateescape").split("\0")[:-1]
 
 
+def unpacked() -> Iterator[str]:
+    """The files of a source archive, without what .gitignore names."""
+    rules = Path(".gitignore").read_text().split() if Path(".gitignore").exists() else []
+    for folder, folders, files in os.walk("."):
+        for listed in (folders, files):
+            listed[:] = [name for name in listed if not any(fnmatch(name, rule.strip("/")) for rule in rules)]
+        yield from (str(Path(folder, name)) for name in files)
+
+
 def tree() -> Sources:
     """All that is committed, or would be by `git add`."""
-    for name in names("ls-files", "--cached", "--others", "--exclude-standard"):
+    for name in (
+        names("ls-files", "--cached", "--others", "--exclude-standard") if IS_CHECKOUT else unpacked()
+    ):
         if Path(name).is_file():
             yield name, Path(name).read_bytes()
 
@@ -62,8 +76,8 @@ def hits(sources: Sources) -> Iterator[str]:
 
 
 def gitleaks_passes(*options: str) -> bool:
-    if not shutil.which("gitleaks"):
-        print("gitleaks is not installed, so only the note's patterns were used.")
+    if not (IS_CHECKOUT and shutil.which("gitleaks")):
+        print("gitleaks is not installed or this is no git checkout, so only the note's patterns were used.")
         return True
     command = ["gitleaks", "git", "--redact", "--verbose", "--no-banner", *options]
     return subprocess.run(command, stdin=subprocess.DEVNULL, timeout=600).returncode == 0

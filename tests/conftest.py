@@ -1,4 +1,4 @@
-"""Fixtures for every suite. A test that takes `lab` runs on the demo and on both real Gateways."""
+"""Fixtures for every suite. A test that takes `lab` runs on the demo, unless its marks name other Gateways."""
 
 import gc
 import os
@@ -9,7 +9,7 @@ from hypothesis import settings
 from keeper_core.gateway.client import Gateway
 from tests.lab.demo import LabDemo
 from tests.lab.home import Home
-from tests.lab.install import OLD, VERSIONS, line_of
+from tests.lab.install import NEW, OLD, line_of
 from tests.lab.lived_in import LivedInGateway
 from tests.lab.model import ModelServer
 from tests.lab.openclaw import RealGateway, free_port
@@ -19,7 +19,7 @@ from tests.lab.user import User, unique
 KINDS = {
     "plain": RealGateway,
     "second": RealGateway,
-    "faults": RealGateway,
+    "own": RealGateway,  # started for one test, which may restart it
     "lived-in": LivedInGateway,
     "set-ups": SetUpsGateway,
 }
@@ -39,19 +39,26 @@ def pytest_collection_finish():
 
 
 def pytest_generate_tests(metafunc):
-    if "lab" in metafunc.fixturenames:
-        only, kind = map(metafunc.definition.get_closest_marker, ("on", "gateway"))
+    if "lab" not in metafunc.fixturenames:
+        return
+    marker = metafunc.definition.get_closest_marker
+    usual = ("demo", NEW) if metafunc.definition.path.parent.name == "contract" else ("demo",)
+    names = marker("on").args if marker("on") else usual
+    in_soak = marker("soak_on").args if marker("soak_on") else ()
+    kind = marker("gateway").args[0] if marker("gateway") else "plain"
 
-        def marks(name):
-            """Tests that share a real Gateway go to one worker, so that it starts once."""
-            group = pytest.mark.xdist_group(f"{kind.args[0]}-{name}" if kind else name)
-            return [] if name == "demo" else [pytest.mark.real, group]
+    def marks(name):
+        """Send the tests that share a real Gateway to one worker, so that it starts once."""
+        tier = pytest.mark.soak if name in in_soak else pytest.mark.real
+        return [] if name == "demo" else [tier, pytest.mark.xdist_group(f"{kind}-{name}")]
 
-        names = only.args if only else ("demo", *VERSIONS)
-        if release := metafunc.config.getoption("release"):
-            is_exact = metafunc.definition.get_closest_marker("not_in_between")
-            names = [release] if (release if is_exact else line_of(release)) in names else []
-        metafunc.parametrize("lab", [pytest.param(name, marks=marks(name)) for name in names], indirect=True)
+    names = [*names, *in_soak]
+    if release := metafunc.config.getoption("release"):
+        names, in_soak = (
+            [release] if (release if marker("not_in_between") else line_of(release)) in names else [],
+            (),
+        )
+    metafunc.parametrize("lab", [pytest.param(name, marks=marks(name)) for name in names], indirect=True)
 
 
 @pytest.fixture(autouse=True)
@@ -105,7 +112,8 @@ def lab(request, labs, running, last_of_their_groups):
     marker = request.node.get_closest_marker("gateway")
     kind = marker.args[0] if marker else "plain"
     yield labs(request.param, kind)
-    if request.node in last_of_their_groups:  # even an idle Gateway takes CPU time from the other tests
+    # Even an idle Gateway takes CPU time from the other tests.
+    if kind == "own" or request.node in last_of_their_groups:
         for finished in {(request.param, kind), (request.param, "second")} & running.keys():
             running.pop(finished).stop()
 

@@ -31,7 +31,7 @@ jobs:
       - uses: actions/setup-python@a309ff8b426b58ec0e2a45f0f869d46889d02405 # v6.2.0
         with:
           python-version: ${{ matrix.python }}
-      - run: make lint test-demo test-install
+      - run: make test test-install
 
   real-gateways:
     runs-on: ubuntu-24.04

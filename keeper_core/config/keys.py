@@ -19,6 +19,11 @@ def normal_key(typed: str) -> str:
     )
 
 
+def is_whole_key(typed: str) -> bool:
+    """Whether it is a key as the Gateway lists it, and no label or short name."""
+    return typed.startswith(("agent:", "global:")) or typed == "global"
+
+
 def is_glob(pattern: str) -> bool:
     return any(sign in pattern for sign in "*?[")
 

@@ -59,8 +59,8 @@ def open_demo(
         gateway.apply(lambda _: playback.begin())
         # A failure on the Gateway's thread ends the program as Ctrl+C would, and is raised on the way out.
         people = gateway.submit(playback.play())
+        cleanup.callback(lambda: people.cancel() or people.result())  # first, as they may have failed already
         people.add_done_callback(lambda _: None if people.cancelled() else interrupt_main())
-        cleanup.callback(lambda: people.cancel() or people.result())
         yield Demo(config, gateway)
 
 

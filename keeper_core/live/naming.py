@@ -10,7 +10,7 @@ from keeper_core.base.errors import ConfigError, KeeperError
 from keeper_core.base.masking import mask
 from keeper_core.base.text import one_line
 from keeper_core.config import Config
-from keeper_core.config.keys import is_glob
+from keeper_core.config.keys import is_glob, is_whole_key
 from keeper_core.gateway.sessions import Session
 from keeper_core.keeper import answering
 from keeper_core.state.meter import other_keys
@@ -53,10 +53,6 @@ def named(typed: str, sessions: Iterable[Session], config: Config) -> list[Sessi
         return _folded(typed) in map(_folded, labels) or session.key.casefold().endswith(f":{_folded(typed)}")
 
     return list(filter(answers_to, sessions))
-
-
-def is_whole_key(typed: str) -> bool:
-    return typed.startswith("agent:")
 
 
 async def find_session(config: Config, typed: str) -> tuple[Config, str]:

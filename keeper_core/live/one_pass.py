@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from keeper_core.base.errors import KeeperError
 from keeper_core.base.progress import OnProgress
+from keeper_core.config.keys import is_whole_key
 from keeper_core.keeper import Keeper
 from keeper_core.policy.assessment import Assessment
 from keeper_core.rollover.outcome import Outcome
@@ -51,7 +52,7 @@ async def run_once(
         except (KeeperError, OSError) as failure:
             outcome = Outcome.of_error(key, error := KeeperError.of(failure))
             if error.code == "no_session" and not only and key not in unfinished:
-                hint = "" if ":" in key else f"; the config takes whole keys, such as agent:main:{key}"
+                hint = "" if is_whole_key(key) else f"; the config takes whole keys, such as agent:main:{key}"
                 outcome = Outcome(key, "none", f"it is listed in the config, but does not exist{hint}")
             elif error.code == "no_session" and key in unfinished:
                 outcome = Outcome(key, "none", "it no longer exists, so its rollover would be closed")

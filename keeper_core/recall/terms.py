@@ -19,6 +19,9 @@ _PUNCTUATION = {code: " " for code in range(128) if not re.match(r"\w", chr(code
 _ENCODED = re.compile(r"[A-Za-z0-9+/=]{72,}")
 _HASH = re.compile(r"(?=.*\d)[0-9a-f]{7,}")
 _ENDING = re.compile(r"(?<=[a-z]{3})(?:ations?|ing|ies|ied|ed|es|ly|[sey])$")
+_SUFFIXES = """able ably alism ality alization ally ance ancy ant ately ational ations ative ator ed ement ence
+    ency ently er fulness ible ical ication icity ingly ions ism ities ively iveness izations izer izing ment ness
+    ously ousness""".split()  # noqa: SIM905 - those that SQLite's stemmer takes off
 
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _MONTH = "|".join(f"{name[:3]}(?:{name[3:]})?" for name in _MONTHS)
@@ -76,9 +79,18 @@ def question_terms(question: str, *, is_typing: bool = False) -> list[Term]:
     terms = [term for word in words for term in _sought(word)]
     telling = [term for term in terms if not _is_filler(term.word)] or terms
     if is_typing and telling and question[-1].isalnum() and len(last := words[-1].casefold()) > 2:
-        telling.append(Term(last.replace("_", ""), 0.5, is_start=True))
+        telling.append(Term(begun := last.replace("_", ""), 0.5, is_start=True))
+        telling += [Term(stem, 0.25) for stem in _stems_of(begun)]
     dates = [Term(word) for word in _dates_in(question)]
     return list(dict.fromkeys([*dates, *telling]))[:_MOST_TERMS]
+
+
+def _stems_of(begun: str) -> Iterator[str]:
+    """What an unfinished word may be indexed under: `reconciliat` has been typed past `reconcili`."""
+    for cut in range(3, len(begun)):
+        stem, rest = begun[:cut], begun[cut:]
+        if any(ending.startswith((rest, rest.removeprefix(stem[-1]))) for ending in _SUFFIXES):
+            yield stem
 
 
 def pattern_for(terms: list[Term]) -> re.Pattern[str] | None:

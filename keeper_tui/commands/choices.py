@@ -10,10 +10,9 @@ from keeper_core.base.errors import ConfigError, GatewayError, KeeperError
 from keeper_core.base.masking import mask
 from keeper_core.base.text import iso_stamp, local_time, parse_duration
 from keeper_core.config import Config, normal_key
-from keeper_core.config.keys import is_glob
+from keeper_core.config.keys import is_glob, is_whole_key
 from keeper_core.config.reading import read_setting
 from keeper_core.keeper import answering
-from keeper_core.live.naming import is_whole_key
 from keeper_core.policy.foresight import tiny_threshold, unwatched
 from keeper_core.state.presence import Presence
 from keeper_core.state.store import Store

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 from keeper_core.base.errors import KeeperError
 from keeper_core.base.text import iso_stamp, local_time, one_line
 from keeper_core.config import Config, normal_key
+from keeper_core.config.keys import is_whole_key
 from keeper_core.gateway.client import no_such_session
 from keeper_core.keeper import locate
-from keeper_core.live.naming import is_whole_key
 from keeper_core.state.archive import TRANSCRIPT
 from keeper_core.state.journal import Journal, Record
 from keeper_core.state.store import Store
@@ -39,7 +39,7 @@ def run(args: Namespace, config: Config) -> int:
         entries += [_Entry(one.label, journal.store, record) for record in journal.history(key)]
         for fault in journal.damage(key).values():
             tell(f"warning: {fault}")
-    if key and not (entries or is_whole_key(key) or key.startswith("global")):
+    if key and not (entries or is_whole_key(key)):
         raise no_such_session(key)
     entries.sort(key=lambda entry: -entry.record.at)
     if args.json:

@@ -50,8 +50,8 @@ class Outlook:
         found = payback(pricing, self._tokens, restart, workload.growth_per_turn, workload.output_per_turn)
         unit = safe_line(pricing.unit)
         warm, cold = money(found.next_request, unit), money(found.next_request_cold, unit)
-        now = line("next request ", (warm, BOLD), f" ({cold} uncached)")
+        now = line((warm, BOLD), f" a call, {cold} cold")
         if found.turns is None:
             return now + line("; a rollover would not pay for itself")
-        after, turns = money(found.next_request_after, unit), plural(found.turns, "request")
-        return now + line(", ", (after, GOOD), f" if rolled over; repaid in {turns}")
+        after, turns = money(found.next_request_after, unit), plural(found.turns, "call")
+        return now + line("; ", (after, GOOD), f" if rolled over, repaid in {turns}")

@@ -67,7 +67,7 @@ class Table(ScrollView, can_focus=True):
         self.keys: Sequence[str] = ()
         self.selected: str | None = None
         self.when_empty = ""
-        self._index = 0
+        self._index = self._laid_out_for = 0
         self._columns: list[Column] = []
         self._drawn: dict[int, tuple[Row, Strip]] = {}
         self._styles: dict[tuple[str, str], RichStyle] = {}
@@ -127,7 +127,7 @@ class Table(ScrollView, can_focus=True):
         self.lay_out()
 
     def lay_out(self) -> None:
-        width = self.scrollable_content_region.width
+        width = self._laid_out_for = self.scrollable_content_region.width
         columns = self.columns_for(width)
         spare = max(1, width - sum(column.width + 1 for column in columns))
         self._columns = [column._replace(width=column.width or spare) for column in columns]
@@ -144,6 +144,12 @@ class Table(ScrollView, can_focus=True):
     def watch_scroll_y(self, old_value: float, new_value: float) -> None:
         super().watch_scroll_y(old_value, new_value)
         self.post_message(self.Moved())
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        # A table that was laid out while hidden gets no resize when it comes back at its old size.
+        if self._laid_out_for != self.scrollable_content_region.width:
+            self.lay_out()
+        return super().render_lines(crop)
 
     def render_line(self, y: int) -> Strip:
         row = self._row_at(y)

@@ -35,11 +35,7 @@ class Totals(StatusLine):
         if gained := {unit: amount for unit, amount in saved.items() if amount > 0}:
             spans += [(" · saved about ", MUTED), (safe_line(moneys(gained)), GOOD)]
         if lost := {unit: -amount for unit, amount in saved.items() if amount < 0}:
-            spans += [
-                (" · rollovers have cost ", MUTED),
-                (safe_line(moneys(lost)), WARNING),
-                (" so far", MUTED),
-            ]
+            spans += [(" · rollovers cost ", MUTED), (safe_line(moneys(lost)), WARNING)]
         if any(one.has_unpriced for one in counted):
             spans.append((" · some unpriced", MUTED))
         return spans

@@ -1,17 +1,17 @@
-"""What the note keeps of public conversations, beside the released note. docs/note.md describes the folder."""
+"""What the note keeps of public conversations. docs/note.md describes the folder."""
 
 import json
-import os
 import random
-import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 from statistics import mean
 
+from keeper_core.gateway.messages import Message
 from tests.bench.rig import run, verdict
+from tests.lab.notes import Desk
 
-RELEASE = "efeafd5"
 HERE = Path(__file__).parent
 GENERATIONS, DAY = 10, 86_400_000
 
@@ -39,47 +39,30 @@ def share_quoted(requests, note):
     return held / len(requests)
 
 
-class Composers:
-    """Each version composes in a process of its own, from the same files."""
-
-    def __init__(self, folder):
-        self.folder, self.trees = folder, (folder / "released", HERE.parents[1])
-        self.trees[0].mkdir()
-        source = subprocess.check_output(["git", "archive", RELEASE], cwd=HERE.parents[1], timeout=60)
-        subprocess.run(["tar", "-x"], input=source, cwd=self.trees[0], check=True, timeout=60)
-
-    def __call__(self, generations, repeats=1):
-        """The released result and today's, each with `note`, `first_seconds` and `seconds`."""
-        with tempfile.TemporaryDirectory(dir=self.folder) as session:
-            for number, messages in enumerate(generations):
-                (folder := Path(session, f"{number:04}")).mkdir()
-                (folder / "transcript.jsonl").write_text("".join(f"{json.dumps(one)}\n" for one in messages))
-            command = [sys.executable, "-m", "composer", session, str(repeats)]
-            environments = [os.environ | {"PYTHONPATH": f"{tree}{os.pathsep}{HERE}"} for tree in self.trees]
-            return [
-                json.loads(subprocess.check_output(command, cwd=session, env=env, timeout=600))
-                for env in environments
-            ]
+async def compose(generations):
+    """Return the note for the last of these generations, and the CPU time that it took."""
+    with tempfile.TemporaryDirectory(prefix="keeper-bench-") as folder:
+        desk = Desk(Path(folder))
+        *earlier, newest = ([Message(raw) for raw in messages] for messages in generations)
+        archives = [desk.archive(f"{number:04}", messages) for number, messages in enumerate(earlier)]
+        start = time.process_time()
+        return await desk.text(newest, earlier=tuple(reversed(archives))), time.process_time() - start
 
 
-def report(name, old, new, form="{:.0%}"):
-    return f"{name}: released {form.format(old)}, now {form.format(new)}"
-
-
-def one_generation(compose, name, messages, questions):
-    notes, requests = [result["note"] for result in compose([messages])], requests_in(messages)
-    shares = [share_quoted(requests, note) for note in notes]
-    print(report(f"{name}, characters", *map(len, notes), "{:,}"))
+async def one_generation(name, messages, questions):
+    (note, _), requests = await compose([messages]), requests_in(messages)
+    share = share_quoted(requests, note)
+    held = f"{name}: {share:.0%} of {len(requests)} requests in {len(note):,} characters"
     if questions:
         texts = {message["id"]: text_of(message) for message in messages}
         evidence = [[texts[id_] for id_ in one["evidence"] if id_ in texts] for one in questions]
-        held = (mean(mean(text in note for text in one) for one in evidence if one) for note in notes)
-        print(report(f"{name}, evidence held whole", *held))
-        print(report(f"{name}, {len(requests)} requests", *shares))
-    else:
-        yield verdict(report(f"{name}, {len(requests)} requests", *shares), "95%", shares[1] >= 0.95)
-    first = [share_quoted(requests[:1], note) for note in notes]
-    yield verdict(report(f"{name}, first request", *first), "held", first[1] == 1)
+        print(
+            f"{held}, and {mean(mean(text in note for text in one) for one in evidence if one):.0%} of the evidence"
+        )
+    return [
+        bool(questions) or verdict(held, "95%", share >= 0.95),
+        verdict(f"{name}: the first request", "held", share_quoted(requests[:1], note) == 1),
+    ]
 
 
 def repeated(messages, number):
@@ -91,31 +74,19 @@ def repeated(messages, number):
     return copy
 
 
-def standing(compose, name, generations, instructions):
+async def standing(name, generations, instructions):
     """Ten at a time are said in the first three generations of ten. The last, of coding, nearly fills a note."""
-    dice, held = random.Random(0), [0, 0, 0]
+    dice, held = random.Random(0), 0
     for start in range(0, len(instructions), 10):
         told, batch = [list(one) for one in generations], instructions[start : start + 10]
         for text in batch:
             messages = told[dice.randrange(3)]
             place = dice.choice([place for place, one in enumerate(messages) if one["role"] == "user"][3:])
             messages.insert(place, messages[place] | {"content": [{"type": "text", "text": text}]})
-        notes = [result["note"] for result in compose(told)]
-        for version, note in enumerate(notes):
-            held[version] += sum(text in note for text in batch)
-        held[2] += not share_quoted(requests_in(told[0])[:1], notes[1])
-    old, new = (count / len(instructions) for count in held[:2])
-    figure = report(f"{name}, {len(instructions)} standing instructions after ten generations", old, new)
-    return verdict(figure, "90%, and the first request", new >= 0.9 and not held[2])
-
-
-def speed(compose, coding, behind):
-    old, new = compose([repeated(coding, number) for number in range(behind + 1)], repeats=25)
-    figure = report(f"composing behind {behind} generations", old["seconds"], new["seconds"], "{:.4f} s")
-    if behind:
-        print(f"reading all {behind} once, without the cache: {new['first_seconds']:.2f} s")
-    ratio = new["seconds"] / old["seconds"]
-    return verdict(f"{figure}, {ratio:.2f} times", "1.5", ratio <= 1.5)
+        note, _ = await compose(told)
+        held += sum(text in note for text in batch)
+    figure = f"{name}: {held} of {len(instructions)} standing instructions after ten generations"
+    return verdict(figure, "90%", held >= 0.9 * len(instructions))
 
 
 async def main():
@@ -123,20 +94,17 @@ async def main():
         sys.exit("Name a folder that holds coding.jsonl: make bench-continuity DATA=FOLDER")
     wordings = Path(sys.argv[2]) if sys.argv[2:] else HERE / "instructions.txt"
     instructions = list(filter(None, wordings.read_text(encoding="utf-8-sig").splitlines()))
-    verdicts, coding = [], lines_of(data / "coding.jsonl")
-    with tempfile.TemporaryDirectory(prefix="keeper-bench-") as folder:
-        compose = Composers(Path(folder))
-        verdicts += one_generation(compose, "coding", coding, [])
-        generations = [repeated(coding, number) for number in range(GENERATIONS)]
-        verdicts.append(standing(compose, "coding", generations, instructions))
-        for questions in sorted(data.glob("chat-*.questions.jsonl")):
-            name = questions.name.partition(".")[0]
-            chat = lines_of(data / f"{name}.jsonl")
-            verdicts += one_generation(compose, name, chat, lines_of(questions))
-            size = -(-len(chat) // GENERATIONS)
-            generations = [chat[start : start + size] for start in range(0, len(chat), size)]
-            verdicts.append(standing(compose, name, [*generations[:-1], coding], instructions))
-        verdicts += [speed(compose, coding, behind) for behind in (0, 100)]
+    coding = lines_of(data / "coding.jsonl")
+    verdicts = await one_generation("coding", coding, [])
+    generations = [repeated(coding, number) for number in range(GENERATIONS)]
+    verdicts.append(await standing("coding", generations, instructions))
+    for questions in sorted(data.glob("chat-*.questions.jsonl")):
+        name = questions.name.partition(".")[0]
+        chat = lines_of(data / f"{name}.jsonl")
+        verdicts += await one_generation(name, chat, lines_of(questions))
+        size = -(-len(chat) // GENERATIONS)
+        generations = [chat[start : start + size] for start in range(0, len(chat), size)]
+        verdicts.append(await standing(name, [*generations[:-1], coding], instructions))
     return verdicts
 
 

@@ -116,12 +116,12 @@ def scale(chats, folder):
     yield verdict(f"the index is {share:.0%} of the archives", "50% or less", share <= 0.5)
     for question in QUESTIONS:
         rounds = [
-            (measured(home, "recall", KEY, question)[0], measured(home, "--version")[0])
+            (measured(home, "recall", KEY, question)[0], measured(home, "recall", "--help")[0])
             for _ in range(ROUNDS)
         ]
         asking, starting = map(median, zip(*rounds, strict=True))
-        figure = f"{question!r}: {asking:.2f} s, {asking / starting:.2f} times `keeper-tui --version`"
-        yield verdict(figure, "2 or less", asking <= 2 * starting)
+        figure = f"{question!r}: {asking:.2f} s, {asking / starting:.2f} times `recall --help`"
+        yield verdict(figure, "1.5 or less", asking <= 1.5 * starting)
 
 
 def main():

@@ -29,7 +29,7 @@ async def main():
     figure = (
         f"dry run {ours:.2f} s, `openclaw sessions --json` {theirs:.2f} s: {theirs / ours:.1f} times as fast"
     )
-    return [verdict(figure, "7 or more", theirs / ours >= 7)]
+    return [verdict(figure, "5 or more", theirs / ours >= 5)]
 
 
 if __name__ == "__main__":

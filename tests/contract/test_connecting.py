@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from keeper_core.base.errors import AccessError, RefusedError
 from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.identity import Device
-from tests.lab.install import OLD, VERSIONS
+from tests.lab.install import NEW, OLD, VERSIONS
 from tests.lab.openclaw import free_port
 
 
@@ -22,6 +22,7 @@ async def connected(home, **options):
         await gateway.connection.close()
 
 
+@pytest.mark.on("demo", NEW, OLD)
 async def test_the_hello_tells_an_admin_where_the_gateway_lives(lab, user):
     hello = user.gateway.hello
     assert "operator.admin" in hello.scopes
@@ -30,6 +31,7 @@ async def test_the_hello_tells_an_admin_where_the_gateway_lives(lab, user):
     assert user.gateway.can.rewind == (lab.version != OLD)
 
 
+@pytest.mark.on("demo", NEW, OLD)
 @pytest.mark.parametrize(("token", "problem"), [("not-the-one", "rejected the token"), ("", "needs a token")])
 async def test_a_wrong_or_missing_token_is_refused_with_the_fix(home, token, problem):
     home.env["OPENCLAW_GATEWAY_TOKEN"] = token
@@ -71,6 +73,7 @@ async def test_a_read_only_client_sees_everything_and_changes_nothing(home, user
     assert (await user.gateway.status(user.key)).newest_id == status.newest_id
 
 
+@pytest.mark.on("demo", NEW, OLD)
 async def test_a_keeper_that_began_read_only_needs_no_approval_to_do_more(home, user):
     async with connected(home, read_only=True) as reader:
         assert reader.hello.scopes == {"operator.read"}

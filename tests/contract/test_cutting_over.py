@@ -1,5 +1,7 @@
 """Rewind and reset: what each clears, keeps and refuses."""
 
+from contextlib import nullcontext, suppress
+
 import pytest
 
 from keeper_core.base.errors import BusyError, RefusedError
@@ -8,7 +10,6 @@ from keeper_core.gateway.sessions import CardStep, ProgressCard, Settings
 from tests.lab.install import NEW, OLD
 from tests.lab.user import eventually, unique
 
-with_rewind = pytest.mark.on("demo", NEW)
 CHOSEN = Settings("lab/large", "high", True)
 CARD = ProgressCard("Halfway.", (CardStep("Backfill", "in_progress"),))
 
@@ -23,6 +24,7 @@ async def reset(user):
     await user.gateway.reset(user.key, (await user.row())["sessionId"])
 
 
+@pytest.mark.on("demo", NEW, OLD)
 async def test_settings_are_chosen_and_taken_back_one_by_one(user):
     await user.say("hello")
     assert await settings_of(user) == Settings()
@@ -32,7 +34,6 @@ async def test_settings_are_chosen_and_taken_back_one_by_one(user):
     assert await settings_of(user) == Settings(thinking="high")
 
 
-@with_rewind
 async def test_rewind_empties_the_context_and_a_branch_switch_brings_it_back(user):
     await user.say(old := unique("old"))
     await user.gateway.patch_settings(user.key, CHOSEN, Settings())
@@ -51,7 +52,6 @@ async def test_rewind_empties_the_context_and_a_branch_switch_brings_it_back(use
     assert old in await user.next_context()
 
 
-@with_rewind
 async def test_rewind_and_branch_switch_are_refused_while_a_turn_runs(user):
     await user.say("hello")
     left = await user.messages()
@@ -66,6 +66,7 @@ async def test_rewind_and_branch_switch_are_refused_while_a_turn_runs(user):
     assert await user.finish(run_id) == "ok"
 
 
+@pytest.mark.on("demo", NEW, OLD)
 async def test_reset_empties_the_context_and_keeps_the_settings(user):
     await user.say(old := unique("old"))
     await user.gateway.patch_settings(user.key, CHOSEN, Settings())
@@ -74,7 +75,6 @@ async def test_reset_empties_the_context_and_keeps_the_settings(user):
     assert old not in await user.next_context()
 
 
-@with_rewind
 async def test_reset_keeps_the_session_id_and_adds_a_row(user):
     await user.say("hello")
     before = await user.gateway.session(user.key)
@@ -84,7 +84,6 @@ async def test_reset_keeps_the_session_id_and_adds_a_row(user):
     assert [(message.is_reset_row, message.seq) for message in await user.messages()] == [(True, 1)]
 
 
-@with_rewind
 @pytest.mark.not_in_between  # earlier releases do neither
 async def test_reset_takes_a_fence_and_clears_the_card(user):
     await user.say("hello")
@@ -111,16 +110,17 @@ async def test_reset_creates_an_unknown_key(user):
     assert (await user.row())["key"] == user.key
 
 
+@pytest.mark.on("demo", NEW, OLD)
 async def test_reset_aborts_a_running_turn(user):
     await user.say("hello")
     reply, _ = await user.begin_turn(unique("work"), text="too late")
-    await reset(user)
-    await user.until_idle()
+    with nullcontext() if user.gateway.can.rewind else suppress(BusyError):  # 2026.7 may abort, then refuse
+        await reset(user)
     reply.release()
+    await user.until_idle(seconds=180)
     assert "too late" not in await user.next_context()
 
 
-@with_rewind
 @pytest.mark.not_in_between
 async def test_a_waiting_message_is_queued_and_a_reset_leaves_it_interrupted(user):
     async def texts(state):
@@ -129,12 +129,13 @@ async def test_a_waiting_message_is_queued_and_a_reset_leaves_it_interrupted(use
     await user.say("hello")
     reply, _ = await user.begin_turn(unique("work"))
     await user.send(waiting := unique("waiting"))
-    assert await eventually(lambda: texts("queued"), 15) == [waiting]
+    assert await eventually(lambda: texts("queued")) == [waiting]
     await reset(user)
     reply.release()
-    assert await eventually(lambda: texts("interrupted"), 15) == [waiting]
+    assert await eventually(lambda: texts("interrupted")) == [waiting]
 
 
+@pytest.mark.on("demo", NEW, OLD)
 @pytest.mark.parametrize("cutover", ["preferred", "reset"])
 async def test_a_turn_that_slipped_in_can_be_read_after_the_cutover(user, cutover):
     can = user.gateway.can

@@ -1,9 +1,13 @@
 """How a note reaches the model."""
 
+import pytest
+
 from keeper_core.gateway.markers import NOTE_OPENING
+from tests.lab.install import NEW, OLD
 from tests.lab.user import unique
 
 
+@pytest.mark.on("demo", NEW, OLD)
 async def test_a_note_reaches_later_turns_word_for_word_and_an_injection_never_does(user):
     note = f"{NOTE_OPENING}\nThe user once typed:\n/model lab/large\n/think high\n账单 🚀 {unique('marker')}"
     assert await user.finish(await user.gateway.start_turn(user.key, note, unique("once"))) == "ok"
@@ -15,6 +19,7 @@ async def test_a_note_reaches_later_turns_word_for_word_and_an_injection_never_d
     assert (await user.gateway.session(user.key)).model == "lab/small"
 
 
+@pytest.mark.on("demo", NEW, OLD)
 async def test_a_repeat_with_the_same_key_starts_nothing(user):
     note, once = unique("note"), unique("once")
     run_id = await user.gateway.start_turn(user.key, note, once)
@@ -24,6 +29,7 @@ async def test_a_repeat_with_the_same_key_starts_nothing(user):
     assert [message.text for message in await user.messages() if message.is_user] == [note]
 
 
+@pytest.mark.on("demo", NEW, OLD)
 async def test_a_note_waits_behind_a_running_turn(user):
     reply, _ = await user.begin_turn(work := unique("work"), text="finished")
     run_id = await user.gateway.start_turn(user.key, note := unique("note"), unique("once"))
@@ -33,6 +39,7 @@ async def test_a_note_waits_behind_a_running_turn(user):
     assert [message.text for message in await user.messages()] == [work, "finished", note, "Understood."]
 
 
+@pytest.mark.on("demo", NEW, OLD)
 async def test_a_note_stays_when_its_model_call_fails(user, model):
     model.when(note := unique("note"), status=400, text="bad request")
     assert await user.finish(await user.gateway.start_turn(user.key, note, unique("once"))) == "error"

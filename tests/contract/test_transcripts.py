@@ -3,7 +3,7 @@
 import pytest
 
 from keeper_core.gateway.history import Transcript, read_page, read_tail
-from tests.lab.install import NEW
+from tests.lab.install import NEW, OLD
 from tests.lab.user import unique
 
 
@@ -11,6 +11,7 @@ def texts(messages):
     return [message.text for message in messages]
 
 
+@pytest.mark.on("demo", NEW, OLD)
 async def test_the_raw_tail_has_the_heartbeats_and_silent_replies_that_history_hides(user):
     question = unique("question")
     await user.say(question, "answer", thinking="let me see")
@@ -26,6 +27,7 @@ async def test_the_raw_tail_has_the_heartbeats_and_silent_replies_that_history_h
     assert page.total == 4
 
 
+@pytest.mark.on("demo", NEW, OLD)
 async def test_history_pages_back_from_the_newest_message(user):
     await user.say(first := unique("first"), "1")
     for number in "234":
@@ -37,6 +39,7 @@ async def test_history_pages_back_from_the_newest_message(user):
     assert (await user.call("chat.history", sessionKey=user.key, offset=3))["offset"] == 3
 
 
+@pytest.mark.on("demo", NEW, OLD)
 async def test_a_big_message_is_a_placeholder_in_history_and_can_be_fetched_whole(user):
     await user.say("hello")
     await user.inject(big := "word " * 40_000 + "end")
@@ -63,7 +66,6 @@ async def test_a_transcript_that_no_single_call_returns_is_read_whole(user):
     assert (transcript.total, transcript.missing) == (82, [])
 
 
-@pytest.mark.on("demo", NEW)
 async def test_history_cuts_text_at_8000_characters_unless_asked_for_more(user):
     await user.say("hello")
     await user.inject(long := "word " * 2_000 + "end")

@@ -11,6 +11,7 @@ from tests.lab.install import NEW, OLD
 from tests.lab.user import eventually, unique
 
 
+@pytest.mark.on("demo", NEW, OLD)
 async def test_a_turn_sets_the_count_and_the_usage(user):
     await user.say("hello", prompt_tokens=240_000, cached_tokens=200_000, output_tokens=50)
     session = await user.gateway.session(user.key.upper())
@@ -43,6 +44,7 @@ async def test_the_list_stops_at_100_rows_and_the_client_pages_past_it(user, mon
     assert len(listed) == len(set(listed))
 
 
+@pytest.mark.on("demo", NEW, OLD)
 async def test_a_running_turn_shows_in_the_status_and_the_list_but_not_in_the_row(user):
     reply, run_id = await user.begin_turn(unique("work"))
     assert (await user.gateway.status(user.key)).session.running
@@ -69,6 +71,7 @@ async def test_a_subagent_is_a_running_task_of_an_idle_parent(user, model):
     await eventually(finished)
 
 
+@pytest.mark.on("demo", NEW, OLD)
 async def test_events_tell_of_each_message_and_of_the_turns_end_and_of_deletion(user):
     events = []
     async with user.gateway.events(lambda event: event.key == user.key and events.append(event)):
@@ -81,7 +84,6 @@ async def test_events_tell_of_each_message_and_of_the_turns_end_and_of_deletion(
     assert await user.row() is None
 
 
-@pytest.mark.on("demo", NEW)
 async def test_events_alone_keep_a_row_up_to_date(user):
     rows = [None]
     async with user.gateway.events(
@@ -110,12 +112,12 @@ async def test_scheduled_jobs_cannot_be_listed_by_session(user):
         await user.call("cron.list", sessionKey=user.key)
 
 
+@pytest.mark.on("demo", NEW, OLD)
 async def test_the_config_has_prices_and_says_whether_memory_can_be_searched(user):
     setup = await user.gateway.setup()
     assert set(setup.prices) == {"lab/small", "lab/large"}
     assert setup.has_memory == user.gateway.can.memory_search
 
 
-@pytest.mark.on("demo", NEW)
 async def test_a_memory_search_without_hits_is_no_error(user):
     assert await search_memory(user.gateway, "main", "xylophone", 5) == []

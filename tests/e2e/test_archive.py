@@ -14,7 +14,6 @@ from tests.lab.scene import Scene
 from tests.lab.user import unique
 
 HEARTBEAT = "[OpenClaw heartbeat poll]"
-with_rewind = pytest.mark.on("demo", NEW)
 
 
 async def outgrow_the_raw_tail(user):
@@ -41,6 +40,7 @@ def png():
     return b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", zlib.compress(bytes(17 * 16))) + chunk(b"IEND", b"")
 
 
+@pytest.mark.on("demo", NEW, OLD)
 async def test_a_transcript_beyond_any_single_call_is_archived_whole(lab, home, user):
     scene = Scene(home, user)
     await user.say(HEARTBEAT, "HEARTBEAT_OK")  # the first user message is one that paging hides
@@ -75,7 +75,7 @@ async def test_627_messages_need_no_model_to_be_archived(scene, user, model):
     assert sum(word in str(request) for request in model.requests) == 1  # the handover
 
 
-@pytest.mark.on(NEW, OLD)
+@pytest.mark.on(NEW)
 async def test_tool_calls_and_image_bytes_are_kept(lab, scene, user):
     (lab.home / ".openclaw/workspace/dot.png").write_bytes(png())
     await user.say(unique("look"), tool=("read", {"path": "dot.png"}))
@@ -84,7 +84,7 @@ async def test_tool_calls_and_image_bytes_are_kept(lab, scene, user):
     assert base64.b64encode(png()).decode() in transcript
 
 
-@pytest.mark.on(NEW, OLD)
+@pytest.mark.on(NEW)
 async def test_an_image_that_only_paging_reaches_is_listed_as_without_its_bytes(lab, scene, user, relay):
     (lab.home / ".openclaw/workspace/dot.png").write_bytes(png())
     await user.say(unique("look"), tool=("read", {"path": "dot.png"}))
@@ -92,6 +92,7 @@ async def test_an_image_that_only_paging_reaches_is_listed_as_without_its_bytes(
     assert (await scene.roll()).archive.manifest.outline.without_media == [7]
 
 
+@pytest.mark.on("demo", NEW, OLD)
 async def test_a_600_kb_message_is_archived_whole(scene, user):
     await user.inject(huge := "big " * 150_000 + "end")
     assert list((await scene.roll()).archive.messages())[-1].text == huge
@@ -119,6 +120,7 @@ async def test_a_message_that_stays_truncated_stops_the_rollover_unless_accepted
     ],
     ids=["refused", "stuck"],
 )
+@pytest.mark.on("demo", NEW)
 async def test_a_missing_page_stops_the_rollover_unless_accepted(scene, relay, page):
     relay.trap("sessions.get", **only_the_newest(2))
     relay.trap("chat.history", where=lambda params: params.get("offset"), times=math.inf, **page)
@@ -132,7 +134,6 @@ async def test_a_missing_page_stops_the_rollover_unless_accepted(scene, relay, p
     assert scene.opening not in await scene.user.next_context()
 
 
-@pytest.mark.on("demo")
 async def test_a_page_that_claims_to_be_the_last_is_not_believed(scene, relay):
     relay.trap("sessions.get", **only_the_newest(1))
     early_end = {"rewrite": lambda page: page.update(messages=page["messages"][-1:], hasMore=False)}
@@ -140,6 +141,7 @@ async def test_a_page_that_claims_to_be_the_last_is_not_believed(scene, relay):
     assert [message.seq for message in (await scene.roll()).archive.messages()] == [1, 2, 3, 4]
 
 
+@pytest.mark.on("demo", NEW)
 async def test_half_an_emoji_is_archived_exactly(scene, user):
     await user.inject("cut \ud83d")
     stored = (await user.messages())[-1].raw
@@ -178,7 +180,7 @@ async def test_a_first_message_from_another_session_does_not_stay_in_the_context
     assert relayed not in await scene.assert_rolled_over_once()
 
 
-@with_rewind
+@pytest.mark.on("demo", NEW)
 async def test_a_greeting_before_the_first_user_message_does_not_fail_the_rewind(home, user):
     scene = Scene(home, user)
     await user.call("sessions.create", key=user.key)
@@ -188,7 +190,7 @@ async def test_a_greeting_before_the_first_user_message_does_not_fail_the_rewind
     await scene.assert_rolled_over_once()
 
 
-@with_rewind
+@pytest.mark.on("demo", NEW)
 async def test_a_rewind_that_answers_ok_and_removes_nothing_gets_no_note(scene, relay):
     relay.trap("sessions.rewind", answer={"ok": True, "payload": {}})
     outcome = await scene.roll()

@@ -10,12 +10,9 @@ from markdown_it import MarkdownIt
 
 from keeper_core import keeper, run_once
 from keeper_tui.cli import main
-from tests.lab.install import NEW, VERSIONS
+from tests.lab.install import NEW
 from tests.lab.scene import Scene
 from tests.lab.user import unique
-
-pytestmark = pytest.mark.on("demo")
-everywhere = pytest.mark.on("demo", *VERSIONS)
 
 
 @pytest.fixture
@@ -111,7 +108,6 @@ def truncate(path):
     path.write_bytes(path.read_bytes()[:-10])
 
 
-@everywhere
 @pytest.mark.parametrize("damage", [flip_a_byte, truncate, lambda path: path.unlink()])
 async def test_verify_names_any_damaged_file_and_exits_1(scene, archive, damage):
     folder = (await scene.roll()).archive.folder
@@ -132,7 +128,7 @@ async def test_verify_names_a_damaged_history_record(scene, archive):
     assert (status, f"{record} is damaged" in report) == (1, True)
 
 
-@everywhere
+@pytest.mark.on("demo", NEW)
 async def test_prune_deletes_only_when_told_and_never_the_newest(three, scene, archive):
     assert archive("prune")[0] == archive("prune", "--keep", 0, "--yes")[0] == 2
     assert "Would delete 2 archives" in archive("prune", "--keep", 1)[1]
@@ -148,7 +144,6 @@ async def test_prune_deletes_only_when_told_and_never_the_newest(three, scene, a
     assert (await scene.roll()).archive.manifest.generation == 4
 
 
-@pytest.mark.on("demo", NEW)
 @pytest.mark.parametrize("undos", [1, 2])
 async def test_prune_keeps_the_archive_that_the_note_names_after_an_undo(three, scene, user, archive, undos):
     for _ in range(undos):
@@ -168,7 +163,6 @@ async def test_prune_leaves_a_session_with_an_unfinished_rollover(three, scene, 
     assert len(scene.archives()) == 4
 
 
-@everywhere
 async def test_a_damaged_manifest_stops_its_session_is_kept_and_blocks_no_other(scene, user, archive):
     manifest = (await scene.roll()).archive.folder / "manifest.json"
     truncate(manifest)
@@ -212,7 +206,7 @@ async def test_every_key_gets_a_folder_of_its_own_inside_the_state_folder(home, 
     assert {folder.resolve() for folder in folders} == set(store.root.resolve().iterdir())
 
 
-@everywhere
+@pytest.mark.on("demo", NEW)
 @pytest.mark.parametrize("name", ["../../up/项目 🚀", "k" * 450], ids=["odd", "long"])
 async def test_a_session_with_an_odd_key_is_rolled_over(home, user, name):
     scene = Scene(home, user.in_session(f"{user.key}-{name}"))

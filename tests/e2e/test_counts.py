@@ -17,6 +17,7 @@ def row_says(relay, **fields):
     relay.trap("sessions.describe", rewrite=lambda reply: reply["session"].update(fields), times=99)
 
 
+@pytest.mark.on("demo", NEW, OLD)
 async def test_heartbeats_restart_no_idle_timer_and_lower_no_count(scene, user):
     before = await examined(scene)
     await user.say(HEARTBEAT, "HEARTBEAT_OK", prompt_tokens=900)
@@ -26,6 +27,7 @@ async def test_heartbeats_restart_no_idle_timer_and_lower_no_count(scene, user):
     assert (after.count.tokens, after.decision.action) == (240_000, "rollover")
 
 
+@pytest.mark.on("demo", NEW, OLD)
 async def test_a_cron_wake_restarts_no_idle_timer_and_a_person_does(scene, user):
     before = await examined(scene)
     await user.say(unique("[OpenClaw cron wake] water the plants"), "Watered.")
@@ -34,7 +36,6 @@ async def test_a_cron_wake_restarts_no_idle_timer_and_a_person_does(scene, user)
     assert (await examined(scene)).idle_since > before.idle_since
 
 
-@pytest.mark.on("demo")
 async def test_age_and_idle_time_are_found_behind_two_weeks_of_heartbeats(scene, user):
     before = await examined(scene)
     for _ in range(40):
@@ -43,7 +44,6 @@ async def test_age_and_idle_time_are_found_behind_two_weeks_of_heartbeats(scene,
     assert (after.idle_since, after.born_at) == (before.idle_since, before.born_at)
 
 
-@pytest.mark.on("demo")
 async def test_heartbeats_that_were_paged_through_once_are_skipped(scene, user, relay):
     def as_a_real_gateway(page):
         """It gives up on a run of hidden messages, where the demo reads on."""
@@ -96,6 +96,7 @@ async def test_the_transcript_confirms_a_count_beyond_a_wrong_window(scene, user
     assert (seen.count.trust, seen.limits.limit, seen.decision.action) == ("confirmed", 272_000, "checkpoint")
 
 
+@pytest.mark.on("demo", NEW, OLD)
 async def test_a_model_that_reports_no_usage_gets_a_marked_estimate(scene, user):
     scene.key = unique("agent:main:local")
     await user.in_session(scene.key).say(unique("x" * 8000), reports_usage=False)
@@ -104,6 +105,7 @@ async def test_a_model_that_reports_no_usage_gets_a_marked_estimate(scene, user)
     assert 2000 <= count.tokens < 20_000  # OpenClaw's own guess includes its system prompt
 
 
+@pytest.mark.on("demo", NEW)
 async def test_the_limit_follows_a_model_switch(scene, user):
     tier = {"above": 200_000, "input": 10, "output": 45}
     scene.configure({"prices": {"lab/large": {"input": 5, "output": 30, "tiers": [tier]}}})
@@ -113,7 +115,7 @@ async def test_the_limit_follows_a_model_switch(scene, user):
     assert (seen.limits.limit, seen.limits.set_by) == (200_000, "the price tier")
 
 
-@pytest.mark.on(NEW, OLD)
+@pytest.mark.on(NEW)
 async def test_it_warns_when_openclaw_would_compact_first(scene):
     assert "compacts" not in " ".join((await examined(scene)).warnings)
     scene.configure(rollover_tokens=995_000)

@@ -5,6 +5,7 @@ import pytest
 from keeper_core import Keeper
 from keeper_tui.app import KeeperApp
 from keeper_tui.screens.operation import Stage
+from tests.lab.install import NEW
 from tests.lab.user import unique
 from tests.ui.driver import Driver
 
@@ -17,6 +18,7 @@ async def ui(scene):
         yield ui
 
 
+@pytest.mark.on("demo", NEW)
 async def test_o_then_y_rolls_the_session_over(scene, user, ui):
     await user.choose(model="lab/large", thinkingLevel="high", fastMode=True)
     await user.say(unique("on-the-large-model"), prompt_tokens=240_000)

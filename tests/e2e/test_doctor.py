@@ -1,8 +1,11 @@
 """A newcomer's first minutes, on the demo and on both real Gateways."""
 
+import pytest
+
 from tests.lab.install import NEW, OLD
 
 
+@pytest.mark.on("demo", NEW, OLD)
 async def test_from_no_config_to_a_protected_session(lab, home, user):
     await user.say("hello", prompt_tokens=240_000)
     home.config_path.unlink()

@@ -11,14 +11,13 @@ import pytest
 
 from keeper_core import Step
 from keeper_core.gateway.markers import NOTE_OPENING
-from tests.lab.clock import TIMEOUT_SECONDS, run_out_the_timeout
+from tests.lab.clock import timeouts_on_demand
 from tests.lab.crash import kill_after
 from tests.lab.home import Home
+from tests.lab.install import NEW, OLD
 from tests.lab.relay import CUTOVERS, Relay
 from tests.lab.scene import Scene
 from tests.lab.user import unique
-
-pytestmark = pytest.mark.gateway("faults")  # half of the work, which another worker can then take
 
 PREPARING, COMMITTING = list(Step)[:5], list(Step)[5:]
 # Where a step changes something, the fault hits that very request; elsewhere, the next one.
@@ -46,10 +45,8 @@ async def dropped_connection(scene, step, relay, **_):
     await roll_into_trap(scene, relay, step, hang_up=True)
 
 
-async def lost_reply(scene, step, relay, **_):
-    scene.configure({"gateway": {"timeout_seconds": TIMEOUT_SECONDS}}, drop_model_override=True)
-    await roll_into_trap(scene, relay, step, lose_reply=True, after=run_out_the_timeout)
-    scene.configure(drop_model_override=True)
+async def lost_reply(scene, step, relay, monkeypatch):
+    await roll_into_trap(scene, relay, step, lose_reply=True, after=timeouts_on_demand(monkeypatch))
 
 
 async def full_disk(scene, step, monkeypatch, **_):
@@ -104,6 +101,7 @@ async def trial(step, home, user, relay):
 faults = pytest.mark.parametrize("fault", [kill, dropped_connection, lost_reply, full_disk])
 
 
+@pytest.mark.soak_on(NEW, OLD)
 @faults
 @pytest.mark.parametrize("step", PREPARING, ids=lambda step: step.name)
 async def test_a_fault_while_preparing(fault, step, trial, relay, monkeypatch):
@@ -113,6 +111,7 @@ async def test_a_fault_while_preparing(fault, step, trial, relay, monkeypatch):
     await trial.assert_the_next_run_finishes()
 
 
+@pytest.mark.soak_on(NEW, OLD)
 @faults
 @pytest.mark.parametrize("step", COMMITTING, ids=lambda step: step.name)
 async def test_a_fault_while_committing(fault, step, trial, relay, monkeypatch):
@@ -125,7 +124,6 @@ async def survive_a_restart(lab, trials):
     """Each rollover is left waiting for a reply in its step, and the Gateway stops as the last gets there."""
     rollovers, arrivals = [], asyncio.Queue()
     for trial in trials:
-        trial.scene.configure({"gateway": {"timeout_seconds": 300}}, drop_model_override=True)
         waiting = {"lose_reply": True, "after": lambda: arrivals.put(None)}
         rollovers.append(asyncio.create_task(roll_into_trap(trial.scene, trial.relay, trial.step, **waiting)))
         await asyncio.wait_for(arrivals.get(), 120)
@@ -142,12 +140,14 @@ async def survive_a_restart(lab, trials):
         await trial.assert_the_next_run_finishes()
 
 
-@pytest.mark.on("demo")
+@pytest.mark.gateway("own")
 @pytest.mark.parametrize("step", Step, ids=lambda step: step.name)
 async def test_a_gateway_restart_in_one_step(lab, trial):
     await survive_a_restart(lab, [trial])
 
 
+@pytest.mark.soak_on(NEW, OLD)
+@pytest.mark.gateway("own")
 async def test_a_gateway_restart_in_every_step(lab, user, tmp_path):
     """Nine sessions share one restart, as a real one takes many seconds."""
     async with AsyncExitStack() as relays:
@@ -159,12 +159,13 @@ async def test_a_gateway_restart_in_every_step(lab, user, tmp_path):
         await survive_a_restart(lab, trials)
 
 
-async def signalled_at(scene, relay, methods, stop, **how):
+async def signalled_at(scene, relay, methods, stop, *, ends_at_once=False, **how):
     """Run the keeper, and send it a signal as it waits for the answer to one of `methods`."""
 
     async def send():
         process.send_signal(stop)
-        await asyncio.sleep(0.1)
+        if ends_at_once:
+            await process.wait()
 
     relay.trap(*methods, after=send, **how)
     process = await scene.home.start("--run-once")
@@ -173,15 +174,15 @@ async def signalled_at(scene, relay, methods, stop, **how):
     return process.returncode
 
 
+@pytest.mark.on("demo", NEW, OLD)
 @pytest.mark.parametrize("methods", [CUTOVERS, ("agent",)], ids=["cutover", "note"])
 async def test_a_kill_with_a_change_in_flight(scene, relay, methods):
-    assert await signalled_at(scene, relay, methods, signal.SIGKILL) == -signal.SIGKILL
+    assert await signalled_at(scene, relay, methods, signal.SIGKILL, ends_at_once=True) == -signal.SIGKILL
     assert (await scene.run_once())["action"] == "rollover"
     assert (len(relay.cutovers), len(relay.sent("agent"))) == (1, 1)
     await scene.assert_rolled_over_once()
 
 
-@pytest.mark.on("demo")
 async def test_a_note_that_a_restart_interrupted_is_sent_anew_and_not_quoted(scene, relay):
     """What 2026.9 does when it stops between taking the note and storing it."""
     relay.trap("agent", hang_up=True)
@@ -198,7 +199,6 @@ async def test_a_note_that_a_restart_interrupted_is_sent_anew_and_not_quoted(sce
     await scene.assert_rolled_over_once()
 
 
-@pytest.mark.on("demo")
 async def test_a_dead_keepers_cutover_that_lands_during_the_recovery_is_completed(scene, relay, user):
     relay.trap("sessions.rewind", hang_up=True)
     await scene.roll()
@@ -213,6 +213,7 @@ async def test_a_dead_keepers_cutover_that_lands_during_the_recovery_is_complete
     await scene.assert_rolled_over_once()
 
 
+@pytest.mark.on("demo", NEW)
 async def test_ctrl_c_after_the_cutover_still_hands_over(scene, relay):
     assert await signalled_at(scene, relay, CUTOVERS, signal.SIGINT) == 130
     await scene.assert_rolled_over_once()  # before any other run, which would finish it anyway
@@ -220,7 +221,6 @@ async def test_ctrl_c_after_the_cutover_still_hands_over(scene, relay):
     assert len(relay.cutovers) == 1
 
 
-@pytest.mark.on("demo")
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP], ids=lambda stop: stop.name)
 async def test_a_signal_to_stop_gives_the_agent_its_note_without_another_run(scene, relay, stop):
     await signalled_at(scene, relay, CUTOVERS, stop)
@@ -228,13 +228,14 @@ async def test_a_signal_to_stop_gives_the_agent_its_note_without_another_run(sce
 
 
 async def test_ctrl_c_before_the_cutover_leaves_the_session_untouched(scene, relay):
-    archived = {"where": lambda _: scene.archives()}
+    archived = {"where": lambda _: scene.archives(), "ends_at_once": True}
     assert await signalled_at(scene, relay, ["tasks.list"], signal.SIGINT, **archived) == 130
     assert relay.sent(*CUTOVERS) == []
     assert not scene.journal.is_unfinished(scene.key)
     await scene.assert_untouched()
 
 
+@pytest.mark.soak_on(NEW, OLD)
 async def test_a_user_who_spoke_after_a_crash_keeps_their_turn_and_their_settings(scene, relay, user):
     await user.choose(thinkingLevel="high")
     await kill(scene, Step.CUT_OVER)
@@ -251,6 +252,7 @@ async def test_a_user_who_spoke_after_a_crash_keeps_their_turn_and_their_setting
     assert "This note arrives late" in (await scene.notes())[0]
 
 
+@pytest.mark.on("demo", NEW)
 async def test_a_user_who_speaks_right_after_the_cutover_is_noticed(scene, relay, user):
     meanwhile = unique("meanwhile")
     relay.trap(*CUTOVERS, after=lambda: user.say(meanwhile))
@@ -260,7 +262,6 @@ async def test_a_user_who_speaks_right_after_the_cutover_is_noticed(scene, relay
     assert meanwhile in await scene.assert_rolled_over_once()
 
 
-@pytest.mark.on("demo")
 async def test_an_unfinished_rollover_shows_and_is_finished_even_if_unmanaged(scene):
     await kill(scene, Step.CUT_OVER)
     scene.configure(managed=False)
@@ -269,6 +270,7 @@ async def test_an_unfinished_rollover_shows_and_is_finished_even_if_unmanaged(sc
     await scene.assert_rolled_over_once()
 
 
+@pytest.mark.soak_on(NEW, OLD)
 async def test_abandon_closes_what_cannot_be_finished_and_keeps_its_files(scene, user):
     await kill(scene, Step.CUT_OVER)
     await user.call("sessions.delete", key=user.key)

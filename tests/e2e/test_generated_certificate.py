@@ -66,7 +66,7 @@ async def test_on_its_own_machine_a_rollover_needs_no_setting(lab, home, model):
         await scene.assert_rolled_over_once()
 
 
-async def test_case_55_only_the_pinned_certificate_is_accepted(lab, home):
+async def test_only_the_pinned_certificate_is_accepted(lab, home):
     as_remote(home, lab, "127.0.0.1", "0" * 64)
     error = (await home.run("--run-once", "--json")).json["error"]
     assert (error["code"], lab.fingerprint in error["message"]) == ("tls", True)
@@ -76,7 +76,7 @@ async def test_case_55_only_the_pinned_certificate_is_accepted(lab, home):
     assert {check["status"] for check in checks if check["check"] in ("ready", "gateway")} == {"ok"}
 
 
-async def test_case_56_a_socks_proxy_is_used_and_a_dead_one_is_named(lab, home):
+async def test_a_socks_proxy_is_used_and_a_dead_one_is_named(lab, home):
     as_remote(home, lab, "gateway.invalid", f"sha256:{lab.fingerprint}")
     async with socks_proxy(lab.port) as (home.env["ALL_PROXY"], hosts):
         checks = (await home.run("doctor", "--json")).json["checks"]

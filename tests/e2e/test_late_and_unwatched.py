@@ -11,10 +11,9 @@ from contextlib import suppress
 import pytest
 
 from keeper_core import Step
+from tests.lab.install import NEW
 from tests.lab.relay import CUTOVERS
 from tests.lab.user import unique
-
-pytestmark = pytest.mark.gateway("faults")
 
 
 async def flood(user, count, large):
@@ -28,6 +27,7 @@ async def flood(user, count, large):
 @pytest.mark.parametrize(
     ("way", "count", "large"), [("auto", 262, False), ("auto", 5, True), ("reset", 5, True)]
 )
+@pytest.mark.on("demo", NEW)
 async def test_all_that_arrives_while_the_cutover_is_on_its_way_is_kept_whole(
     lab, scene, relay, user, way, count, large
 ):
@@ -35,7 +35,7 @@ async def test_all_that_arrives_while_the_cutover_is_on_its_way_is_kept_whole(
         late.update(await flood(user, count, large))
 
     late = set()
-    scene.configure({"gateway": {"timeout_seconds": 300}}, cutover=way)
+    scene.configure(cutover=way)
     relay.trap(*CUTOVERS, before=arrive)
     if not large and lab.version == "demo":  # no event stands in for the reading
         relay.trap("sessions.subscribe", answer={"ok": True, "payload": {}})
@@ -105,13 +105,11 @@ async def test_the_note_is_handed_over_after_the_terminal_has_closed(scene, rela
     await scene.assert_rolled_over_once()
 
 
-@pytest.mark.on("demo")
 async def test_the_dashboard_hands_over_after_its_terminal_has_closed(scene, relay):
     await run_and_lose(scene, relay, pty.openpty(), "--auto", hang_up=True)
     await scene.assert_rolled_over_once()
 
 
-@pytest.mark.on("demo")
 @pytest.mark.parametrize("flags", [[], ["--json"]])
 async def test_a_failure_that_nobody_reads_still_exits_1(scene, relay, flags):
     relay.trap("agent", answer={"ok": False, "error": {"message": "no"}})

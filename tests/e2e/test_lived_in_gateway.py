@@ -15,6 +15,8 @@ pytestmark = [pytest.mark.on(NEW, OLD), pytest.mark.gateway("lived-in")]
 chats = itertools.count(1001)
 
 
+@pytest.mark.on(NEW)
+@pytest.mark.soak_on(OLD)
 @pytest.mark.parametrize("announce", [False, True], ids=["quiet", "announce"])
 async def test_the_chat_hears_only_what_is_asked_for_and_its_route_keeps_working(
     lab, home, user, model, announce
@@ -44,6 +46,8 @@ async def test_the_chat_hears_only_what_is_asked_for_and_its_route_keeps_working
     assert ["keeper-tui archived" in line for line in between] == [True] * announce
 
 
+@pytest.mark.on(NEW)
+@pytest.mark.soak_on(OLD)
 async def test_a_scheduled_job_still_runs_in_the_session(scene, user):
     reminder = unique("water-the-plants")
     job = await user.call(
@@ -74,7 +78,8 @@ async def test_an_automatic_fallback_is_never_pinned(scene, user, relay):
     assert user.models_asked() == ["small"]
 
 
-@pytest.mark.on(NEW)
+@pytest.mark.on
+@pytest.mark.soak_on(NEW)
 async def test_openclaws_own_reset_neither_survives_a_rollover_nor_drops_its_note(home, user, tmp_path):
     """All wait out the same idle minute: three are then reset by the user's turn, one by the handover."""
     kept, overdue, short, long = (
@@ -115,7 +120,8 @@ async def test_openclaws_own_reset_neither_survives_a_rollover_nor_drops_its_not
         assert archive.sha256 in await resumed.user.next_context()
 
 
-@pytest.mark.on(OLD)
+@pytest.mark.on
+@pytest.mark.soak_on(OLD)
 async def test_a_note_is_offered_after_openclaws_own_reset(home, user):
     scene = Scene(home, user.in_session(unique("agent:main:webchat:group:g")))
     scene.configure(rollover_tokens=900_000)

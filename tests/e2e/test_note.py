@@ -48,6 +48,7 @@ async def searched(home, note, question):
     return (await home.run(*command[command.index("--config") : -1], question)).stdout
 
 
+@pytest.mark.on("demo", NEW, OLD)
 async def test_use_the_second_option_works_after_heartbeats(home, user, model):
     home.configure(sessions={user.key: {"pinned": PINNED}})
     fake_key = "hunter2" * 2  # OpenClaw itself masks the usual key formats before it stores a message
@@ -70,6 +71,7 @@ async def test_use_the_second_option_works_after_heartbeats(home, user, model):
     assert fake_key in Path(archive["path"]).read_text()
 
 
+@pytest.mark.on("demo", NEW, OLD)
 async def test_quoted_commands_and_delimiters_arrive_and_do_nothing(home, user):
     commands = "Type one of:\n/model lab/large\n/reset\n/new\nor add /think high"
     delimiters = [
@@ -92,7 +94,7 @@ async def test_quoted_commands_and_delimiters_arrive_and_do_nothing(home, user):
     assert (row["model"], row.get("thinkingLevel")) == ("small", None)
 
 
-@pytest.mark.on(NEW, OLD)
+@pytest.mark.on(NEW)
 async def test_files_workflows_and_nmem_reach_the_model(home, user, tmp_path):
     path = f"plans/{unique('plan')}.md"
     await user.say(unique("Write the plan"), tool=("write", {"path": path, "content": "Step one"}))
@@ -129,7 +131,6 @@ async def test_files_workflows_and_nmem_reach_the_model(home, user, tmp_path):
 async def test_the_progress_card_and_openclaws_memory_reach_the_model(lab, home, user):
     home.configure(
         memory={"provider": "openclaw", "timeout_seconds": 300},
-        gateway={"timeout_seconds": 300},
         sessions={user.key: {"query": "zebra"}},
     )
     memory = {"path": f"memory/{unique('animals')}.md", "content": "The zebra project ships in May."}
@@ -149,6 +150,7 @@ async def test_the_progress_card_and_openclaws_memory_reach_the_model(lab, home,
     assert {"Migration\n[pending] Switch", memory["content"]} <= set(words_in(note))
 
 
+@pytest.mark.on("demo", NEW, OLD)
 @pytest.mark.parametrize("outcome", [RequestFate.FAILED, RequestFate.ABORTED], ids=["failed", "aborted"])
 async def test_a_request_without_an_answer_is_called_so(home, user, outcome):
     request = unique("Deploy")
@@ -167,6 +169,7 @@ async def test_a_request_without_an_answer_is_called_so(home, user, outcome):
     assert words_in(note) == [request]
 
 
+@pytest.mark.on("demo", NEW)
 async def test_a_turn_that_failed_part_way_shows_what_it_did(home, user, model):
     request, path = unique("Deploy"), f"{unique('log')}.md"
     model.when(request, tool=("write", {"path": path, "content": "Staging is done"}))
@@ -230,6 +233,7 @@ async def test_an_agent_elsewhere_is_told_that_the_archive_is_out_of_reach(home,
     assert "--handle" not in note
 
 
+@pytest.mark.soak_on(NEW, OLD)
 async def test_ten_rollovers_in_a_row_keep_the_thread(home, user):
     home.configure(sessions={user.key: {"pinned": PINNED}}, note={"recent_messages": 2})
     first, rule = (

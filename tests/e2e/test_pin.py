@@ -2,8 +2,6 @@
 
 import pytest
 
-pytestmark = pytest.mark.on("demo")
-
 
 async def test_pins_are_listed_added_once_masked_and_removed(home, user):
     home.configure(sessions={user.key: {"pinned": "From the config"}})

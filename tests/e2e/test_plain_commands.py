@@ -6,13 +6,8 @@ import time
 from pathlib import Path
 from subprocess import PIPE
 
-import pytest
-
-from tests.lab.install import NEW
 from tests.lab.relay import CUTOVERS
 from tests.lab.user import eventually, unique
-
-on_demo = pytest.mark.on("demo")
 
 
 async def status(scene):
@@ -43,7 +38,6 @@ async def test_a_session_is_managed_tuned_snoozed_and_rolled_over_by_its_label(s
     assert (rules.managed, rules.rollover_tokens, rules.snoozed_until) == (False, None, 0)
 
 
-@on_demo
 async def test_an_ambiguous_name_lists_the_candidates_and_a_whole_key_beats_a_label(scene, user, relay):
     short_name, other = user.key.rpartition(":")[2], user.in_session(unique("agent:main:other"))
     await other.say("hello")
@@ -58,7 +52,6 @@ async def test_an_ambiguous_name_lists_the_candidates_and_a_whole_key_beats_a_la
     assert (await status(scene))[1]["key"] == user.key
 
 
-@on_demo
 async def test_bad_choices_are_refused_and_save_nothing(scene, home):
     for arguments, exit_status, words in [
         (["manage", "agent:main:nobody"], 1, "no session"),
@@ -75,7 +68,6 @@ async def test_bad_choices_are_refused_and_save_nothing(scene, home):
     assert "compacts this session" in (await home.run("set", scene.key, "rollover_tokens", "5M")).stderr
 
 
-@pytest.mark.on("demo", NEW)
 async def test_a_watcher_shows_until_it_is_killed_and_a_pass_counts_too(scene, home):
     scene.configure(rollover_tokens=900_000, checkpoint_tokens=800_000)
 
@@ -103,7 +95,6 @@ async def test_a_watcher_shows_until_it_is_killed_and_a_pass_counts_too(scene, h
         assert not keeper.presence.protects(time.time() + 3_700)
 
 
-@on_demo
 async def test_another_keepers_rollover_is_in_progress_until_that_keeper_dies(scene, home, relay):
     release = asyncio.Event()
     handover = relay.trap("agent", before=release.wait, hang_up=True)
@@ -120,7 +111,6 @@ async def test_another_keepers_rollover_is_in_progress_until_that_keeper_dies(sc
     assert (await status(scene))[1]["state"] == "unfinished"
 
 
-@on_demo
 async def test_bash_completes_commands_and_sessions(scene, home):
     script = (await home.run("completion", "bash")).stdout
     env = {**home.env, "PATH": f"{Path(sys.executable).parent}:{home.env['PATH']}"}

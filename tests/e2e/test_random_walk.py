@@ -6,7 +6,6 @@ from tests.lab.profiles import two_profiles
 from tests.lab.walk import walk
 
 
-@pytest.mark.on("demo")
 @pytest.mark.parametrize("seed", [1, 2])
 async def test_a_random_walk_over_two_gateways(lab, second_lab, model, tmp_path, seed):
     async with two_profiles(lab, second_lab, model, tmp_path) as scenes:

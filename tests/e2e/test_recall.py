@@ -14,7 +14,7 @@ import pytest
 from keeper_core.gateway.markers import RECALL_TOOL, handle_of
 from keeper_core.setup.doctor import diagnose
 from keeper_core.state.pruning import INDEX
-from tests.lab.install import VERSIONS
+from tests.lab.install import NEW, OLD, VERSIONS
 from tests.lab.model import newest_input
 from tests.lab.openclaw import free_port
 from tests.lab.scene import Scene
@@ -45,6 +45,7 @@ def holds(answer, words):
     return any(words in passage["text"] for passage in answer["passages"])
 
 
+@pytest.mark.on("demo", NEW, OLD)
 async def test_the_user_and_the_notes_command_reach_back_to_the_last_clearing(rolled, home, user):
     scene, handle = rolled
     for name, text in (("receipt-0412.txt", "what does this receipt say"), ("contract.txt", "")):
@@ -80,7 +81,6 @@ async def test_the_user_and_the_notes_command_reach_back_to_the_last_clearing(ro
     assert (answer["passages"], answer["left_out"], "--cleared" in answer["warnings"][0]) == ([], 1, True)
 
 
-@pytest.mark.on("demo")
 async def test_without_the_gateway_the_user_gets_the_archives_and_a_handle_nothing(rolled, home, user):
     scene, handle = rolled
     await user.in_session(other := unique("agent:main:other")).say("My locker is empty.")
@@ -96,7 +96,6 @@ async def test_without_the_gateway_the_user_gets_the_archives_and_a_handle_nothi
     assert (refused.status, refused.stdout) == (3, "")
 
 
-@pytest.mark.on("demo")
 async def test_a_broken_index_stops_no_rollover_and_a_deletion_closes_the_handle(rolled, home, user):
     scene, handle = rolled
     (scene.store.folder(user.key) / INDEX).write_text("rubbish")
@@ -110,7 +109,6 @@ async def test_a_broken_index_stops_no_rollover_and_a_deletion_closes_the_handle
     assert holds(await recalled(home, user.key, "locker", "--cleared"), "31-07-58")
 
 
-@pytest.mark.on("demo")
 async def test_a_handle_opens_nothing_on_another_gateway(home, user, second_lab):
     await user.say(FACT)
     handle = handle_of((await Scene(home, user).roll()).archive.manifest.marker)
@@ -120,7 +118,6 @@ async def test_a_handle_opens_nothing_on_another_gateway(home, user, second_lab)
     assert not holds(await recalled(home, "--all", "--cleared", "locker"), "31-07-58")
 
 
-@pytest.mark.on("demo")
 async def test_the_server_speaks_mcp_and_offers_one_tool_that_only_reads(rolled, home):
     from mcp import Client, StdioServerParameters
 

@@ -1,6 +1,7 @@
 """The main job, through `--run-once`."""
 
 import asyncio
+import shutil
 import stat
 import subprocess
 
@@ -8,13 +9,14 @@ import pytest
 
 from keeper_core import Outcome, Rollover
 from keeper_core.gateway.markers import FLUSH_OPENING, NOTE_OPENING
-from tests.lab.install import NEW
+from tests.lab.install import NEW, OLD
 from tests.lab.user import unique
 
 CHOICES = ("modelProvider", "model", "thinkingLevel", "fastMode")
 CHANGING = ("sessions.rewind", "sessions.reset", "sessions.patch", "agent", "send", "progressCard.put")
 
 
+@pytest.mark.on("demo", NEW, OLD)
 async def test_a_due_session_is_rolled_over_and_a_second_run_does_nothing(scene, user, relay):
     await user.choose(model="lab/large", thinkingLevel="high", fastMode=True)
     await user.say(unique("more"), prompt_tokens=240_000)
@@ -33,17 +35,16 @@ async def test_a_due_session_is_rolled_over_and_a_second_run_does_nothing(scene,
     await scene.assert_rolled_over_once()
 
 
-@pytest.mark.on("demo")
 async def test_state_is_private_and_checks_without_the_keeper(scene):
     folder = (await scene.roll()).archive.folder
     for path in scene.home.config.state_dir.rglob("*"):
         assert stat.S_IMODE(path.stat().st_mode) == (0o700 if path.is_dir() else 0o600), path
-    check = subprocess.run(
-        ["shasum", "-a", "256", "-c", "SHA256SUMS"], cwd=folder, capture_output=True, timeout=30
-    )
+    program = ["sha256sum"] if shutil.which("sha256sum") else ["shasum", "-a", "256"]
+    check = subprocess.run([*program, "-c", "SHA256SUMS"], cwd=folder, capture_output=True, timeout=30)
     assert (check.returncode, check.stdout) == (0, b"transcript.jsonl: OK\nnote.md: OK\n")
 
 
+@pytest.mark.on("demo", NEW)
 async def test_a_session_in_mid_turn_is_deferred_and_its_turn_completes(scene, user, relay):
     reply, run = await user.begin_turn(unique("long-job"), text="job done")
 
@@ -81,7 +82,6 @@ async def test_a_session_that_does_not_exist_is_reported_and_never_created(home,
     assert await user.row() is None
 
 
-@pytest.mark.on("demo")
 async def test_only_managed_or_named_transcripts_are_read(scene, user, relay):
     other = user.in_session(unique("agent:main:other"))
     await other.say(unique("big"), prompt_tokens=260_000)
@@ -89,7 +89,6 @@ async def test_only_managed_or_named_transcripts_are_read(scene, user, relay):
     assert {params["sessionKey"] for params in relay.sent("chat.history")} == {user.key}
 
 
-@pytest.mark.on("demo")
 async def test_checkpoints_leave_the_session_alone_and_only_the_newest_is_kept(scene, user):
     await user.say(unique("smaller"), prompt_tokens=200_000)
     assert (await scene.run_once())["action"] == "checkpoint"
@@ -116,6 +115,7 @@ async def test_a_reset_from_outside_is_recorded_and_its_last_checkpoint_is_kept(
     assert scene.opening in scene.archives("reset")[0].transcript.read_text()
 
 
+@pytest.mark.on("demo", NEW)
 async def test_two_keepers_at_once_give_one_rollover(scene, relay):
     entries = await asyncio.gather(*(scene.run_once() for _ in range(3)))
     assert [entry["action"] for entry in entries].count("rollover") == 1
@@ -133,6 +133,7 @@ async def test_an_open_preview_blocks_nothing_and_cannot_cut_the_next_generation
     await scene.assert_rolled_over_once()
 
 
+@pytest.mark.on("demo", NEW)
 async def test_the_flush_prompt_runs_once_and_never_for_a_preview_or_a_dry_run(scene, user, model):
     prompt = unique("save-your-memory")
     scene.configure(flush_prompt=prompt)
@@ -154,7 +155,6 @@ async def test_the_flush_prompt_runs_once_and_never_for_a_preview_or_a_dry_run(s
     assert str(outcome.archive.transcript) in context
 
 
-@pytest.mark.on("demo")
 async def test_a_flush_is_not_repeated_when_the_rollover_after_it_fails(scene, relay):
     scene.configure(flush_prompt="save")
     relay.trap("sessions.rewind", answer={"ok": False, "error": {"message": "the agent is working"}})
@@ -187,7 +187,6 @@ async def test_a_progress_card_that_a_reset_clears_is_put_back(scene, user):
     assert await user.gateway.progress_card(user.key) == card
 
 
-@pytest.mark.on("demo")
 async def test_a_generation_that_starts_above_its_threshold_gets_a_warning_and_no_loop(
     scene, user, model, relay
 ):
@@ -200,7 +199,6 @@ async def test_a_generation_that_starts_above_its_threshold_gets_a_warning_and_n
     assert "started at 240,000" in entry["warnings"][0]
 
 
-@pytest.mark.on("demo")
 async def test_an_empty_session_has_nothing_to_preview(home, user, scene):
     await user.call("sessions.reset", key=user.key)
     async with scene.keeper() as keeper:
@@ -216,7 +214,6 @@ async def test_the_library_refuses_a_short_key_and_names_the_whole_one(scene, us
     await scene.assert_untouched()
 
 
-@pytest.mark.on("demo")
 async def test_a_rollover_that_is_used_again_reports_on_that_run_alone(scene, user, relay):
     relay.trap("sessions.rewind", after=lambda: user.say(unique("meanwhile")))
     async with scene.keeper() as keeper:
@@ -229,3 +226,9 @@ async def test_a_rollover_that_is_used_again_reports_on_that_run_alone(scene, us
     assert [one.archive.manifest.generation for one in (first, second)] == [1, 2]
     assert (len(first.warnings), second.warnings, second.action) == (1, (), "rollover")
     assert (third.action, third.archive, third.note) == ("deferred", None, None)
+
+
+async def test_a_listed_session_that_is_missing_is_called_a_short_key_only_if_it_is_one(home):
+    home.configure(sessions={"global": {}, "mian": {}})
+    listed = (await home.run("--run-once", "--json")).json["sessions"]
+    assert [entry["key"] for entry in listed if "takes whole keys" in entry["reason"]] == ["mian"]

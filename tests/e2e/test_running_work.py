@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 
 from keeper_core import Step
-from tests.lab.clock import TIMEOUT_SECONDS, run_out_the_timeout
+from tests.lab.clock import timeouts_on_demand
 from tests.lab.install import NEW, OLD
 from tests.lab.relay import CUTOVERS
 from tests.lab.user import eventually, unique
@@ -54,12 +54,12 @@ async def test_a_turn_that_ends_before_the_recheck_is_archived_again(scene, user
     assert late in await scene.assert_rolled_over_once()
 
 
-@pytest.mark.on("demo")
 async def test_a_session_that_keeps_changing_is_deferred_after_two_retakes(scene, user, relay):
     outcome = await scene.roll(before_the_recheck(relay, lambda: user.say(unique("again")), times=3))
     assert (outcome.action, outcome.reason, relay.cutovers) == ("deferred", "new messages keep arriving", [])
 
 
+@pytest.mark.on("demo", NEW, OLD)
 async def test_an_idle_parent_whose_subagent_runs_is_deferred(scene, user, model, relay):
     task = unique("child-task")
     child = model.when(task, held=True)
@@ -127,7 +127,6 @@ async def test_a_rewind_refused_as_busy_is_deferred_and_never_becomes_a_reset(sc
     await scene.assert_untouched()
 
 
-@pytest.mark.on("demo")
 async def test_a_rewind_refused_for_good_stops_and_never_becomes_a_reset(scene, relay):
     relay.trap(
         "sessions.rewind", answer={"ok": False, "error": {"message": "owned by an external agent harness."}}
@@ -138,7 +137,6 @@ async def test_a_rewind_refused_for_good_stops_and_never_becomes_a_reset(scene, 
     await scene.assert_untouched()
 
 
-@pytest.mark.on("demo")
 async def test_a_reset_that_gave_up_on_a_turn_is_deferred_and_the_user_is_told(scene, relay):
     scene.configure(cutover="reset")
     refusal = {"message": f"Session {scene.key} is still active; try again in a moment."}
@@ -154,6 +152,7 @@ async def assert_caught(scene, outcome, racer):
     assert (await scene.assert_rolled_over_once()).count(racer) == 1
 
 
+@pytest.mark.on("demo", NEW, OLD)
 @pytest.mark.parametrize("cutover", ["auto", "reset"])
 async def test_a_whole_turn_in_the_last_round_trip_goes_into_archive_and_note(scene, user, relay, cutover):
     scene.configure(cutover=cutover)
@@ -162,44 +161,44 @@ async def test_a_whole_turn_in_the_last_round_trip_goes_into_archive_and_note(sc
     await assert_caught(scene, await scene.roll(), racer)
 
 
-async def reset_into_a_turn(scene, relay, *, reached_model):
-    """2026.7 sometimes aborts the turn and then refuses the reset. The user is told, and another try is made."""
-    for _ in range(4):
-        reply = scene.user.model.when(racer := unique("racer"), held=True)
+async def assert_a_reset_loses_no_turn(scene, relay, *, reached_model):
+    """2026.7 may abort the turn and then refuse the reset. The message then stays, and the user is told."""
+    user = scene.user
+    reply = user.model.when(racer := unique("racer"), held=True)
 
-        async def race(racer=racer, reply=reply):
-            await scene.user.send(racer)
-            if reached_model:
-                await eventually(reply.asked.is_set)
-                await asyncio.sleep(0.5)  # an abort in the request's first moments is the likeliest to hang
+    async def race():
+        await user.send(racer)
+        if reached_model:
+            await eventually(reply.asked.is_set)
 
-        relay.trap("sessions.reset", before=race, after=partial(asyncio.to_thread, reply.release))
-        outcome = await scene.roll()
-        if outcome.action != "deferred":
-            break
+    relay.trap("sessions.reset", before=race, after=partial(asyncio.to_thread, reply.release))
+    outcome = await scene.roll()
+    if outcome.action == "deferred" and not user.gateway.can.rewind:
         assert "may have aborted a turn" in outcome.warnings[0]
-        await scene.user.until_idle(seconds=180)
-    return outcome, racer
+        await user.until_idle(seconds=180)
+        assert racer in [message.text for message in await user.messages()]
+    else:
+        await assert_caught(scene, outcome, racer)
 
 
+@pytest.mark.on("demo", NEW, OLD)
 @pytest.mark.parametrize("reached_model", [False, True], ids=["just sent", "running"])
 async def test_a_turn_that_a_reset_aborts_goes_into_archive_and_note(scene, relay, reached_model):
     scene.configure(cutover="reset")
-    await assert_caught(scene, *await reset_into_a_turn(scene, relay, reached_model=reached_model))
+    await assert_a_reset_loses_no_turn(scene, relay, reached_model=reached_model)
 
 
 @pytest.mark.on(OLD)
 async def test_a_turn_that_a_reset_aborts_is_overheard_from_another_machine(scene, relay):
     scene.configure({"gateway": {"same_machine": False}})
-    await assert_caught(scene, *await reset_into_a_turn(scene, relay, reached_model=True))
+    await assert_a_reset_loses_no_turn(scene, relay, reached_model=True)
 
 
-async def test_a_caught_turn_survives_a_lost_reply(scene, user, relay):
-    racer = unique("racer")
-    scene.configure({"gateway": {"timeout_seconds": TIMEOUT_SECONDS}})
+@pytest.mark.soak_on(NEW, OLD)
+async def test_a_caught_turn_survives_a_lost_reply(scene, user, relay, monkeypatch):
+    racer, run_out_the_timeout = unique("racer"), timeouts_on_demand(monkeypatch)
     relay.trap(*CUTOVERS, before=lambda: user.say(racer), after=run_out_the_timeout, lose_reply=True)
     assert (await scene.roll()).action == "stopped"
-    scene.configure()
     await assert_caught(scene, await scene.roll(), racer)
 
 

@@ -26,7 +26,7 @@ async def findings(home, name):
     return [check for check in checks if check["check"] == name]
 
 
-async def test_cases_47_and_48_a_claude_cli_session_keeps_its_note_and_its_tool_calls(home, user, model):
+async def test_a_claude_cli_session_keeps_its_note_and_its_tool_calls(home, user, model):
     scene = Scene(home, user.in_session(unique("agent:claude:cli")))
     await scene.user.say(scene.opening, tool=("Write", {"file_path": (path := unique("/srv/plan") + ".md")}))
     await scene.user.say(scene.last_request, prompt_tokens=240_000)
@@ -48,7 +48,7 @@ async def test_cases_47_and_48_a_claude_cli_session_keeps_its_note_and_its_tool_
     assert NOTE_OPENING in await scene.user.next_context()
 
 
-async def test_case_50_a_rollover_that_a_plugin_defeats_is_reported_and_not_repeated(home, user):
+async def test_a_rollover_that_a_plugin_defeats_is_reported_and_not_repeated(home, user):
     scene = Scene(home, user.in_session(unique("agent:main:hoarded")))
     await scene.user.say(f"{scene.opening} {'ballast ' * 20_000}")
     await scene.user.say(scene.last_request)
@@ -66,7 +66,7 @@ async def test_case_50_a_rollover_that_a_plugin_defeats_is_reported_and_not_repe
     )
 
 
-async def test_case_52_each_agents_global_session_is_listed_followed_and_rolled_over_alone(home, user):
+async def test_each_agents_global_session_is_listed_followed_and_rolled_over_alone(home, user):
     ops = await filled(home, user, "global:ops")
     assert [one.key for one in await user.gateway.sessions() if "global" in one.key] == [ops.key]
     main = await filled(home, user, "global")
@@ -90,7 +90,7 @@ async def test_case_52_each_agents_global_session_is_listed_followed_and_rolled_
 
 
 @pytest.mark.on(NEW)
-async def test_case_53_an_agent_without_memory_search_rolls_over_without(home, user):
+async def test_an_agent_without_memory_search_rolls_over_without(home, user):
     scene = await filled(home, user, unique("agent:quiet:talk"))
     scene.configure({"memory": {"provider": "openclaw"}})
 
@@ -99,7 +99,7 @@ async def test_case_53_an_agent_without_memory_search_rolls_over_without(home, u
     assert (entry["action"], entry["memory"]) == ("rollover", "none")
 
 
-async def test_case_54_doctor_names_a_history_limit_and_a_sandbox(home, user):
+async def test_doctor_names_a_history_limit_and_a_sandbox(home, user):
     group, boxed, plain = (
         unique("agent:main:telegram:group:"),
         unique("agent:boxed:job"),

@@ -17,6 +17,7 @@ def changes(relay):
     ]
 
 
+@pytest.mark.on("demo", NEW, OLD)
 @cutovers
 async def test_what_is_kept_is_not_patched_and_unset_stays_unset(scene, user, relay, cutover):
     scene.configure(cutover=cutover)
@@ -27,6 +28,7 @@ async def test_what_is_kept_is_not_patched_and_unset_stays_unset(scene, user, re
     assert changes(relay) == []
 
 
+@pytest.mark.on("demo", NEW)
 async def test_what_the_cutover_changed_is_put_back(scene, user, relay, lab):
     both = {"model": "lab/large", "fastMode": None}
     await user.choose(model="lab/large", thinkingLevel="high")
@@ -37,7 +39,6 @@ async def test_what_the_cutover_changed_is_put_back(scene, user, relay, lab):
     assert user.models_asked() == ["large"]
 
 
-@pytest.mark.on("demo")
 async def test_a_patch_that_does_not_read_back_stops_the_rollover_until_it_does(scene, user, relay):
     await user.choose(thinkingLevel="high")
     relay.trap(*CUTOVERS, after=lambda: user.choose(thinkingLevel=None))
@@ -47,6 +48,7 @@ async def test_a_patch_that_does_not_read_back_stops_the_rollover_until_it_does(
     assert (await user.row())["thinkingLevel"] == "high"
 
 
+@pytest.mark.on("demo", OLD)
 async def test_the_preview_shows_a_forgotten_override_and_can_drop_it(scene, user):
     await user.choose(model="lab/large", thinkingLevel="high")
     async with scene.keeper() as keeper:
@@ -59,8 +61,8 @@ async def test_the_preview_shows_a_forgotten_override_and_can_drop_it(scene, use
     assert (user.models_asked(), (await user.row())["thinkingLevel"]) == (["small"], "high")
 
 
-@pytest.mark.on(NEW, OLD)
-async def test_case_60_restoring_a_model_leaves_openclaws_config_alone(scene, user, relay, lab):
+@pytest.mark.on(NEW)
+async def test_restoring_a_model_leaves_openclaws_config_alone(scene, user, relay, lab):
     await user.choose(model="lab/large")
     relay.trap(*CUTOVERS, after=lambda: user.choose(model=None))
     before = (own_config := lab.home / ".openclaw/openclaw.json").read_bytes()

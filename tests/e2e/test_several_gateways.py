@@ -12,7 +12,6 @@ from tests.lab.openclaw import free_port
 from tests.lab.profiles import two_profiles
 
 # The tests of faults have a second Gateway already.
-pytestmark = [pytest.mark.on("demo", NEW), pytest.mark.gateway("faults")]
 
 
 @pytest.fixture
@@ -41,6 +40,7 @@ def home(scenes, lab, second_lab, tmp_path):
     return home
 
 
+@pytest.mark.soak_on(NEW)
 async def test_one_watcher_serves_each_with_its_own_conversation(scenes, home):
     watcher = await home.start("--watch", "--json")
     try:
@@ -78,7 +78,6 @@ async def test_a_key_that_two_have_needs_the_gateways_name_and_a_pass_outlasts_o
     await scenes[1].assert_untouched()
 
 
-@pytest.mark.on("demo")
 async def test_errors_and_choices_name_their_gateway(scenes, home):
     mistyped = await home.run("manage", "agent:main:nobody")
     assert (mistyped.status, "offline (down)" in mistyped.stderr) == (1, True)
@@ -91,7 +90,6 @@ async def test_errors_and_choices_name_their_gateway(scenes, home):
     assert "url under [gateways.down]" in errors
 
 
-@pytest.mark.on("demo")
 async def test_status_prints_each_gateway_as_it_answers(lab, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         home, url = Home(tmp_path, None, lab.token), f"ws://127.0.0.1:{silent.getsockname()[1]}"
@@ -104,7 +102,6 @@ async def test_status_prints_each_gateway_as_it_answers(lab, tmp_path):
     assert (first_line.startswith(b"Gateway  well,"), status.returncode) == (True, 3)
 
 
-@pytest.mark.on("demo")
 async def test_init_adds_a_profile(scenes, home):
     home.config_path.unlink()
     home.env["OPENCLAW_GATEWAY_PORT"] = str(free_port())

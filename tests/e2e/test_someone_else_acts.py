@@ -11,11 +11,10 @@ from keeper_core import Keeper, Monitor, Rollover, Step, Watcher, run_once
 from keeper_core.gateway.markers import NOTE_OPENING
 from keeper_core.rollover import recovery
 from tests.lab.crash import kill_after
-from tests.lab.install import NEW
+from tests.lab.install import NEW, OLD
 from tests.lab.relay import CUTOVERS
 from tests.lab.user import eventually, unique
 
-pytestmark = pytest.mark.gateway("faults")
 either_side = pytest.mark.parametrize("side", ["before the cutover", "after the cutover"])
 both_ways = pytest.mark.parametrize("way", ["auto", "reset"])
 
@@ -45,6 +44,7 @@ def archived_text(scene):
     return "".join(archive.transcript.read_text() for archive in scene.archives())
 
 
+@pytest.mark.on("demo", NEW, OLD)
 @either_side
 async def test_new_after_a_crash_stands(scene, relay, user, side):
     await break_off(scene, relay, side)
@@ -58,6 +58,7 @@ async def test_new_after_a_crash_stands(scene, relay, user, side):
     assert (await scene.home.run("resume", scene.key, "--json")).json["error"]["code"] == "no_resume"
 
 
+@pytest.mark.on("demo", NEW, OLD)
 @either_side
 async def test_a_deleted_session_is_not_created_again(scene, relay, user, side):
     await break_off(scene, relay, side)
@@ -67,6 +68,7 @@ async def test_a_deleted_session_is_not_created_again(scene, relay, user, side):
     await assert_nothing_came_back(scene, relay, "deleted")
 
 
+@pytest.mark.soak_on(NEW, OLD)
 @either_side
 async def test_a_key_that_was_deleted_and_used_again_is_another_conversation(scene, relay, user, side):
     await break_off(scene, relay, side)
@@ -76,6 +78,7 @@ async def test_a_key_that_was_deleted_and_used_again_is_another_conversation(sce
     await assert_nothing_came_back(scene, relay, "no note was sent")
 
 
+@pytest.mark.soak_on(NEW, OLD)
 @pytest.mark.parametrize("act", ["delete", "clear"])
 @pytest.mark.parametrize("step", [Step.VERIFY, Step.HAND_OVER], ids=lambda step: step.name)
 async def test_clearing_between_the_cutover_and_the_note_stands(scene, relay, user, act, step):
@@ -90,6 +93,7 @@ async def test_clearing_between_the_cutover_and_the_note_stands(scene, relay, us
     await assert_nothing_came_back(scene, relay, {"delete": "deleted", "clear": "cleared"}[act])
 
 
+@pytest.mark.on("demo", NEW, OLD)
 @both_ways
 async def test_new_and_a_turn_just_before_the_cutover(scene, relay, user, way):
     async def start_afresh():
@@ -105,6 +109,7 @@ async def test_new_and_a_turn_just_before_the_cutover(scene, relay, user, way):
     assert fresh in await assert_nothing_came_back(scene, relay, "cleared") + archived_text(scene)
 
 
+@pytest.mark.soak_on(NEW, OLD)
 @both_ways
 async def test_a_reset_from_outside_is_not_taken_for_a_cutover_that_was_never_asked_for(
     scene, relay, user, way
@@ -126,6 +131,7 @@ async def test_a_reset_from_outside_is_not_taken_for_a_cutover_that_was_never_as
     assert later in await user.next_context()
 
 
+@pytest.mark.on("demo", NEW, OLD)
 async def test_a_reset_long_after_a_request_that_got_no_answer_is_not_the_keepers(scene, relay, user):
     scene.configure(cutover="reset")
     await break_off(scene, relay, "before the cutover")
@@ -136,6 +142,7 @@ async def test_a_reset_long_after_a_request_that_got_no_answer_is_not_the_keeper
     await assert_nothing_came_back(scene, relay, "Nothing shows")
 
 
+@pytest.mark.soak_on(NEW, OLD)
 async def test_a_later_note_quotes_nothing_from_before_new(scene, user):
     scene.configure({"note": {"recent_messages": 12}})
     await scene.roll()
@@ -186,7 +193,6 @@ async def test_an_intent_from_a_restored_state_folder_sends_no_stale_note(scene,
     assert not scene.journal.is_unfinished(scene.key)
 
 
-@pytest.mark.on("demo")
 async def test_a_note_that_is_days_late_is_not_sent_into_a_conversation(scene, relay, user):
     await break_off(scene, relay, "after the cutover")
     await user.say(unique("on-and-on"))
@@ -195,7 +201,6 @@ async def test_a_note_that_is_days_late_is_not_sent_into_a_conversation(scene, r
     await assert_nothing_came_back(scene, relay, "moved on")
 
 
-@pytest.mark.on("demo")
 async def test_watch_closes_the_intent_of_a_deleted_session(scene, relay, user):
     await break_off(scene, relay, "after the cutover")
     await user.delete()
@@ -217,6 +222,7 @@ async def watched(scene):
     return scene
 
 
+@pytest.mark.on("demo", NEW, OLD)
 async def test_a_generation_that_openclaw_resets_is_archived_whole_and_a_note_is_offered(
     watched, relay, user
 ):
@@ -244,6 +250,7 @@ async def test_a_generation_that_openclaw_resets_is_archived_whole_and_a_note_is
     assert (len(await watched.notes()), relay.cutovers) == (1, [])
 
 
+@pytest.mark.on("demo", NEW, OLD)
 async def test_a_generation_that_the_user_clears_is_archived_and_never_offered(watched, relay, user):
     await user.clear()
     assert "keeper-tui resume" not in " ".join((await watched.run_once())["warnings"])
@@ -252,6 +259,7 @@ async def test_a_generation_that_the_user_clears_is_archived_and_never_offered(w
     assert relay.sent("agent") == []
 
 
+@pytest.mark.on("demo", NEW, OLD)
 async def test_no_note_is_offered_where_new_may_lie_between(watched, relay, user):
     await user.clear()
     await user.say(unique("between"))
@@ -268,6 +276,7 @@ async def test_a_resume_that_broke_off_is_finished_with_one_note(watched, relay,
     assert (await user.next_context()).count(watched.last_request) == 1
 
 
+@pytest.mark.soak_on(NEW, OLD)
 async def test_a_checkpoint_is_completed_and_keeps_what_the_history_hides(watched, user):
     await user.say(unique("quiet"), "HEARTBEAT_OK")
     await user.say(unique("loud"))

@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 from keeper_core import Rollover, Undo
-from tests.lab.install import OLD
+from tests.lab.install import NEW, OLD
 from tests.lab.scene import Scene
 from tests.lab.user import unique
 
@@ -41,6 +41,7 @@ def assert_billed(home, user, model, word):
     return assert_billed
 
 
+@pytest.mark.on("demo", NEW, OLD)
 async def test_each_request_counts_once_through_rollovers_a_checkpoint_an_undo_and_a_prune(
     lab, home, user, work, assert_billed
 ):
@@ -65,6 +66,7 @@ async def test_each_request_counts_once_through_rollovers_a_checkpoint_an_undo_a
     assert await assert_billed() == found
 
 
+@pytest.mark.on("demo", NEW, OLD)
 async def test_a_session_that_was_never_archived_counts_through_resets_with_its_heartbeats(
     lab, user, model, work, assert_billed
 ):
@@ -83,7 +85,6 @@ async def test_a_session_that_was_never_archived_counts_through_resets_with_its_
     assert found["heartbeat_cost"] == pytest.approx(0.1008)
 
 
-@pytest.mark.on("demo", OLD)
 async def test_economy_rolls_over_at_the_advised_threshold(home, user, work):
     for tokens in range(20_000, 200_000, 18_000):
         await work(tokens)

@@ -12,7 +12,6 @@ from keeper_core.recall.search import Recall
 from keeper_core.state.archive import own_archives
 from keeper_core.state.store import FORMAT
 
-pytestmark = pytest.mark.on("demo")
 KEY = "agent:main:plan"
 
 

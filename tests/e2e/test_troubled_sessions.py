@@ -15,7 +15,7 @@ from tests.lab.user import eventually, unique
 
 @pytest.fixture
 async def stuck(home, user, model):
-    """Case 61: at 90,000 tokens the provider refuses every request that holds this conversation."""
+    """At 90,000 tokens the provider refuses every request that holds this conversation."""
     scene = Scene(home, user)
     await user.say(scene.opening)
     await user.say(unique("more"), prompt_tokens=90_000)
@@ -26,7 +26,7 @@ async def stuck(home, user, model):
 
 
 @pytest.mark.on(NEW)
-async def test_case_61_a_named_overflow_is_rolled_over_at_once_and_lowers_the_limit(stuck):
+async def test_a_named_overflow_is_rolled_over_at_once_and_lowers_the_limit(stuck):
     stuck.configure(min_idle_seconds=3_600)
 
     entry = await stuck.run_once()
@@ -41,7 +41,7 @@ async def test_case_61_a_named_overflow_is_rolled_over_at_once_and_lowers_the_li
 
 
 @pytest.mark.on(OLD)
-async def test_case_62_an_overflow_that_is_not_named_waits_for_the_user(stuck):
+async def test_an_overflow_that_is_not_named_waits_for_the_user(stuck):
     entry = await stuck.run_once()
 
     assert (entry["state"], entry["action"]) == ("failing", "none")
@@ -50,7 +50,7 @@ async def test_case_62_an_overflow_that_is_not_named_waits_for_the_user(stuck):
     assert stuck.last_request in await stuck.assert_rolled_over_once()
 
 
-async def test_case_62_a_providers_failure_is_shown_and_sets_off_no_rollover(home, user):
+async def test_a_providers_failure_is_shown_and_sets_off_no_rollover(home, user):
     scene = Scene(home, user)
     await user.say(scene.opening)
     await user.say(scene.last_request, "No such deployment.", status=400)
@@ -64,7 +64,7 @@ async def test_case_62_a_providers_failure_is_shown_and_sets_off_no_rollover(hom
 
 @pytest.mark.on(NEW, OLD)
 @pytest.mark.parametrize("cutover", ["auto", "reset"])
-async def test_case_51_a_dev_server_outlives_the_rollover_and_is_in_the_note(home, user, tmp_path, cutover):
+async def test_a_dev_server_outlives_the_rollover_and_is_in_the_note(home, user, tmp_path, cutover):
     scene, pid_file = Scene(home, user), tmp_path / "pid"
     scene.configure(cutover=cutover)
     command = f"echo $$ > {pid_file}; exec sleep 300"
@@ -82,7 +82,7 @@ async def test_case_51_a_dev_server_outlives_the_rollover_and_is_in_the_note(hom
         os.kill(pid, signal.SIGKILL)
 
 
-async def test_case_49_an_acp_session_is_refused_untouched(scene, relay):
+async def test_an_acp_session_is_refused_untouched(scene, relay):
     def as_acp(described):
         described["session"]["agentRuntime"] = {"id": "acpx"}
 
@@ -100,7 +100,6 @@ async def test_case_49_an_acp_session_is_refused_untouched(scene, relay):
     assert (relay.sent(*CUTOVERS, "agent"), scene.archives()) == ([], [])
 
 
-@pytest.mark.on("demo")
 async def test_with_lossless_claw_a_reset_is_refused_untouched(scene, relay):
     def with_plugin(reply):
         reply["config"]["plugins"] = {"slots": {"contextEngine": "lossless-claw"}}
@@ -112,8 +111,8 @@ async def test_with_lossless_claw_a_reset_is_refused_untouched(scene, relay):
     await scene.assert_untouched()
 
 
-@pytest.mark.on(NEW, OLD)
-async def test_case_57_a_goal_that_a_reset_clears_is_in_the_note_and_in_the_result(scene, user):
+@pytest.mark.on(NEW)
+async def test_a_goal_that_a_reset_clears_is_in_the_note_and_in_the_result(scene, user):
     await user.say(f"/goal {(goal := unique('ship'))}")
 
     async def has_goal():

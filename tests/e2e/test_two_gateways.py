@@ -10,12 +10,11 @@ import pytest
 from keeper_core import GatewayError, Keeper, Step, list_archives, load_config
 from keeper_core.state.archive import own_archives
 from tests.lab.crash import kill_after
+from tests.lab.install import NEW, OLD
 from tests.lab.openclaw import free_port
 from tests.lab.profiles import two_profiles
 from tests.lab.relay import Relay
 from tests.lab.user import unique
-
-pytestmark = pytest.mark.gateway("faults")
 
 
 @pytest.fixture
@@ -35,6 +34,7 @@ async def found(profile, text):
     return (await profile.home.run("archive", "search", profile.key, text, "--json")).json.get("matches", [])
 
 
+@pytest.mark.soak_on(NEW, OLD)
 async def test_two_profiles_with_one_key_and_no_config_share_nothing(profiles):
     work, family = profiles
     work.home.config_path.unlink()
@@ -57,6 +57,7 @@ async def test_two_profiles_with_one_key_and_no_config_share_nothing(profiles):
     assert secret in await work.user.next_context()
 
 
+@pytest.mark.on("demo", NEW)
 async def test_a_gateway_on_another_port_keeps_its_state(lab, scene):
     assert await kill_after(Step.CUT_OVER, scene.key, scene.home.env)
     scene.home.url = f"ws://127.0.0.1:{free_port()}"
@@ -72,7 +73,6 @@ async def test_a_gateway_on_another_port_keeps_its_state(lab, scene):
     await scene.assert_rolled_over_once()
 
 
-@pytest.mark.on("demo")
 async def test_a_running_keeper_refuses_another_gateway_on_its_port(profiles, second_lab):
     work, _ = profiles
     async with work.keeper() as keeper:
@@ -83,7 +83,6 @@ async def test_a_running_keeper_refuses_another_gateway_on_its_port(profiles, se
             await keeper.examine(work.key)
 
 
-@pytest.mark.on("demo")
 async def test_two_configs_in_one_folder_keep_their_own_choices_and_the_old_ones(home):
     work, family = (
         shutil.copy(home.config_path, home.config_path.with_name(name)) for name in ("a.toml", "b.toml")
@@ -100,7 +99,6 @@ async def test_two_configs_in_one_folder_keep_their_own_choices_and_the_old_ones
     assert (choices(work), choices(family)) == ((True, False, True), (True, True, False))
 
 
-@pytest.mark.on("demo")
 async def test_a_moved_state_folder_opens_and_the_next_note_names_it(scene, tmp_path):
     await scene.roll()
     old = scene.home.config.state_dir
@@ -112,6 +110,7 @@ async def test_a_moved_state_folder_opens_and_the_next_note_names_it(scene, tmp_
     assert (str(tmp_path / "moved") in note, str(old) in note) == (True, False)
 
 
+@pytest.mark.on("demo", NEW)
 @pytest.mark.parametrize("name", ["signal:group:AbC+dEf={}", "matrix:channel:!AbCd{}:example.org"])
 async def test_the_letter_case_of_an_opaque_id_is_part_of_the_key(lab, scene, name):
     key = "agent:main:" + name.format(unique(""))
@@ -145,6 +144,7 @@ async def mixed(profiles):
     return profiles
 
 
+@pytest.mark.on("demo", NEW, OLD)
 async def test_a_shared_folder_is_sorted_out_by_evidence(mixed):
     work, family = mixed
     old_paths = [archive.transcript for archive in list_archives(work.store)]
@@ -161,7 +161,6 @@ async def test_a_shared_folder_is_sorted_out_by_evidence(mixed):
     assert work.opening not in await family.user.next_context()
 
 
-@pytest.mark.on("demo")
 async def test_what_no_gateway_vouches_for_can_be_read_and_claimed_by_hand(mixed):
     work, family = mixed
     await family.user.delete()
@@ -173,7 +172,6 @@ async def test_what_no_gateway_vouches_for_can_be_read_and_claimed_by_hand(mixed
     assert len(await found(family, family.opening)) == 1
 
 
-@pytest.mark.on("demo")
 async def test_the_sorting_out_survives_a_kill_at_any_point(mixed, monkeypatch, tmp_path):
     class Killed(BaseException):
         pass

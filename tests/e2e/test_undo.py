@@ -9,10 +9,8 @@ from keeper_core.gateway.markers import NOTE_OPENING
 from tests.lab.install import NEW
 from tests.lab.user import unique
 
-with_branches = pytest.mark.on("demo", NEW)
 
-
-@with_branches
+@pytest.mark.on("demo", NEW)
 async def test_undo_brings_the_context_back_and_holds_the_session_until_released(scene, user, relay):
     await scene.run_once()
     await user.say(since := unique("since"))
@@ -30,7 +28,6 @@ async def test_undo_brings_the_context_back_and_holds_the_session_until_released
     assert [record.kind for record in scene.journal.history()] == ["rollover", "undo", "rollover"]
 
 
-@with_branches
 async def test_undo_goes_back_one_generation_at_a_time(scene, user):
     await scene.roll()
     await user.say(second := unique("second"))
@@ -43,7 +40,6 @@ async def test_undo_goes_back_one_generation_at_a_time(scene, user):
     await scene.assert_untouched()
 
 
-@with_branches
 async def test_undo_is_deferred_while_a_turn_runs(scene, user):
     await scene.roll()
     reply, run = await user.begin_turn(unique("job"))
@@ -61,7 +57,7 @@ async def test_after_a_cutover_by_reset_undo_points_to_the_archive(scene, user):
     await scene.assert_rolled_over_once()
 
 
-@with_branches
+@pytest.mark.on("demo", NEW)
 @pytest.mark.parametrize("meanwhile", [False, True], ids=["before it", "after its check"])
 async def test_after_a_later_reset_undo_does_not_pretend(scene, user, relay, meanwhile):
     archive = (await scene.roll()).archive
@@ -75,7 +71,6 @@ async def test_after_a_later_reset_undo_does_not_pretend(scene, user, relay, mea
     assert scene.opening not in await user.next_context()
 
 
-@with_branches
 async def test_undo_prints_json_for_each_way_that_it_ends(scene, user):
     refused = (await scene.home.run("undo", user.key, "--json")).json
     await scene.roll()
@@ -86,14 +81,12 @@ async def test_undo_prints_json_for_each_way_that_it_ends(scene, user):
     assert released == {"schema": 1, "ok": True, "key": user.key}
 
 
-@pytest.mark.on("demo")
 async def test_a_refused_undo_is_no_stop_in_the_history(scene, user):
     finished = await scene.home.run("undo", user.key)
     assert (finished.status, "nothing to undo" in finished.stderr) == (1, True)
     assert scene.journal.history() == []
 
 
-@pytest.mark.on("demo")
 async def test_undo_says_when_the_archive_that_it_needs_was_pruned(scene, user):
     await scene.roll()
     await user.say(unique("second"))
@@ -103,7 +96,6 @@ async def test_undo_says_when_the_archive_that_it_needs_was_pruned(scene, user):
     assert "as after a prune" in (await scene.home.run("undo", user.key)).stderr
 
 
-@pytest.mark.on("demo")
 async def test_a_switch_that_answers_ok_and_does_nothing_is_a_failure(scene, user, relay):
     await scene.roll()
     relay.trap("sessions.branches.switch", answer={"ok": True, "payload": {}})
@@ -124,7 +116,7 @@ async def assert_the_next_run_settles_it(scene, switched):
 either_side = pytest.mark.parametrize("switched", [False, True], ids=["before", "after"])
 
 
-@with_branches
+@pytest.mark.soak_on(NEW)
 @either_side
 async def test_an_undo_that_is_killed_holds_the_session_only_if_it_switched(scene, relay, switched):
     async def kill():
@@ -141,7 +133,6 @@ async def test_an_undo_that_is_killed_holds_the_session_only_if_it_switched(scen
     await assert_the_next_run_settles_it(scene, switched)
 
 
-@pytest.mark.on("demo")
 @either_side
 @pytest.mark.parametrize("comes_back", [True, False], ids=["briefly", "for good"])
 async def test_an_undo_that_loses_its_connection_does_the_same(scene, relay, switched, comes_back):
@@ -161,7 +152,6 @@ async def test_an_undo_that_loses_its_connection_does_the_same(scene, relay, swi
     await assert_the_next_run_settles_it(scene, switched)
 
 
-@pytest.mark.on("demo")
 async def test_an_undo_that_never_switched_does_not_hold_a_session_that_was_cleared_since(scene, user, relay):
     await scene.roll()
     relay.trap("sessions.branches.switch", hang_up=True)

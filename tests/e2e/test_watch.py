@@ -6,12 +6,15 @@ import math
 import signal
 import threading
 from contextlib import asynccontextmanager
+from datetime import datetime
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from itertools import pairwise
 
 import pytest
 
 from keeper_core import ConfigError, run_once
 from keeper_core.live import webhook
+from tests.lab.install import NEW, OLD
 from tests.lab.openclaw import free_port
 from tests.lab.relay import CUTOVERS
 from tests.lab.user import eventually, unique
@@ -43,6 +46,7 @@ async def watching(home):
     assert (await process.wait(), await process.stderr.read(), log[-1]["event"]) == (0, b"", "stopped")
 
 
+@pytest.mark.on("demo", NEW, OLD)
 async def test_it_rolls_a_session_over_each_time_that_a_turn_makes_it_due(scene, user, relay):
     async with watching(scene.home) as log:
         await log.until(f"{user.key} rollover")
@@ -54,14 +58,18 @@ async def test_it_rolls_a_session_over_each_time_that_a_turn_makes_it_due(scene,
 
 
 async def test_it_waits_for_the_idle_time_and_says_so_once(scene, user):
-    scene.configure(min_idle_seconds=5)
-    await user.say(unique("small"), prompt_tokens=1000)
-    async with watching(scene.home) as log:  # first, so that a slow start cannot use up the idle time
+    scene.configure(min_idle_seconds=3600)
+    async with watching(scene.home) as log:
+        await log.until("waiting until it has been idle")
         await user.say(unique("just-now"), prompt_tokens=240_000)
+        scene.configure(min_idle_seconds=2)
         await log.until(f"{user.key} rollover")
-    assert len(log.saying("waiting until it has been idle")) == 1
+    assert scene.archives()[0].manifest.created_at >= scene.archives()[0].manifest.outline.newest_at + 2
+    assert len(log.saying("idle for 1h")) == 1
 
 
+@pytest.mark.soak_on(NEW, OLD)
+@pytest.mark.gateway("own")
 async def test_it_catches_up_after_the_gateway_restarts(scene, user, lab):
     await user.say(unique("small"), prompt_tokens=1000)
     async with watching(scene.home) as log:
@@ -82,7 +90,8 @@ async def test_a_failing_session_is_backed_off_and_holds_up_no_other(scene, user
         await log.until(f"{user.key} stopped")
         await other.say(unique("big"), prompt_tokens=240_000)
         await log.until(f"{other.key} rollover")
-    assert len(log.saying(f"{user.key} stopped")) == 1
+    stops = [datetime.fromisoformat(line["time"]) for line in log.saying(f"{user.key} stopped")]
+    assert all((later - earlier).total_seconds() >= 14 for earlier, later in pairwise(stops))
 
 
 async def test_it_reloads_a_changed_config_and_keeps_it_when_the_next_is_bad(scene, user):
@@ -108,7 +117,6 @@ async def test_a_snooze_from_the_dashboard_is_obeyed(scene, user):
         await log.until(f"{user.key} rollover")
 
 
-@pytest.mark.on("demo")
 @pytest.mark.parametrize(
     ("method", "field"), [("chat.history", "sessionInfo"), ("sessions.describe", "session")]
 )
@@ -136,7 +144,6 @@ async def test_a_reply_that_lacks_a_field_stops_only_its_session(scene, user, re
     assert [line["error"]["code"] for line in log.saying(f"{user.key} stopped")] == ["reply"]
 
 
-@pytest.mark.on("demo")
 async def test_verbose_logs_each_step_and_request_but_no_words_and_no_secret(scene, relay, lab):
     scene.home.env["KEEPER_TUI_WEBHOOK_URL"] = f"http://127.0.0.1:{free_port()}/hush-hush"
     path = scene.home.config.state_dir / "keeper.log"
@@ -191,7 +198,6 @@ async def test_the_webhook_hears_once_of_an_emergency_a_stop_and_a_rollover(scen
     assert said not in str(posts)
 
 
-@pytest.mark.on("demo")
 async def test_the_webhook_hears_once_of_each_run_of_failures(scene, user, posts):
     scene.configure(rollover_tokens=900_000)
     for status in (500, 500, 200, 500):
@@ -216,7 +222,6 @@ async def test_a_dead_webhook_affects_no_rollover_and_its_url_is_never_shown(sce
     await scene.assert_rolled_over_once()
 
 
-@pytest.mark.on("demo")
 @pytest.mark.parametrize(
     ("opening", "failure"),
     [(b"HTTP/1.1 200 OK\r\nSlow: ", "TimeoutError"), (b"HTTP/1.1 500 No\r\n\r\n", "answered 500")],
@@ -239,7 +244,6 @@ async def test_a_webhook_that_never_stops_answering_is_left(scene, opening, fail
             assert failure in await webhook.notify(keeper, result)
 
 
-@pytest.mark.on("demo")
 @pytest.mark.parametrize("port", ["99999", "0", "http"])
 def test_a_webhook_on_an_impossible_port_is_a_config_error(home, port):
     home.configure(webhook={"url": f"http://127.0.0.1:{port}/hook"})

@@ -1,13 +1,23 @@
-"""Timeouts that run out without being waited for."""
+"""Request timeouts that run out when a test says so, however fast or slow the machine is."""
 
 import asyncio
+from contextlib import suppress
 
-# Longer than any honest reply takes, and shorter than the 20 s after which a WebSocket gives up on a ping.
-TIMEOUT_SECONDS = 15
+from keeper_core.base.tasks import timeout
 
 
-async def run_out_the_timeout():
-    """Moves the clock of this test's event loop on, which is the one that times the keeper's requests."""
-    loop = asyncio.get_running_loop()
-    time = loop.time
-    loop.time = lambda: time() + TIMEOUT_SECONDS
+def timeouts_on_demand(monkeypatch):
+    """Return a relay hook that times out the requests which are waiting for a reply."""
+    deadlines = []
+
+    def remembered(seconds):
+        deadlines.append(deadline := timeout(seconds))
+        return deadline
+
+    async def run_out():
+        for deadline in deadlines:
+            with suppress(RuntimeError):  # that request has had its reply
+                deadline.reschedule(asyncio.get_running_loop().time())
+
+    monkeypatch.setattr("keeper_core.gateway.connection.timeout", remembered)
+    return run_out

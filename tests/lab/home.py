@@ -32,9 +32,9 @@ class Home:
         self.configure()
 
     def configure(self, **tables):
-        """Write config.toml: `tables` over a base with no idle wait and no memory provider."""
+        """Write config.toml: `tables` over a base with no idle wait, no memory provider and much patience."""
         base = {
-            "gateway": {"url": self.url} if self.url else {},
+            "gateway": {"url": self.url, "timeout_seconds": 300} if self.url else {},
             "thresholds": {"min_idle_seconds": 0},
             "memory": {"provider": "none"},
         }

@@ -31,7 +31,7 @@ def node_folder():
         if conda is None:
             raise SystemExit(
                 "The real Gateways need Node >=24.16 <25. Put one on PATH, or install micromamba so that "
-                "it can be fetched from conda-forge. `make test-fast` needs neither."
+                "it can be fetched from conda-forge. `make test` needs neither."
             )
         create = [conda, "create", "-qy", "-p", prefix, "--override-channels", "-c", "conda-forge"]
         subprocess.run([*create, "nodejs>=24.16,<25"], check=True, timeout=1800)

@@ -14,7 +14,7 @@ def unique(word):
     return f"{word}-{uuid.uuid4().hex[:10]}"
 
 
-async def eventually(check, seconds=60):
+async def eventually(check, seconds=120):
     """Wait for `check()`, plain or async, to give something true, and return that."""
     began = time.monotonic()
     while True:
@@ -61,7 +61,7 @@ class User:
         await self.until_idle()
         return result
 
-    async def until_idle(self, seconds=60):
+    async def until_idle(self, seconds=120):
         async def idle():
             history = await self.gateway.connection.read(
                 "chat.history", addressed({"sessionKey": self.key, "limit": 1})

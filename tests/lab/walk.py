@@ -23,7 +23,7 @@ WEIGHTS = {
     "kill": 3,
     "freeze": 2,
 }
-TABLES = {"note": {"recent_messages": 12}, "gateway": {"timeout_seconds": 300}}
+TABLES = {"note": {"recent_messages": 12}}
 SAID = re.compile(r"said-[0-9a-f]{10}")
 
 

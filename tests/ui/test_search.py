@@ -7,7 +7,7 @@ async def test_typing_finds_an_archived_message_and_enter_shows_its_conversation
     await ui.roll_over()
     await ui.press("f")
     await ui.see("Search Billing migration", "Type what you are looking for.")
-    await ui.type("reconc")
+    await ui.type("reconciliat")
     await ui.see("1:103 user", "Run the reconciliation on what is there.")
     text = ui.app.screen._text.content
     assert [text.plain[span.start : span.end] for span in text.spans] == ["reconciliation"]

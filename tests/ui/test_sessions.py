@@ -1,9 +1,13 @@
 """The Sessions tab: what a row says, and how the list is moved through."""
 
+import asyncio
+import re
+
 import pytest
 from rich.cells import cell_len
 
 from keeper_core.gateway.setup import Setup
+from keeper_tui.widgets.toasts import toast
 from tests.ui.driver import BILLING, CONTRACT, INCIDENT, MAIN, SEARCH, Driver
 
 HOSTILE = "[red]x[/] [@click=app.quit]y \x1b[2J"
@@ -177,3 +181,27 @@ async def test_openclaws_own_reset_is_a_warning_with_its_fix(new_app, monkeypatc
         await ui.see_in_row("Billing migration", "! due")
         await ui.see("OpenClaw resets this session daily at 04:00", "session.reset")
         assert "!" not in ui.row("Contract review")
+
+
+async def test_a_table_that_was_laid_out_while_hidden_takes_the_width_when_it_shows(ui):
+    await ui.press("2")
+    await ui.until(lambda: not ui.table.size.width)
+    ui.table.lay_out()
+    await ui.press("1")
+    await ui.see_in_row("Tokens", "Model")
+
+
+async def test_a_storm_of_toasts_leaves_the_gravest_three_and_no_empty_holders(new_app):
+    async with new_app().run_test(notifications=True) as pilot:
+        ui = Driver(pilot)
+        toast(ui.app, "Stopped", "first", "error")
+        for number in range(40):
+            toast(ui.app, "Rolled over", str(number))
+            await asyncio.sleep(0)
+        await ui.until(lambda: ui.toasts == ["Stopped: first", "Rolled over: 38", "Rolled over: 39"])
+        await ui.until(lambda: len(ui.app.screen.query("ToastHolder")) == 3)
+
+
+async def test_the_cost_line_fits_80_columns(new_app):
+    async with Driver.running(new_app(), (80, 24)) as ui:
+        await ui.until(lambda: re.search(r" cold; .* repaid in \d+ calls?", ui.row(" a call, ")))

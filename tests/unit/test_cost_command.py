@@ -86,7 +86,7 @@ def test_a_model_needs_no_gateway_and_names_its_source(cost):
     assert "No Gateway answered" in cost("--model", "only/in-the-gateways-config", status=2)
 
 
-def test_case_19_an_unknown_model_is_said_so_and_not_priced(cost):
+def test_an_unknown_model_is_said_so_and_not_priced(cost):
     result = cost("--model", "ollama/llama3", "--json", status=2)
     assert result["error"]["code"] == "no_price"
     assert "comparison" not in result

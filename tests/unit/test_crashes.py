@@ -5,11 +5,12 @@ import logging
 import stat
 import sys
 import tempfile
+from concurrent.futures import wait
 from functools import partialmethod
 
 import pytest
 
-from keeper_core.demo import open_demo
+from keeper_core.demo import DemoGateway, open_demo
 from keeper_tui import log
 from keeper_tui.app import KeeperApp
 from keeper_tui.cli import main
@@ -83,6 +84,18 @@ def test_one_of_the_demos_people_who_dies_ends_the_demo(monkeypatch, capsys, tmp
     assert main(["--demo", "--watch"]) == 1
     (kept,) = tmp_path.iterdir()
     assert_reported(capsys, kept)
+
+
+def test_a_demo_whose_people_fail_before_it_has_opened_is_a_crash_and_no_interruption(monkeypatch):
+    def submit_and_wait(gateway, work):
+        wait([future := submit(gateway, work)])
+        return future
+
+    submit = DemoGateway.submit
+    monkeypatch.setattr(DemoGateway, "submit", submit_and_wait)
+    monkeypatch.setattr("keeper_core.demo.playback.Playback.play", fail_later)
+    with pytest.raises(ZeroDivisionError), open_demo():
+        pass
 
 
 def test_the_log_is_private_and_capped(tmp_path):

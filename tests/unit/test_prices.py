@@ -19,13 +19,13 @@ def flat(price):
     return Rates(price, price / 10, price * 5)
 
 
-def test_case_17_cached_tokens_count_towards_the_tier():
+def test_cached_tokens_count_towards_the_tier():
     pricing = Pricing(flat(3), (Tier(200_000, flat(6)),))
     assert pricing.request_cost(200_001, 100_001, 0) == pytest.approx(0.1 * 6 + 0.100001 * 0.6)
     assert pricing.request_cost(200_000, 100_000, 0) == pytest.approx(0.1 * 3 + 0.1 * 0.3)
 
 
-def test_case_18_the_third_of_four_tiers_prices_the_whole_request():
+def test_the_third_of_four_tiers_prices_the_whole_request():
     pricing = Pricing(flat(1), (Tier(32_000, flat(2)), Tier(128_000, flat(4)), Tier(256_000, flat(8))))
     assert pricing.request_cost(200_000, 0, 1_000) == pytest.approx(0.2 * 4 + 0.001 * 20)
 
@@ -43,7 +43,7 @@ def test_case_18_the_third_of_four_tiers_prices_the_whole_request():
         "",
     ],
 )
-def test_case_19_an_unknown_or_local_model_has_no_price(model):
+def test_an_unknown_or_local_model_has_no_price(model):
     assert BUNDLED.lookup(model) is None
 
 

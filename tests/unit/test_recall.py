@@ -297,3 +297,11 @@ def test_a_damaged_archive_costs_only_what_is_damaged(lineage):
 def test_bad_usage_names_the_cause(arguments, cause, capsys):
     assert main(["recall", *arguments.split(), "--json"]) == 2
     assert cause in json.loads(capsys.readouterr().out)["error"]["message"]
+
+
+@pytest.mark.parametrize("word", ["reconciliation", "running", "happiness", "deployments", "normalization"])
+def test_a_word_is_found_at_every_letter_while_it_is_typed(lineage, word):
+    lineage.add([*small_talk(), asked(f"About the {word}."), *small_talk()])
+    recall = Recall([lineage.past()])
+    missed = [word[:end] for end in range(3, len(word) + 1) if not recall.ask(word[:end], is_typing=True)]
+    assert missed == []

@@ -1,6 +1,7 @@
 """The hooks, driven by git in a repository of the test's own."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -18,6 +19,8 @@ def run(tmp_path, monkeypatch):
         assert FAKE not in done.stderr
         return done.returncode, done.stderr
 
+    if not shutil.which("git"):
+        pytest.skip("the hooks need git")
     for name in [name for name in os.environ if name.startswith("GIT_")]:
         monkeypatch.delenv(name)
     for folder in ("bin", "work"):
@@ -39,7 +42,10 @@ def stage(run, text):
     run("git", "add", "my notes.txt")
 
 
-def test_the_tree_scan_sees_new_files_but_not_ignored_ones(run):
+@pytest.mark.parametrize("is_checkout", [True, False], ids=["checkout", "source archive"])
+def test_the_tree_scan_sees_new_files_but_not_ignored_ones(run, is_checkout):
+    if not is_checkout:
+        shutil.rmtree(".git")
     scan = (sys.executable, PROJECT / "scripts/scan_secrets.py", "tree")
     Path("密钥.env").write_bytes(b"\xff\n" + FAKE.encode())
     status, complaint = run(*scan)

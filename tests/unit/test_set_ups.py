@@ -69,7 +69,7 @@ def test_a_sandbox_for_other_sessions_spares_the_main_one():
 @pytest.mark.parametrize(
     ("before", "after", "is_reported"),
     [(240_000, 200_000, True), (240_000, 190_000, False), (30_000, 31_000, False), (240_000, 236_000, False)],
-    ids=["hardly smaller", "a fifth smaller", "mostly system prompt", "case 63: starts too high"],
+    ids=["hardly smaller", "a fifth smaller", "mostly system prompt", "starts too high"],
 )
 def test_which_rollovers_did_not_help(before, after, is_reported):
     assert bool(kept_context(before, after, limits_for(Rules(), None, None), Setup())) is is_reported
@@ -96,7 +96,7 @@ def test_a_reset_is_fenced_only_where_the_gateway_takes_that():
     ]
 
 
-def test_case_59_releases_are_compared_by_number():
+def test_releases_are_compared_by_number():
     with pytest.raises(GatewayError, match=r"too old: the keeper needs 2026\.7\.1"):
         require_supported("2026.6.35")
     for release in ("2026.7.1", "2026.10.1-beta.2", "dev"):
@@ -113,7 +113,7 @@ def test_a_fingerprint_is_read_as_tools_print_it(typed):
         Pin.typed(typed.strip()[:-1], "x")
 
 
-def test_case_56_an_unset_variable_in_the_remote_url_is_named(tmp_path):
+def test_an_unset_variable_in_the_remote_url_is_named(tmp_path):
     remote = {"gateway": {"mode": "remote", "remote": {"url": "wss://${GATEWAY_HOST}"}}}
     write_file(tmp_path / ".openclaw/openclaw.json", json.dumps(remote).encode())
     with pytest.raises(ConfigError, match="Set GATEWAY_HOST"):
@@ -146,7 +146,7 @@ def test_a_config_pasted_with_its_fence_is_told_so(tmp_path):
         load_config(path)
 
 
-def test_case_58_a_webhook_suits_slack_and_discord_and_mentions_nobody():
+def test_a_webhook_suits_slack_and_discord_and_mentions_nobody():
     keeper = SimpleNamespace(config=SimpleNamespace(label=""), clock=lambda: 0)
     key = "agent:main:@everyone <!channel> <@123> @here" + "x" * 3_000
 
