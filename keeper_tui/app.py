@@ -104,7 +104,7 @@ class KeeperApp(App[Literal["demo"]]):
         if theme.name != self._saved_theme:
             keeper, self._saved_theme = self.services.keeper, theme.name
             try:
-                keeper.config = keeper.config.with_theme(theme.name)
+                keeper.reconfigure(keeper.config.with_theme(theme.name))
             except KeeperError as error:
                 toast(self, "The theme was not saved", str(error), "error")
 

@@ -44,6 +44,8 @@ SUBCOMMANDS = {
 # These read no config here, as they must work while the file is absent or broken.
 WITHOUT_CONFIG = ("init", "doctor", "service", "completion")
 CHOICES = ("manage", "unmanage", "snooze", "set")
+WITHOUT_JSON = ("init", "service", "mcp", "completion")
+SAVING = (*CHOICES, "pin", "undo")  # a mistyped key would save a choice that never applies
 ON_ONE_GATEWAY = ("spend", "archive", "recall", "cost")
 DESCRIPTION = """\
 Roll long OpenClaw sessions over to a fresh context: archive the transcript, cut over when
@@ -132,7 +134,14 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         args.words += rest  # a question may follow an option, or begin with a dash
     elif rest:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    if args.command and args.session and getattr(args, "key", "") is None:
+        args.key = args.session
+    takes_session = args.command in (None, "init", "cost") or getattr(args, "key", None) == args.session
     mistakes = {
+        f"{args.command} takes no --session, or names another session": args.session and not takes_session,
+        f"{args.command} takes no --json": args.json and args.command in WITHOUT_JSON,
+        "completion takes no --config, --gateway or --demo": args.command == "completion"
+        and (args.config or args.gateway or args.demo),
         "--demo brings its own config, so leave out --config": args.demo and args.config,
         "--session needs a key": args.session == "",
         "--gateway needs a name": args.gateway == "",
@@ -162,7 +171,7 @@ def open_config(args: argparse.Namespace) -> AbstractContextManager[Config]:
 
 
 def aim(args: argparse.Namespace, config: Config) -> Config:
-    """Puts the session's whole key in place of the name that was typed, and gives its Gateway's config."""
+    """Put the session's whole key in place of the name that was typed, and return its Gateway's config."""
     if args.command in WITHOUT_CONFIG:
         return config
     config = config.picked(args.gateway) if args.gateway else config
@@ -172,7 +181,7 @@ def aim(args: argparse.Namespace, config: Config) -> Config:
         from keeper_core.live.naming import find_session
         from keeper_tui.running import waited_for
 
-        found, key = waited_for(find_session(config, getattr(args, name)))
+        found, key = waited_for(find_session(config, getattr(args, name), must_exist=args.command in SAVING))
         setattr(args, name, key)
         args.session_gateway = found.label
         return config if args.command == "dashboard" else found

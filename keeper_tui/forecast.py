@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from keeper_core.base.text import duration, rough_duration
+from keeper_core.base.text import duration, local_time, rough_duration
 from keeper_core.policy.assessment import Assessment
 from keeper_core.policy.wording import Obstacle, State
 
@@ -16,6 +16,7 @@ class Forecast(NamedTuple):
     tone: Tone
     words: str
     brief: str = ""  # for a narrow table, where `words` are too long
+    steady: str = ""  # for a view that is not drawn each second, where `words` hold a countdown
 
 
 _OF_STATES = {
@@ -45,7 +46,10 @@ def forecast(one: Assessment, now: float, *, is_watched: bool, key_hint: str = "
             "alarm", "stuck: too large to answer" if state is State.STUCK else "failing: its last turn failed"
         )
     if state is State.SNOOZED:
-        return Forecast("quiet", f"snoozed for {duration(one.rules.snoozed_until - now)}")
+        until = one.rules.snoozed_until
+        return Forecast(
+            "quiet", f"snoozed for {duration(until - now)}", "", f"snoozed until {local_time(until)}"
+        )
     if decision.level in ("rollover", "emergency"):
         return _when_due(one, now, is_watched=is_watched)
     if not one.rules.managed:
@@ -66,7 +70,9 @@ def _when_due(one: Assessment, now: float, *, is_watched: bool) -> Forecast:
     if decision.obstacle in (Obstacle.NOT_IDLE, Obstacle.CACHE_WARM):
         when = "idle" if decision.obstacle is Obstacle.NOT_IDLE else "cold"
         left = _countdown((decision.changes_at or now) - now)
-        return Forecast("waiting", f"{verb} when {when}, in {left}", f"{verb} in {left}")
+        return Forecast(
+            "waiting", f"{verb} when {when}, in {left}", f"{verb} in {left}", f"{verb} when {when}"
+        )
     if decision.action != "rollover":
         return Forecast("waiting", "due")
     return (

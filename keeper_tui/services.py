@@ -10,6 +10,7 @@ from keeper_core.gateway.messages import Usage
 from keeper_core.keeper import Keeper
 from keeper_core.live.monitor import Monitor
 from keeper_core.live.spending import Spending, caught_up
+from keeper_core.note.pins import pin_added
 from keeper_core.policy.assessment import Assessment
 from keeper_tui.forecast import Forecast, forecast
 
@@ -85,8 +86,12 @@ class Services:
             self.finish(key)
 
     def choose(self, key: str, **choices: object) -> None:
-        """Raises ConfigError if overrides.toml cannot be written."""
+        """Save choices for one session. Raises ConfigError if they are refused, or cannot be written."""
         self.keeper.choose(key, **choices)
+        self.monitor.touch(key)
+
+    def pin(self, key: str, text: str) -> None:
+        self.keeper.reconfigure(self.keeper.config.changed(lambda config: pin_added(config, key, text)))
         self.monitor.touch(key)
 
     def title_of(self, key: str) -> str:
@@ -114,7 +119,7 @@ class Services:
         if one.key not in self._histories or self._histories[one.key].version != version:
             meter = await caught_up(self.keeper, one.key, one.session)
             self._histories.pop(one.key, None)
-            history = self.keeper.history(meter, one.session)
+            history = self.keeper.sources.history(meter, one.session)
             self._histories[one.key] = _Fetched(version, history.newest(_REQUESTS_KEPT), Course.of(history))
             if len(self._histories) > _HISTORIES_KEPT:
                 del self._histories[next(iter(self._histories))]

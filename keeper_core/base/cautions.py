@@ -56,7 +56,7 @@ class Caution(Enum):
         "Start a keeper: keeper-tui service install",
     )
     NO_NOTE = (
-        "This session was reset outside the keeper, so the agent has no note.",
+        "OpenClaw's own rule has reset this session, so the agent has no note.",
         "To hand it one, press h in the dashboard or run: keeper-tui resume {key}",
     )
     CLEARED = "The user cleared the conversation during its rollover, so no note was sent.", _KEPT
@@ -76,12 +76,16 @@ class Caution(Enum):
         "Check that the last request was answered.",
     )
     CAUGHT_BY_UNDO = "{messages} went into the archive only.", ""
+    ARCHIVE_DAMAGED = (
+        "The archive was damaged after it was written, so what came late is in a file beside it.",
+        "Restore it from a backup. `keeper-tui archive verify` names it.",
+    )
     ARCHIVE_GAP = "{gap}", ""
     SPOKE_FIRST = "The user spoke after the cutover: {messages} reached the agent before the note.", ""
     NOTE_REPEATED = "The note is in the history {times} times.", ""
     NOTE_WORKED_ON = (
         "The agent started working on the note, although it asks for one line.",
-        "Look at the session.",
+        "The keeper stops that turn, but its first step may have run. Look at the session.",
     )
     NOTE_UNANSWERED = "The agent has not answered the note after {seconds} s.", ""
     NOTE_CALL_FAILED = "The model call for the note failed.", "The note stays, and the next turn sees it."

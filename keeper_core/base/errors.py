@@ -1,5 +1,9 @@
 """Every failure that a user can meet. It names the cause and the fix, and holds no secret."""
 
+import logging
+import traceback
+from pathlib import Path
+
 
 class KeeperError(Exception):
     """A step failed. `code` is stable for scripts; `exit_status` is what the command line returns."""
@@ -19,8 +23,17 @@ class KeeperError(Exception):
         )
 
     @staticmethod
-    def of(error: "KeeperError | OSError") -> "KeeperError":
-        return error if isinstance(error, KeeperError) else KeeperError.from_disk(error)
+    def of(error: Exception) -> "KeeperError":
+        """Word any error for the user. Of an unexpected one, only its place is told: its text may be private."""
+        if isinstance(error, KeeperError):
+            return error
+        if isinstance(error, OSError):
+            return KeeperError.from_disk(error)
+        logging.getLogger(__name__).info("unexpected error", exc_info=error)
+        frames = traceback.extract_tb(error.__traceback__)
+        place = f" at {Path(frames[-1].filename).name}:{frames[-1].lineno}" if frames else ""
+        cause = f"An unexpected {type(error).__name__} came up{place}."
+        return KeeperError(cause, "Please report it; --verbose shows the way there.", code="internal")
 
 
 class ConfigError(KeeperError):
@@ -58,6 +71,16 @@ class RefusedError(GatewayError):
         super().__init__(f"The Gateway refused {method}: {reason}")
         self.reason = reason
         self.retry_after = retry_after
+
+
+class NoSessionError(KeeperError):
+    """The Gateway has no session of that name."""
+
+    code = "no_session"
+
+    def __init__(self, name: str, *, meant: str = "") -> None:
+        fix = f"Did you mean {meant}?" if meant else "List the sessions with: keeper-tui status"
+        super().__init__(f"The Gateway has no session {name!r}.", fix)
 
 
 class ReplyError(GatewayError):

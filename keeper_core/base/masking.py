@@ -5,6 +5,7 @@ so the time is linear in the text. Only the group `secret` is replaced, and it e
 """
 
 import re
+from functools import partial
 
 # An encoded line break or space, as in JSON or a URL, ends a word too.
 _WORD_START = r"(?:(?<![A-Za-z0-9_-])|(?<=\\[nrt])|(?<=%[0-9A-F]{2}))"
@@ -53,26 +54,89 @@ PATTERNS: dict[str, re.Pattern[str]] = {
         re.A | re.I,
     ),
 }
-# These patterns are slow, and cannot match a text whose lower case lacks the sign.
+_ANY_SECRET = rf"(?:{_SECRET_NAME}|pass|pwd|passcode|pin|credentials?)"
+_VALUE = rf"""{_NOT_A_REFERENCE}(?P<secret>(?<=")[^"\n]{{1,200}}(?=")|(?<=')[^'\n]{{1,200}}(?=')|[^\s"'`]{{1,200}})"""
+_ON_THE_LINE = r"(?: [^\n|;&]{0,200}?)?"
+# What follows "the password is" when it is not the password.
+_NO_PASSWORD = (
+    r"(?:[a-z]+(?:ed|ing|ly|ble)|wrong|right|(?:in)?correct|(?:in)?valid|weak|strong|long|short|empty|blank|set|safe"
+    r"|secure|fine|ok|okay|good|bad|the|an?|in|on|at|not|no|too|so|my|your|our|there|here|this|that|it|what|same|gone"
+    r"|lost|known|unknown|optional|hidden|secret|private|different|new|old|now|again|reset|ready|missing|null|none)\b"
+)
+# These would also take a program's source for a secret, so the scan of this repository does without them.
+_IN_CONVERSATION: list[tuple[str, re.Pattern[str]]] = [
+    (kind, re.compile(pattern, re.A))
+    for kind, pattern in [
+        (
+            "password",
+            rf"""(?i:passw(?:or)?d|passphrase|passcode)\\?["']? ?[=:] ?\\?["']{_NOT_A_REFERENCE}(?P<secret>[^"'\n\\]{{4,200}})""",
+        ),
+        (
+            "password",
+            rf"""(?i:(?<![a-z]){_ANY_SECRET})["']: ?["']{_NOT_A_REFERENCE}(?P<secret>[^"'\n]{{4,200}})""",
+        ),
+        (
+            "password",
+            rf"""(?:(?<![A-Z])(?:PASS|PASSPHRASE|SECRET|TOKEN)|[A-Z]_(?:PWD|PW|PIN)|(?:API|SECRET|ACCESS|PRIVATE)_?KEY)=["']?(?![01]\b|true|false){_VALUE}""",
+        ),
+        ("password", rf"""\b(?:mysql|mariadb)[a-z-]{{0,8}}{_ON_THE_LINE} -p["']?{_VALUE}"""),
+        (
+            "password",
+            rf"""\b(?:sshpass{_ON_THE_LINE} -p ?|redis-cli{_ON_THE_LINE} -a |(?:docker|podman) login{_ON_THE_LINE} -p )["']?{_VALUE}""",
+        ),
+        ("password", rf"""--(?:password|passphrase)(?:=| (?!-))["']?{_VALUE}"""),
+        (
+            "password",
+            rf"""\bcurl(?: (?:[^\n|;]|(?<=\\)\n){{0,400}}?)? (?:-[a-zA-Z]{{0,4}}u ?|--user[ =])["']?[^\s:"']{{0,100}}:{_NOT_A_REFERENCE}(?P<secret>[^\s"']{{1,200}})""",
+        ),
+        (
+            "password",
+            r"(?i:\b(?:password|passphrase|passcode|(?-i:PIN)|pin code)(?: (?:for|of|to|on) [\w .'@-]{1,40}?)?(?: (?:is|was)(?: now)?:?|:) )"
+            rf"""["'`]?{_NOT_A_REFERENCE}(?!(?i:{_NO_PASSWORD}))"""
+            r"""(?P<secret>(?<=["'`])[^"'`\n]{3,100}(?=["'`])|(?=[A-Za-z]{0,60}(?:[\d@#$%^&*_+=]|[a-z][A-Z]))[^\s"'`]{3,100}(?<![.,;])|[A-Za-z-]{4,60}(?=[.!,]?(?:\n|$)|[.!] ))""",
+        ),
+        ("password", rf"(?:密码|口令)(?:是|为)[：: ]{{0,2}}{_NOT_A_REFERENCE}(?P<secret>[!-~]{{4,100}})"),
+        ("cookie", rf"""(?i:\bcookie): {_NOT_A_REFERENCE}(?P<secret>[\w.-]{{1,60}}=[^\n"']{{8,2000}})"""),
+        (
+            "card",
+            r"(?<![\w.-])(?P<secret>(?:4\d|5[1-5]|2[2-7]|6[025])\d\d(?:[ -]?\d{4}){3}|3[47]\d\d[ -]?\d{6}[ -]?\d{5})(?![\w-]|\.\d)",
+        ),
+    ]
+]
+# The patterns are slow, and cannot match a text whose lower case lacks the sign of their kind.
 _SIGNS = {
     "api-key": re.compile(r"[_.:-][\w.-]{8}|aiza|akia|asia", re.A),
     "jwt": re.compile("eyj"),
     "bearer-token": re.compile("bearer|authorization"),
-    "password": re.compile("pass"),
+    "password": re.compile(
+        r"pass|pw|\bpin|_pin|secret|token|key|credential|密|口令| -[a-z]{0,4}[pau]|--user"
+    ),
     "named-secret": re.compile("key|secret|token|pass|密"),
+    "cookie": re.compile("cookie:"),
+    "card": re.compile(r"\d{4}"),
 }
-MASK = re.compile(rf"\[masked:(?:{'|'.join(PATTERNS)})\]")
+# A quoted password is tried first, as it may hold spaces.
+_IN_ORDER = [_IN_CONVERSATION[0], *PATTERNS.items(), *_IN_CONVERSATION[1:]]
+MASK = re.compile(rf"\[masked:(?:{'|'.join(dict(_IN_ORDER))})\]")
 
 
 def mask(text: str) -> tuple[str, int]:
     """The text with `[masked:KIND]` in place of each credential, and how many there were."""
-    total, lowered = 0, text.lower()
-    for kind, pattern in PATTERNS.items():
-        if kind not in _SIGNS or _SIGNS[kind].search(lowered):
-            text, count = _replace(pattern, text, f"[masked:{kind}]")
-            total += count
-    return text, total
+    lowered, before = text.lower(), text.count("[masked:")
+    absent = {kind for kind, sign in _SIGNS.items() if not sign.search(lowered)}
+    for kind, pattern in _IN_ORDER:
+        if kind not in absent:
+            text = pattern.sub(partial(_masked, kind), text)
+    return text, text.count("[masked:") - before
 
 
-def _replace(pattern: re.Pattern[str], text: str, placeholder: str) -> tuple[str, int]:
-    return pattern.subn(lambda found: text[found.start() : found.start("secret")] + placeholder, text)
+def _masked(kind: str, found: re.Match[str]) -> str:
+    if "[masked:" in found["secret"] or (kind == "card" and not _is_card_number(found["secret"])):
+        return found[0]
+    return f"{found.string[found.start() : found.start('secret')]}[masked:{kind}]"
+
+
+def _is_card_number(number: str) -> bool:
+    """Luhn's check, which nine in ten other numbers fail."""
+    digits = [int(sign) for sign in reversed(number) if sign.isdigit()]
+    return (sum(digits[::2]) + sum(sum(divmod(2 * digit, 10)) for digit in digits[1::2])) % 10 == 0

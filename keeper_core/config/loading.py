@@ -1,7 +1,7 @@
 """The user's config.toml, and the overrides.toml that the keeper writes beside it."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -95,7 +95,7 @@ class Config:
 
     @cached_property
     def _globs(self) -> list[str]:
-        """The shortest first."""
+        """The globs under [sessions], the shortest first."""
         globs = sorted(filter(is_glob, self.file.sessions), key=len)
         if len(globs) > MAX_GLOBS or (globs and len(globs[-1]) > MAX_GLOB_CHARS):
             raise ConfigError(
@@ -103,6 +103,10 @@ class Config:
                 "Use fewer and shorter ones.",
             )
         return globs
+
+    @cached_property
+    def _glob_pins(self) -> dict[str, tuple[str, ...]]:
+        return {name: chosen.pins for name, chosen in self.choices.items() if chosen.pins and is_glob(name)}
 
     def _scope(self, gateway: str) -> str:
         return one_line(f"{self.path.name} {gateway}").lower()
@@ -125,7 +129,7 @@ class Config:
 
     @property
     def manages_any(self) -> bool:
-        """Known without the Gateway, so a glob counts even if it matches nothing."""
+        """Whether any session is managed. A glob counts even if it matches nothing."""
         return any(self.rules_for(key).managed for key in (*self.file.sessions, *self.choices))
 
     def locate(self, typed: str) -> Path:
@@ -134,17 +138,19 @@ class Config:
         return home_of(self.env) / rest if first == "~" else self.path.parent / typed
 
     def rules_for(self, key: str) -> Rules:
-        """Precedence: overrides.toml, the exact key, longer globs, shorter globs, the general tables."""
+        """Layer one session's rules. First win overrides.toml, then its key, longer globs and the general tables."""
         sessions = self.file.sessions
         globs = [name for name in self._globs if name != key and matches_glob(key, name)]
         listed = [sessions[name] for name in [*globs, key] if name in sessions]
         layers: list[Table] = [self.file.thresholds, self.file.rollover, *listed]
         if key in self.choices:
             layers.append(self.choices[key])
-        return Rules.layered(layers, listed=bool(listed))
+        rules = Rules.layered(layers, listed=bool(listed))
+        shared = [pin for glob, pins in self._glob_pins.items() if matches_glob(key, glob) for pin in pins]
+        return replace(rules, glob_pins=shared) if shared else rules
 
     def stamp(self) -> tuple[object, ...]:
-        """Differs after either file has changed on disk."""
+        """A value that differs after either file has changed on disk."""
         files = (path.stat() for path in (self.path, self.overrides_path) if path.exists())
         return tuple((file.st_ino, file.st_mtime_ns, file.st_size) for file in files)
 
@@ -155,34 +161,56 @@ class Config:
         config = config.picked(self.label) if self.label else config
         return replace(config, gateway_id=self.gateway_id, is_picked=self.is_picked)
 
+    def require_same_place(self, other: "Config") -> None:
+        """Refuse a config that names another Gateway or state folder."""
+
+        def place(config: Config) -> object:
+            profiles = {label: table.profile for label, table in config.file.gateways.items()}
+            return config.file.gateway, profiles, config.state_dir
+
+        if place(other) != place(self):
+            raise ConfigError(
+                f"{other.path}: a change to [gateway], [gateways] or state_dir needs a restart of the keeper."
+            )
+
+    def supposing(self, key: str, **choices: Any) -> "Config":
+        """This config with choices for one session, checked but not saved. They are named as in `Rules`."""
+        scope, saved = self._scope(self.gateway_names[-1]), self.overrides
+        chosen = msgspec.structs.replace(self.choices.get(key, SessionOverride()), **choices)
+        gateways = {**saved.gateways, scope: {**saved.gateways.get(scope, {}), key: chosen}}
+        config = replace(self, overrides=msgspec.structs.replace(saved, gateways=gateways))
+        if any(name.endswith("_tokens") for name in choices) and (
+            disorder := config.rules_for(key).disorder()
+        ):
+            raise ConfigError(f"Nothing was saved: {disorder}.", "Keep them in rising order.")
+        return config
+
     def with_override(self, key: str, **choices: Any) -> "Config":
         """Save choices for one session, named as in `Rules`. None takes a choice back."""
-        self.addresses.remember(self.gateway_id)
-        return self._save(key=key, **choices)
+        return self.changed(lambda config: config.supposing(key, **choices))
 
     def with_theme(self, theme: str) -> "Config":
-        return self._save(theme=theme)
+        return self.changed(
+            lambda config: replace(config, overrides=msgspec.structs.replace(config.overrides, theme=theme))
+        )
 
-    def _save(self, key: str | None = None, **choices: Any) -> "Config":
+    def changed(self, change: Callable[["Config"], "Config"]) -> "Config":
+        """Apply `change` to the overrides as they are on disk and save them, all under their lock."""
         from filelock import FileLock  # slow to import, and most runs save nothing
 
         path = self.overrides_path
+        self.addresses.remember(self.gateway_id)
         try:
             make_folder(path.parent)
             with FileLock(path.with_name(".overrides.lock"), mode=0o600):
                 saved = read_tables(path, OverridesFile) if path.exists() else OverridesFile()
-                if key is not None:
-                    scope = self._scope(self.gateway_names[-1])
-                    before = replace(self, overrides=saved).choices.get(key, SessionOverride())
-                    own = {**saved.gateways.get(scope, {}), key: msgspec.structs.replace(before, **choices)}
-                    choices = {"gateways": {**saved.gateways, scope: own}}
-                saved = msgspec.structs.replace(saved, **choices)
-                write_file(path, tomli_w.dumps(msgspec.to_builtins(saved)).encode())
+                config = change(replace(self, overrides=saved))
+                write_file(path, tomli_w.dumps(msgspec.to_builtins(config.overrides)).encode())
         except OSError as error:
             raise ConfigError(
                 f"Cannot write {path}: {error.strerror}.", "Make its folder writable."
             ) from None
-        return replace(self, overrides=saved)
+        return config
 
 
 def load_config(path: Path | None = None, env: Mapping[str, str] = os.environ) -> Config:

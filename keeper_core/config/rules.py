@@ -37,10 +37,11 @@ class Rules:
     snoozed_until: float = 0
     held: bool = False
     pins: Sequence[str] = ()
+    glob_pins: Sequence[str] = ()  # pinned for every session that a glob matches
 
     @property
     def all_pins(self) -> list[str]:
-        return [pin for pin in (self.pinned, *self.pins) if pin.strip()]
+        return [pin for pin in dict.fromkeys((self.pinned, *self.pins, *self.glob_pins)) if pin.strip()]
 
     @classmethod
     def layered(cls, layers: Iterable[Table], *, listed: bool) -> "Rules":
@@ -56,6 +57,8 @@ class Rules:
         named = f"rollover_tokens ({rollover:,}{'' if self.rollover_tokens else ' by default'})"
         if self.checkpoint_tokens and self.checkpoint_tokens > rollover:
             return f"checkpoint_tokens ({self.checkpoint_tokens:,}) is above {named}"
-        if self.emergency_tokens and self.emergency_tokens < rollover:
+        if self.emergency_tokens and self.emergency_tokens < (self.checkpoint_tokens or 0):
+            return f"emergency_tokens ({self.emergency_tokens:,}) is below checkpoint_tokens"
+        if self.emergency_tokens and self.emergency_tokens < (self.rollover_tokens or 0):
             return f"emergency_tokens ({self.emergency_tokens:,}) is below {named}"
         return None

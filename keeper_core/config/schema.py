@@ -63,6 +63,7 @@ class SessionTable(ThresholdsTable, frozen=True):
 
 class ListedGateway(GatewayTable, frozen=True):
     profile: str | None = None
+    memory: MemoryProvider | None = None
     sessions: dict[str, SessionTable] = field(default_factory=dict)
 
 

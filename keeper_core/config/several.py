@@ -15,9 +15,8 @@ NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,63}", re.A)
 
 
 def labels_in(file: ConfigFile, path: Path) -> list[str]:
-    """[gateway] and [sessions] stand for one more Gateway, which comes first."""
-    has_own = not file.gateways or file.sessions or file.gateway != GatewayTable()
-    labels = [*([(file.gateway.name or DEFAULT_LABEL).lower()] if has_own else []), *file.gateways]
+    """The names of the config's Gateways. [gateway] and [sessions] stand for one more, which comes first."""
+    labels = [*([(file.gateway.name or DEFAULT_LABEL).lower()] if _has_own(file) else []), *file.gateways]
     if len(labels) > MAX_GATEWAYS:
         raise ConfigError(
             f"{path} lists over {MAX_GATEWAYS} Gateways.", "Give the others a config of their own."
@@ -35,15 +34,26 @@ def labels_in(file: ConfigFile, path: Path) -> list[str]:
     return labels
 
 
+def _has_own(file: ConfigFile) -> bool:
+    return bool(not file.gateways or file.sessions or file.gateway != GatewayTable())
+
+
 def file_for(file: ConfigFile, label: str) -> ConfigFile:
+    """The config as one of its Gateways sees it."""
     if (listed := file.gateways.get(label)) is None:
         return file
     table = GatewayTable(**{name: getattr(listed, name) for name in GatewayTable.__struct_fields__})
-    return replace(file, gateway=table, sessions=listed.sessions)
+    provider = listed.memory or file.memory.provider
+    is_further = label != DEFAULT_LABEL and (len(file.gateways) > 1 or _has_own(file))
+    if is_further and provider == "nmem" and not listed.memory:  # personal memory was chosen for the first
+        provider = "auto"
+    return replace(
+        file, gateway=table, sessions=listed.sessions, memory=replace(file.memory, provider=provider)
+    )
 
 
 def environment_for(file: ConfigFile, label: str, env: Mapping[str, str]) -> Mapping[str, str]:
-    """OpenClaw's variables mean one Gateway, so their token must not go to another."""
+    """The variables for one Gateway. OpenClaw's own mean one of them, so their token must not go to another."""
     listed = file.gateways.get(label)
     if listed is None or not (listed.url or listed.profile):
         return env

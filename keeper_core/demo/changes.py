@@ -14,6 +14,7 @@ from keeper_core.gateway.messages import Message
 methods = Methods()
 
 _RESET_ROW = {**text_message("system", "Reset"), "__openclaw": {"kind": "reset"}}
+_KEPT_BY_OWN_RESET = 6
 
 
 @methods.serve("sessions.create", WRITE)
@@ -88,15 +89,27 @@ def put_progress_card(world: World, session_key: str, markdown: str = "", plan: 
 
 @methods.serve("chat.send", WRITE)
 def chat(
-    world: World, session_key: str, message: str, idempotency_key: str, attachments: Sequence[Json] = ()
+    world: World,
+    session_key: str,
+    message: str,
+    idempotency_key: str,
+    attachments: Sequence[Json] = (),
+    deliver: bool = False,
+    suppress_command_interpretation: bool = False,
+    queue_mode: str = "steer",
+    system_input_provenance: Json | None = None,
 ) -> Json:
     session = world.find_or_create(session_key)
+    idle_minutes = world.config.get("session", {}).get("reset", {}).get("idleMinutes")
+    if idle_minutes and session.messages and world.clock() - session.updated_at > idle_minutes * 60:
+        session.reset(_RESET_ROW, world.new_id(), world.clock(), keep=_KEPT_BY_OWN_RESET)
     if message.strip() in ("/new", "/reset"):
         reset(world, session_key)
         world.record(session, text_message("user", message))
         inject(world, session_key, "New session started.")
         return {"runId": idempotency_key, "status": "ok"}
     run = start_turn(world, session, message, idempotency_key)
+    run.message |= without_none(provenance=system_input_provenance)
     if attachments:  # a transcript holds only a reference to an upload
         media = [{"url": f"media://{world.new_id()}", "fileName": one.get("fileName")} for one in attachments]
         run.message["__openclaw"] = {"media": media}
@@ -132,8 +145,8 @@ def inject(world: World, session_key: str, message: str) -> Json:
 
 
 @methods.serve("chat.abort", WRITE)
-def abort(world: World, session_key: str) -> Json:
-    aborted = abort_turns(world, world.existing(session_key))
+def abort(world: World, session_key: str, run_id: str | None = None) -> Json:
+    aborted = abort_turns(world, world.existing(session_key), run_id)
     return {"ok": True, "aborted": bool(aborted), "runIds": [run.id for run in aborted]}
 
 

@@ -117,7 +117,7 @@ def configuration(world: World) -> Json:
     for name, entry in world.models.items():
         provider, _, model = name.partition("/")
         providers.setdefault(provider, {"models": []})["models"].append({**entry, "id": model})
-    return {"config": {"models": {"providers": providers}}}
+    return {"config": {**world.config, "models": {"providers": providers}}}
 
 
 def _paging(total: int, end: int) -> Json:

@@ -94,12 +94,16 @@ class StoredSession:
         self.branches.remove(branch)
         self._move_to(list(branch), new_session_id)
 
-    def reset(self, row: Json, row_id: str, at: float) -> None:
-        """The sessionId and the settings stay. The same row closes one generation and opens the next."""
+    def reset(self, row: Json, row_id: str, at: float, keep: int = 0) -> None:
+        """Start afresh but for the last `keep` messages. The sessionId stays, and the same row ends and opens."""
+        kept = [raw for raw in self.messages if not Message(raw).is_reset_row][-keep:] if keep else []
         self.before_resets += self.messages
         self.append(row, row_id, at)
         self.ended.append((self.session_id, self.messages))
-        self.messages, self.branches, self.card = [], [], None
+        self.messages = [
+            {**raw, "__openclaw": raw["__openclaw"] | {"seq": seq}} for seq, raw in enumerate(kept, 1)
+        ]
+        self.branches, self.card = [], None
         self.append(row, row_id, at)
         self.tokens, self.tokens_fresh = 0, True
         self.fields.pop("goal", None)

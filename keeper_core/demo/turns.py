@@ -23,9 +23,10 @@ def start_turn(
     return run
 
 
-def abort_turns(world: World, session: StoredSession) -> list[Run]:
-    """A message that was still waiting never reaches the transcript."""
-    aborted, session.runs = session.runs, []
+def abort_turns(world: World, session: StoredSession, run_id: str | None = None) -> list[Run]:
+    """Abort all turns, or one. A message that was still waiting never reaches the transcript."""
+    aborted = [run for run in session.runs if run_id in (None, run.id)]
+    session.runs = [run for run in session.runs if run not in aborted]
     session.interrupted += [run for run in aborted if not run.begun]
     for run in aborted:
         run.task.cancel()

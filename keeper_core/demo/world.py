@@ -28,6 +28,7 @@ class World:
     identity: str = field(default_factory=lambda: secrets.token_hex(32))
     sessions: dict[str, StoredSession] = field(default_factory=dict)
     runs: dict[str, Run] = field(default_factory=dict)
+    config: Json = field(default_factory=dict)  # openclaw.json, but for its models
     memories: dict[str, str] = field(default_factory=dict)  # text by path
     cron_jobs: list[Json] = field(default_factory=list)
     deliveries: dict[str, Json] = field(default_factory=dict)  # by idempotency key
@@ -68,7 +69,8 @@ class World:
         """The model's message, and the result of the tool that it called."""
         call_id = f"call{self.new_id()[:8]}"
         prices = self.models[session.model]["cost"]
-        self.record(session, assistant_message(answer, session.model, prices, call_id), at)
+        run = {"__openclaw": {"runId": session.runs[0].id}} if session.runs else {}
+        self.record(session, assistant_message(answer, session.model, prices, call_id) | run, at)
         if answer.tool:
             self.record(session, tool_result(answer.tool, call_id), at)
 

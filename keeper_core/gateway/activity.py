@@ -39,6 +39,7 @@ class Birth:
     has_reset_row: bool = False  # which is then its first message
     anchor_id: str = ""  # its oldest message but for that row, which a reset is the least likely to keep
     by_command: bool = False  # a person typed /new or /reset
+    kept_messages: bool = False  # some precede its reset row, as only after OpenClaw's own reset
 
 
 @dataclass(frozen=True)
@@ -180,7 +181,11 @@ def _birth(session: Session, oldest: list[Message]) -> Birth | None:
     birth = Birth(
         session.session_id, first.id, first.at, has_reset_row=first.is_reset_row, by_command=by_command
     )
-    birth = replace(birth, anchor_id=next((one.id for one in opening if not one.is_reset_row), ""))
+    birth = replace(
+        birth,
+        kept_messages=first.is_reset_row and first.seq > 1,
+        anchor_id=next((one.id for one in opening if not one.is_reset_row), ""),
+    )
     for index, message in enumerate(opening):
         if marker := marker_of(message):
             usage = opening[index + 1].usage if index + 1 < len(opening) else None

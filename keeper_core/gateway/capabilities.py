@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from keeper_core.base.errors import AccessError
 
 TESTED_VERSIONS = ("2026.7.1", "2026.9.6")
-_FENCE_SINCE = (2026, 9, 6)
+_RECENT = (2026, 9, 6)
 
 
 @dataclass(frozen=True)
@@ -21,14 +21,16 @@ class Capabilities:
     sets_model_without_admin: bool  # and an admin's choice may become the default in its openclaw.json
     resumes_cli_by_provenance: bool  # else only a turn with the same delivery mode shares a CLI's thread
     fences_reset: bool  # else it rejects the parameter
+    chats_verbatim: bool  # `chat.send` can leave the slash commands in a text alone
     progress_cards: bool
     memory_search: bool
     scheduled_jobs: bool
 
     @classmethod
     def of(cls, methods: Collection[str], version: str = "") -> "Capabilities":
-        """All but the last three are not announced. Most came with the SQLite store, as rewind did."""
+        """Derive them from the hello. Most are not announced, and came with the SQLite store as rewind did."""
         has_new_store = "sessions.rewind" in methods
+        is_recent = has_new_store and (_release(version) or _RECENT) >= _RECENT
         return cls(
             rewind=has_new_store,
             complete_events=has_new_store,
@@ -38,7 +40,8 @@ class Capabilities:
             lists_processes=has_new_store,
             sets_model_without_admin=has_new_store,
             resumes_cli_by_provenance=has_new_store,
-            fences_reset=has_new_store and (_release(version) or _FENCE_SINCE) >= _FENCE_SINCE,
+            fences_reset=is_recent,
+            chats_verbatim=is_recent,
             progress_cards="progressCard.get" in methods,
             memory_search="memory.search" in methods,
             scheduled_jobs="cron.list" in methods,
@@ -46,7 +49,7 @@ class Capabilities:
 
 
 def require_supported(version: str) -> None:
-    """A build that names no release gets the benefit of the doubt."""
+    """Refuse a release that is too old. A build with no version is accepted."""
     if (release := _release(version)) and release < _release(TESTED_VERSIONS[0]):
         raise AccessError(
             f"OpenClaw {version} is too old: the keeper needs {TESTED_VERSIONS[0]} or later.",

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 from dataclasses import asdict, replace
 from typing import Any, TypeVar
 
-from keeper_core.base.errors import BusyError, KeeperError, RefusedError, ReplyError
+from keeper_core.base.errors import BusyError, NoSessionError, RefusedError, ReplyError
 from keeper_core.config import Config, normal_key
 from keeper_core.gateway import wire
 from keeper_core.gateway.capabilities import Capabilities
@@ -26,6 +26,7 @@ STILL_ACTIVE = "still_active"  # the code of a reset that tried to abort a turn,
 _ROWS_PER_PAGE = 1000
 _SETTING_FIELDS = {"model": "model", "thinking": "thinkingLevel", "fast": "fastMode"}
 _SIGNS_OF_WORK = ("still active", "is working", "changed", "initializing", "in progress")
+_OURS = {"kind": "internal_system", "sourceTool": "keeper-tui"}
 _log = logging.getLogger(__name__)
 
 
@@ -106,12 +107,12 @@ class Gateway:
             row = (await self.read(wire.Described, "sessions.describe", key=key)).session
             session = Session(row.key).updated(row) if row else None
             if session and session.key == GLOBAL:
-                raise no_such_session(key, meant=global_key(Session(key).agent))
+                raise NoSessionError(key, meant=global_key(Session(key).agent))
         if session is None:
-            raise no_such_session(key)
+            raise NoSessionError(key)
         # The Gateway also takes `main` for `agent:main:main`, but locks, journal and config go by the key.
         if session.key not in (key, normal_key(key)):
-            raise no_such_session(key, meant=session.key)
+            raise NoSessionError(key, meant=session.key)
         return session
 
     async def _global(self, agent: str) -> Session | None:
@@ -225,23 +226,48 @@ class Gateway:
 
     # Handing over
 
-    async def start_turn(self, key: str, text: str, once: str, *, to_cli: bool = False) -> str:
+    async def start_turn(self, session: Session, text: str, once: str, *, may_write: bool = False) -> str:
         """Give the agent `text` word for word, with nothing sent to a chat. Returns the run's id.
 
         For a short while, the Gateway ignores a repeat with the same `once`.
         """
-        how: wire.Json = {"deliver": False, "disableMessageTool": True, "idempotencyKey": once}
-        if to_cli:  # or the turn begins a thread that the user's next one does not resume
-            how["inputProvenance"] = {"kind": "internal_system", "sourceTool": "keeper-tui"}
+        turn: wire.Json = {
+            "sessionKey": session.key,
+            "message": text,
+            "deliver": False,
+            "idempotencyKey": once,
+        }
+        if self.can.chats_verbatim:
+            # The user's next message queues behind this call. `agent` would swallow one that came too soon.
+            how = {
+                "suppressCommandInterpretation": True,
+                "queueMode": "followup",
+                "systemInputProvenance": _OURS,
+            }
+            try:
+                return (await self._change(wire.Started, "chat.send", **turn, **how)).run_id
+            except RefusedError as refusal:
+                if "session policy" not in refusal.reason:  # sendPolicy, which `agent` is exempt from
+                    raise
+            turn["forceRestartSafeTools"] = not may_write
+        if session.runs_in_cli:  # or the turn begins a thread that the user's next one does not resume
+            turn["inputProvenance"] = _OURS
             if not self.can.resumes_cli_by_provenance:
-                how["sourceReplyDeliveryMode"] = "automatic"
-        return (await self._change(wire.Started, "agent", sessionKey=key, message=text, **how)).run_id
+                turn["sourceReplyDeliveryMode"] = "automatic"
+        return (await self._change(wire.Started, "agent", **turn, disableMessageTool=True)).run_id
 
     async def turn_result(self, run_id: str, seconds: float) -> str:
-        """Waits for a run: "ok", "error", or "timeout" while it has not ended."""
+        """Wait for a run: "ok", "error", "pending" while it is queued, or "timeout" while it has not ended."""
         params = {"runId": run_id, "timeoutMs": int(seconds * 1000)}
         result = await self.connection.request("agent.wait", params, extra_seconds=seconds)
         return wire.decode(wire.Awaited, result, "agent.wait").status
+
+    async def abort_turn(self, key: str, run_id: str) -> None:
+        """Stop this one run, and no other of its session."""
+        await self._change(dict, "chat.abort", sessionKey=key, runId=run_id)
+
+    async def set_label(self, key: str, label: str) -> None:
+        await self._change(dict, "sessions.patch", key=key, label=label)
 
     async def announce(self, route: wire.Route, agent: str, line: str, once: str) -> None:
         place = {"accountId": route.account_id, "threadId": str(route.thread_id or "")}
@@ -278,8 +304,3 @@ def _sessions_in(page: wire.Listing) -> Iterator[Session]:
 
 def _without_blanks(**params: object) -> wire.Json:
     return {name: value for name, value in params.items() if value}
-
-
-def no_such_session(key: str, *, meant: str = "") -> KeeperError:
-    fix = f"Did you mean {meant}?" if meant else "List the sessions with: keeper-tui status"
-    return KeeperError(f"The Gateway has no session {key!r}.", f"{fix}", code="no_session")

@@ -14,7 +14,7 @@ from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.history import PAGE_CHARS, PAGE_MESSAGES, Transcript, file_entries, transcript_file
 from keeper_core.gateway.messages import Message
 from keeper_core.gateway.sessions import Session, SessionEvent
-from keeper_core.gateway.wire import Page
+from keeper_core.gateway.wire import Compactions, Page
 
 _SAME_RESET_SECONDS = 0.25  # between the end of one file and the start of the next
 
@@ -80,6 +80,23 @@ async def has_had(gateway: Gateway, session: Session, message_id: str) -> bool:
     if gateway.can.keeps_ended:
         return bool(await _window(gateway, session, message_id, 1))
     return transcript_file(gateway, session) is not None
+
+
+async def compacted_from(gateway: Gateway, session: Session) -> list[tuple[str, str]]:
+    """The session's ids before and after each compaction that moved it to a new file, oldest first."""
+    if gateway.can.keeps_ended:
+        return []
+    listed = await gateway.read(Compactions, "sessions.compaction.list", key=session.key)
+    before = {
+        made.post_compaction.session_id: made.pre_compaction.session_id
+        for made in listed.checkpoints
+        if made.moved
+    }
+    moves, session_id = list[tuple[str, str]](), session.session_id
+    while earlier := before.pop(session_id, None):
+        moves.insert(0, (earlier, session_id))
+        session_id = earlier
+    return moves
 
 
 def reset_time(gateway: Gateway, live: Session, messages: Sequence[Message]) -> float | None:

@@ -5,6 +5,7 @@ import glob
 import json
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -147,7 +148,7 @@ def transcript_file(gateway: Gateway, session: Session) -> Path | None:
     if gateway.can.keeps_ended or gateway.hello.state_dir is None or not gateway.is_on_this_machine:
         return None
     folder = gateway.hello.state_dir / "agents" / session.agent / "sessions"
-    named = folder.glob(f"{glob.escape(session.session_id)}*.jsonl*")
+    named = folder.glob(f"*{glob.escape(session.session_id)}*.jsonl*")
     files = (path for path in named if path.name.partition(".")[2].startswith("jsonl"))
     return next((path for path in files if path.suffix != ".lock"), None)
 
@@ -161,6 +162,7 @@ def file_entries(path: Path, start: int = 0) -> Iterator[tuple[int, Json]]:
     with path.open("rb") as file:
         file.seek(start)
         for line in file:
-            if line.endswith(b"\n") and "id" in (entry := json.loads(line)):
-                yield start, entry
+            with suppress(ValueError, TypeError):
+                if "id" in (entry := json.loads(line)):
+                    yield start, entry
             start += len(line)

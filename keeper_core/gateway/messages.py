@@ -81,6 +81,10 @@ class Message:
         return int(self._meta.get("seq", 0))
 
     @property
+    def run_id(self) -> str:
+        return str(self._meta.get("runId", ""))
+
+    @property
     def role(self) -> str:
         return str(self.raw.get("role", ""))
 
@@ -89,6 +93,12 @@ class Message:
         """When it was stored, in seconds on the Gateway's clock."""
         stamp = self._meta.get("recordTimestampMs") or self.raw.get("timestamp")
         return stamp / 1000 if isinstance(stamp, int | float) else 0
+
+    @property
+    def sent_at(self) -> float:
+        """When its sender sent it, which may be a little before it was stored."""
+        stamp = self.raw.get("timestamp")
+        return stamp / 1000 if isinstance(stamp, int | float) else self.at
 
     @property
     def moment(self) -> datetime | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from keeper_core.gateway.wire import Json, Wire, decode
 
 _DEFAULT_COMPACTION_RESERVE = 20_000
 _SERVER_COMPACTION = {"openai": "responses", "anthropic": "anthropic"}  # how its parameters begin
+_MINUTES_A_YEAR = 525_600
 _OPENAI = "https://api.openai.com"
 
 
@@ -44,6 +46,31 @@ class Agents(Wire, frozen=True):
 
 class Configuration(Wire, frozen=True):
     config: Json | None = None
+
+
+@dataclass(frozen=True)
+class ResetRule:
+    """OpenClaw's own reset of a session: daily at an hour, after some idle minutes, both, or never."""
+
+    at_hour: int | None = None
+    idle_minutes: int = 0
+
+    @property
+    def words(self) -> str:
+        """Such as `daily at 04:00`. Empty for a rule that as good as never applies."""
+        if self.at_hour is not None:
+            return f"daily at {self.at_hour:02}:00"
+        return f"after {self.idle_minutes:,} idle minutes" if 0 < self.idle_minutes < _MINUTES_A_YEAR else ""
+
+    def was_due(self, spoke_at: float, reset_at: float) -> bool:
+        """Whether it called for a reset at `reset_at`, when a person had last spoken at `spoke_at`."""
+        if self.idle_minutes and reset_at - spoke_at >= self.idle_minutes * 60:
+            return True
+        if self.at_hour is None:
+            return False
+        moment = datetime.fromtimestamp(reset_at).astimezone()
+        today = moment.replace(hour=self.at_hour, minute=0, second=0, microsecond=0)
+        return spoke_at < (today if today <= moment else today - timedelta(days=1)).timestamp()
 
 
 @dataclass(frozen=True)
@@ -153,8 +180,8 @@ class Setup:
     def _for_agent(self, agent: str, *names: str) -> Any:
         return _dig(self._agent(agent), *names) or _dig(self._config, "agents", "defaults", *names)
 
-    def own_reset(self, session: Session) -> str | None:
-        """When OpenClaw resets this session by itself, which drops the note; None if it never does."""
+    def reset_rule(self, session: Session) -> ResetRule:
+        """When OpenClaw resets this session by itself, which drops the note."""
         kind = "group" if ":group:" in session.key or ":channel:" in session.key else "direct"
         kind = "thread" if ":thread:" in session.key or ":topic:" in session.key else kind
         by_channel = _dig(self._resets, "resetByChannel", session.route.channel) if session.route else None
@@ -162,13 +189,9 @@ class Setup:
             **self._resets.get("reset", {}),
             **(_dig(self._resets, "resetByType", kind) or {}),
         }
-        mode, idle_minutes = rule.get("mode", "daily" if rule else "none"), rule.get("idleMinutes")
-        if mode == "daily":
-            return f"daily at {rule.get('atHour', 4):02}:00"
-        a_year = 525_600
-        if mode == "idle" and 0 < (idle_minutes or 0) < a_year:
-            return f"after {idle_minutes:,} idle minutes"
-        return None
+        if (mode := rule.get("mode", "daily" if rule else "none")) == "none":
+            return ResetRule()
+        return ResetRule(rule.get("atHour", 4) if mode == "daily" else None, rule.get("idleMinutes") or 0)
 
 
 def _dig(table: Any, *names: str) -> Any:

@@ -9,6 +9,10 @@ from keeper_core.gateway.messages import CALL_BLOCKS, Message
 from keeper_core.gateway.wire import Task
 
 _FILE_TOOLS = {"write": "written", "edit": "edited", "multiedit": "edited", "read": "read"}
+_LOOKING_TOOLS = (
+    *("read", "ls", "grep", "glob", "find", "view_image", "tool_search", "tool_describe"),
+    *("memory_search", "memory_get", "web_search", "web_fetch", "session_status"),
+)
 _PATH_ARGUMENTS = ("path", "file_path", "filePath", "file")
 _PATCH_VERBS = {
     "Add File": "written",
@@ -32,6 +36,11 @@ class ToolCall:
         elif self.name == "apply_patch":
             for verb, path in _PATCHED_FILE.findall(self._text("input", "patch")):
                 yield path.strip(), _PATCH_VERBS[verb]
+
+    @property
+    def only_looks(self) -> bool:
+        """Whether it is known to change nothing."""
+        return self.name in _LOOKING_TOOLS
 
     @property
     def action(self) -> str:

@@ -191,6 +191,23 @@ class Branches(Wire, frozen=True):
     branches: list[_Branch]
 
 
+class _Side(Wire, frozen=True):
+    session_id: str = ""
+
+
+class _Compaction(Wire, frozen=True):
+    pre_compaction: _Side = _Side()
+    post_compaction: _Side = _Side()
+
+    @property
+    def moved(self) -> bool:
+        return self.pre_compaction != self.post_compaction
+
+
+class Compactions(Wire, frozen=True):
+    checkpoints: tuple[_Compaction, ...] = ()
+
+
 class _StoredEntry(Wire, frozen=True):
     session_id: str = ""
     model_override: str | None = None

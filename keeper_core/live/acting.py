@@ -29,12 +29,12 @@ async def rehearse_forced(keeper: Keeper, key: str) -> Outcome:
         status = await keeper.gateway.status(key)
         require(idle_checks(status))
         return await rehearse(keeper, status, BY_HAND)
-    except (KeeperError, OSError) as error:
+    except Exception as error:
         return Outcome.of_error(key, KeeperError.of(error))
 
 
 async def close_orphan(
     keeper: Keeper, key: str, *, force: bool = False, on_progress: OnProgress | None = None
 ) -> Outcome:
-    """For an unfinished rollover whose session is gone."""
+    """Close an unfinished rollover whose session is gone."""
     return await Rollover(keeper, key, automatic=not force, on_progress=on_progress).run()

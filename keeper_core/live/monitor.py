@@ -5,20 +5,23 @@ import logging
 import time
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import replace
 from typing import Literal
 from weakref import WeakSet
 
-from keeper_core.base.errors import AccessError, ConfigError, KeeperError, ReplyError, UnreachableError
+from keeper_core.base.errors import (
+    AccessError,
+    ConfigError,
+    KeeperError,
+    NoSessionError,
+    UnreachableError,
+)
 from keeper_core.base.tasks import Supervisor, timeout
-from keeper_core.gateway.activity import Activity
 from keeper_core.gateway.sessions import Session, SessionEvent
 from keeper_core.keeper import Keeper
 from keeper_core.live.changes import Changes
 from keeper_core.live.refresher import Refresher
 from keeper_core.policy.assessment import Assessment
-from keeper_core.policy.decision import Decision
-from keeper_core.policy.wording import State
+from keeper_core.policy.facts import Reading
 
 Link = Literal["connecting", "live", "slow", "down"]
 
@@ -43,7 +46,7 @@ class Monitor:
         self.error: KeeperError | None = None  # why the link is down
         self.config_error: ConfigError | None = None  # why the config on disk is not the one in use
         self.current_until: float | None = None  # when the data was last known to be current, if it is old
-        self.unreadable: dict[str, ReplyError] = {}  # sessions of which the Gateway's replies make no sense
+        self.unreadable: dict[str, KeeperError] = {}  # sessions whose rows or messages make no sense
         self._readers: WeakSet[Changes] = WeakSet()
         self._wanted: set[str] = set()
         self._unfinished: set[str] = set()
@@ -94,7 +97,7 @@ class Monitor:
             self._refresher.outdate(key, insist=True)
 
     async def run(self) -> None:
-        """It outlasts any failure of the Gateway, and raises what ends one of its own tasks."""
+        """Follow the Gateway through any failure of its own. Raises what ends one of the monitor's tasks."""
         await self._tasks.run(self._keep_linked(), self._keep_time())
 
     # The link
@@ -141,13 +144,13 @@ class Monitor:
         held_back = self._held_back = []
         try:
             await self.keeper.connect()
-            listed = {session.key: session for session in await self.keeper.gateway.sessions()}
+            listed = {session.key: session for session in await self.keeper.sessions()}
             with suppress(OSError):
                 self._unfinished = self.keeper.journal.unfinished_keys(listed)
             for key in self.sessions.keys() - listed.keys():
                 self._drop(key)
             for number, session in enumerate(listed.values(), 1):
-                self._put(session, self._activity_of(session))
+                self._put(session, self._reading_of(session))
                 self._refresher.outdate(session.key)
                 if number % _ROWS_BETWEEN_BREATHS == 0:
                     await asyncio.sleep(0)  # keys and repaints get their turn
@@ -180,7 +183,8 @@ class Monitor:
         else:
             known = self.sessions.get(key)
             session = event.apply(known.session if known else None)
-            self._put(session, self._activity_of(session))
+            self.keeper.sources.overflows.lift_by(session)
+            self._put(session, self._reading_of(session))
             ended = known is not None and known.session.running and not session.running
             news = event.settled or ended or (event.message is not None and not session.running)
             lagging = event.settled and not self.keeper.gateway.can.complete_events
@@ -189,27 +193,25 @@ class Monitor:
             if event.settled and session.is_background:  # its parent may be waiting for it
                 self._refresher.repeat(early=True)
 
-    def _activity_of(self, session: Session) -> Activity | None:
+    def _reading_of(self, session: Session) -> Reading | None:
         known = self.sessions.get(session.key)
-        return known.activity if known and known.session.session_id == session.session_id else None
+        return known.facts.reading if known and known.session.session_id == session.session_id else None
 
-    def _put(self, session: Session, activity: Activity | None) -> None:
+    def _put(self, session: Session, reading: Reading | None) -> None:
         key = session.key
-        assessment = self.keeper.assess(session, activity, unfinished=key in self._unfinished)
-        if error := self.unreadable.get(key):
-            stopped = Decision("stopped", assessment.decision.level, State.UNREADABLE, str(error))
-            assessment = replace(assessment, decision=stopped)
+        unfinished, error = key in self._unfinished, self.unreadable.get(key)
+        assessment = self.keeper.assess(session, reading, unfinished=unfinished, error=error)
         if assessment.decision.changes_at:
             self._timers[key] = assessment.decision.changes_at
         else:
             self._timers.pop(key, None)
-        if assessment != self.sessions.get(key):
-            self.sessions[key] = assessment
+        known, self.sessions[key] = self.sessions.get(key), assessment
+        if assessment != known:
             self.announce(key)
 
     def reassess(self, key: str) -> None:
         if known := self.sessions.get(key):
-            self._put(known.session, known.activity)
+            self._put(known.session, known.facts.reading)
 
     def _drop(self, key: str) -> None:
         self.sessions.pop(key, None)
@@ -224,30 +226,30 @@ class Monitor:
         return key in self.sessions and (key in self._wanted or self.sessions[key].rules.managed)
 
     async def _look(self, key: str, has_news: bool) -> bool:
-        """No event need follow the end of a task, or on some Gateways the true end of a turn: so it looks again."""
+        """Read one session. True if it must be read again, as no event need follow the end of a task or turn."""
         if (known := self.sessions.get(key)) is None:
             return False
         gateway, tasks = self.keeper.gateway, known.activity.tasks if known.activity else ()
         try:
             if tasks and not (has_news or known.session.running) and await gateway.tasks(key) == tasks:
                 return True
-            found = await self.keeper.examine(key, known.activity, remember=True)
-        except ReplyError as error:
-            self.unreadable[key] = error
-            self.reassess(key)
-            return True
-        except KeeperError as error:
-            _log.debug("%s: not read (%s)", key, error.code)
-            if error.code != "no_session":
-                return True
+            found = await self.keeper.examine(key, known.facts.reading, remember=True)
+        except NoSessionError:
             self._drop(key)
             return False
+        except Exception as failure:
+            error = KeeperError.of(failure)
+            _log.debug("%s: not read (%s)", key, error.code)
+            if error.code in ("reply", "internal"):
+                self.unreadable[key] = error
+                self.reassess(key)
+            return True
         self.unreadable.pop(key, None)
         if (latest := self.sessions.get(key)) is None:
             return False
         # An event that came meanwhile is newer than the row that was read, and asks for another look.
         session = latest.session if key in self._refresher.outdated else found.session
-        self._put(session, found.activity if session.session_id == found.session.session_id else None)
+        self._put(session, found.facts.reading if session.session_id == found.session.session_id else None)
         lagging = session.running and not gateway.can.complete_events
         return lagging or bool(found.activity and found.activity.tasks)
 
@@ -271,7 +273,7 @@ class Monitor:
         """Other keepers and the user's editor change files, too."""
         with suppress(OSError):
             steps = self.keeper.presence.steps
-            self.keeper.look_around()  # first, or a rollover that ends in between would look unfinished
+            self.keeper.read_presence()  # first, or a rollover that ends in between would look unfinished
             moved = {key for key, _ in steps.items() ^ self.keeper.presence.steps.items()}
             before, self._unfinished = self._unfinished, self.keeper.journal.unfinished_keys(self.sessions)
             for key in moved | (before ^ self._unfinished):

@@ -5,12 +5,13 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from difflib import get_close_matches
 
-from keeper_core.base.errors import ConfigError, KeeperError
+from keeper_core.base.errors import ConfigError, KeeperError, NoSessionError
 from keeper_core.base.masking import mask
 from keeper_core.base.text import one_line
 from keeper_core.config import Config
-from keeper_core.config.keys import is_glob, is_whole_key
+from keeper_core.config.keys import is_glob, is_whole_key, matches_glob
 from keeper_core.gateway.sessions import Session
 from keeper_core.keeper import answering
 from keeper_core.state.meter import other_keys
@@ -43,7 +44,7 @@ class Known:
 
 
 def named(typed: str, sessions: Iterable[Session], config: Config) -> list[Session]:
-    """A whole key names that session alone, whatever another is labelled."""
+    """The sessions that answer to a name. A whole key names that session alone, whatever another is labelled."""
     sessions = list(sessions)
     if (exact := [session for session in sessions if session.key == typed]) or is_whole_key(typed):
         return exact
@@ -55,16 +56,25 @@ def named(typed: str, sessions: Iterable[Session], config: Config) -> list[Sessi
     return list(filter(answers_to, sessions))
 
 
-async def find_session(config: Config, typed: str) -> tuple[Config, str]:
-    """Its Gateway's config, and its key. A name that nothing has comes back as typed, for the caller's error."""
+async def find_session(config: Config, typed: str, *, must_exist: bool = False) -> tuple[Config, str]:
+    """Resolve a name to its Gateway's config and its key.
+
+    With `must_exist`, a whole key is looked up too, and a glob must match. Without, it passes as typed.
+    """
     configs = config.every_gateway
-    if len(configs) == 1 and is_whole_key(typed):
+    if len(configs) == 1 and is_whole_key(typed) and not must_exist:
         return config, typed
     gateways = await asyncio.gather(*map(Known.of, configs))
     # What only the keeper remembers gives way to a live session, unless its Gateway cannot say.
     present = [(one.config, one.remembered if one.listed is None else one.listed) for one in gateways]
     for pools in (present, [(one.config, one.remembered) for one in gateways]):
         found = [(where, session) for where, pool in pools for session in named(typed, pool, where)]
+        if not found and must_exist:  # a glob stands for itself, on each Gateway where it matches
+            found = [
+                (where, Session(typed))
+                for where, pool in pools
+                if any(matches_glob(session.key, typed) for session in pool)
+            ]
         if len(found) > 1:
             raise ambiguity(typed, found)
         if found:
@@ -72,7 +82,21 @@ async def find_session(config: Config, typed: str) -> tuple[Config, str]:
     if configs[1:] and (down := ", ".join(one.config.label for one in gateways if one.listed is None)):
         fix = f"If it is on one that is offline ({down}), add --gateway NAME."
         raise KeeperError(f"No Gateway that answers has a session {typed!r}.", fix, code="no_session")
-    return configs[0], typed
+    is_unchecked = gateways[0].listed is None or typed in gateways[0].config.choices
+    if is_unchecked or (is_whole_key(typed) and not must_exist):
+        return gateways[0].config, typed
+    raise NoSessionError(typed, meant=likely_key(typed, [session for _, pool in present for session in pool]))
+
+
+def likely_key(typed: str, sessions: Iterable[Session]) -> str:
+    """The key of the session whose key, label or short name is nearly what was typed; empty if none is."""
+    keys = {
+        _folded(name): session.key
+        for session in sessions
+        for name in (session.title, session.name, session.key)
+    }
+    close = get_close_matches(_folded(typed), keys, n=1, cutoff=0.9 if is_whole_key(typed) else 0.7)
+    return keys[close[0]] if close else ""
 
 
 def ambiguity(typed: str, found: list[tuple[Config, Session]]) -> ConfigError:

@@ -31,12 +31,12 @@ async def run_once(
     dry_run: bool = False,
     on_progress: OnProgress | None = None,
 ) -> list[Result]:
-    """Unfinished rollovers first, then the largest sessions. `force` applies to `only`, and waives no step."""
+    """Make one pass: unfinished rollovers first, then the largest sessions. `force` applies to `only`."""
     if force or not dry_run:  # the pipeline takes a fifth of a dry run's time to import
         from keeper_core.live import acting, upkeep
 
     await keeper.identify()
-    listed = {} if only else {session.key: session for session in await keeper.gateway.sessions()}
+    listed = {} if only else {session.key: session for session in await keeper.sessions()}
     unfinished = keeper.journal.unfinished_keys(listed)
     managed = {key for key in listed if keeper.config.rules_for(key).managed}
     closer_look = {only} if only else managed | unfinished | keeper.config.listed_keys
@@ -48,8 +48,8 @@ async def run_once(
                 one = await keeper.examine(key, remember=not dry_run)
                 if not dry_run:
                     await upkeep.catch_up(keeper, one)
-                return keeper.assess(one.session, one.activity, unfinished=one.unfinished)
-        except (KeeperError, OSError) as failure:
+                return keeper.assess(one.session, one.facts.reading, unfinished=one.unfinished)
+        except Exception as failure:
             outcome = Outcome.of_error(key, error := KeeperError.of(failure))
             if error.code == "no_session" and not only and key not in unfinished:
                 hint = "" if is_whole_key(key) else f"; the config takes whole keys, such as agent:main:{key}"

@@ -57,7 +57,7 @@ async def read_history(keeper: Keeper, key: str) -> tuple[Meter, History]:
             raise
         session = None
     meter = await caught_up(keeper, key, session)
-    return meter, keeper.history(meter, session)
+    return meter, keeper.sources.history(meter, session)
 
 
 async def read_accounts(keeper: Keeper, since: float = -math.inf) -> list[Account]:
@@ -69,7 +69,7 @@ async def read_accounts(keeper: Keeper, since: float = -math.inf) -> list[Accoun
     async def account(key: str, session: Session | None) -> Account:
         async with turns:
             meter = await caught_up(keeper, key, session)
-            return Account.of(meter, keeper.history(meter, session), since)
+            return Account.of(meter, keeper.sources.history(meter, session), since)
 
     return await asyncio.gather(*(account(key, session) for key, session in sessions.items()))
 
@@ -174,11 +174,11 @@ class Spending:
                 self.lately[key] = Lately()
             else:
                 meter = await caught_up(keeper, key, one.session)
-                history = keeper.history(meter, one.session)
+                history = keeper.sources.history(meter, one.session)
                 account = await asyncio.to_thread(Account.of, meter, history, since)
                 sizes = tuple(one.prompt for one in history.requests[-_TREND_REQUESTS:] if not one.is_apart)
                 self.lately[key] = replace(Lately.of(account, today), sizes=sizes)
-        except (KeeperError, OSError) as error:  # its next change brings another try
+        except Exception as error:  # its next change brings another try
             _log.debug("%s: its spend was not read (%s)", key, KeeperError.of(error).code)
             self.lately.setdefault(key, Lately(has_unpriced=True))
             if isinstance(error, UnreachableError):

@@ -14,7 +14,7 @@ _log = logging.getLogger(__name__)
 
 
 async def catch_up(keeper: Keeper, one: Assessment) -> bool:
-    """False if it must be tried again. Never raises: the next step that meets the same fault names it."""
+    """Record what others have done to a session. False on a fault, which the next step to meet it names."""
     if keeper.read_only or not (one.rules.managed and one.activity):
         return True
     keeper.config.addresses.remember(keeper.config.gateway_id)
@@ -24,8 +24,8 @@ async def catch_up(keeper: Keeper, one: Assessment) -> bool:
                 await settle_undo(keeper, one.key)
         if not follow(keeper, one.session, one.activity):
             with keeper.store.lock(one.key):
-                await archive_ended(keeper, one.key)
-    except (KeeperError, OSError) as error:
+                await archive_ended(keeper, await keeper.gateway.session(one.key))
+    except Exception as error:
         _log.warning("%s: the journal is behind (%s)", one.key, KeeperError.of(error).code)
         return False
     return True

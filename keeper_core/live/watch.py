@@ -16,7 +16,7 @@ from keeper_core.live.webhook import notify
 from keeper_core.policy.assessment import Assessment
 from keeper_core.policy.wording import State
 from keeper_core.rollover.outcome import Outcome
-from keeper_core.state.presence import RENEW_SECONDS, Beacon
+from keeper_core.state.presence import RENEW_SECONDS, Beacon, Sign
 
 _ACTIONS_AT_ONCE = 4
 _PAUSE_AFTER_DEFERRAL = 0.5
@@ -64,7 +64,15 @@ class Watcher:
             while True:
                 now = self.monitor.link in ("live", "slow"), self.keeper.clock() // RENEW_SECONDS
                 if now != shown:
-                    beacon.show(self.keeper.sign(self._mode, is_connected=now[0]))
+                    beacon.show(
+                        Sign.of(
+                            self.keeper.config,
+                            self.keeper.store,
+                            self._mode,
+                            self.keeper.clock(),
+                            is_connected=now[0],
+                        )
+                    )
                 shown = now
                 timer = asyncio.get_running_loop().call_later(RENEW_SECONDS, changes.add)
                 await changes.next()

@@ -1,7 +1,7 @@
 """Changes to a finished note: the user's edits, and what happened after it was written."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from keeper_core.base.errors import KeeperError
@@ -9,6 +9,7 @@ from keeper_core.gateway.envelopes import disarmed
 from keeper_core.gateway.markers import NOTE_OPENING
 from keeper_core.gateway.messages import Message
 from keeper_core.note import parts, thread
+from keeper_core.note.conversation import RequestFate
 from keeper_core.note.folding import fold
 from keeper_core.note.quoting import QUOTE_END, QUOTE_START, Heading, cut_before, open_fence
 
@@ -51,6 +52,12 @@ def amend(text: str, *, caught: Sequence[Message] = (), overtaken: bool = False,
         return text
     place = _end_of_header(text, budget - len(news) - len(_END_CUT) - _CLOSING_ROOM)
     return _within(text[:place] + news + text[place:], budget)
+
+
+def leaves_a_request_open(messages: Iterable[Message]) -> bool:
+    """Whether the last thing that a person said in these messages went without an answer."""
+    conversation = fold(messages)
+    return bool(conversation.request) and conversation.fate not in (RequestFate.ANSWERED, RequestFate.SILENT)
 
 
 def with_pin(text: str, pin: str, budget: int) -> str:

@@ -37,7 +37,8 @@ def active_tasks(folder: Path, names: Iterable[str]) -> list[LedgerTask]:
     patterns = [_whole_words(name) for name in names if _words(name)]
     tasks = []
     for path in paths:
-        fields = _read(path)
+        if not (fields := _read(path)):
+            continue
         status = _words(fields["status"]).replace(" ", "_")
         about = _words(" | ".join(fields.get(name, "") for name in ("title", "goal", "tags")))
         if status in _ACTIVE and any(pattern.search(about) for pattern in patterns):
@@ -53,12 +54,13 @@ def _is_task_file(path: Path) -> bool:
 
 
 def _read(path: Path) -> dict[str, str]:
+    """A task's fields as text. Empty for JSON that is no task, such as an index."""
     if not path.is_file():
         raise _unreadable(path, "is not a regular file")
     try:
         task = json.loads(read_typed_file(path))
         if not isinstance(task, dict):
-            raise _unreadable(path, "is not one JSON object")
+            return {}
         fields = {_words(name).replace(" ", "_"): _spelled(value) for name, value in task.items()}
     except ConfigError as error:
         raise KeeperError(
@@ -70,9 +72,9 @@ def _read(path: Path) -> dict[str, str]:
         raise _unreadable(path, f"nests deeper than {_MAX_NESTING} levels") from None
     except ValueError:
         raise _unreadable(path, "holds a number that is too long") from None
-    if not fields.get("status"):
+    if not fields.get("status") and fields.keys() & {"task_id", "next_step", "current_step"}:
         raise _unreadable(path, 'has no "status"')
-    return fields
+    return fields if fields.get("status") else {}
 
 
 def _spelled(value: Any, depth: int = 1) -> str:

@@ -24,10 +24,10 @@ _FIXES = {
 
 
 def provider_for(config: Config, setup: Setup, agent: str = "") -> str:
-    """`nmem`, `openclaw` or `none`: the configured one, or for `auto` the first that is installed."""
+    """`nmem`, `openclaw` or `none`. `auto` never picks nmem, whose memories may not be meant for this Gateway."""
     provider: str = config.file.memory.provider
     if provider == "auto":
-        provider = "nmem" if nmem_program(config) else "openclaw" if setup.has_memory else "none"
+        provider = "openclaw" if setup.has_memory else "none"
     return "none" if provider == "openclaw" and setup.searches_no_memory(agent) else provider
 
 

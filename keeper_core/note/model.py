@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
 
+from keeper_core.base.masking import mask
 from keeper_core.base.text import plural
 from keeper_core.config import Rules
 from keeper_core.config.rules import DEFAULT_ROLLOVER
@@ -42,6 +43,10 @@ class Note:
     memory_hits: int
     budget: int = 0  # in characters
     messages: tuple[tuple[Said, Shown], ...] = ()  # all that it could have quoted, oldest first
+
+    @property
+    def first_request(self) -> str:
+        return next((mask(said.text)[0] for said, _ in self.messages if said.kind is Kind.REQUEST), "")
 
     def count(self, kind: Kind, *shown: Shown) -> int:
         return sum(said.kind is kind and how in shown for said, how in self.messages)

@@ -3,12 +3,14 @@
 from keeper_core.base.errors import ConfigError
 from keeper_core.base.text import plural, printable
 from keeper_core.config import Config
+from keeper_core.config.keys import is_glob
 
 MAX_PIN = 4_000
+WHEN_PINS_ARRIVE = "The agent gets it with the note of the next rollover. Until then, tell the agent too."
 
 
-def pin_added(config: Config, key: str, text: str) -> dict[str, object]:
-    """The choices to save."""
+def pin_added(config: Config, key: str, text: str) -> Config:
+    """The config with one more pin for this session, or for all that a glob matches."""
     rules, pin = config.rules_for(key), printable(text).strip()
     if not pin:
         raise ConfigError(
@@ -20,11 +22,11 @@ def pin_added(config: Config, key: str, text: str) -> dict[str, object]:
             "Shorten it, or put it in a file and pin the file's name.",
             code="usage",
         )
-    return {"pins": tuple(rules.pins) if pin in rules.all_pins else (*rules.pins, pin)}
+    return config if pin in rules.all_pins else config.supposing(key, pins=(*rules.pins, pin))
 
 
-def pin_removed(config: Config, key: str, number: int) -> dict[str, object]:
-    """The choices to save. Pins are numbered from 1, as in `Rules.all_pins`."""
+def pin_removed(config: Config, key: str, number: int) -> Config:
+    """The config without one pin. Pins are numbered from 1, as in `Rules.all_pins`."""
     rules = config.rules_for(key)
     pins = rules.all_pins
     if not 1 <= number <= len(pins):
@@ -33,8 +35,13 @@ def pin_removed(config: Config, key: str, number: int) -> dict[str, object]:
             "Leave out --remove to list them.",
             code="usage",
         )
-    if number > 1 or not rules.pinned.strip():
-        return {"pins": tuple(pin for pin in rules.pins if pin != pins[number - 1])}
+    if (pin := pins[number - 1]) in rules.pins:
+        return config.supposing(key, pins=tuple(other for other in rules.pins if other != pin))
+    if pin != rules.pinned:
+        glob = next(
+            name for name, chosen in config.choices.items() if is_glob(name) and pin in (chosen.pins or ())
+        )
+        raise ConfigError(f"Pin {number} is for all of {glob}.", "Name that glob to remove it.", code="usage")
     if key in config.choices and config.choices[key].pinned:
-        return {"pinned": None}
+        return config.supposing(key, pinned=None)
     raise ConfigError(f"Pin 1 is set in {config.path}.", "Remove `pinned` there.", code="usage")

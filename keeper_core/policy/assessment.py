@@ -1,6 +1,6 @@
-"""All that is known of one session, and what the policy makes of it."""
+"""What the policy makes of one session's facts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from keeper_core.base.cautions import Notice
 from keeper_core.base.progress import Progress
@@ -8,14 +8,23 @@ from keeper_core.config import Rules
 from keeper_core.cost.pricing import Pricing
 from keeper_core.gateway.activity import Activity
 from keeper_core.gateway.sessions import Session
-from keeper_core.policy.decision import Decision
-from keeper_core.policy.limits import Limits
-from keeper_core.policy.tokens import Count
+from keeper_core.policy.decision import Decision, decide
+from keeper_core.policy.facts import Facts
+from keeper_core.policy.foresight import (
+    about_health,
+    about_setup,
+    about_threshold,
+    kept_context,
+    missing_note,
+)
+from keeper_core.policy.limits import Limits, limits_for
+from keeper_core.policy.tokens import Count, count_tokens
+from keeper_core.policy.tuning import Tuning
 
 
 @dataclass(frozen=True)
 class Assessment:
-    """`activity` is None until its transcript has been looked at."""
+    """A session as the policy sees it. `activity` is None until its transcript has been read."""
 
     session: Session
     activity: Activity | None
@@ -27,8 +36,9 @@ class Assessment:
     model_override: str | None
     unfinished: bool
     warnings: tuple[Notice, ...]
-    step: Progress | None = None  # at which some keeper is with it now
-    gateway: str = ""  # its name, where the config lists several
+    step: Progress | None  # at which some keeper is with it now
+    gateway: str  # its name, where the config lists several
+    facts: Facts = field(compare=False, repr=False)
 
     @property
     def key(self) -> str:
@@ -44,5 +54,56 @@ class Assessment:
 
     @property
     def idle_since(self) -> float | None:
-        """Only a turn that a person started moves it."""
+        """When the last turn ended that a person started."""
         return (self.activity and self.activity.spoke_at) or self.born_at
+
+    @property
+    def is_about_to_roll_over(self) -> bool:
+        """Whether a running keeper rolls it over now, or as soon as it is idle."""
+        decision = self.decision
+        return decision.action in ("rollover", "deferred") and decision.level in ("rollover", "emergency")
+
+
+def assess(facts: Facts, now: float) -> Assessment:
+    """Decide what a session should get, from its facts and the time alone."""
+    session, activity, rules, setup = facts.session, facts.activity, facts.rules, facts.setup
+    count = count_tokens(session, activity)
+    # A confirmed count beyond the window shows that the row's window is wrong.
+    window = None if count.trust == "confirmed" and count.tokens != session.window else session.window
+    start = activity.birth.tokens if activity and activity.birth else None
+    # A session that works above a learnt limit is not bound by it.
+    overflow = facts.overflow_tokens if (count.tokens or 0) < (facts.overflow_tokens or 0) else None
+    limits = limits_for(
+        rules,
+        facts.pricing,
+        window,
+        start,
+        facts.reading.tuning if facts.reading else Tuning(),
+        compacted_at=setup.provider_compacts_at(session, window),
+        overflowed_at=overflow,
+    )
+    kept = kept_context(facts.reading.tokens_before, start, limits, setup) if facts.reading else None
+    decision = decide(facts, count, limits, now, kept_context=bool(kept))
+    warnings: tuple[Notice, ...] = ()
+    if rules.managed:
+        warnings = (
+            *about_health(session, decision.state),
+            *filter(None, [kept, missing_note(facts, now)]),
+            *about_setup(session, setup),
+            *about_threshold(session, setup, limits.rollover, window, None if kept else start, overflow),
+        )
+    return Assessment(
+        session=session,
+        activity=activity,
+        rules=rules,
+        count=count,
+        pricing=facts.pricing,
+        limits=limits,
+        decision=decision,
+        model_override=setup.model_override(session),
+        unfinished=facts.unfinished,
+        warnings=warnings,
+        step=facts.step,
+        gateway=facts.gateway,
+        facts=facts,
+    )

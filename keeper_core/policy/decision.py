@@ -7,10 +7,10 @@ from keeper_core.config import Rules
 from keeper_core.gateway.activity import Activity, Birth
 from keeper_core.gateway.sessions import Session
 from keeper_core.gateway.speech import Ending
+from keeper_core.policy.facts import Facts
 from keeper_core.policy.limits import Limits
 from keeper_core.policy.tokens import Count
 from keeper_core.policy.wording import Obstacle, Size, State, describe_age, describe_task, explain
-from keeper_core.state.manifest import Manifest
 
 Action = Literal["none", "checkpoint", "rollover", "deferred", "stopped"]
 Level = Literal["ok", "checkpoint", "rollover", "emergency"]
@@ -39,17 +39,9 @@ class Decision:
     blocked_since: float = 0  # when the turn, subagent or task began that it waits for
 
 
-def decide(
-    session: Session,
-    activity: Activity | None,
-    count: Count,
-    rules: Rules,
-    limits: Limits,
-    now: float,
-    last_archive: Manifest | None = None,
-    futility: Obstacle | None = None,
-) -> Decision:
-    """`activity` is None until the transcript has been looked at, and nothing is done before that."""
+def decide(facts: Facts, count: Count, limits: Limits, now: float, *, kept_context: bool = False) -> Decision:
+    """Choose the session's action. Nothing is done before its transcript has been read."""
+    session, activity, rules, last_archive = facts.session, facts.activity, facts.rules, facts.last_archive
     size, too_old_at = _size(activity, count, rules, limits, now)
     failing = is_failing(session, activity)
     size = Size.OVERFLOW if failing and session.has_overflowed else size
@@ -66,14 +58,22 @@ def decide(
         reason = f"its last turn failed; {reason}" if usual is State.FAILING else reason
         return Decision(action, level, state or usual, reason, until, obstacle)
 
+    if facts.error:
+        return Decision("stopped", level, State.UNREADABLE, str(facts.error))
+    if facts.unfinished and facts.step:
+        return Decision("rollover", level, State.IN_PROGRESS, f"a keeper is at step {facts.step.place}")
+    if facts.unfinished:
+        return Decision("rollover", level, State.UNFINISHED, "an earlier rollover is unfinished")
     if rules.held:
         return decided("none", Obstacle.HELD)
     if not rules.managed:
         return decided("none", Obstacle.UNMANAGED)
     if rules.snoozed_until > now:
         return decided("none", Obstacle.SNOOZED, rules.snoozed_until)
-    if futility:
-        return decided("none", futility)
+    if facts.setup.is_acp(session):
+        return decided("none", Obstacle.UNSUPPORTED)
+    if kept_context:
+        return decided("none", Obstacle.KEPT_CONTEXT)
     if level == "ok":
         return decided("none")
     if activity is None or activity.birth is None:
@@ -105,7 +105,7 @@ def decide(
 def _size(
     activity: Activity | None, count: Count, rules: Rules, limits: Limits, now: float
 ) -> tuple[Size, float | None]:
-    """And when age will make it due."""
+    """Classify the session's size, and return the time at which its age will make it due."""
     if count.tokens is None or count.trust == "suspect":
         return Size.SUSPECT if count.tokens else Size.UNKNOWN, None
     if count.tokens >= limits.rollover:
@@ -119,7 +119,7 @@ def _size(
 
 
 def is_failing(session: Session, activity: Activity | None) -> bool:
-    """A row may keep its failure past a /new, so the transcript has the last word."""
+    """Whether its last turn failed. A row may keep a failure past a /new, so the transcript has the last word."""
     row_failed = session.failed_ending is Ending.FAILED
     if session.running or activity is None:
         return row_failed and not session.running

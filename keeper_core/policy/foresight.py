@@ -7,6 +7,7 @@ from keeper_core.base.cautions import Caution, Notice
 from keeper_core.base.text import plural
 from keeper_core.gateway.sessions import Session
 from keeper_core.gateway.setup import Setup
+from keeper_core.policy.facts import NOTE_STALE_AFTER, Facts
 from keeper_core.policy.limits import Limits
 from keeper_core.policy.wording import State
 from keeper_core.state.presence import Presence
@@ -17,7 +18,10 @@ _OF_STATES = {State.FAILING: Caution.FAILING, State.STUCK: Caution.STUCK}
 
 
 def kept_context(before: int | None, after: int | None, limits: Limits, setup: Setup) -> Notice | None:
-    """A small session is mostly system prompt, so it cannot shrink much. Nor can one that starts too high."""
+    """Warn of a rollover that left the context about as large as it was.
+
+    A small session is mostly system prompt, so it cannot shrink much. Nor can one that starts too high.
+    """
     if not (before and after) or before < limits.checkpoint / 2 or after <= before * _MUCH_SMALLER:
         return None
     if after >= limits.rollover and not setup.context_plugin:
@@ -32,6 +36,18 @@ def unwatched(presence: Presence, managed: int, now: float) -> Notice | None:
     return Caution.UNWATCHED.about(who=presence.describe(now))
 
 
+def missing_note(facts: Facts, now: float) -> Notice | None:
+    """Suggest `resume` for a day after OpenClaw's own reset."""
+    activity = facts.activity
+    if (
+        facts.is_note_offered
+        and activity
+        and not (activity.birth and now - activity.birth.at > NOTE_STALE_AFTER)
+    ):
+        return Caution.NO_NOTE.about(key=shlex.quote(facts.session.key))
+    return None
+
+
 def about_health(session: Session, state: State) -> Iterator[Notice]:
     if caution := _OF_STATES.get(state):
         yield caution.about(key=shlex.quote(session.key))
@@ -40,7 +56,7 @@ def about_health(session: Session, state: State) -> Iterator[Notice]:
 def about_setup(session: Session, setup: Setup) -> Iterator[Notice]:
     if setup.is_acp(session):
         yield Caution.ACP.about()
-    if when := setup.own_reset(session):
+    if when := setup.reset_rule(session).words:
         yield Caution.OWN_RESET.about(when=when)
     if turns := setup.history_limit(session):
         yield Caution.HISTORY_LIMIT.about(turns=plural(turns, "turn"), channel=session.channel)

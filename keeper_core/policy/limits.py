@@ -44,15 +44,13 @@ def limits_for(
     compacted_at: int | None = None,
     overflowed_at: int | None = None,
 ) -> Limits:
-    """A tier that a fresh generation already half fills is skipped: staying below it would mean churn."""
+    """Work out a session's thresholds. A tier that a fresh generation half fills is skipped, as it means churn."""
     start = start_tokens or TYPICAL_START_TOKENS
     tier = next((tier.above for tier in (pricing.tiers if pricing else ()) if tier.above >= 2 * start), None)
     candidates = {
         "the price tier": tier,
         "the context window": window,
         "the provider's own compaction": compacted_at,
-        "the size at which its model overflowed": overflowed_at
-        and max(overflowed_at, 2 * (start_tokens or 0), _LEAST_WINDOW),
         "the default": DEFAULT_LIMIT,
     }
     set_by, limit = min(((name, size) for name, size in candidates.items() if size), key=lambda pair: pair[1])
@@ -62,15 +60,33 @@ def limits_for(
         else Fraction(limit, DEFAULT_LIMIT)
     )
     usual = rollover = ceil(DEFAULT_ROLLOVER * scale)
-    why = "set for it" if rules.rollover_tokens else f"from {set_by}, {limit:,}"
+    why = (
+        "set for it"
+        if rules.rollover_tokens
+        else "the default"
+        if set_by == "the default"
+        else f"to stay under {set_by}, {limit:,}"
+    )
     if tier and not rules.rollover_tokens:
         # No threshold leaves room for a turn of more than half the tier.
         turn = max((size for size in tuning.turn_sizes if size <= tier / 2), default=0)
         if (roomy := max(tier - turn, 2 * start)) < rollover:
             rollover, scale = roomy, Fraction(roomy, DEFAULT_ROLLOVER)
             why = f"lowered to keep its largest turn, {turn:,} tokens, under the price tier"
-    # Economy leaves the emergency level alone, as that waives the wait for a quiet moment.
+    if rules.emergency_tokens and not rules.rollover_tokens and rules.emergency_tokens < rollover:
+        scale = Fraction(rules.emergency_tokens, DEFAULT_EMERGENCY)
+        rollover, why = ceil(DEFAULT_ROLLOVER * scale), "lowered to stay under emergency_tokens"
+    # Neither economy nor an estimate moves the emergency level, as that waives the wait for a quiet moment.
     emergency = max(rules.emergency_tokens or ceil(DEFAULT_EMERGENCY * scale), rollover)
+    overflow = overflowed_at and max(overflowed_at, 2 * (start_tokens or 0), _LEAST_WINDOW)
+    if overflow and not rules.rollover_tokens and DEFAULT_ROLLOVER * overflow < rollover * DEFAULT_LIMIT:
+        set_by, limit, scale = (
+            "the size at which its model overflowed",
+            overflow,
+            Fraction(overflow, DEFAULT_LIMIT),
+        )
+        usual = rollover = ceil(DEFAULT_ROLLOVER * scale)
+        why = f"to stay under {set_by}, {limit:,}"
     patient_below, expires_at = 0, 0.0
     advised = tuning.economy_tokens and max(tuning.economy_tokens, 2 * (start_tokens or 0))
     if rules.economy and advised and advised < rollover:

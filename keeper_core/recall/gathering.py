@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from keeper_core.base.errors import KeeperError, UnreachableError
-from keeper_core.gateway.client import Gateway, no_such_session
+from keeper_core.base.errors import KeeperError, NoSessionError, UnreachableError
+from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.history import Transcript
 from keeper_core.gateway.markers import handle_of
 from keeper_core.recall.generations import Live, Past
@@ -27,7 +27,7 @@ class Gathering:
         live = await self._live(key)
         past = Past(self.store, key, await asyncio.to_thread(own_archives, self.store, key), live)
         if live and not (live.exists or past.archives):
-            raise no_such_session(key)
+            raise NoSessionError(key)
         return past
 
     async def everything(self, on_read: Callable[[int, int], None] = lambda done, due: None) -> list[Past]:

@@ -80,17 +80,19 @@ def question_terms(question: str, *, is_typing: bool = False) -> list[Term]:
     telling = [term for term in terms if not _is_filler(term.word)] or terms
     if is_typing and telling and question[-1].isalnum() and len(last := words[-1].casefold()) > 2:
         telling.append(Term(begun := last.replace("_", ""), 0.5, is_start=True))
-        telling += [Term(stem, 0.25) for stem in _stems_of(begun)]
+        telling += _stems_of(begun)
     dates = [Term(word) for word in _dates_in(question)]
     return list(dict.fromkeys([*dates, *telling]))[:_MOST_TERMS]
 
 
-def _stems_of(begun: str) -> Iterator[str]:
+def _stems_of(begun: str) -> Iterator[Term]:
     """What an unfinished word may be indexed under: `reconciliat` has been typed past `reconcili`."""
-    for cut in range(3, len(begun)):
+    for cut in range(3, len(begun) + 1):
         stem, rest = begun[:cut], begun[cut:]
         if any(ending.startswith((rest, rest.removeprefix(stem[-1]))) for ending in _SUFFIXES):
-            yield stem
+            yield Term(
+                stem.removesuffix("y"), 0.25, is_start=stem.endswith("y")
+            )  # a last y may be an i there
 
 
 def pattern_for(terms: list[Term]) -> re.Pattern[str] | None:

@@ -1,6 +1,7 @@
 """What a session holds once its archived generation has ended, told apart by message ids."""
 
 import asyncio
+from contextlib import suppress
 from dataclasses import dataclass
 
 from keeper_core.base.cautions import Caution
@@ -44,13 +45,22 @@ class Aftermath:
 async def read_aftermath(gateway: Gateway, archive: Archive) -> Aftermath:
     outline, session = archive.manifest.outline, await gateway.session(archive.manifest.key)
     messages = await Transcript(gateway, session).read_all()
-    archived = await asyncio.to_thread(lambda: {m.id for m in archive.messages()}) if messages else set()
+    archived = await asyncio.to_thread(_ids_in, archive) if messages else set()
 
     def is_old(message: Message) -> bool:
         was_hidden = message.seq < outline.first_user_seq and message.at <= outline.newest_at
         return message.id in archived or was_hidden
 
     return Aftermath(session, [m for m in messages if is_old(m)], [m for m in messages if not is_old(m)])
+
+
+def _ids_in(archive: Archive) -> set[str]:
+    """The ids of its messages. Its landmarks stand in for a transcript that cannot be read."""
+    outline = archive.manifest.outline
+    ids = {outline.first_id, outline.first_user_id, outline.newest_id, outline.reset_id} - {""}
+    with suppress(KeeperError, OSError):
+        ids.update(message.id for message in archive.messages())
+    return ids
 
 
 async def still_holds(gateway: Gateway, session: Session, message_id: str) -> bool:

@@ -7,18 +7,19 @@ from dataclasses import replace
 from typing import Literal, TypeVar
 
 from keeper_core.base.cautions import Notice
-from keeper_core.base.errors import AccessError, BusyError, KeeperError
+from keeper_core.base.errors import AccessError, BusyError, KeeperError, NoSessionError
 from keeper_core.base.progress import OnProgress, Operation, Progress, Step, StepState
 from keeper_core.gateway.history import Transcript
 from keeper_core.gateway.sessions import Status
 from keeper_core.keeper import Keeper
 from keeper_core.policy.decision import Action
+from keeper_core.rollover.aftermath import OvertakenError
 from keeper_core.rollover.checks import Check, idle_checks, require
 from keeper_core.rollover.outcome import Outcome
 from keeper_core.state.archive import Archive, require_readable
 from keeper_core.state.archiving import write_archive
 from keeper_core.state.journal import Journal, Record, RecordKind
-from keeper_core.state.presence import Beacon
+from keeper_core.state.presence import Beacon, Sign
 
 T = TypeVar("T")
 
@@ -27,7 +28,7 @@ _log = logging.getLogger(__name__)
 
 
 class Attempt:
-    """It is used once, so that nothing of one attempt shows in the outcome of the next."""
+    """One operation on one session. It is used once, so that nothing of it shows in the next one's outcome."""
 
     def __init__(
         self, keeper: Keeper, key: str, on_progress: OnProgress | None, operation: Operation
@@ -42,13 +43,14 @@ class Attempt:
         self._current = Step.LOCK
         self._checks: tuple[Check, ...] = ()
         self._beacon: Beacon | None = None
+        self._tolerated: tuple[Step, Exception] | None = None
 
     @property
     def journal(self) -> Journal:
         return self.keeper.journal
 
     async def locked(self, work: Callable[[], Awaitable[T]]) -> T | Outcome:
-        """Step 1, then `work`. Whatever a user can cause comes back as an Outcome, and is not raised."""
+        """Take the lock, which is step 1, and do `work`. Every failure comes back as an Outcome."""
         with ExitStack() as held:
             try:
                 with self.step(Step.LOCK):
@@ -64,7 +66,7 @@ class Attempt:
             except BusyError as busy:
                 self.report("deferred", str(busy))
                 return self.outcome("deferred", str(busy), busy)
-            except (KeeperError, OSError) as error:
+            except Exception as error:
                 return self._stop(KeeperError.of(error))
 
     def _stop(self, error: KeeperError) -> Outcome:
@@ -101,13 +103,36 @@ class Attempt:
         yield
         self.report("done", self.detail)
 
+    @contextmanager
+    def tolerating(self) -> Iterator[None]:
+        """Put a failure off until `raise_tolerated`, so that it cannot keep the note from the agent."""
+        try:
+            yield
+        except (OvertakenError, NoSessionError):
+            raise
+        except Exception as error:
+            self._tolerated = self._tolerated or (self._current, error)
+
+    def raise_tolerated(self) -> None:
+        if self._tolerated:
+            self._current, error = self._tolerated
+            raise error
+
     def report(self, state: StepState, detail: str = "") -> None:
         _log.info("%s: %s %s", self.key, self._current.value, state)  # a detail may quote the Gateway
         self.steps[self._current] = progress = Progress(
             self.key, self._current, state, detail, self.operation
         )
         if self._beacon and state == "running":
-            self._beacon.show(self.keeper.sign(progress=replace(progress, detail="")))
+            self._beacon.show(
+                Sign.of(
+                    self.keeper.config,
+                    self.keeper.store,
+                    "",
+                    self.keeper.clock(),
+                    progress=replace(progress, detail=""),
+                )
+            )
         if self._on_progress:
             with suppress(OSError):  # a terminal or a pipe has closed, and the work goes on without it
                 self._on_progress(progress)

@@ -7,6 +7,7 @@ from typing import ClassVar
 
 from keeper_core.base.cautions import Caution
 from keeper_core.base.errors import BusyError, KeeperError, RefusedError
+from keeper_core.base.text import file_size, plural
 from keeper_core.config.schema import CutoverChoice
 from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.ended import Ended, read_ended, reset_time
@@ -21,6 +22,8 @@ from keeper_core.state.journal import Intent, Method
 from keeper_core.state.manifest import Outline
 
 CUTOVER_SECONDS = 10  # from the journal's entry until a request that arrived has been carried out
+# Each rewind copies all earlier generations, so without a limit OpenClaw's store grows with their square.
+MOST_REWINDS, MOST_COPIED_BYTES = 20, 32_000_000
 _USE_RESET = 'To end it by reset instead, set cutover = "reset" for this session in the config.'
 _HARMLESS_LEFTOVER_CHARS = 4000
 _DEAF_TO_RESET = ("lossless-claw",)  # where a reset keeps the session's id
@@ -38,7 +41,7 @@ class Cutover(ABC):
 
     @abstractmethod
     async def cut(self) -> None:
-        """It adds to `intent` what it learns."""
+        """End the generation, and add what that reveals to `intent`."""
 
     @abstractmethod
     def _explains(self, after: Aftermath, ended: Ended) -> bool:
@@ -76,7 +79,11 @@ class Cutover(ABC):
 
     async def ended(self) -> Ended:
         anchor = self.intent.shown_id or self.outline.newest_id
-        return await read_ended(self.gateway, Session(self.key, self.intent.session_id), anchor)
+        session = Session(self.key, self.intent.session_id)
+        try:
+            return await read_ended(self.gateway, session, anchor)
+        except OSError:  # OpenClaw's own file; the events have still told of what came late
+            return Ended(self.gateway, session)
 
     async def late(self, after: Aftermath, ended: Ended) -> list[Message]:
         """What came between the last check and the end, from every place where a Gateway leaves it."""
@@ -94,7 +101,7 @@ class Cutover(ABC):
 
 class Rewind(Cutover):
     method = "rewind"
-    guarantee = "The Gateway refuses it while a turn runs, so no work is cut."
+    guarantee = "OpenClaw refuses it while a turn runs, so no work is cut."
 
     async def cut(self) -> None:
         self.keeper.journal.set_asked(self.key, True)
@@ -138,7 +145,9 @@ class Rewind(Cutover):
 
 class Reset(Cutover):
     method = "reset"
-    guarantee = "It cannot be fenced: a message sent in the last instant is cut off, then quoted in the note."
+    guarantee = (
+        "A message sent in the last instant would be cut off: the note then quotes it, and you are told."
+    )
 
     async def cut(self) -> None:
         self.keeper.journal.set_asked(self.key, True)
@@ -188,30 +197,36 @@ def require_clearable(keeper: Keeper, session: Session) -> None:
         raise KeeperError(refusal.cause, refusal.fix, code="unsupported")
 
 
-def choose_cutover(keeper: Keeper, outline: Outline, wanted: CutoverChoice) -> type[Cutover]:
-    """The Gateway's best, unless the user wants a reset or a rewind would not empty the context."""
+def choose_cutover(
+    keeper: Keeper, outline: Outline, wanted: CutoverChoice, generation: int, copied_bytes: int
+) -> tuple[Method, str]:
+    """Pick the way to end this generation, and say why if that is a reset which the user did not ask for."""
     if not outline.anchor_id:
         raise KeeperError("The session holds no messages, so there is nothing to roll over.", code="empty")
-    obstacle = ""
+    obstacle, is_deaf = "", keeper.setup.context_plugin in _DEAF_TO_RESET
     if best_cutover(keeper.gateway) is Reset:
         obstacle = "this OpenClaw has no rewind"
     elif outline.reset_seq > 1:
         obstacle = "OpenClaw's own reset kept messages that no rewind removes"
     elif not outline.first_user_id or outline.chars_before_user > _HARMLESS_LEFTOVER_CHARS:
         obstacle = "a rewind removes nothing from before the first user message"
+    elif wanted == "auto" and not is_deaf and (generation > MOST_REWINDS or copied_bytes > MOST_COPIED_BYTES):
+        obstacle = (
+            f"a rewind would make OpenClaw copy {plural(generation, 'generation')}, {file_size(copied_bytes)}"
+        )
     elif wanted != "reset":
-        return Rewind
+        return "rewind", ""
     if wanted == "rewind":
         raise KeeperError(
             f'cutover = "rewind" cannot work here: {obstacle}.', 'Set cutover = "auto".', code="cutover"
         )
-    if keeper.setup.context_plugin in _DEAF_TO_RESET and keeper.gateway.can.rewind:
+    if is_deaf and keeper.gateway.can.rewind:
         raise KeeperError(
             f"With the plugin {keeper.setup.context_plugin}, a reset would leave the old context in place.",
             f"Turn the plugin off for a rollover, as {obstacle}." if obstacle else 'Set cutover = "auto".',
             code="unsupported",
         )
-    return Reset
+    return "reset", obstacle
 
 
 def _removed_nothing() -> KeeperError:

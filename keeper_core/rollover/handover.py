@@ -1,7 +1,8 @@
 """Giving the agent its note exactly once, and its turn to save memory before that."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 
 from keeper_core.base.cautions import Caution, Notice
@@ -11,10 +12,11 @@ from keeper_core.gateway.activity import read_activity
 from keeper_core.gateway.history import Transcript, read_tail
 from keeper_core.gateway.markers import BRIEF_REQUEST, FLUSH_OPENING, marker_of, new_marker
 from keeper_core.gateway.messages import Message
-from keeper_core.gateway.sessions import Session
+from keeper_core.gateway.sessions import Session, SessionEvent
 from keeper_core.gateway.speech import is_clearing, is_request, origin_of
+from keeper_core.gateway.tools import calls_in
 from keeper_core.keeper import Keeper
-from keeper_core.note import amend
+from keeper_core.note import amend, leaves_a_request_open
 from keeper_core.policy.foresight import kept_context
 from keeper_core.rollover.aftermath import Aftermath, OvertakenError
 from keeper_core.rollover.checks import freshly, settle
@@ -28,17 +30,15 @@ _FIRST_BUDGET = 16_000  # the first release's default
 
 
 async def flush_memory(keeper: Keeper, session: Session) -> bool:
-    """One turn a generation for the session's flush_prompt and its brief, if it has either. True if sent."""
+    """Send the session's flush_prompt and the request for its brief, once a generation. True if sent."""
     gateway, rules = keeper.gateway, keeper.config.rules_for(session.key)
     prompt = "\n\n".join(filter(None, [rules.flush_prompt, BRIEF_REQUEST if rules.brief else ""]))
     birth = (await read_activity(gateway, session)).birth if prompt else None
     if birth is None or not keeper.journal.first_time(session.key, "flushed", birth.first_id):
         return False
-    run = await gateway.start_turn(
-        session.key, f"{FLUSH_OPENING}\n{prompt}", new_marker(), to_cli=session.runs_in_cli
-    )
+    run = await gateway.start_turn(session, f"{FLUSH_OPENING}\n{prompt}", new_marker(), may_write=True)
     match await gateway.turn_result(run, _FLUSH_SECONDS):
-        case "timeout":
+        case "timeout" | "pending":
             raise BusyError("the agent is still saving its memory")
         case "error":
             raise KeeperError(
@@ -49,50 +49,49 @@ async def flush_memory(keeper: Keeper, session: Session) -> bool:
 
 
 class Handover:
-    def __init__(self, keeper: Keeper, intent: Intent, archive: Archive, after: Aftermath) -> None:
+    """Delivers one note. `tolerating` gives a context in which a failure is kept until the note is in."""
+
+    def __init__(
+        self,
+        keeper: Keeper,
+        intent: Intent,
+        archive: Archive,
+        after: Aftermath,
+        tolerating: Callable[[], AbstractContextManager[None]],
+    ) -> None:
         self.keeper, self.intent, self.archive, self._after = keeper, intent, archive, after
-        self.gateway, self.key = keeper.gateway, intent.key
+        self.gateway, self.key, self._tolerating = keeper.gateway, intent.key, tolerating
         self._messages: list[Message] = []
         self._session, self._busy = after.session, False
 
     async def deliver(self) -> list[Notice]:
-        """Returns once the note has been read back from the history, with what the user should know."""
+        """Send the note unless it is there, read it back, and return what the user should know."""
         await self._look()
-        for _ in range(int(TURN_SECONDS / _POLL_SECONDS)):
-            # An earlier run may have left the note queued, and the Gateway forgets a send within minutes.
-            if self._copies or not (self.intent.sent and self._busy):
-                break
-            await asyncio.sleep(_POLL_SECONDS)
-            await self._look()
-        else:
-            raise self._not_there_yet()
+        # An earlier run may have left the note queued, and the Gateway forgets a send within minutes.
+        if self.intent.sent:
+            await self._look_until(lambda: bool(self._copies) or not self._busy)
         result = "ok" if self._copies else await self._send()
         return list(self._observations(result))
 
     async def _send(self) -> str:
         intent, journal = self.intent, self.keeper.journal
-        text = amend(
-            intent.note.replace(intent.sha256, self.archive.sha256),
-            caught=[Message(raw) for raw in intent.caught],
-            overtaken=self._busy
-            or any(origin and not origin.is_aside for origin in map(origin_of, self._messages)),
-            budget=intent.budget or self.keeper.config.file.note.budget_chars or _FIRST_BUDGET,
-        )
-        self.archive = self.archive.with_note(text, intent.marker)
-        self.intent = journal.save(replace(intent, sent=True))
-        self._require_same_generation(await freshly(self._generation))  # the files above took time
+        text, self.intent = intent.note, replace(intent, sent=True)
+        with self._tolerating():
+            text = self._amended()
+            self.archive = self.archive.with_note(text, intent.marker)
+        with self._tolerating():
+            journal.save(self.intent)
         try:
-            once = f"{intent.marker}-{intent.attempt}"
-            run = await self.gateway.start_turn(self.key, text, once, to_cli=self._session.runs_in_cli)
+            result = await self._take_turn(text, once=f"{intent.marker}-{intent.attempt}")
         except RefusedError:
             if not intent.sent:
                 raise
             result = "error"  # 2026.9 refuses for ever to repeat a send that a restart interrupted
-        else:
-            result = await self.gateway.turn_result(run, TURN_SECONDS)
         if result != "timeout":
             await settle(self.gateway, self.key)
         await self._look()
+        if result == "pending":
+            await self._look_until(lambda: bool(self._copies) or not self._busy)
         if self._copies:
             return result
         self._require_same_generation(await self._generation())
@@ -107,6 +106,48 @@ class Handover:
             "See `openclaw logs`.",
             code="handover",
         )
+
+    def _amended(self) -> str:
+        """The note, with what has happened since it was written."""
+        intent = self.intent
+        return amend(
+            intent.note.replace(intent.sha256, self.archive.sha256),
+            caught=[Message(raw) for raw in intent.caught],
+            overtaken=self._busy
+            or any(origin and not origin.is_aside for origin in map(origin_of, self._messages)),
+            budget=intent.budget or self.keeper.config.file.note.budget_chars or _FIRST_BUDGET,
+        )
+
+    async def _take_turn(self, text: str, once: str) -> str:
+        """Send the note and wait for its turn to end. It is stopped if the agent starts to change things."""
+        works = asyncio.Event()
+
+        def watch(event: SessionEvent) -> None:
+            calls = calls_in(event.message) if event.message and event.message.run_id == once else []
+            if not all(call.only_looks for call in calls):
+                works.set()
+
+        async def stop_at_work(run: str) -> None:
+            await works.wait()
+            with suppress(GatewayError):  # the user is told of its work either way
+                await self.gateway.abort_turn(self.key, run)
+
+        async with self.gateway.events(watch):
+            self._require_same_generation(await freshly(self._generation))
+            run = await self.gateway.start_turn(self._session, text, once)
+            stopper = asyncio.create_task(stop_at_work(run))
+            try:
+                return await self.gateway.turn_result(run, TURN_SECONDS)
+            finally:
+                stopper.cancel()
+
+    async def _look_until(self, is_over: Callable[[], bool]) -> None:
+        for _ in range(int(TURN_SECONDS / _POLL_SECONDS)):
+            if is_over():
+                return
+            await asyncio.sleep(_POLL_SECONDS)
+            await self._look()
+        raise self._not_there_yet()
 
     async def _look(self) -> None:
         status = await self.gateway.status(self.key)
@@ -145,23 +186,28 @@ class Handover:
         limits = self.keeper.assess(self._session).limits
         if kept := kept_context(self.archive.manifest.tokens, after, limits, self.keeper.setup):
             yield kept
-        if any(message.uses_tools for message in reply):
+        if not all(call.only_looks for message in reply for call in calls_in(message)):
             yield Caution.NOTE_WORKED_ON.about()
         elif result == "timeout":
             yield Caution.NOTE_UNANSWERED.about(seconds=TURN_SECONDS)
-        elif result != "ok":
+        elif result == "error":
             yield Caution.NOTE_CALL_FAILED.about()
 
     async def announce(self, session: Session) -> list[Notice]:
-        """One line to the session's chat. Journalled first: a crash may lose it, but never repeats it."""
-        if self.intent.announced or not self.keeper.config.rules_for(self.key).announce:
+        """Send one line to the session's chat, if that is wanted or a message of the chat was cut off.
+
+        It is journalled first: a crash may lose it, but never repeats it.
+        """
+        is_wanted = self.keeper.config.rules_for(self.key).announce
+        is_cut_off = leaves_a_request_open(map(Message, self.intent.caught))
+        if self.intent.announced or not (is_wanted or is_cut_off):
             return []
         if session.route is None:
-            return [Caution.NO_CHAT.about()]
+            return [Caution.NO_CHAT.about()] if is_wanted else []
         self.intent = self.keeper.journal.save(replace(self.intent, announced=True))
         line = "keeper-tui archived this conversation. The agent carries on from a handover note."
-        if self.intent.caught:
-            line += " A message sent just now may have gone unanswered."
+        if is_cut_off:
+            line += " The message that you sent just now was cut off. Please send it again."
         try:
             await self.gateway.announce(
                 session.route, session.agent, line, once=f"{self.intent.marker}-announce"

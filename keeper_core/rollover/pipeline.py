@@ -1,12 +1,12 @@
 """The nine steps of a rollover. Up to step 5 the session is untouched; from step 6 the journal knows."""
 
 import asyncio
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from keeper_core.base.cautions import Caution
 from keeper_core.base.errors import BusyError
-from keeper_core.base.progress import Step
+from keeper_core.base.progress import OnProgress, Operation, Step
 from keeper_core.base.tasks import finish_despite_cancel
 from keeper_core.base.text import plural
 from keeper_core.gateway.client import STILL_ACTIVE
@@ -14,6 +14,7 @@ from keeper_core.gateway.ended import collecting_messages
 from keeper_core.gateway.messages import Message
 from keeper_core.gateway.sessions import Status
 from keeper_core.gateway.speech import is_clearing, is_request
+from keeper_core.keeper import Keeper
 from keeper_core.rollover.aftermath import Aftermath, read_aftermath
 from keeper_core.rollover.attempt import Attempt
 from keeper_core.rollover.checks import freshly
@@ -22,23 +23,34 @@ from keeper_core.rollover.handover import Handover, flush_memory
 from keeper_core.rollover.outcome import Outcome
 from keeper_core.rollover.outside import archive_ended, offered, see_afresh
 from keeper_core.rollover.plan import Plan, make_plan
-from keeper_core.rollover.restore import restore_card, restore_settings
-from keeper_core.state.archive import Archive, last_rollover, own_archives
+from keeper_core.rollover.restore import keep_a_name, restore_card, restore_settings
+from keeper_core.state.archive import LATE, Archive, last_rollover, own_archives
 from keeper_core.state.journal import Intent, Method
 
 CHANGED = "changed"  # the code of the error that asks for a new preview
 _RETAKES = 2
 
 
-class Pipeline(Attempt):
-    """Step 1, the lock, is `Attempt.locked`, inside which all of these run."""
+@dataclass(frozen=True)
+class Order:
+    """Why a pipeline runs."""
 
     reason: str
-    automatic = False  # the policy is asked again under the lock
+    automatic: bool = False  # the policy is asked again under the lock
     last_rollover: int | None = None  # as the caller knew it, if it means one generation and no later
 
+
+class Pipeline(Attempt):
+    """Steps 2 to 9. Step 1, the lock, is `Attempt.locked`, inside which all of these run."""
+
+    def __init__(
+        self, keeper: Keeper, key: str, order: Order, on_progress: OnProgress | None, operation: Operation
+    ) -> None:
+        super().__init__(keeper, key, on_progress, operation)
+        self.order = order
+
     async def run(self, kept: Intent | None = None, began: str = "") -> Outcome:
-        """`kept` is an earlier intent whose choices carry over, for the generation that `began` with that id."""
+        """Roll the session over. `kept` is an earlier intent, for the generation that `began` with that id."""
         for _ in range(1 + _RETAKES):
             plan = await self.prepare(kept, flush=True)
             began = began or plan.archive.manifest.outline.first_id
@@ -50,7 +62,7 @@ class Pipeline(Attempt):
         raise BusyError("new messages keep arriving")
 
     async def prepare(self, kept: Intent | None = None, *, flush: bool = False) -> Plan:
-        status = await self._check(flush=flush)
+        status = await self._check(flush=flush, is_new=kept is None)
         archive = await self.write_archive(status)
         return await self._compose(status, archive, kept)
 
@@ -64,16 +76,17 @@ class Pipeline(Attempt):
     async def complete(self, archive: Archive, intent: Intent, *, resumed: bool) -> Outcome:
         after, archive, intent = await self._verify(archive, intent)
         if intent.method != "outside":
-            await self._restore(after, intent, resumed=resumed)
+            with self.tolerating():
+                await self._restore(after, intent, resumed=resumed)
         await self._hand_over(after, archive, intent)
+        self.raise_tolerated()
         return await self._close(archive, intent)
 
     async def resume(self) -> Outcome:
         """Steps 2, 4 and 9, after a cutover that was someone else's."""
-        self.reason = "OpenClaw reset the session, and the user asked for a note"
         with self.step(Step.CHECK):
             status = await self.idle_status()
-            await archive_ended(self.keeper, self.key)
+            await archive_ended(self.keeper, status.session)
             archive = offered(self.keeper, self.key)
             after = await read_aftermath(self.gateway, archive)
         plan = await self._compose(status, archive, None, "outside")
@@ -83,30 +96,36 @@ class Pipeline(Attempt):
             self.complete(plan.archive, self.journal.save(intent), resumed=True)
         )
 
-    async def _check(self, *, flush: bool) -> Status:
-        """Step 2."""
+    async def _check(self, *, flush: bool, is_new: bool) -> Status:
+        """Step 2. A rollover that is taken up again has been decided already."""
         with self.step(Step.CHECK):
             status = await self.idle_status()
             require_clearable(self.keeper, status.session)
-            if self.last_rollover not in (None, last_rollover(own_archives(self.keeper.store, self.key))):
-                raise BusyError("another keeper has just rolled it over")
-            if (
-                self.automatic
-                and (now := (await self.keeper.examine(self.key)).decision).action != "rollover"
-            ):
-                raise BusyError(now.reason)
-            await archive_ended(self.keeper, self.key)
+            if is_new:
+                await self._require_still_wanted()
+            await archive_ended(self.keeper, status.session)
             if flush and await flush_memory(self.keeper, status.session):
                 self.detail = "the agent saved its memory"
                 return await self.idle_status()
             return status
+
+    async def _require_still_wanted(self) -> None:
+        if self.order.last_rollover not in (None, last_rollover(own_archives(self.keeper.store, self.key))):
+            raise BusyError("another keeper has just rolled it over")
+        if (
+            self.order.automatic
+            and (now := (await self.keeper.examine(self.key)).decision).action != "rollover"
+        ):
+            raise BusyError(now.reason)
 
     async def _compose(
         self, status: Status, archive: Archive, kept: Intent | None, method: Method | None = None
     ) -> Plan:
         """Step 4. Step 3, which an undo shares, is `Attempt.write_archive`."""
         with self.step(Step.COMPOSE):
-            plan = await make_plan(self.keeper, status, archive, self.reason, kept, method)
+            plan = await make_plan(
+                self.keeper, status, archive, kept.reason if kept else self.order.reason, kept, method
+            )
             self.archive = plan.archive
             self.detail = f"{len(plan.note.text):,} characters, memory: {plan.note.memory_provider}"
             return plan
@@ -149,7 +168,8 @@ class Pipeline(Attempt):
                 finally:
                     learnt = _with_strays(cutover.intent, strays)
                     if learnt != intent and self.journal.is_unfinished(self.key):
-                        intent = self.journal.save(learnt)
+                        with self.tolerating():
+                            self.journal.save(intent := learnt)
             self.detail = f"by {intent.method}"
             return intent
 
@@ -160,11 +180,14 @@ class Pipeline(Attempt):
             if left := sum(message.is_user for message in after.old):
                 self.warnings.append(Caution.OLD_LEFT.about(messages=plural(left, "old user message")))
             intent = replace(intent, caught=tuple(message.raw for message in caught))
-            if caught:
-                self.journal.save(intent)
-                archive = await asyncio.to_thread(archive.with_late, caught)
-                self.warnings.append(Caution.CAUGHT.about(messages=plural(len(caught), "message")))
-            self.archive = archive = archive if intent.method == "outside" else archive.marked("rollover")
+            with self.tolerating():
+                if caught:
+                    self.warnings.append(Caution.CAUGHT.about(messages=plural(len(caught), "message")))
+                    self.journal.save(intent)
+                    archive = await asyncio.to_thread(archive.with_late, caught)
+                    if LATE in archive.manifest.other_files:
+                        self.warnings.append(Caution.ARCHIVE_DAMAGED.about())
+                self.archive = archive = archive if intent.method == "outside" else archive.marked("rollover")
             self.detail = "" if intent.method == "outside" else "the old context is gone"
             return after, archive, intent
 
@@ -176,13 +199,14 @@ class Pipeline(Attempt):
             else:
                 self.detail = str(await restore_settings(self.keeper, after.session, intent, resumed=resumed))
             await restore_card(self.keeper, intent)
+            await keep_a_name(self.keeper, after.session, intent)
             if intent.had_goal and not after.session.goal:
                 self.warnings.append(Caution.GOAL_CLEARED.about())
 
     async def _hand_over(self, after: Aftermath, archive: Archive, intent: Intent) -> None:
         """Step 9."""
         with self.step(Step.HAND_OVER):
-            handover = Handover(self.keeper, intent, archive, after)
+            handover = Handover(self.keeper, intent, archive, after, self.tolerating)
             self.warnings += await handover.deliver()
             self.warnings += await handover.announce(after.session)
             self.archive, self.detail = handover.archive, "the note is in the new history"
@@ -192,12 +216,12 @@ class Pipeline(Attempt):
         if self.keeper.config.rules_for(self.key).held:
             self.keeper.choose(self.key, held=None)
         action: Literal["rollover", "resume"] = "resume" if intent.method == "outside" else "rollover"
-        self.record(action, self.reason)
+        self.record(action, intent.reason)
         self.journal.forget_generation(self.key)
         self.journal.clear(self.key)
         await see_afresh(self.keeper, self.key)
         return replace(
-            self.outcome(action, self.reason), cutover=intent.method if action == "rollover" else None
+            self.outcome(action, intent.reason), cutover=intent.method if action == "rollover" else None
         )
 
 

@@ -16,8 +16,9 @@ from keeper_core.note import Note, Occasion, check_edited, compose, with_brief
 from keeper_core.rollover.checks import Check, idle_checks
 from keeper_core.rollover.cutover import CUTOVERS, choose_cutover, require_clearable
 from keeper_core.rollover.outcome import Outcome
+from keeper_core.rollover.restore import name_for
 from keeper_core.state.archive import TRANSCRIPT, Archive, ancestors, current_generation, own_archives
-from keeper_core.state.archiving import check_complete
+from keeper_core.state.archiving import bytes_before, check_complete
 from keeper_core.state.journal import Intent, Method
 from keeper_core.state.manifest import Outline
 
@@ -29,6 +30,7 @@ class Plan:
     note: Note
     intent: Intent
     budget: int
+    why_reset: str = ""  # where `auto` has not chosen a rewind
     steps: tuple[Progress, ...] = ()  # that made it, for the journal
 
     @property
@@ -43,7 +45,8 @@ class Plan:
     @property
     def guarantee(self) -> str:
         guarantee = CUTOVERS[self.intent.method].guarantee
-        return f"{guarantee} It {'can' if self.can_be_undone else 'cannot'} be undone."
+        why = self.why_reset and f", as {self.why_reset}"
+        return f"{guarantee} It {'can' if self.can_be_undone else 'cannot'} be undone{why}."
 
     @property
     def can_be_undone(self) -> bool:
@@ -71,11 +74,17 @@ async def make_plan(
     kept: Intent | None,
     method: Method | None = None,
 ) -> Plan:
-    """`kept` is an earlier plan for the same conversation, whose choices and edits carry over."""
+    """Choose the cutover and compose the note. The choices and edits of `kept`, an earlier plan, carry over."""
     session, outline = status.session, archive.manifest.outline
     rules = keeper.config.rules_for(session.key)
-    method = method or choose_cutover(keeper, outline, rules.cutover).method
-    occasion = await _occasion(keeper, status, outline, reason, archive.transcript, archive.sha256)
+    made, why_reset = archive.manifest, ""
+    if method is None:
+        method, why_reset = choose_cutover(
+            keeper, outline, rules.cutover, made.generation, made.gateway_bytes
+        )
+    occasion = await _occasion(
+        keeper, status, outline, made.session_id, reason, archive.transcript, archive.sha256
+    )
     occasion = replace(occasion, generation=archive.manifest.generation + 1)
     occasion = replace(occasion, marker=kept.marker) if kept and kept.edited else occasion
     note = await compose(keeper.gateway, keeper.setup, keeper.config, occasion, archive.messages())
@@ -98,9 +107,10 @@ async def make_plan(
         drop_model=kept.drop_model if kept else rules.drop_model_override,
         managed=rules.managed,
         had_goal=bool(session.goal),
+        name=name_for(session, note.first_request),
     )
     archive = archive.with_note(note.text, intent.marker)
-    return Plan(status, archive, note, intent, note.budget)
+    return Plan(status, archive, note, intent, note.budget, why_reset)
 
 
 async def rehearse(keeper: Keeper, status: Status, reason: str) -> Outcome:
@@ -111,10 +121,18 @@ async def rehearse(keeper: Keeper, status: Status, reason: str) -> Outcome:
     messages = await transcript.read_all()
     outline.add_older(messages)
     check_complete(outline, transcript, accept_incomplete=rules.accept_incomplete_archive)
-    method = choose_cutover(keeper, outline, rules.cutover).method
+    archives = own_archives(keeper.store, key)
+    copied_bytes = bytes_before(archives) + sum(len(message.to_line()) for message in messages)
+    method, _ = choose_cutover(keeper, outline, rules.cutover, current_generation(archives), copied_bytes)
     path = keeper.store.folder(key) / "dry-run" / TRANSCRIPT
     occasion = await _occasion(
-        keeper, status, outline, reason, path, await asyncio.to_thread(_sha256, messages)
+        keeper,
+        status,
+        outline,
+        status.session.session_id,
+        reason,
+        path,
+        await asyncio.to_thread(_sha256, messages),
     )
     occasion = replace(occasion, is_rehearsal=True)
     note = await compose(keeper.gateway, keeper.setup, keeper.config, occasion, messages)
@@ -122,7 +140,13 @@ async def rehearse(keeper: Keeper, status: Status, reason: str) -> Outcome:
 
 
 async def _occasion(
-    keeper: Keeper, status: Status, outline: Outline, reason: str, transcript: Path, sha256: str
+    keeper: Keeper,
+    status: Status,
+    outline: Outline,
+    session_id: str,
+    reason: str,
+    transcript: Path,
+    sha256: str,
 ) -> Occasion:
     key = status.session.key
     archives = own_archives(keeper.store, key)
@@ -135,7 +159,7 @@ async def _occasion(
         transcript=transcript,
         sha256=sha256,
         card=await keeper.gateway.progress_card(key),
-        earlier=tuple(archive.transcript for archive in ancestors(archives, outline.began_with)),
+        earlier=tuple(archive.transcript for archive in ancestors(archives, *outline.links(session_id))),
         rollover_tokens=keeper.assess(status.session).limits.rollover,
     )
 

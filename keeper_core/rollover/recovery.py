@@ -9,21 +9,21 @@ from keeper_core.base.errors import BusyError, KeeperError
 from keeper_core.base.progress import Step
 from keeper_core.base.tasks import finish_despite_cancel
 from keeper_core.gateway.markers import marker_of
-from keeper_core.keeper import NOTE_STALE_AFTER, Keeper
-from keeper_core.policy.assessment import Assessment
+from keeper_core.keeper import Keeper
+from keeper_core.policy.assessment import Assessment, assess
+from keeper_core.policy.facts import NOTE_STALE_AFTER
 from keeper_core.rollover.aftermath import OvertakenError, read_aftermath, still_holds
 from keeper_core.rollover.cutover import CUTOVER_SECONDS, CUTOVERS, Cutover
 from keeper_core.rollover.outcome import Outcome
-from keeper_core.rollover.outside import see_afresh
+from keeper_core.rollover.outside import mark_reset, see_afresh
 from keeper_core.rollover.pipeline import Pipeline
 from keeper_core.state.archive import Archive
 from keeper_core.state.journal import Intent, Journal, Record
 
 
 async def recover(pipeline: Pipeline, intent: Intent) -> Outcome:
-    """The Gateway, not the journal, says whether the cutover happened, and whether it was the keeper's."""
-    keeper, unasked_for = pipeline.keeper, pipeline.automatic
-    pipeline.reason, pipeline.automatic, pipeline.last_rollover = intent.reason, False, None
+    """Finish an unfinished rollover. The Gateway, not the journal, says whether its cutover happened."""
+    keeper, unasked_for = pipeline.keeper, pipeline.order.automatic
     with pipeline.step(Step.CHECK):
         pipeline.archive = archive = Archive.open(keeper.store.folder(intent.key) / intent.archive)
         if (await keeper.gateway.session(intent.key)).archived:
@@ -53,8 +53,8 @@ async def _is_uncut(keeper: Keeper, intent: Intent, archive: Archive) -> bool:
 
 
 async def _is_still_due(keeper: Keeper, now: Assessment, intent: Intent, archive: Archive) -> bool:
-    """By the policy, or because nothing has changed since somebody asked for it."""
-    if keeper.assess(now.session, now.activity).decision.action == "rollover":
+    """Whether the policy still wants it, or nothing has changed since somebody asked for it."""
+    if assess(replace(now.facts, unfinished=False), keeper.clock()).decision.action == "rollover":
         return True
     rules, status = now.rules, await keeper.gateway.status(intent.key)
     called_off = rules.held or rules.snoozed_until > keeper.clock() or (intent.managed and not rules.managed)
@@ -97,7 +97,7 @@ async def give_way(pipeline: Pipeline, overtaken: OvertakenError, *, unasked_for
         if why is not Caution.DELETED and intent.method != "outside":
             archive, offer = await _with_its_end(CUTOVERS[intent.method](keeper, archive, intent), why)
         if why is not Caution.MOVED_ON:
-            archive = archive.marked("reset" if offer else "cleared")
+            archive = archive.marked("cleared") if not offer else await mark_reset(keeper, archive)
         elif archive.manifest.kind == "checkpoint":
             archive = archive.marked("abandoned")
         keeper.journal.forget_generation(key)
@@ -106,7 +106,7 @@ async def give_way(pipeline: Pipeline, overtaken: OvertakenError, *, unasked_for
     pipeline.record("overtaken", overtaken.cause)
     keeper.journal.clear(key)
     if keeper.journal.seen(key) is None:
-        await see_afresh(keeper, key, archive.folder.name if offer else "")
+        await see_afresh(keeper, key, archive if offer else None)
     if not unasked_for:
         return pipeline.outcome("stopped", str(overtaken), overtaken)
     pipeline.warnings.append(overtaken.notice)
@@ -114,7 +114,7 @@ async def give_way(pipeline: Pipeline, overtaken: OvertakenError, *, unasked_for
 
 
 async def _with_its_end(cutover: Cutover, why: Caution) -> tuple[Archive, bool]:
-    """And whether a note from it may be offered: only if one plain reset leads from it to the live session."""
+    """Add what came late to the archive, and say whether one plain reset leads from it to the live session."""
     after, ended = await read_aftermath(cutover.gateway, cutover.archive), await cutover.ended()
     late = await cutover.late(after, ended)
     archive = await asyncio.to_thread(cutover.archive.with_late, late) if late else cutover.archive

@@ -12,7 +12,7 @@ from keeper_core.keeper import Keeper
 from keeper_core.rollover.aftermath import OvertakenError
 from keeper_core.rollover.handover import flush_memory
 from keeper_core.rollover.outcome import Outcome
-from keeper_core.rollover.pipeline import CHANGED, Pipeline
+from keeper_core.rollover.pipeline import CHANGED, Order, Pipeline
 from keeper_core.rollover.plan import Plan
 from keeper_core.rollover.recovery import give_way, recover
 from keeper_core.state.archive import last_rollover, own_archives
@@ -20,6 +20,7 @@ from keeper_core.state.archive import last_rollover, own_archives
 T = TypeVar("T")
 
 BY_HAND = "the user asked for it"
+_RESUMED = "the session was reset, and the user asked for a note"
 
 
 class Rollover:
@@ -55,15 +56,14 @@ class Rollover:
             pipeline.record("checkpoint", self.reason)
             return Outcome(self.key, "checkpoint", self.reason, plan.archive, plan.note, checks=plan.checks)
 
-        return await self._attempt(work, "checkpoint")
+        return await self._attempt(work, "checkpoint", Order(self.reason))
 
     async def preview(self) -> Plan | Outcome:
         """Steps 1 to 4. The plan holds no lock, and dropping it leaves its archive and nothing else."""
-        return await self._attempt(self._prepare)
+        return await self._attempt(self._prepare, order=Order(self.reason))
 
     async def _prepare(self, pipeline: Pipeline) -> Plan:
         self._require_finished()
-        pipeline.last_rollover = None
         return replace(await pipeline.prepare(), steps=tuple(pipeline.steps.values()))
 
     async def confirm(self, plan: Plan) -> Outcome:
@@ -91,14 +91,16 @@ class Rollover:
             self._require_finished()
             return await pipeline.resume()
 
-        return await self._attempt(work, "resume")
+        return await self._attempt(work, "resume", Order(_RESUMED))
 
     async def _attempt(
-        self, work: Callable[[Pipeline], Awaitable[T]], operation: Operation = "rollover"
+        self,
+        work: Callable[[Pipeline], Awaitable[T]],
+        operation: Operation = "rollover",
+        order: Order | None = None,
     ) -> T | Outcome:
-        pipeline = Pipeline(self.keeper, self.key, self._on_progress, operation)
-        pipeline.reason, pipeline.automatic = self.reason, self.automatic
-        pipeline.last_rollover = self._rolled
+        order = order or Order(self.reason, self.automatic, self._rolled)
+        pipeline = Pipeline(self.keeper, self.key, order, self._on_progress, operation)
 
         async def unless_overtaken() -> T | Outcome:
             try:

@@ -1,10 +1,10 @@
 """One archived generation on disk, and the ways to find, read and check it."""
 
 import hashlib
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 
 from keeper_core.base.errors import KeeperError
@@ -14,7 +14,7 @@ from keeper_core.state.manifest import Kind, Manifest
 from keeper_core.state.store import Store, load_readable, load_record, save_record
 
 TRANSCRIPT, NOTE, MANIFEST, SUMS = "transcript.jsonl", "note.md", "manifest.json", "SHA256SUMS"
-GATEWAY_COPY = "gateway-transcript.jsonl"
+GATEWAY_COPY, LATE = "gateway-transcript.jsonl", "late.jsonl"
 
 LASTING = "lasting.json"  # beside a session's archives: a cache of what its notes carry over from them
 FOLDERS = "[0-9]*"
@@ -74,8 +74,8 @@ class Archive:
             faults.append(f"{SUMS} does not match {MANIFEST}")
         return faults
 
-    def marked(self, kind: Kind) -> "Archive":
-        return self.saved(replace(self.manifest, kind=kind))
+    def marked(self, kind: Kind, leads_to: str = "") -> "Archive":
+        return self.saved(replace(self.manifest, kind=kind, leads_to=leads_to))
 
     def with_note(self, text: str, marker: str) -> "Archive":
         write_file(self.folder / NOTE, text.encode())
@@ -83,21 +83,25 @@ class Archive:
         return self.saved(replace(self.manifest, other_files=hashes, marker=marker))
 
     def with_late(self, late: Sequence[Message]) -> "Archive":
-        """Append messages that came after it was written. Repeating this after a crash adds nothing twice."""
-        ids = [message.id for message in self.messages()]
-        known, outline = set(ids), self.manifest.outline
+        """Append messages that came after it was written. Repeating this after a crash adds nothing twice.
+
+        A damaged transcript is left as it is, so that `verify` still says so, and they go in a file beside it.
+        """
+        made = self.manifest
+        if sha256_of(self.transcript, made.size) != made.sha256:
+            hashes = {LATE: write_verified(self.folder / LATE, map(Message.to_line, late))}
+            return self.saved(replace(made, other_files=made.other_files | hashes))
+        known = {message.id for message in islice(self.messages(), made.outline.messages)}
         added = [message for message in late if message.id not in known]
-        lines = map(Message.to_line, added)
-        sha256 = write_verified(self.transcript, chain(chunks_of(self.transcript), lines))
+        lines = chain(chunks_of(self.transcript, made.size), map(Message.to_line, added))
+        sha256 = write_verified(self.transcript, lines)
         outline = replace(
-            outline,
-            messages=len(ids) + len(added),
-            newest_id=next((message.id for message in reversed(late) if message.seq), outline.newest_id),
-            truncated=sorted({*outline.truncated, *(one.seq for one in late if one.is_truncated)}),
+            made.outline,
+            messages=made.outline.messages + len(added),
+            newest_id=next((message.id for message in reversed(late) if message.seq), made.outline.newest_id),
+            truncated=sorted({*made.outline.truncated, *(row.seq for row in late if row.is_truncated)}),
         )
-        return self.saved(
-            replace(self.manifest, sha256=sha256, size=self.transcript.stat().st_size, outline=outline)
-        )
+        return self.saved(replace(made, sha256=sha256, size=self.transcript.stat().st_size, outline=outline))
 
     def saved(self, manifest: Manifest) -> "Archive":
         archive = Archive(self.folder, manifest)
@@ -143,12 +147,15 @@ def last_rollover(archives: Iterable[Archive]) -> int:
     return max((one.manifest.generation for one in archives if one.manifest.kind in by_keeper), default=0)
 
 
-def ancestors(archives: Iterable[Archive], marker: str) -> Iterator[Archive]:
-    """The generations that led to the one whose note has `marker`, newest first."""
-    by_marker = {one.manifest.marker: one for one in archives if one.manifest.kind != "checkpoint"}
-    while marker and (archive := by_marker.pop(marker, None)):
+def ancestors(archives: Iterable[Archive], *links: str) -> Iterator[Archive]:
+    """The generations that led to the one with these links, newest first. See `Outline.links`."""
+    ended = [archive for archive in archives if archive.manifest.kind not in ("checkpoint", "cleared")]
+    by_link = {
+        link: archive for archive in ended for link in (archive.manifest.marker, archive.manifest.leads_to)
+    }
+    while archive := next((by_link.pop(link) for link in links if link and link in by_link), None):
         yield archive
-        marker = archive.manifest.outline.began_with
+        links = archive.manifest.links
 
 
 def strings_in(message: Message) -> Iterator[str]:
@@ -166,14 +173,15 @@ def strings_in(message: Message) -> Iterator[str]:
                 )
 
 
-def chunks_of(path: Path) -> Iterator[bytes]:
+def chunks_of(path: Path, size: int = sys.maxsize) -> Iterator[bytes]:
+    """The file's first `size` bytes, a little at a time."""
     with path.open("rb") as file:
-        yield from iter(partial(file.read, 2**20), b"")
+        yield from iter(lambda: file.read(min(2**20, size - file.tell())), b"")
 
 
-def sha256_of(path: Path) -> str:
+def sha256_of(path: Path, size: int = sys.maxsize) -> str:
     digest = hashlib.sha256()
-    for chunk in chunks_of(path):
+    for chunk in chunks_of(path, size):
         digest.update(chunk)
     return digest.hexdigest()
 

@@ -82,6 +82,7 @@ async def write_archive(
             sha256=sha256,
             outline=outline,
             other_files=other_files,
+            gateway_bytes=bytes_before(earlier) + (partial / TRANSCRIPT).stat().st_size,
         )
         Archive(partial, manifest).saved(manifest)
         folder = partial.rename(_unused_folder(home, manifest))
@@ -93,6 +94,14 @@ async def write_archive(
         if checkpoint.manifest.outline.first_id == outline.first_id and checkpoint.folder.name != keep:
             discard(checkpoint)
     return Archive(folder, manifest)
+
+
+def bytes_before(archives: list[Archive]) -> int:
+    """The size of all the generations that have ended, pruned ones too."""
+    total = 0
+    for made in (archive.manifest for archive in archives if archive.manifest.kind != "checkpoint"):
+        total = made.gateway_bytes or total + made.size  # older formats lack the running total
+    return total
 
 
 def discard(archive: Archive) -> None:

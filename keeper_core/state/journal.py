@@ -51,6 +51,7 @@ class Intent:
     reset_to: str = ""  # the session's id, as the answer to our reset gave it
     clearings: tuple[tuple[str, str], ...] = ()  # each /new that raced it: the session's id and its own
     had_goal: bool = False
+    name: str = ""  # for a session without one, which OpenClaw would name after the note
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,8 @@ class Seen:
     session_id: str
     first_id: str
     anchor_id: str = ""
-    resumable: str = ""  # the folder of the generation before, while a note from it is on offer
+    resumable: str = ""  # the folder of the generation before, while `resume` can make a note from it
+    is_offered: bool = False  # no person ended that one, so the keeper suggests `resume`
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from keeper_core.gateway.markers import marker_of
 from keeper_core.gateway.messages import Message
 from keeper_core.gateway.speech import is_request
 
-# "reset" and "cleared" were ended by someone else, and only a "reset" one may be resumed.
-Kind = Literal["checkpoint", "rollover", "undo", "abandoned", "reset", "cleared"]
+# The last three were ended by someone else, and only a "reset" one may be resumed.
+Kind = Literal["checkpoint", "rollover", "undo", "abandoned", "reset", "cleared", "compacted"]
 Span = tuple[int, int]  # sequence numbers, both ends included
 
 _SPANS_NAMED = 8
@@ -74,6 +74,10 @@ class Outline:
         if first_read < self.oldest_seq:
             self.hidden.insert(0, (first_read, self.oldest_seq - 1))
 
+    def links(self, session_id: str) -> tuple[str, str]:
+        """What may tie this generation to the one before: the reset that opened it, and its note's marker."""
+        return self.reset_id or session_id, self.began_with
+
     @property
     def anchor_id(self) -> str:
         """The oldest message that every kind of cutover removes."""
@@ -129,6 +133,12 @@ class Manifest:
     outline: Outline
     other_files: dict[str, str] = field(default_factory=dict)  # name -> SHA-256
     marker: str = ""  # of the note made from this archive
+    leads_to: str = ""  # the next generation's first link, where OpenClaw and no person ended this one
+    gateway_bytes: int = 0  # of this generation and all before it, which a rewind makes OpenClaw copy
+
+    @property
+    def links(self) -> tuple[str, str]:
+        return self.outline.links(self.session_id)
 
     @property
     def extent(self) -> str:

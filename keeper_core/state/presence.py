@@ -37,8 +37,18 @@ class Sign(msgspec.Struct, frozen=True):
     progress: Progress | None = None
 
     @classmethod
-    def of(cls, config: Config, store: Store, mode: str, now: float) -> "Sign":
-        return cls(mode, store.root.name, _digest(os.path.realpath(config.path)), os.getpid(), now)
+    def of(
+        cls,
+        config: Config,
+        store: Store,
+        mode: str,
+        now: float,
+        *,
+        is_connected: bool = True,
+        progress: Progress | None = None,
+    ) -> "Sign":
+        digest = _digest(os.path.realpath(config.path))
+        return cls(mode, store.root.name, digest, os.getpid(), now, is_connected, progress)
 
 
 class Beacon:

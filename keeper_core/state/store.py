@@ -16,7 +16,7 @@ from keeper_core.base.files import make_folder, write_file
 from keeper_core.config import Config
 from keeper_core.gateway.discovery import gateway_host
 
-FORMAT = 2
+FORMAT = 3
 T = TypeVar("T")
 
 

@@ -2,25 +2,24 @@
 
 import time
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from keeper_core.base.errors import ConfigError, GatewayError, KeeperError
+from keeper_core.base.errors import KeeperError
 from keeper_core.base.masking import mask
 from keeper_core.base.text import iso_stamp, local_time, parse_duration
 from keeper_core.config import Config, normal_key
-from keeper_core.config.keys import is_glob, is_whole_key
 from keeper_core.config.reading import read_setting
-from keeper_core.keeper import answering
-from keeper_core.policy.foresight import tiny_threshold, unwatched
+from keeper_core.live.choosing import Effect, foresee
+from keeper_core.policy.foresight import unwatched
 from keeper_core.state.presence import Presence
 from keeper_core.state.store import Store
+from keeper_tui.asking import add_yes_flag, agrees, can_ask
 from keeper_tui.output import add_json_flag, print_json, say, tell
 from keeper_tui.running import waited_for
 
 _LONGEST_SNOOZE_DAYS = 365
-_PATIENCE_SECONDS = 5
+_DUE = "That makes the session due: a running keeper rolls it over now, or as soon as it is idle."
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -34,6 +33,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     elif command == "set":
         option("name", metavar="SETTING", help="a key of a session's table, such as rollover_tokens")
         option("value", metavar="VALUE", nargs="?", help="leave it out to go back to the config's")
+    add_yes_flag(parser, "do not ask, even if that starts a rollover")
     add_json_flag(parser)
 
 
@@ -44,22 +44,24 @@ def _read_duration(typed: str) -> float:
     return seconds
 
 
+def save_choices(args: Namespace, config: Config, **choices: Any) -> tuple[Config, Effect]:
+    """Save choices for `args.key`. On a terminal, ask first if they would start a rollover."""
+    effect = waited_for(foresee(config, args.key, **choices))
+    if effect.starts_rollover:
+        if can_ask() and not (args.yes or agrees(f"{_DUE} Go on?")):
+            raise KeeperError("Nothing was saved.", code="declined")
+        effect = replace(effect, warnings=(_DUE, *effect.warnings))
+    return config.with_override(args.key, **choices), effect
+
+
 def run(args: Namespace, config: Config) -> int:
     choices = _choices(args)
-    config, warnings = waited_for(_checked(config, args.key))
-    is_online = not warnings
-    thresholds = {name: value for name, value in choices.items() if value and name.endswith("_tokens")}
-    if thresholds and (disorder := replace(config.rules_for(args.key), **thresholds).disorder()):
-        raise ConfigError(f"Nothing was saved: {disorder}.", "Keep them in rising order.")
-    config = config.with_override(args.key, **choices).reloaded()
-    rules, now = config.rules_for(args.key), time.time()
+    config, effect = save_choices(args, config, **choices)
+    rules, now, warnings = config.rules_for(args.key), time.time(), list(effect.warnings)
     if args.command == "manage":
         warnings += filter(None, [unwatched(Presence.read(config, Store.from_config(config), now), 1, now)])
     elif args.command != "unmanage" and not rules.managed:
         warnings.append("It is not managed, so the keeper rolls it over only when you ask.")
-    warnings += filter(None, [tiny_threshold(choices.get("rollover_tokens"))])
-    if is_online and args.command in ("manage", "set"):
-        warnings += [one for one in waited_for(_standing_warnings(config, args.key)) if one not in warnings]
     in_force = {name: _shown(getattr(rules, name)) for name in choices}
     if args.json:
         if "snoozed_until" in in_force:
@@ -81,30 +83,6 @@ def _choices(args: Namespace) -> dict[str, Any]:
         case "snooze":
             return {"snoozed_until": time.time() + args.seconds if args.seconds else None}
     return read_setting(args.name, args.value)
-
-
-async def _checked(config: Config, key: str) -> tuple[Config, list[str]]:
-    """A mistyped key would protect nothing. One that the keeper already knows may be gone from the Gateway."""
-    if not key or is_glob(key):
-        raise ConfigError("Name one session.", "A glob belongs under [sessions] in the config.", code="usage")
-    try:
-        async with answering(config, seconds=_PATIENCE_SECONDS) as keeper:
-            if key not in (*keeper.config.choices, *config.file.sessions):
-                await keeper.gateway.session(key)
-            return keeper.config, []
-    except GatewayError as error:
-        if not (is_whole_key(key) or key in (*config.choices, *config.file.sessions)):
-            raise
-        return config, [f"The session was not looked up. {error.cause}"]
-
-
-async def _standing_warnings(config: Config, key: str) -> tuple[str, ...]:
-    """What `status` would say of it now, such as a threshold that OpenClaw's compaction comes before."""
-    with suppress(KeeperError):
-        async with answering(config, seconds=_PATIENCE_SECONDS) as keeper:
-            await keeper.connect()
-            return (await keeper.examine(key)).warnings
-    return ()
 
 
 def _shown(value: object) -> object:

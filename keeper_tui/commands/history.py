@@ -3,11 +3,10 @@
 from argparse import ArgumentParser, Namespace
 from typing import Any, NamedTuple
 
-from keeper_core.base.errors import KeeperError
+from keeper_core.base.errors import KeeperError, NoSessionError
 from keeper_core.base.text import iso_stamp, local_time, one_line
 from keeper_core.config import Config, normal_key
 from keeper_core.config.keys import is_whole_key
-from keeper_core.gateway.client import no_such_session
 from keeper_core.keeper import locate
 from keeper_core.state.archive import TRANSCRIPT
 from keeper_core.state.journal import Journal, Record
@@ -31,7 +30,7 @@ class _Entry(NamedTuple):
 
 
 def run(args: Namespace, config: Config) -> int:
-    key, entries = args.key or args.session, []
+    key, entries = args.key, []
     for _, one in waited_for(on_each(config, locate)):
         if isinstance(one, KeeperError):
             raise one
@@ -40,7 +39,7 @@ def run(args: Namespace, config: Config) -> int:
         for fault in journal.damage(key).values():
             tell(f"warning: {fault}")
     if key and not (entries or is_whole_key(key)):
-        raise no_such_session(key)
+        raise NoSessionError(key)
     entries.sort(key=lambda entry: -entry.record.at)
     if args.json:
         print_json(ok=True, entries=list(map(_fields, entries)))

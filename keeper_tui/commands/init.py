@@ -2,7 +2,6 @@
 
 import re
 import shlex
-import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from dataclasses import replace
 from pathlib import Path
@@ -14,11 +13,19 @@ from keeper_core.config import Config, load_config, normal_key
 from keeper_core.config.schema import ConfigFile, ListedGateway, MemoryProvider
 from keeper_core.config.several import DEFAULT_LABEL, environment_for
 from keeper_core.gateway.installation import is_installed, other_profiles
+from keeper_core.note.memory import nmem_program
 from keeper_core.setup.agent_tool import registration
 from keeper_core.setup.init.draft import Draft, require_absent
 from keeper_core.setup.init.importing import import_script_config
 from keeper_core.setup.init.survey import Survey, survey
-from keeper_tui.commands.init_questions import ask_for_sessions, known_keys, wants_economy, wants_profile
+from keeper_tui.asking import can_ask
+from keeper_tui.commands.init_questions import (
+    ask_for_sessions,
+    known_keys,
+    wants_economy,
+    wants_nmem,
+    wants_profile,
+)
 from keeper_tui.output import say, tell
 from keeper_tui.running import run_until_stopped
 
@@ -49,7 +56,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--memory",
         choices=get_args(MemoryProvider),
         default="auto",
-        help="default: the provider that is found",
+        help="default: the Gateway's own memory search, if it has one",
     )
     option(
         "--economy",
@@ -93,9 +100,12 @@ def run(args: Namespace, config: Config) -> int:
         require_absent(config.path)
     draft = import_script_config(args.source) if args.source else Draft()
     draft.gateway = _gateway_table(args, config)
-    draft.memory["provider"] = args.memory
     named = [*args.sessions, *filter(None, [args.session])]
-    asks = not (named or args.source) and sys.stdin.isatty()
+    asks = not (named or args.source) and can_ask()
+    takes_nmem = "nmem_path" in draft.memory or (
+        asks and args.memory == "auto" and nmem_program(config) and wants_nmem()
+    )
+    draft.memory["provider"] = "nmem" if args.memory == "auto" and takes_nmem else args.memory
     profiles = _profiles(draft, args, config, asks=asks)
     if draft.gateway or draft.sessions or is_installed(config.env) or not profiles:
         _choose_sessions(draft, args, config, named, asks=asks)
@@ -148,7 +158,7 @@ def _add_profile(
     """One that is down is listed all the same, without sessions."""
     tell(f"\nThe profile {profile}:")
     own, file = (
-        Draft(memory={"provider": args.memory}),
+        Draft(memory={"provider": "auto" if args.memory == "nmem" else args.memory}),
         ConfigFile(gateways={profile: ListedGateway(profile=profile)}),
     )
     try:
@@ -165,8 +175,8 @@ def _add_profile(
         {"sessions": own.sessions} if own.sessions else {}
     )
     draft.warnings += own.warnings
-    if own.memory["provider"] != draft.memory["provider"]:  # one table serves every Gateway
-        draft.memory["provider"] = args.memory
+    if own.memory["provider"] != draft.memory["provider"] != "auto":
+        draft.gateways[profile.lower()]["memory"] = own.memory["provider"]
 
 
 def _gateway_table(args: Namespace, config: Config) -> dict[str, str | None]:

@@ -1,13 +1,13 @@
 """What `keeper-tui init` asks in a terminal."""
 
 import re
-import sys
 
 from keeper_core.base.errors import ConfigError
 from keeper_core.base.text import one_line, printable
 from keeper_core.config import normal_key
 from keeper_core.config.keys import is_glob
 from keeper_core.setup.init.survey import Survey
+from keeper_tui.asking import agrees, read_answer
 from keeper_tui.output import tell
 
 _ROWS_OFFERED = 20
@@ -16,7 +16,7 @@ _QUESTION = (
 )
 _ECONOMY_QUESTION = (
     "Turn on economy? The keeper then rolls over sooner where a session's own requests show that it pays.\n"
-    "That costs less, and loses context more often. Type y, or Enter for no."
+    "That costs less, and loses context more often."
 )
 
 
@@ -38,7 +38,7 @@ def ask_for_sessions(found: Survey) -> list[str]:
         tell(f"    and {unlisted:,} more, smaller or run in the background")
     tell(f"\n{_QUESTION}")
     while True:
-        if not (answer := _answer()):
+        if not (answer := read_answer()):
             raise ConfigError("No answer was given, so nothing was written.", code="usage")
         try:
             return known_keys(read_choice(answer, [row.key for row in rows]), found)
@@ -47,26 +47,11 @@ def ask_for_sessions(found: Survey) -> list[str]:
 
 
 def wants_economy() -> bool:
-    return _agrees(_ECONOMY_QUESTION)
+    return agrees(_ECONOMY_QUESTION)
 
 
 def wants_profile(profile: str) -> bool:
-    return _agrees(
-        f"This machine also has the OpenClaw profile {profile}. Add its Gateway? Type y, or Enter for no."
-    )
-
-
-def _agrees(question: str) -> bool:
-    tell(f"\n{question}")
-    while (answer := _answer().strip().lower()) not in ("", "n", "no", "y", "yes"):
-        tell("Type y or n.")
-    return answer.startswith("y")
-
-
-def _answer() -> str:
-    sys.stderr.write("> ")
-    sys.stderr.flush()
-    return sys.stdin.readline()
+    return agrees(f"This machine also has the OpenClaw profile {profile}. Add its Gateway?")
 
 
 def read_choice(answer: str, offered: list[str]) -> list[str]:
@@ -81,3 +66,9 @@ def read_choice(answer: str, offered: list[str]) -> list[str]:
         else:
             names.append(normal_key(word))
     return list(dict.fromkeys(names))
+
+
+def wants_nmem() -> bool:
+    return agrees(
+        "\nNowledge Mem is installed. Quote its memories in the notes that this Gateway's models get?"
+    )

@@ -5,14 +5,15 @@ from textwrap import indent
 
 from keeper_core.base.masking import mask
 from keeper_core.config import Config, normal_key
-from keeper_core.note.pins import pin_added, pin_removed
+from keeper_core.note.pins import WHEN_PINS_ARRIVE, pin_added, pin_removed
 from keeper_tui.output import add_json_flag, print_json, say
-from keeper_tui.running import located
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.epilog = "The agent gets a pin with its next note. Pins belong to this Gateway, and outlast /new."
-    parser.add_argument("key", metavar="KEY", type=normal_key, help="the session's key")
+    parser.add_argument(
+        "key", metavar="KEY", type=normal_key, help="the session, or a glob for all that match"
+    )
     change = parser.add_mutually_exclusive_group()
     change.add_argument("text", metavar="TEXT", nargs="?", help="pin this text")
     change.add_argument("--remove", metavar="N", type=int, help="remove the pin with this number")
@@ -20,11 +21,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, config: Config) -> int:
-    config = located(config)
     if args.text is not None:
-        config = config.with_override(args.key, **pin_added(config, args.key, args.text))
+        config = config.changed(lambda saved: pin_added(saved, args.key, args.text))
     elif args.remove is not None:
-        config = config.with_override(args.key, **pin_removed(config, args.key, args.remove))
+        config = config.changed(lambda saved: pin_removed(saved, args.key, args.remove))
     pins = {number: mask(pin)[0] for number, pin in enumerate(config.rules_for(args.key).all_pins, 1)}
     if args.json:
         print_json(
@@ -33,4 +33,6 @@ def run(args: Namespace, config: Config) -> int:
     else:
         listed = (f"{number:>2}  {indent(pin, '    ').lstrip()}" for number, pin in pins.items())
         say("\n".join(listed) or f"{args.key} has no pins.")
+        if args.text is not None:
+            say(WHEN_PINS_ARRIVE)
     return 0

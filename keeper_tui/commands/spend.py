@@ -54,7 +54,7 @@ def _read_since(typed: str) -> float:
 
 
 def run(args: Namespace, config: Config) -> int:
-    found = run_until_stopped(_read(config, args.key or args.session, args.since))
+    found = run_until_stopped(_read(config, args.key, args.since))
     accounts = sorted((one for one in found if one.spend.requests or len(found) == 1), key=_dearest_first)
     total = Spend.total(one.spend for one in accounts)
     warnings = [f"{one.key}: {fault}" for one in found for fault in one.faults]

@@ -64,7 +64,7 @@ class _Look:
 
 
 def run(args: Namespace, config: Config) -> int:
-    key, printed = args.key or args.session, count()
+    key, printed = args.key, count()
 
     async def report(gateway: Config) -> _Look:
         """Each is printed as it answers, so one that hangs holds up no other."""
@@ -97,7 +97,7 @@ async def _look(config: Config, key: str | None) -> _Look:
         look.error = at_gateway(config, error)
     if key and look.results and (missing := look.results[0].outcome.error):
         raise missing
-    look.keeper.look_around()
+    look.keeper.read_presence()
     return look
 
 

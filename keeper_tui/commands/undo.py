@@ -8,9 +8,11 @@ from keeper_core.keeper import Keeper
 from keeper_core.rollover.outcome import Outcome
 from keeper_core.rollover.undo import Undo
 from keeper_core.state.archive import Archive
-from keeper_tui.output import add_json_flag, print_json, say
+from keeper_tui.asking import add_yes_flag
+from keeper_tui.commands.choices import save_choices
+from keeper_tui.output import add_json_flag, print_json, say, tell
 from keeper_tui.results import report
-from keeper_tui.running import located, run_until_stopped, show_progress
+from keeper_tui.running import run_until_stopped, show_progress
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -21,17 +23,19 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--release", action="store_true", help="undo nothing: let the keeper roll the session over again"
     )
+    add_yes_flag(parser, "with --release: do not ask, even if that starts a rollover")
     add_json_flag(parser)
 
 
 def run(args: Namespace, config: Config) -> int:
     if args.release:
-        config = located(config)
         if not config.rules_for(args.key).held:
             raise ConfigError(f"{args.key} is not held by an undo. Check the key.", code="usage")
-        config.with_override(args.key, held=None)
+        _, effect = save_choices(args, config, held=None)
+        for warning in effect.warnings:
+            tell(f"warning: {warning}")
         if args.json:
-            print_json(ok=True, key=args.key)
+            print_json(ok=True, key=args.key, warnings=effect.warnings)
         else:
             say(f"{args.key}: the keeper may roll it over again.")
         return 0

@@ -12,16 +12,18 @@ from textual.widgets import OptionList
 
 from keeper_core.base.errors import KeeperError
 from keeper_core.base.text import local_time
+from keeper_core.live.choosing import effect_on
 from keeper_core.policy.assessment import Assessment
 from keeper_core.rollover.rollover import Rollover
 from keeper_tui.fleet import Fleet
+from keeper_tui.screens.confirm import ConfirmScreen
 from keeper_tui.screens.preview import PreviewScreen
 from keeper_tui.screens.resume import ResumeScreen
 from keeper_tui.screens.search import SearchScreen
 from keeper_tui.screens.undo import UndoScreen
 from keeper_tui.screens.unfinished import UnfinishedScreen
 from keeper_tui.services import ACTING
-from keeper_tui.widgets.spans import content, safe_line
+from keeper_tui.widgets.spans import content, line, safe_line
 from keeper_tui.widgets.toasts import toast, toast_outcome
 
 _ACTIONS = ("roll_over", "undo", "resume", "checkpoint", "manage", "snooze")
@@ -140,12 +142,22 @@ class SessionActions(Vertical):
             self._choose(one, "Awake", "The keeper may roll it over again.", snoozed_until=None)
 
     def _choose(self, one: Assessment, headline: str, text: str, **choices: object) -> None:
-        try:
-            self.fleet.of(one).choose(one.key, **choices)
-        except KeeperError as error:
-            toast(self.app, f"Not saved: {one.title}", str(error), "error")
+        """Save choices for a session, after asking if they would start a rollover."""
+        services = self.fleet.of(one)
+
+        def save(confirmed: bool | None) -> None:
+            try:
+                if confirmed:
+                    services.choose(one.key, **choices)
+                    toast(self.app, f"{headline}: {one.title}", text)
+            except KeeperError as error:
+                toast(self.app, f"Not saved: {one.title}", str(error), "error")
+
+        if effect_on(services.keeper, one, **choices).starts_rollover:
+            due = f"at {one.count} tokens it is due. A running keeper rolls it over now, or as soon as it is idle."
+            self.app.push_screen(ConfirmScreen(one.title, [("Effect", line(due))]), save)
         else:
-            toast(self.app, f"{headline}: {one.title}", text)
+            save(confirmed=True)
 
     def _free_session(self) -> Assessment | None:
         one = self.selected

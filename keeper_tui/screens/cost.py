@@ -2,51 +2,20 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import ClassVar
 
 from textual import on, work
-from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
-from textual.containers import Horizontal, Vertical
-from textual.screen import ModalScreen
-from textual.widgets import Button, Static
+from textual.containers import Vertical
 
 from keeper_core.base.errors import KeeperError
 from keeper_core.cost.advice import lowest_threshold
+from keeper_core.live.choosing import effect_on
 from keeper_core.policy.assessment import Assessment
 from keeper_tui.cost import CostPanel
 from keeper_tui.fleet import Fleet, row_name
-from keeper_tui.widgets.facts import Fact, Facts
-from keeper_tui.widgets.spans import ALARM, BOLD, MUTED, WARNING, Line, content, line, safe_line
+from keeper_tui.screens.confirm import ConfirmScreen
+from keeper_tui.widgets.facts import Fact
+from keeper_tui.widgets.spans import ALARM, BOLD, MUTED, WARNING, Line, line
 from keeper_tui.widgets.toasts import toast
-
-
-class ThresholdScreen(ModalScreen[bool]):
-    """Asks before a session gets another threshold."""
-
-    AUTO_FOCUS = "#cancel"
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("y", "dismiss(True)", show=False),
-        Binding("escape,n", "dismiss(False)", show=False),
-        Binding("left,right", "app.focus_next", show=False),
-    ]
-
-    def __init__(self, session_title: str, facts: list[Fact]) -> None:
-        super().__init__()
-        self._session_title, self._facts = session_title, facts
-
-    def compose(self) -> ComposeResult:
-        with Vertical(classes="dialog") as dialog:
-            dialog.border_title = content(f"Threshold: {safe_line(self._session_title)}")
-            yield Facts(self._facts)
-            with Horizontal():
-                yield Static()
-                yield Button("Cancel (Esc)", id="cancel", compact=True)
-                yield Button("Apply (y)", id="confirm", variant="primary", compact=True)
-
-    @on(Button.Pressed)
-    def _answer(self, event: Button.Pressed) -> None:
-        self.dismiss(event.button.id == "confirm")
 
 
 class CostTab(Vertical):
@@ -91,7 +60,13 @@ class CostTab(Vertical):
     @on(CostPanel.ApplyThreshold)
     def _ask(self, event: CostPanel.ApplyThreshold) -> None:
         if one := self._fleet.now(event.key):
-            dialog = ThresholdScreen(one.title, list(self._consequences(one, event.rollover_tokens)))
+            try:
+                dialog = ConfirmScreen(
+                    f"Threshold: {one.title}", list(self._consequences(one, event.rollover_tokens))
+                )
+            except KeeperError as error:
+                toast(self.app, f"Not saved: {one.title}", str(error), "error")
+                return
             self.app.push_screen(dialog, partial(self._apply, event.key, event.rollover_tokens))
 
     def _consequences(self, one: Assessment, tokens: int) -> Iterator[Fact]:
@@ -105,11 +80,14 @@ class CostTab(Vertical):
         yield "Way back", line("u on this tab takes the threshold back")
 
     def _effect(self, one: Assessment, tokens: int) -> Line:
+        effect = effect_on(self._fleet.of(one).keeper, one, rollover_tokens=tokens)
         if (one.count.tokens or 0) < tokens:
             return line(f"no rollover from this yet: its size is {one.count}")
         due = f"at {one.count} tokens it is due at once"
         if not one.rules.managed:
             return line(f"{due}, but it is not managed, so no rollover starts")
+        if not (effect.starts_rollover or one.is_about_to_roll_over):
+            return line(f"{due}, but no rollover starts yet")
         who = "This dashboard" if self._fleet.first.auto else "Any running --watch or --run-once"
         return line((f"{due}. {who} starts a rollover now, or as soon as it is idle.", f"bold {ALARM}"))
 

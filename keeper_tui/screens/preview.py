@@ -165,10 +165,10 @@ class PreviewScreen(OperationScreen):
         """An edited note takes the pin as it stands. Any other is composed again."""
         assert self.plan is not None
         plan, config = self.plan, self.services.keeper.config.reloaded()
-        choices = pin_added(config, self.key, text)
+        pin_added(config, self.key, text)  # raises before the note is touched
         if plan.intent.edited and text.strip() not in config.rules_for(self.key).all_pins:
             plan = plan.with_note(with_pin(plan.note.text, text, plan.budget))
-        self.services.choose(self.key, **choices)
+        self.services.pin(self.key, text)
         self._lacks_a_pin = not plan.intent.edited
         self._show(plan)
 

@@ -79,7 +79,7 @@ def read_history(gateways: Sequence[Services]) -> dict[str, Listed]:
 async def read_effects(keeper: Keeper, key: str, session: Session | None) -> dict[str, Line]:
     """What each of a session's rollovers did to its size and its bill, by the folder of its archive."""
     meter = await caught_up(keeper, key, session)
-    history = keeper.history(meter, session)
+    history = keeper.sources.history(meter, session)
     cuts = await asyncio.to_thread(lambda: Savings(history).cuts())
     effects = {}
     for counted in meter.archives.values():

@@ -6,7 +6,7 @@ from keeper_core.base.text import duration, local_time, shorten
 from keeper_core.gateway.sessions import Settings
 from keeper_core.gateway.speech import words_of
 from keeper_core.policy.assessment import Assessment
-from keeper_core.policy.wording import State, describe_task
+from keeper_core.policy.wording import describe_task
 from keeper_core.state.archive import Archive
 from keeper_tui.forecast import Tone
 from keeper_tui.services import Services
@@ -43,11 +43,9 @@ _EXCERPT_CHARS = 240
 
 
 def decision(one: Assessment, services: Services) -> Line:
-    """Without a countdown, as these words are not drawn again each second."""
+    """What comes next for the session, and why."""
     coming = services.forecast(one)
-    words = coming.words.partition(", in ")[0]
-    if one.decision.state is State.SNOOZED:
-        words = f"snoozed until {local_time(one.rules.snoozed_until)}"
+    words = coming.steady or coming.words
     speaks_for_itself = coming.tone == "quiet" and not one.count.is_in_doubt
     why = "" if speaks_for_itself else f": {safe_line(one.decision.reason)}"
     return line((words, PLAIN if speaks_for_itself else TONES[coming.tone]), why)

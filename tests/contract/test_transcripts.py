@@ -3,6 +3,7 @@
 import pytest
 
 from keeper_core.gateway.history import Transcript, read_page, read_tail
+from keeper_core.gateway.sessions import Session
 from tests.lab.install import NEW, OLD
 from tests.lab.user import unique
 
@@ -16,7 +17,9 @@ async def test_the_raw_tail_has_the_heartbeats_and_silent_replies_that_history_h
     question = unique("question")
     await user.say(question, "answer", thinking="let me see")
     user.model.when("heartbeat poll", text="HEARTBEAT_OK")
-    await user.finish(await user.gateway.start_turn(user.key, "[OpenClaw heartbeat poll]", unique("once")))
+    await user.finish(
+        await user.gateway.start_turn(Session(user.key), "[OpenClaw heartbeat poll]", unique("once"))
+    )
 
     raw = await read_tail(user.gateway, user.key)
     assert texts(raw) == [question, "answer", "[OpenClaw heartbeat poll]", "HEARTBEAT_OK"]

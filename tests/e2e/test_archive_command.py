@@ -11,6 +11,7 @@ from markdown_it import MarkdownIt
 from keeper_core import keeper, run_once
 from keeper_tui.cli import main
 from tests.lab.install import NEW
+from tests.lab.relay import TURNS
 from tests.lab.scene import Scene
 from tests.lab.user import unique
 
@@ -157,7 +158,7 @@ async def test_prune_keeps_the_archive_that_the_note_names_after_an_undo(three, 
 
 
 async def test_prune_leaves_a_session_with_an_unfinished_rollover(three, scene, relay, archive):
-    relay.trap("agent", hang_up=True)
+    relay.trap(*TURNS, hang_up=True)
     await scene.roll()
     assert archive("prune", "--keep", 1, "--yes")[0] == 1
     assert len(scene.archives()) == 4

@@ -15,13 +15,13 @@ from tests.lab.clock import timeouts_on_demand
 from tests.lab.crash import kill_after
 from tests.lab.home import Home
 from tests.lab.install import NEW, OLD
-from tests.lab.relay import CUTOVERS, Relay
+from tests.lab.relay import CUTOVERS, TURNS, Relay
 from tests.lab.scene import Scene
 from tests.lab.user import unique
 
 PREPARING, COMMITTING = list(Step)[:5], list(Step)[5:]
 # Where a step changes something, the fault hits that very request; elsewhere, the next one.
-CHANGING = {Step.CUT_OVER: CUTOVERS, Step.RESTORE: ("sessions.patch",), Step.HAND_OVER: ("agent",)}
+CHANGING = {Step.CUT_OVER: CUTOVERS, Step.RESTORE: ("sessions.patch",), Step.HAND_OVER: TURNS}
 
 
 def at(step, action):
@@ -77,7 +77,7 @@ class Trial:
         return row["sessionId"], row["model"], row["thinkingLevel"], await self.user.messages()
 
     async def assert_untouched(self):
-        assert self.relay.sent(*CUTOVERS, "agent") == []
+        assert self.relay.sent(*CUTOVERS, *TURNS) == []
         assert await self.state() == self.before
         assert not self.scene.journal.is_unfinished(self.scene.key)
         assert self.scene.archives("rollover") == []
@@ -117,7 +117,7 @@ async def test_a_fault_while_preparing(fault, step, trial, relay, monkeypatch):
 async def test_a_fault_while_committing(fault, step, trial, relay, monkeypatch):
     await fault(trial.scene, step, relay=relay, monkeypatch=monkeypatch)
     await trial.assert_the_next_run_finishes()
-    assert relay.accepted.count("agent") == 1  # the Gateway ignores a repeat only for some minutes
+    assert sum(map(relay.accepted.count, TURNS)) == 1  # the Gateway ignores a repeat only for some minutes
 
 
 async def survive_a_restart(lab, trials):
@@ -175,27 +175,27 @@ async def signalled_at(scene, relay, methods, stop, *, ends_at_once=False, **how
 
 
 @pytest.mark.on("demo", NEW, OLD)
-@pytest.mark.parametrize("methods", [CUTOVERS, ("agent",)], ids=["cutover", "note"])
+@pytest.mark.parametrize("methods", [CUTOVERS, TURNS], ids=["cutover", "note"])
 async def test_a_kill_with_a_change_in_flight(scene, relay, methods):
     assert await signalled_at(scene, relay, methods, signal.SIGKILL, ends_at_once=True) == -signal.SIGKILL
     assert (await scene.run_once())["action"] == "rollover"
-    assert (len(relay.cutovers), len(relay.sent("agent"))) == (1, 1)
+    assert (len(relay.cutovers), len(relay.sent(*TURNS))) == (1, 1)
     await scene.assert_rolled_over_once()
 
 
 async def test_a_note_that_a_restart_interrupted_is_sent_anew_and_not_quoted(scene, relay):
     """What 2026.9 does when it stops between taking the note and storing it."""
-    relay.trap("agent", hang_up=True)
+    relay.trap(*TURNS, hang_up=True)
     await scene.roll()
     left = {"role": "user", "content": scene.journal.intent(scene.key).note}
     pending = {"pendingInputs": {"items": [{"state": "interrupted", "message": left}]}}
     relay.trap("chat.history", rewrite=lambda payload: payload.update(pending), times=math.inf)
-    relay.trap("agent", answer={"ok": False, "error": {"message": "Pending input idempotency key conflicts"}})
+    relay.trap(*TURNS, answer={"ok": False, "error": {"message": "Pending input idempotency key conflicts"}})
 
     outcome = await scene.roll()
 
     assert (outcome.action, outcome.warnings) == ("rollover", ())
-    assert [params["idempotencyKey"][-2:] for params in relay.sent("agent")] == ["-2"]
+    assert [params["idempotencyKey"][-2:] for params in relay.sent(*TURNS)] == ["-2"]
     await scene.assert_rolled_over_once()
 
 
@@ -274,7 +274,7 @@ async def test_an_unfinished_rollover_shows_and_is_finished_even_if_unmanaged(sc
 async def test_abandon_closes_what_cannot_be_finished_and_keeps_its_files(scene, user):
     await kill(scene, Step.CUT_OVER)
     await user.call("sessions.delete", key=user.key)
-    assert f"Unfinished: {user.key}" in (await scene.home.run("abandon", "typo")).stderr
+    assert "has no session 'typo'" in (await scene.home.run("abandon", "typo")).stderr
 
     closed = await scene.home.run("abandon", user.key, "--json")
 

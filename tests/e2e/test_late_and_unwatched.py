@@ -12,7 +12,7 @@ import pytest
 
 from keeper_core import Step
 from tests.lab.install import NEW
-from tests.lab.relay import CUTOVERS
+from tests.lab.relay import CUTOVERS, TURNS
 from tests.lab.user import unique
 
 
@@ -112,5 +112,5 @@ async def test_the_dashboard_hands_over_after_its_terminal_has_closed(scene, rel
 
 @pytest.mark.parametrize("flags", [[], ["--json"]])
 async def test_a_failure_that_nobody_reads_still_exits_1(scene, relay, flags):
-    relay.trap("agent", answer={"ok": False, "error": {"message": "no"}})
+    relay.trap(*TURNS, answer={"ok": False, "error": {"message": "no"}})
     assert await run_and_lose(scene, relay, os.pipe(), "--run-once", *flags) == 1

@@ -150,3 +150,5 @@ async def test_new_from_a_chat_is_archived_and_gets_no_note(lab, home, user):
     (archive,) = scene.archives("reset" if lab.version == NEW else "cleared")  # 2026.9 leaves no trace of it
     assert scene.opening in archive.transcript.read_text()
     assert await scene.notes() == []
+    assert "keeper-tui resume" not in (await home.run("status")).stderr
+    assert scene.opening not in (await home.run("recall", scene.key, scene.opening)).stdout

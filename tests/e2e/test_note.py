@@ -12,7 +12,7 @@ import pytest
 
 from keeper_core import Keeper, Rollover
 from keeper_core.gateway.markers import BRIEF_REQUEST, NOTE_OPENING, marker_of
-from keeper_core.gateway.sessions import CardStep, ProgressCard
+from keeper_core.gateway.sessions import CardStep, ProgressCard, Session
 from keeper_core.note.conversation import RequestFate
 from tests.lab.install import NEW, OLD
 from tests.lab.model import newest_input
@@ -58,7 +58,7 @@ async def test_use_the_second_option_works_after_heartbeats(home, user, model):
     await user.say(request, OPTIONS)
     for reply in ("HEARTBEAT_OK", "Checked the mail."):
         model.when(HEARTBEAT, text=reply)
-        await user.finish(await user.gateway.start_turn(user.key, HEARTBEAT, unique("beat")))
+        await user.finish(await user.gateway.start_turn(Session(user.key), HEARTBEAT, unique("beat")))
 
     archive = await roll_over(home, user)
 

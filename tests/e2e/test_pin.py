@@ -1,6 +1,10 @@
 """`keeper-tui pin`."""
 
+import asyncio
+
 import pytest
+
+from tests.lab.user import unique
 
 
 async def test_pins_are_listed_added_once_masked_and_removed(home, user):
@@ -32,3 +36,22 @@ async def test_a_mistake_is_refused_and_saves_nothing(home, user, arguments, fix
     run = await home.run("pin", user.key, *arguments)
     assert (run.status, fix in run.stderr) == (2, True)
     assert not home.config.overrides_path.exists()
+
+
+async def test_a_mistyped_name_is_refused_with_the_likely_one(scene, home):
+    for typed in (scene.key[:-1], scene.key.removeprefix("agent:main:")[1:], "agent:nobody:*"):
+        refused = await home.run("pin", typed, "Be brief.")
+        assert (refused.status, f"Did you mean {scene.key}?" in refused.stderr) == (1, "*" not in typed)
+    assert home.config.choices == {}
+
+
+async def test_a_glob_pins_for_all_that_match(scene, home):
+    assert (await home.run("pin", "agent:*", pin := unique("Be brief"))).status == 0
+    assert pin in (await scene.roll()).note.text
+    assert "all of agent:*" in (await home.run("pin", scene.key, "--remove", "1")).stderr
+    assert (await home.run("pin", "agent:*", "--remove", "1", "--json")).json["pins"] == []
+
+
+async def test_pins_that_are_made_at_once_are_all_kept(scene, home):
+    await asyncio.gather(*(home.run("pin", scene.key, f"pin {number}") for number in range(8)))
+    assert len((await home.run("pin", scene.key, "--json")).json["pins"]) == 8

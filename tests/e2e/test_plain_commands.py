@@ -6,7 +6,10 @@ import time
 from pathlib import Path
 from subprocess import PIPE
 
-from tests.lab.relay import CUTOVERS
+import pytest
+
+from tests.lab.relay import CUTOVERS, TURNS
+from tests.lab.scene import Scene
 from tests.lab.user import eventually, unique
 
 
@@ -97,7 +100,7 @@ async def test_a_watcher_shows_until_it_is_killed_and_a_pass_counts_too(scene, h
 
 async def test_another_keepers_rollover_is_in_progress_until_that_keeper_dies(scene, home, relay):
     release = asyncio.Event()
-    handover = relay.trap("agent", before=release.wait, hang_up=True)
+    handover = relay.trap(*TURNS, before=release.wait, hang_up=True)
     other = await home.start("--run-once")
     try:
         await handover.sprung.wait()
@@ -128,3 +131,29 @@ async def test_bash_completes_commands_and_sessions(scene, home):
     await scene.user.choose(label=(label := unique("Plans")))
     assert await completions(f"keeper-tui snooze {label[:-2]}") == [label]
     assert await completions("keeper-tui set x econ") == ["economy"]
+
+
+@pytest.mark.parametrize("answer", [b"\n", b"y\n", None], ids=["no", "yes", "no terminal"])
+async def test_a_choice_that_starts_a_rollover_says_so_and_asks_first_on_a_terminal(scene, home, answer):
+    scene.configure(managed=False)
+    finished = await home.run("manage", scene.key, typing=answer)
+    assert "That makes the session due" in finished.stderr
+    is_saved = answer != b"\n"
+    assert (finished.status == 0, home.config.rules_for(scene.key).managed) == (is_saved, is_saved)
+
+
+async def test_no_command_accepts_an_option_and_ignores_it(scene, home, user):
+    other = Scene(home, user.in_session(unique("agent:main:other")))
+    for rolled in (scene, other, scene, other):
+        await rolled.user.say(unique("more"))
+        await rolled.roll()
+
+    assert (await home.run("--session", scene.key, "archive", "prune", "--keep", "1", "--yes")).status == 0
+
+    assert (len(scene.archives()), len(other.archives())) == (1, 2)
+    for ignored in (
+        ("--session", scene.key, "undo", other.key),
+        ("--session", scene.key, "doctor"),
+        ("--json", "service"),
+    ):
+        assert (await home.run(*ignored)).status == 2

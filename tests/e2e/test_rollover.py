@@ -10,10 +10,11 @@ import pytest
 from keeper_core import Outcome, Rollover
 from keeper_core.gateway.markers import FLUSH_OPENING, NOTE_OPENING
 from tests.lab.install import NEW, OLD
+from tests.lab.relay import TURNS
 from tests.lab.user import unique
 
 CHOICES = ("modelProvider", "model", "thinkingLevel", "fastMode")
-CHANGING = ("sessions.rewind", "sessions.reset", "sessions.patch", "agent", "send", "progressCard.put")
+CHANGING = ("sessions.rewind", "sessions.reset", "sessions.patch", *TURNS, "send", "progressCard.put")
 
 
 @pytest.mark.on("demo", NEW, OLD)
@@ -160,12 +161,7 @@ async def test_a_flush_is_not_repeated_when_the_rollover_after_it_fails(scene, r
     relay.trap("sessions.rewind", answer={"ok": False, "error": {"message": "the agent is working"}})
     assert (await scene.roll()).action == "deferred"
     assert (await scene.roll()).action == "rollover"
-    assert [params["message"].startswith(FLUSH_OPENING) for params in relay.sent("agent")] == [True, False]
-
-
-async def test_the_result_says_when_the_agent_starts_working_on_the_note(scene, model):
-    model.when(scene.last_request, tool=("read", {"path": "plan.md"}))
-    assert "started working" in " ".join((await scene.roll()).warnings)
+    assert [params["message"].startswith(FLUSH_OPENING) for params in relay.sent(*TURNS)] == [True, False]
 
 
 async def test_the_note_stays_when_its_model_call_fails(scene, user, model):

@@ -13,7 +13,7 @@ def changes(relay):
     return [
         {name: value for name, value in patch.items() if name != "key"}
         for patch in relay.sent("sessions.patch")
-        if len(patch) > 1
+        if patch.keys() - {"key", "label"}
     ]
 
 

@@ -12,7 +12,8 @@ from keeper_core.gateway.markers import NOTE_OPENING
 from keeper_core.rollover import recovery
 from tests.lab.crash import kill_after
 from tests.lab.install import NEW, OLD
-from tests.lab.relay import CUTOVERS
+from tests.lab.relay import CUTOVERS, TURNS
+from tests.lab.scene import Scene
 from tests.lab.user import eventually, unique
 
 either_side = pytest.mark.parametrize("side", ["before the cutover", "after the cutover"])
@@ -30,7 +31,7 @@ async def break_off(scene, relay, side):
 
 
 async def assert_nothing_came_back(scene, relay, why):
-    assert relay.sent("agent") == []
+    assert relay.sent(*TURNS) == []
     assert not scene.journal.is_unfinished(scene.key)
     assert why in scene.journal.history(scene.key)[0].summary
     assert scene.last_request in scene.archives()[0].transcript.read_text()
@@ -173,7 +174,7 @@ async def test_an_intent_is_closed_once_the_session_is_archived(scene, relay, us
     await break_off(scene, relay, "after the cutover")
     await user.choose(archived=True, expectedSessionId=(await user.row())["sessionId"])
     assert "archived in OpenClaw" in (await scene.run_once())["warnings"][0]
-    assert (relay.sent("agent"), scene.journal.is_unfinished(scene.key)) == ([], False)
+    assert (relay.sent(*TURNS), scene.journal.is_unfinished(scene.key)) == ([], False)
 
 
 async def test_an_intent_from_a_restored_state_folder_sends_no_stale_note(scene, relay, user, tmp_path):
@@ -223,7 +224,7 @@ async def watched(scene):
 
 
 @pytest.mark.on("demo", NEW, OLD)
-async def test_a_generation_that_openclaw_resets_is_archived_whole_and_a_note_is_offered(
+async def test_a_generation_that_a_client_resets_is_archived_whole_and_resumed_only_when_asked(
     watched, relay, user
 ):
     await user.inject(large := unique("large") + " word" * 40_000)
@@ -239,7 +240,7 @@ async def test_a_generation_that_openclaw_resets_is_archived_whole_and_a_note_is
     assert [(one.kind, one.archive) for one in watched.journal.history()] == [
         ("outside reset", archive.folder.name)
     ]
-    assert (relay.sent("agent"), "keeper-tui resume" in " ".join(entry["warnings"])) == ([], True)
+    assert (relay.sent(*TURNS), "keeper-tui resume" in " ".join(entry["warnings"])) == ([], False)
 
     assert (await watched.home.run("resume", watched.key, "--json")).json["ok"]
 
@@ -256,7 +257,7 @@ async def test_a_generation_that_the_user_clears_is_archived_and_never_offered(w
     assert "keeper-tui resume" not in " ".join((await watched.run_once())["warnings"])
     assert watched.last_request in watched.archives("cleared")[0].transcript.read_text()
     assert (await watched.home.run("resume", watched.key)).status == 1
-    assert relay.sent("agent") == []
+    assert relay.sent(*TURNS) == []
 
 
 @pytest.mark.on("demo", NEW, OLD)
@@ -265,12 +266,12 @@ async def test_no_note_is_offered_where_new_may_lie_between(watched, relay, user
     await user.say(unique("between"))
     await user.reset()
     assert (await watched.home.run("resume", watched.key)).status == 1
-    assert (len(watched.archives("cleared")), relay.sent("agent")) == (1, [])
+    assert (len(watched.archives("cleared")), relay.sent(*TURNS)) == (1, [])
 
 
 async def test_a_resume_that_broke_off_is_finished_with_one_note(watched, relay, user):
     await user.reset()
-    relay.trap("agent", hang_up=True)
+    relay.trap(*TURNS, hang_up=True)
     assert (await watched.home.run("resume", watched.key)).status == 3
     await watched.run_once()
     assert (await user.next_context()).count(watched.last_request) == 1
@@ -288,3 +289,47 @@ async def test_a_checkpoint_is_completed_and_keeps_what_the_history_hides(watche
     (archive,) = watched.archives()
     assert {"HEARTBEAT_OK", unseen} <= {message.text for message in archive.messages()}
     assert (archive.manifest.kind, archive.verify()) == ("reset", [])
+
+
+@pytest.mark.gateway("own")
+async def test_notes_and_recall_reach_through_openclaws_own_resets(lab, home, user):
+    scene = Scene(home, user)
+    home.configure(sessions={user.key: {}})
+    await user.say(rule := "From now on, never send anything without asking me.")
+    for _ in range(2):
+        for _ in range(4):
+            await user.say(unique("routine"))
+        await scene.run_once()
+        lab.idle_for(7200)
+        await user.say(unique("next-morning"))
+        assert "keeper-tui resume" in " ".join((await scene.run_once())["warnings"])
+
+    recalled = (await home.run("recall", user.key, "asking", "--json")).json
+    assert (rule in [passage["text"] for passage in recalled["passages"]], recalled["left_out"]) == (True, 0)
+    assert (await home.run("resume", user.key)).status == 0
+    assert rule in await user.next_context()
+
+
+@pytest.mark.on(OLD)
+@pytest.mark.gateway("lived-in")
+@pytest.mark.parametrize("is_watched", [True, False])
+async def test_a_compaction_that_moves_to_a_new_file_is_one_conversation(home, user, is_watched):
+    scene = Scene(home, user)
+    home.configure(sessions={user.key: {}})
+    for text in (scene.opening, *(unique("long") + " word" * 300 for _ in range(3))):
+        await user.say(text)
+    before = (await user.row())["sessionId"]
+    if is_watched:
+        await scene.run_once()
+    await user.send("/compact")
+
+    async def has_moved():
+        return any("Compacted" in message.text for message in await user.messages())
+
+    await eventually(has_moved)
+    await user.say(unique("after"))
+    assert (await user.row())["sessionId"] != before
+
+    assert (await scene.run_once())["action"] == "none"
+    assert scene.opening in (await scene.roll()).note.text
+    assert [record.kind for record in scene.journal.history()] == ["rollover"]

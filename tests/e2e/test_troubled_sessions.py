@@ -8,7 +8,7 @@ import pytest
 from keeper_core.cost.prices import PriceBook
 from scripts.update_prices import catalogue
 from tests.lab.install import NEW, OLD
-from tests.lab.relay import CUTOVERS
+from tests.lab.relay import CUTOVERS, TURNS
 from tests.lab.scene import Scene
 from tests.lab.user import eventually, unique
 
@@ -97,7 +97,7 @@ async def test_an_acp_session_is_refused_untouched(scene, relay):
         "unsupported",
     )
     assert (await scene.home.run("doctor")).status == 1
-    assert (relay.sent(*CUTOVERS, "agent"), scene.archives()) == ([], [])
+    assert (relay.sent(*CUTOVERS, *TURNS), scene.archives()) == ([], [])
 
 
 async def test_with_lossless_claw_a_reset_is_refused_untouched(scene, relay):

@@ -78,6 +78,7 @@ async def test_undo_prints_json_for_each_way_that_it_ends(scene, user):
     released = (await scene.home.run("undo", user.key, "--json", "--release")).json
     assert (refused["ok"], refused["error"]["code"]) == (False, "no_undo")
     assert undone["archive"]["path"] == str(scene.archives("undo")[0].transcript)
+    assert "That makes the session due" in released.pop("warnings")[0]
     assert released == {"schema": 1, "ok": True, "key": user.key}
 
 

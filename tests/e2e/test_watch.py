@@ -16,7 +16,7 @@ from keeper_core import ConfigError, run_once
 from keeper_core.live import webhook
 from tests.lab.install import NEW, OLD
 from tests.lab.openclaw import free_port
-from tests.lab.relay import CUTOVERS
+from tests.lab.relay import CUTOVERS, TURNS
 from tests.lab.user import eventually, unique
 
 
@@ -61,11 +61,10 @@ async def test_it_waits_for_the_idle_time_and_says_so_once(scene, user):
     scene.configure(min_idle_seconds=3600)
     async with watching(scene.home) as log:
         await log.until("waiting until it has been idle")
-        await user.say(unique("just-now"), prompt_tokens=240_000)
         scene.configure(min_idle_seconds=2)
         await log.until(f"{user.key} rollover")
     assert scene.archives()[0].manifest.created_at >= scene.archives()[0].manifest.outline.newest_at + 2
-    assert len(log.saying("idle for 1h")) == 1
+    assert len(log.saying("waiting until it has been idle")) == 1
 
 
 @pytest.mark.soak_on(NEW, OLD)
@@ -151,7 +150,7 @@ async def test_verbose_logs_each_step_and_request_but_no_words_and_no_secret(sce
     told = (await scene.home.run("--run-once", "--verbose")).stderr
     assert ("sessions.rewind" in told, "stopped (cutover)" in told, path.exists()) == (True, True, False)
 
-    relay.trap("agent", answer={"ok": False, "error": {"message": scene.opening}})
+    relay.trap(*TURNS, answer={"ok": False, "error": {"message": scene.opening}})
     process = await scene.home.start("--watch", "--verbose")
     await eventually(lambda: path.exists() and "stopped (refused)" in path.read_text())
     process.terminate()

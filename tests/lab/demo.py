@@ -40,6 +40,12 @@ class LabDemo:
     def restart(self):
         self.demo.restart()
 
+    def idle_for(self, seconds):
+        """Turn the clock on, with a rule that resets a session after an hour of that. Needs a demo of its own."""
+        world, clock = self.demo.world, self.demo.world.clock
+        world.config["session"] = {"reset": {"mode": "idle", "idleMinutes": 60}}
+        world.clock = lambda: clock() + seconds
+
     async def _ask(self, prompt):
         request = {"model": prompt.model.partition("/")[2], "messages": as_chat(prompt.messages)}
         async with httpx.AsyncClient(trust_env=False, verify=False, timeout=None) as client:

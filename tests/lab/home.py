@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import pty
 import sys
 from dataclasses import dataclass
 
@@ -44,16 +45,26 @@ class Home:
     def config(self):
         return load_config(env=self.env)
 
-    async def start(self, *arguments):
+    async def start(self, *arguments, stdin=asyncio.subprocess.DEVNULL):
         pipe = asyncio.subprocess.PIPE
         command = [sys.executable, "-m", "keeper_tui", *arguments]
         return await asyncio.create_subprocess_exec(
-            *command, env=self.env, stdin=asyncio.subprocess.DEVNULL, stdout=pipe, stderr=pipe
+            *command, env=self.env, stdin=stdin, stdout=pipe, stderr=pipe
         )
 
-    async def run(self, *arguments):
-        """Run `keeper-tui` to its end, as a script would."""
-        process = await self.start(*arguments)
+    async def run(self, *arguments, typing=None):
+        """Run `keeper-tui` to its end: as a script would, or on a terminal at which the user is `typing`."""
+        if typing is None:
+            return await self._finished(await self.start(*arguments))
+        keyboard, terminal = pty.openpty()
+        try:
+            os.write(keyboard, typing)
+            return await self._finished(await self.start(*arguments, stdin=terminal))
+        finally:
+            os.close(keyboard)
+            os.close(terminal)
+
+    async def _finished(self, process):
         stdout, stderr = await asyncio.wait_for(process.communicate(), 300)
         assert b"Traceback" not in stderr, stderr.decode()
         return Finished(process.returncode, stdout.decode(), stderr.decode())

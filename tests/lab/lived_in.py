@@ -3,6 +3,7 @@
 from keeper_core.cost.generation import Workload
 from keeper_core.cost.payback import HANDOVER_OUTPUT
 from keeper_core.gateway.markers import NOTE_OPENING
+from tests.lab.install import OLD, line_of
 from tests.lab.model import ModelServer, newest_input
 from tests.lab.openclaw import RealGateway, lab_model
 from tests.lab.telegram import Telegram
@@ -44,7 +45,7 @@ class GrowingModel(ModelServer):
 
 
 class LivedInGateway(RealGateway):
-    """It has a Telegram bot, cron, a fallback model, an idle reset for groups, and a model with a price tier."""
+    """It has a Telegram bot, a fallback model, an idle reset for groups, and a model with a price tier."""
 
     def __init__(self, version, home, model):
         self.telegram, self.growing = TelegramWithGroup(), GrowingModel()
@@ -52,10 +53,8 @@ class LivedInGateway(RealGateway):
         growing = lab_model("growing", cost={**BASE_PRICES, "tieredPricing": bands})
         tiered = {"baseUrl": self.growing.url, "apiKey": "none", "api": "openai-completions"}
         config = {
-            "plugins": {"enabled": True, "allow": ["telegram"]},
             "channels": {"telegram": self.telegram.channel_config},
             "commands": {"ownerAllowFrom": [f"telegram:{OWNER['id']}"]},
-            "cron": {"enabled": True},
             "session": {
                 "dmScope": "per-channel-peer",
                 "resetByType": {"group": {"mode": "idle", "idleMinutes": 1}},
@@ -64,6 +63,11 @@ class LivedInGateway(RealGateway):
             "agents": {"defaults": {"model": {"fallbacks": ["lab/large"]}}},
             "models": {"providers": {"tiered": {**tiered, "models": [growing]}}},
         }
+        if line_of(version) == OLD:
+            config["agents"]["defaults"]["compaction"] = {
+                "truncateAfterCompaction": True,
+                "keepRecentTokens": 100,
+            }
         super().__init__(version, home, model, config, {"OPENCLAW_SKIP_CHANNELS": "0"})
 
     def stop(self):

@@ -60,28 +60,30 @@ class RealGateway:
         (home / ".openclaw/openclaw.json").write_text(json.dumps(merged(self._config(), config or {})))
 
     def _config(self):
+        """OpenClaw as it comes, with the lab's models and without what would leave the machine."""
         provider = {"baseUrl": self.model.url, "apiKey": "none", "api": "openai-completions"}
+        models = [lab_model("small"), lab_model("large")]
         auth = {"mode": "token", "token": self.token}
-        agent = {"model": {"primary": "lab/small"}, "heartbeat": {"every": "0m"}, "skipBootstrap": True}
-        # No test needs the web UI or the skills, which cost time at each start and in each turn.
-        gateway = {"mode": "local", "bind": "loopback", "controlUi": {"enabled": False}}
-        agent["skills"] = []
         common = {
-            "gateway": {**gateway, "port": self.port, "auth": auth},
+            "gateway": {"mode": "local", "bind": "loopback", "port": self.port, "auth": auth},
             "update": {"checkOnStart": False},
             "discovery": {"mdns": {"mode": "off"}},
-            "cron": {"enabled": False},
-            "tools": {"toolSearch": False},
-            "models": {
-                "mode": "replace",
-                "providers": {"lab": {**provider, "models": [lab_model("small"), lab_model("large")]}},
-            },
-            "agents": {"defaults": {**agent, "compaction": {"mode": "default"}, "maxConcurrent": 32}},
+            "models": {"mode": "replace", "providers": {"lab": {**provider, "models": models}}},
+            "agents": {"defaults": {"model": {"primary": "lab/small"}}},
         }
         if self.version == NEW:
-            memory = {"plugins": {"allow": ["memory-core"]}, "memory": {"search": {"provider": "none"}}}
-            return merged(common, {**memory, "models": {"catalogRefresh": {"enabled": False}}})
-        return merged(common, {"plugins": {"enabled": False}, "models": {"pricing": {"enabled": False}}})
+            models.append(lab_model("coder", compat={"codeMode": "preferred"}))
+            offline = {
+                "memory": {"search": {"provider": "none"}},
+                "models": {"catalogRefresh": {"enabled": False}},
+            }
+            return merged(common, offline)
+        no_embeddings = {"defaults": {"memorySearch": {"enabled": False}}}
+        # Its daily reset, at 04:00 by default, would drop the note of a test that runs across that hour.
+        session = {"reset": {"mode": "daily", "atHour": time.localtime().tm_hour}}
+        return merged(
+            common, {"agents": no_embeddings, "session": session, "models": {"pricing": {"enabled": False}}}
+        )
 
     def launch(self):
         with (self.home / "gateway.log").open("ab") as log:

@@ -12,6 +12,7 @@ from websockets.asyncio.server import serve
 from websockets.exceptions import WebSocketException
 
 CUTOVERS = ("sessions.rewind", "sessions.reset")
+TURNS = ("chat.send", "agent")  # by which the keeper gives the agent a text
 
 
 @dataclass

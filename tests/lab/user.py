@@ -85,7 +85,7 @@ class User:
         await self.call("sessions.delete", key=self.key)
 
     async def reset(self):
-        """It leaves the same traces as OpenClaw's daily reset."""
+        """Reset it as a client does, which leaves the same traces as /new from a chat."""
         await self.call("sessions.reset", key=self.key)
 
     async def inject(self, text):

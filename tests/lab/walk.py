@@ -9,7 +9,7 @@ from keeper_core import Rollover, Step, Undo, list_archives, run_once
 from keeper_core.gateway.markers import marker_of
 from tests.lab.crash import kill_after
 from tests.lab.model import text_of
-from tests.lab.relay import CUTOVERS
+from tests.lab.relay import CUTOVERS, TURNS
 from tests.lab.user import unique
 
 WEIGHTS = {
@@ -73,7 +73,7 @@ class Walker:
     async def kill(self):
         """At the end of a step, or with a change on its way."""
         point = self.chance.choice(
-            [Step.ARCHIVE, Step.CUT_OVER, Step.VERIFY, Step.HAND_OVER, CUTOVERS, ("agent",)]
+            [Step.ARCHIVE, Step.CUT_OVER, Step.VERIFY, Step.HAND_OVER, CUTOVERS, TURNS]
         )
         if isinstance(point, Step):
             self.tally["killed"] += await kill_after(point, self.key, self.scene.home.env)

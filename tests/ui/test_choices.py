@@ -2,6 +2,7 @@
 
 from keeper_core import Keeper
 from keeper_core.live.one_pass import run_once
+from tests.lab.relay import TURNS
 from tests.ui.driver import BILLING, CONTRACT, Driver, notes_in
 
 
@@ -85,7 +86,7 @@ async def test_without_auto_the_dashboard_changes_nothing(relay, new_app, demo):
         await ui.settled()
         assert "nobody is watching" in ui.lines[0]
         assert ui.app.services.keeper.journal.history() == []
-    assert relay.sent("sessions.rewind", "sessions.reset", "sessions.patch", "agent") == []
+    assert relay.sent("sessions.rewind", "sessions.reset", "sessions.patch", *TURNS) == []
 
 
 async def test_auto_applies_the_policy_and_says_so(new_app, gateway):

@@ -10,9 +10,10 @@ from keeper_core import Keeper, Monitor, Rollover, Watcher, load_config
 from keeper_core.demo.launch import open_demo
 from keeper_core.demo.model import Answer
 from keeper_core.demo.turns import start_turn
-from keeper_core.state.presence import Beacon
+from keeper_core.state.presence import Beacon, Sign
 from keeper_tui.app import KeeperApp
 from tests.lab.openclaw import free_port
+from tests.lab.relay import TURNS
 from tests.ui.driver import BILLING, MAIN, Driver, notes_in
 
 
@@ -73,13 +74,21 @@ async def test_a_gateway_that_is_down_still_has_its_managed_sessions(demo, new_a
     async with Driver.running(new_app()) as ui:
         await ui.see("offline", "! nobody is watching")
         with closing(Beacon(demo.config)) as beacon:
-            beacon.show(ui.monitor.keeper.sign("--watch", is_connected=False))
+            beacon.show(
+                Sign.of(
+                    ui.monitor.keeper.config,
+                    ui.monitor.keeper.store,
+                    "--watch",
+                    ui.monitor.keeper.clock(),
+                    is_connected=False,
+                )
+            )
             await ui.see("! --watch is cut off")
 
 
 async def test_another_keepers_rollover_shows_its_step_and_is_not_called_unfinished(relay, ui, demo, clock):
     release = asyncio.Event()
-    relay.trap("agent", before=release.wait)
+    relay.trap(*TURNS, before=release.wait)
     async with Keeper(demo.config.reloaded(), clock=clock) as other:
         rolling = asyncio.ensure_future(Rollover(other, BILLING).run())
         await ui.see_in_row("Billing migration", "rollover: 9/9 hand over")

@@ -3,6 +3,7 @@
 import pytest
 
 from keeper_core import list_archives
+from tests.lab.relay import TURNS
 from tests.ui.driver import BILLING, MAIN, SEARCH, Driver, notes_in
 
 REFUSAL = {"ok": False, "error": {"code": "INVALID_REQUEST", "message": "the model is down"}}
@@ -11,7 +12,7 @@ REFUSAL = {"ok": False, "error": {"code": "INVALID_REQUEST", "message": "the mod
 @pytest.fixture
 async def stopped(relay, new_app):
     """The dashboard after a rollover whose handover was refused."""
-    relay.trap("agent", answer=REFUSAL)
+    relay.trap(*TURNS, answer=REFUSAL)
     async with Driver.running(new_app()) as ui:
         await ui.listed()
         await ui.preview()

@@ -19,7 +19,7 @@ async def test_rows_show_their_spend_follow_it_and_sort_by_it(ui, gateway):
 
 async def test_a_rollover_shows_its_sizes_and_its_money(ui, gateway, clock):
     await ui.roll_over()
-    await ui.see("rollovers have cost $0.0")
+    await ui.see("rollovers cost $0.0")
     clock.now += 60
     gateway.say(BILLING, "Go on.", tokens=25_000)
     await ui.see("saved about $1.")

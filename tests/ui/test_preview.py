@@ -18,7 +18,7 @@ async def test_the_preview_shows_what_will_happen_and_y_does_it(ui, gateway):
     await ui.see(
         "✓ no turn is running", "140 messages", plan.archive.sha256[:32], "By rewind.", "thinking high"
     )
-    await ui.see("one model call", "0 credentials masked", "openclaw, 2 results", "next")
+    await ui.see("one model call", "0 credentials masked", "openclaw, 2 results", "a call")
     await ui.see("10 of 10 requests, 0 answers shortened", "Turn on dual writes")
     assert notes_in(gateway, BILLING) == []
     await ui.confirm()

@@ -6,7 +6,7 @@ import re
 import pytest
 from rich.cells import cell_len
 
-from keeper_core.gateway.setup import Setup
+from keeper_core.gateway.setup import ResetRule, Setup
 from keeper_tui.widgets.toasts import toast
 from tests.ui.driver import BILLING, CONTRACT, INCIDENT, MAIN, SEARCH, Driver
 
@@ -176,7 +176,7 @@ async def test_the_details_say_where_a_session_is_heading(ui):
 
 
 async def test_openclaws_own_reset_is_a_warning_with_its_fix(new_app, monkeypatch):
-    monkeypatch.setattr(Setup, "own_reset", lambda *_: "daily at 04:00")
+    monkeypatch.setattr(Setup, "reset_rule", lambda *_: ResetRule(at_hour=4))
     async with Driver.running(new_app()) as ui:
         await ui.see_in_row("Billing migration", "! due")
         await ui.see("OpenClaw resets this session daily at 04:00", "session.reset")

@@ -143,7 +143,7 @@ def test_a_named_gateway_and_its_token_file_are_written_down(demo, init, tmp_pat
 def test_nmem_is_named_by_its_full_path_and_a_dead_one_is_reported(gateway, init, tmp_path):
     (tmp_path / "nmem").write_text("#!/bin/sh\nexit 1\n")
     (tmp_path / "nmem").chmod(0o755)
-    assert "No rollover will happen until this is fixed" in init()
+    assert "No rollover will happen until this is fixed" in init("--memory", "nmem")
     memory = load_config().file.memory
     assert (memory.provider, memory.nmem_path) == ("nmem", str(tmp_path / "nmem"))
 

@@ -60,8 +60,7 @@ def test_a_file_from_windows_reads_like_a_clean_one(tmp_path):
     [
         (b'{"status":\n', "line 2"),
         (b"", "not valid JSON"),
-        (b"[]", "not one JSON object"),
-        (b'{"title": "x"}', 'no "status"'),
+        (b'{"task_id": "x"}', 'no "status"'),
         (b"\xff\xfe{\0", "not UTF-8"),
         (b"[" * 100_000, "nests deeper"),
         (b'{"goal": ' + b"[" * 30 + b"]" * 30 + b"}", "nests deeper"),

@@ -40,6 +40,21 @@ def test_a_key_is_masked_by_its_shape(key, around):
         ("PGPASSWORD={} psql", "horse&battery", "password"),
         ('{{"password": "{}"}}', "staple;horse", "password"),
         ("login --password {} -v", "hunter2!x", "named-secret"),
+        ('{{"pass' + 'phrase": "{}"}}', "correct horse battery staple", "password"),
+        ('{{"db_pass": "{}"}}', "tiger", "password"),
+        ("DB_PASS={} ./run", "tiger", "password"),
+        ("export MYSQL_PWD='{}'", "two words", "password"),
+        ("mysql -h db -u root -p{} shop", "tiger", "password"),
+        ("sshpass -p {} ssh host", "tiger", "password"),
+        ("redis-cli -h cache -a {} ping", "tiger", "password"),
+        ("curl -s -u ada:{} https://example.com", "b", "password"),
+        ("the wifi password is {}, try it", "Swordfish99x", "password"),
+        ("The password for the router is {}.", "swordfish", "password"),
+        ("my PIN is {}", "4821", "password"),
+        ("路由器的密码是{}，别告诉别人", "swordfish", "password"),
+        ("Cookie: {}", "session=abcdef0123", "cookie"),
+        ("pay with {}, expiry 04/29", "4242 4242 4242 4242", "card"),
+        ("amex {}", "378282246310005", "card"),
         ("密码：{}", "hunter2!x", "named-secret"),
         ("https://hooks.slack.com/" + "services/{}", f"T01/B02/{RANDOM}", "webhook"),
         ("Key:\n{}\nThanks", f"{BEGIN}\n{RANDOM}\r\n{RANDOM}\nAb==\n{END}", "private-key"),
@@ -63,6 +78,9 @@ def test_a_secret_is_masked_by_what_surrounds_it_and_only_once(around, secret, k
         "token_file: /run/secrets/gw1 private_key=/etc/ssl/site1.pem secret: ~/keys/2026.txt",
         "max_tokens: 12800000, token = response.token, the bearer instruments",
         "token = base64.b64encode(raw), secret = hashlib.sha256(seed)",
+        "The password is wrong. My password was changed yesterday; the password is in the vault.",
+        "order 4242424242424241 at 1798693265645, mysql -P3306 -p shop, curl -u $USER:$PASS, BYPASS=on",
+        "the pin is loose, and a cookie: chocolate; mkdir -p src; PASS=1",
         f"A PEM file starts with {BEGIN} and goes on.",
     ],
 )
@@ -71,7 +89,24 @@ def test_ordinary_text_survives(text):
 
 
 @pytest.mark.parametrize(
-    "unit", ["a", "sk-", "eyJ", "-eyJa", "://a:", "token=", "Bearer ", "%20M", r"\nN", f"{BEGIN}\n", " ", "1"]
+    "unit",
+    [
+        "a",
+        "sk-",
+        "eyJ",
+        "-eyJa",
+        "://a:",
+        "token=",
+        "Bearer ",
+        "curl ",
+        "mysql ",
+        "password for ",
+        "%20M",
+        r"\nN",
+        f"{BEGIN}\n",
+        " ",
+        "1",
+    ],
 )
 def test_a_long_run_of_near_misses_hides_no_key(unit):
     """A pattern that is quadratic in any of these takes minutes here."""

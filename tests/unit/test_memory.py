@@ -4,7 +4,9 @@ import psutil
 import pytest
 
 from keeper_core.base.errors import KeeperError
-from keeper_core.config import Rules
+from keeper_core.config import Rules, load_config
+from keeper_core.gateway.setup import Setup
+from keeper_core.note.memory import provider_for
 from tests.lab.nmem import PROGRAM, NmemServer
 from tests.lab.notes import Desk, asked, quotes_in
 
@@ -21,6 +23,7 @@ def nmem():
 def desk(tmp_path, nmem):
     desk = Desk(tmp_path)
     desk.env |= {"PATH": str(PROGRAM.parent), **nmem.env_for(tmp_path)}
+    desk.tables = {"memory": {"provider": "nmem"}}
     return desk
 
 
@@ -35,13 +38,13 @@ def pretend_nmem(desk, script):
     program = desk.folder / "wrapper"
     program.write_text(f"#!/bin/sh\n{script}\n")
     program.chmod(0o700)
-    desk.tables = {"memory": {"nmem_path": "~/wrapper"}}
+    desk.tables = {"memory": {"provider": "nmem", "nmem_path": "~/wrapper"}}
 
 
-async def test_auto_takes_the_first_that_is_installed(desk):
+async def test_auto_takes_the_gateways_own_and_never_nmem(desk):
     desk.answers["memory.search"] = FOUND
     assert (await desk.note()).memory_provider == "nmem"
-    desk.env["PATH"] = ""
+    desk.tables = {}
     note = await desk.note()
     assert (note.memory_provider, quotes_in(note.text)) == (
         "openclaw",
@@ -58,7 +61,7 @@ async def test_none_asks_nobody(desk, nmem):
 
 async def test_hits_are_quoted_and_the_query_arrives_as_typed(desk, nmem):
     nmem.memories = {"决定": "Invoice numbers never change", "Second": "b", "Third": "c"}
-    desk.tables = {"memory": {"results": 2}}
+    desk.tables = {"memory": {"provider": "nmem", "results": 2}}
     query = "--help $(id) 'a' & 账单"
     note = await desk.note(rules=Rules(query=query))
     assert quotes_in(note.text) == [("memory; 决定", "Invoice numbers never change"), ("memory; Second", "b")]
@@ -96,7 +99,7 @@ async def test_a_server_that_is_down_stops_the_note(desk):
 
 async def test_a_slow_nmem_is_stopped(desk, nmem):
     nmem.answering.clear()
-    desk.tables = {"memory": {"timeout_seconds": 0.5}}
+    desk.tables = {"memory": {"provider": "nmem", "timeout_seconds": 0.5}}
     assert "no answer within 0.5 s" in await failure_of(desk)
     assert "nmem" not in [child.name() for child in psutil.Process().children()]
 
@@ -130,3 +133,13 @@ async def test_nmem_does_not_get_the_gateways_token(desk):
     desk.env["OPENCLAW_GATEWAY_TOKEN"] = "private"
     pretend_nmem(desk, 'echo "got ${OPENCLAW_GATEWAY_TOKEN:-nothing}" >&2; exit 1')
     assert "got nothing" in await failure_of(desk)
+
+
+def test_nmem_reaches_a_further_gateway_only_if_it_is_chosen_for_that_one(tmp_path):
+    (path := tmp_path / "config.toml").write_text(
+        '[memory]\nprovider = "nmem"\n[gateways.default]\n[gateways.work]\nprofile = "work"\n'
+        '[gateways.lab]\nprofile = "lab"\nmemory = "nmem"\n'
+    )
+    configs = load_config(path, {"HOME": str(tmp_path)}).every_gateway
+    providers = {config.label: provider_for(config, Setup()) for config in configs}
+    assert providers == {"default": "nmem", "work": "none", "lab": "nmem"}

@@ -1,6 +1,7 @@
 """The policy, its limits and the token count: pure functions of a session and the time."""
 
 from dataclasses import replace
+from datetime import datetime
 from types import SimpleNamespace
 
 import pytest
@@ -11,11 +12,15 @@ from keeper_core.config import Rules
 from keeper_core.cost.pricing import Pricing, Rates, Tier
 from keeper_core.gateway.activity import Activity, Birth
 from keeper_core.gateway.sessions import Session
+from keeper_core.gateway.setup import ResetRule
 from keeper_core.gateway.wire import Task
+from keeper_core.policy.assessment import assess
 from keeper_core.policy.decision import decide
+from keeper_core.policy.facts import Facts, Reading
 from keeper_core.policy.limits import limits_for
 from keeper_core.policy.tokens import Count, count_tokens
 from keeper_core.state.manifest import Outline
+from keeper_core.state.overflows import Overflow, Overflows
 
 NOW, DAY = 1_800_000_000, 86_400
 MANAGED = Rules(managed=True)
@@ -32,7 +37,12 @@ def decision(tokens, *, age=DAY, idle=600, rules=MANAGED, running=False, tasks=(
         Birth("id", "first", NOW - age, **birth), tasks=tasks, spoke_at=spoke_at, moved_at=spoke_at
     )
     limits = limits_for(rules, None, session.window)
-    return decide(session, activity, count_tokens(session, activity), rules, limits, NOW, archive)
+    return decide(
+        Facts(session, rules, Reading(activity), last_archive=archive),
+        count_tokens(session, activity),
+        limits,
+        NOW,
+    )
 
 
 @pytest.mark.parametrize(
@@ -162,3 +172,51 @@ def test_a_count_says_how_far_it_can_be_trusted(row, seen, count):
 @pytest.mark.parametrize("tokens", [None, 10**6])
 def test_an_unknown_or_suspect_count_starts_nothing(tokens):
     assert decision(tokens, age=90 * DAY).action == "none"
+
+
+def assessed(tokens, rules=MANAGED, window=10**6, **facts):
+    session = Session("agent:main:x", "id", tokens=tokens, tokens_fresh=True, window=window)
+    activity = Activity(
+        Birth("id", "first", NOW - DAY), spoke_at=NOW - 1, moved_at=NOW - 1, reply_tokens=tokens
+    )
+    return assess(Facts(session, rules, Reading(activity), **facts), NOW)
+
+
+def test_another_sessions_overflow_makes_no_emergency_and_binds_none_that_works_above_it():
+    below, above = (assessed(tokens, overflow_tokens=130_000).decision for tokens in (129_000, 160_000))
+    assert (below.level, below.state, above.level) == ("rollover", "waiting for idle", "ok")
+
+
+def test_a_success_lifts_a_learnt_limit_for_good():
+    overflows, stuck = Overflows(), Overflow(130_000, at=NOW)
+    overflows.add("m", stuck)
+    earlier = Session("k", model_name="m", tokens=160_000, tokens_fresh=True, updated_at=NOW - 1)
+    overflows.lift_by(earlier)
+    assert overflows.limit("m", NOW) == 130_000
+    overflows.lift_by(replace(earlier, updated_at=NOW + 1))
+    overflows.add("m", stuck)
+    assert overflows.limit("m", NOW + 2) is None
+
+
+@pytest.mark.parametrize(("window", "rollover"), [(128_000, 110_589), (10**6, 110_589)])
+def test_an_emergency_level_below_the_default_threshold_is_accepted_and_obeyed(window, rollover):
+    rules = Rules(managed=True, emergency_tokens=120_000)
+    limits = assessed(1, rules, window).limits
+    assert (rules.disorder(), limits.rollover, limits.emergency) == (None, rollover, 120_000)
+
+
+@pytest.mark.parametrize(
+    ("rule", "spoke", "reset", "is_due"),
+    [
+        (ResetRule(), "01 09:00", "09 09:00", False),
+        (ResetRule(at_hour=4), "01 23:00", "02 07:00", True),
+        (ResetRule(at_hour=4), "02 05:00", "03 03:59", False),
+        (ResetRule(idle_minutes=60), "01 09:00", "01 09:59", False),
+        (ResetRule(at_hour=4, idle_minutes=60), "01 09:00", "01 10:01", True),
+    ],
+)
+def test_a_reset_is_openclaws_only_if_its_rule_was_due(rule, spoke, reset, is_due):
+    assert (
+        rule.was_due(*(datetime.fromisoformat(f"2026-01-{at}").timestamp() for at in (spoke, reset)))
+        is is_due
+    )

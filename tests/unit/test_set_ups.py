@@ -76,7 +76,8 @@ def test_which_rollovers_did_not_help(before, after, is_reported):
 
 
 def test_the_smallest_overflow_stands_for_thirty_days():
-    known = Overflows().with_one("m", Overflow(90_000, 0)).with_one("m", Overflow(120_000, 1))
+    known = Overflows({"m": Overflow(90_000, 0)})
+    known.add("m", Overflow(120_000, 1))
     assert [known.limit("m", days * 86_400) for days in (29, 31)] == [90_000, None]
     assert known.limit("another", 0) is None
 

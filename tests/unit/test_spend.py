@@ -15,6 +15,7 @@ from keeper_core.cost.scenario import Scenario
 from keeper_core.gateway.activity import Activity, Birth
 from keeper_core.gateway.sessions import Session
 from keeper_core.policy.decision import decide
+from keeper_core.policy.facts import Facts, Reading
 from keeper_core.policy.limits import limits_for
 from keeper_core.policy.tokens import Count
 from keeper_core.policy.tuning import Tuning, economy_choice, turn_sizes
@@ -218,7 +219,10 @@ def test_economy_prefers_a_cold_cache_and_waives_no_check(tokens, idle, running,
     limits = limits_for(ECONOMY, None, None, None, Tuning((), 100_000, cache_expires_at=1_300))
     activity = Activity(Birth("id", "first", 0), spoke_at=1_000, moved_at=1_000)
     made = decide(
-        Session("k", running=running), activity, Count(tokens, "fresh"), ECONOMY, limits, 1_000 + idle
+        Facts(Session("k", running=running), ECONOMY, Reading(activity)),
+        Count(tokens, "fresh"),
+        limits,
+        1_000 + idle,
     )
     assert (made.state, made.action) == (state, action)
     assert "economy" in made.reason

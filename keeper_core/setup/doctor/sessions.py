@@ -3,13 +3,14 @@
 import shlex
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator
-from difflib import get_close_matches
 
 from keeper_core.base.cautions import Caution
 from keeper_core.base.errors import KeeperError, UnreachableError
 from keeper_core.config.keys import is_glob, matches_glob
+from keeper_core.gateway.sessions import Session
 from keeper_core.keeper import Keeper
-from keeper_core.note.memory import provider_for, recall
+from keeper_core.live.naming import likely_key
+from keeper_core.note.memory import nmem_program, provider_for, recall
 from keeper_core.policy.assessment import Assessment
 from keeper_core.policy.foresight import unwatched
 from keeper_core.setup.doctor.finding import Finding, Status
@@ -60,9 +61,19 @@ async def check_sessions(keeper: Keeper) -> AsyncIterator[Finding]:
 
 
 async def _memory(keeper: Keeper, agents: list[str]) -> Finding:
-    provider = provider_for(keeper.config, keeper.setup)
+    config, hint = keeper.config, ""
+    provider = provider_for(config, keeper.setup)
+    if config.file.memory.provider == "auto" and nmem_program(config):
+        choice = (
+            f'memory = "nmem" under [{config.table}]'
+            if config.table != "gateway"
+            else 'provider = "nmem" under [memory]'
+        )
+        hint = (
+            f"Nowledge Mem is installed, and is not asked. To let this Gateway's models see it, set {choice}."
+        )
     if provider == "none":
-        return Finding("memory", "ok", "No provider, so notes quote no long-term memory.")
+        return Finding("memory", "ok", "No provider, so notes quote no long-term memory.", hint)
     try:
         for agent in agents or ["main"]:
             await recall(keeper.gateway, keeper.setup, keeper.config, agent, "recent decisions")
@@ -73,14 +84,14 @@ async def _memory(keeper: Keeper, agents: list[str]) -> Finding:
         spared
     )
     works = f"The provider {provider} answers a search." * (not spared or spared != agents)
-    return Finding("memory", "ok", f"{works} {off}".strip())
+    return Finding("memory", "ok", f"{works} {off}".strip(), hint)
 
 
 def _absent(keeper: Keeper, keys: list[str]) -> Iterator[Finding]:
     """A mistyped key protects nothing, and nothing else would fail because of it."""
     for key in sorted(keeper.config.listed_keys.difference(keys)):
-        close = get_close_matches(key, keys, n=1, cutoff=0.8)
-        fix = f"Did you mean {close[0]}?" if close else f"Correct or remove it. {_LIST_KEYS}"
+        meant = likely_key(key, map(Session, keys))
+        fix = f"Did you mean {meant}?" if meant else f"Correct or remove it. {_LIST_KEYS}"
         yield Finding(
             "sessions", "failed", "It is managed, but the Gateway has no such session.", fix, (key,)
         )

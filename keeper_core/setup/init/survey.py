@@ -1,14 +1,13 @@
 """What a first config can learn from the Gateway and from this machine."""
 
 from dataclasses import dataclass
-from difflib import get_close_matches
 from pathlib import Path
 
-from keeper_core.base.errors import KeeperError
+from keeper_core.base.errors import KeeperError, NoSessionError
 from keeper_core.config import Config
 from keeper_core.config.keys import is_glob, matches_glob
 from keeper_core.keeper import Keeper
-from keeper_core.live.naming import ambiguity, named
+from keeper_core.live.naming import ambiguity, likely_key, named
 from keeper_core.note.memory import nmem_program, provider_for, recall
 from keeper_core.policy.assessment import Assessment
 from keeper_core.setup.init.draft import Draft
@@ -35,9 +34,7 @@ class Survey:
             return None
         if is_glob(name):
             return f"{name} matches no session yet."
-        close = get_close_matches(name, keys, n=1, cutoff=0.8) or [k for k in keys if k.endswith(f":{name}")]
-        fix = f"Did you mean {close[0]}?" if close else "List the sessions with: keeper-tui status"
-        return f"The Gateway has no session {name}. {fix}"
+        return str(NoSessionError(name, meant=likely_key(name, (row.session for row in self.sessions))))
 
 
 async def survey(draft: Draft, base: Config) -> Survey:

@@ -1,0 +1,153 @@
+"""Nothing keeps the note from the agent, and the note keeps no message from being answered."""
+
+import asyncio
+import uuid
+
+import pytest
+
+from keeper_core import Rollover
+from keeper_core.gateway.markers import NOTE_OPENING
+from keeper_core.rollover import cutover
+from tests.lab.install import NEW, OLD
+from tests.lab.relay import CUTOVERS, TURNS
+from tests.lab.scene import Scene
+from tests.lab.user import eventually, unique
+
+
+@pytest.mark.on("demo", NEW, OLD)
+@pytest.mark.parametrize("turn", ["note", "flush"])
+async def test_a_message_that_follows_the_keepers_at_once_is_answered_once(scene, relay, user, model, turn):
+    """The message is sent as the Gateway accepts the keeper's, before that turn has prepared its prompt."""
+    scene.configure(flush_prompt="Save your notes." * (turn == "flush"))
+    model.when(racer := unique("racer"), text=(answer := unique("answer")))
+    relay.trap(*TURNS, after=lambda: user.send(racer))
+
+    await scene.roll()
+
+    await eventually(lambda: model.requests_for(racer))
+    await user.until_idle()
+    kept = [
+        *await user.messages(),
+        *(row for archive in scene.archives("rollover") for row in archive.messages()),
+    ]
+    assert [row.text for row in kept if row.text in (racer, answer)] == [racer, answer]
+    assert (NOTE_OPENING if turn == "note" else "Save your notes.") in model.context_for(racer)
+
+
+@pytest.mark.on("demo", NEW)
+async def test_an_agent_that_sets_to_work_on_the_note_is_stopped_and_the_user_is_still_answered(
+    scene, user, model
+):
+    first_step = model.when(scene.last_request, tool=("exec", {"command": "sleep 5"}), held=True)
+    second_step = model.when(scene.last_request, tool=("exec", {"command": "true"}), held=True)
+    rolling = asyncio.create_task(scene.roll())
+    await eventually(first_step.asked.is_set)
+    model.when(waiting := unique("waiting"), text=(answer := unique("answer")))
+    await user.send(waiting)
+    first_step.release()
+
+    outcome = await rolling
+
+    model.forget([second_step])
+    second_step.release()
+    assert (outcome.action, "started working" in " ".join(outcome.warnings)) == ("rollover", True)
+
+    async def is_answered():
+        return answer in [message.text for message in await user.messages()]
+
+    await eventually(is_answered)
+    await scene.assert_rolled_over_once()
+
+
+@pytest.mark.on(OLD)
+async def test_a_half_written_line_in_openclaws_own_file_stops_nothing(lab, scene, user):
+    path = lab.home / f".openclaw/agents/main/sessions/{(await user.row())['sessionId']}.jsonl"
+    *lines, last = path.read_text().splitlines()
+    path.write_text("\n".join([*lines, '{"type":"message","id":"torn","mess', last, ""]))
+    assert (await scene.run_once())["action"] == "rollover"
+    await scene.assert_rolled_over_once()
+
+
+def fail(*_, **__):
+    raise ZeroDivisionError("what the user said")
+
+
+@pytest.mark.parametrize(
+    "failing", ["pipeline.restore_settings", "handover.amend", "pipeline.Archive.marked"]
+)
+async def test_the_agent_gets_its_note_whatever_fails_after_the_cutover(scene, failing, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(f"keeper_core.rollover.{failing}", fail)
+        outcome = await scene.roll()
+    assert (outcome.action, outcome.error.code, "what the user" in outcome.reason) == (
+        "stopped",
+        "internal",
+        False,
+    )
+    assert len(await scene.notes()) == 1
+    assert (await scene.roll()).action == "rollover"
+    await scene.assert_rolled_over_once()
+
+
+async def test_an_exception_in_one_session_does_not_end_the_pass(scene, user, relay):
+    other = user.in_session(f"{user.key}-other")
+    await other.say(unique("big"), prompt_tokens=236_000)
+    scene.configure({"sessions": {f"{user.key}*": {}}})
+    spoiling = {"where": lambda params: params.get("key") == user.key, "times": 99}
+    relay.trap("sessions.get", rewrite=lambda tail: tail["messages"][-1].update(content=7), **spoiling)
+
+    finished = await scene.home.run("--run-once", "--json")
+
+    actions = {entry["key"]: entry["action"] for entry in finished.json["sessions"]}
+    assert (finished.status, actions[user.key], actions[other.key]) == (1, "stopped", "rollover")
+
+
+@pytest.mark.parametrize("ended_by", ["a rollover", "someone else"])
+async def test_late_messages_do_not_make_a_damaged_archive_verify(scene, user, relay, ended_by):
+    async def damage_and_speak():
+        transcript = scene.archives()[0].transcript
+        transcript.write_text("".join(transcript.read_text().splitlines(keepends=True)[1:]))
+        await user.say(late)
+
+    late = unique("late")
+    if ended_by == "a rollover":
+        relay.trap(*CUTOVERS, before=damage_and_speak)
+        assert "archive was damaged" in " ".join((await scene.roll()).warnings)
+        assert late in (await scene.notes())[0]
+    else:
+        scene.configure(rollover_tokens=260_000, checkpoint_tokens=200_000)
+        await scene.run_once()
+        await damage_and_speak()
+        await user.reset()
+        await scene.run_once()
+
+    assert (await scene.home.run("archive", "verify")).status == 1
+    assert any(late in path.read_text() for path in scene.store.folder(user.key).glob("*/*.jsonl"))
+
+
+async def test_auto_resets_once_a_rewind_would_copy_too_much_and_the_preview_says_so(
+    scene, user, monkeypatch
+):
+    assert (await scene.roll()).cutover == "rewind"
+    await user.say(unique("on"))
+    assert (await scene.roll()).cutover == "rewind"
+    await user.say(unique("and-on"))
+    monkeypatch.setattr(cutover, "MOST_COPIED_BYTES", sum(old.manifest.size for old in scene.archives()))
+    await scene.home.run("archive", "prune", "--keep", "1", "--yes")
+
+    async with scene.keeper() as keeper:
+        plan = await Rollover(keeper, user.key).preview()
+
+    assert "cannot be undone, as a rewind would make OpenClaw copy 3 generations" in plan.guarantee
+    assert (await scene.roll()).cutover == "reset"
+
+
+@pytest.mark.on("demo", NEW)
+async def test_a_nameless_session_is_not_named_after_its_note(home, user):
+    opaque = user.in_session(f"agent:main:{uuid.uuid4()}")
+    await opaque.say(request := unique("Plan the garden"))
+    await user.say(unique("hello"))
+    for nameless in (opaque, user):
+        await Scene(home, nameless).roll()
+    labels = [(await named.row())["label"] for named in (opaque, user)]
+    assert labels == [request, user.key.removeprefix("agent:main:")]
