@@ -69,12 +69,12 @@ class Sources:
 
     def history(self, meter: Meter, session: Session | None) -> History:
         """A session's model calls, with their prices and the size at which it would be compacted."""
-        requests, window = meter.requests, (session and session.window) or 0
+        calls, window = meter.calls, (session and session.window) or 0
         # A window that the model has been seen to exceed is wrong, and says nothing about compaction.
-        outgrown = any(request.prompt > window and not request.is_metered for request in requests)
+        outgrown = any(call.prompt > window and not call.is_metered for call in calls)
         compacts_at = self.setup.compacts_at(session, window) if session and not outgrown else 0
         note_tokens = (self.config.file.note.budget_chars or 0) // CHARS_PER_TOKEN or DEFAULT_NOTE_TOKENS
-        return History(requests, self.prices, meter.resumed, note_tokens, compacts_at)
+        return History(calls, self.prices, meter.resumed, note_tokens, compacts_at)
 
     def _tokens_before(self, key: str, activity: Activity) -> int | None:
         if not (activity.birth and activity.birth.tokens):
@@ -105,12 +105,12 @@ class Sources:
             with suppress(BusyError, RefusedError):  # what is on record will do
                 await meter.catch_up(self.gateway, session)
             history = self.history(meter, session)
-            tuning = Tuning(turn_sizes(history.requests))
-            if rules.economy and history.requests:
+            tuning = Tuning(turn_sizes(history.calls))
+            if rules.economy and history.calls:
                 choice = await asyncio.to_thread(economy_choice, history, meter.choice)
                 if choice != meter.choice:
                     meter.add(choice)
-                expires_at = history.requests[-1].at + history.cache_seconds
+                expires_at = history.calls[-1].at + history.cache_seconds
                 tuning = replace(tuning, economy_tokens=choice.rollover_tokens, cache_expires_at=expires_at)
             if remember:
                 meter.save()

@@ -65,7 +65,11 @@ class KeeperApp(App[Literal["demo"]]):
             self.run_worker(services.spending.run(monitor.announce))
             if services.auto:
                 watcher = Watcher(
-                    monitor, partial(self._tell_result, services), services.report, mode="--auto"
+                    monitor,
+                    partial(self._tell_result, services),
+                    services.report,
+                    mode="--auto",
+                    spending=services.spending,
                 )
                 self.run_worker(watcher.run(), group=ACTING)
             else:

@@ -1,10 +1,10 @@
 """Questions that a command asks on a terminal."""
 
 import sys
-from argparse import ArgumentParser
+from argparse import ArgumentParser, Namespace
 
 from keeper_core.base.text import printable
-from keeper_tui.output import tell
+from keeper_tui.output import say, tell
 
 
 def add_yes_flag(parser: ArgumentParser, what: str = "do it without asking") -> None:
@@ -13,6 +13,15 @@ def add_yes_flag(parser: ArgumentParser, what: str = "do it without asking") -> 
 
 def can_ask() -> bool:
     return bool(sys.stdin and sys.stdin.isatty())
+
+
+def is_agreed(args: Namespace, change: str, question: str) -> bool:
+    """Say what will change, and ask unless there is a --yes. Without a terminal, the answer is no."""
+    (tell if getattr(args, "json", False) else say)(change)
+    if args.yes or (can_ask() and agrees(question)):
+        return True
+    tell("Nothing was changed." + ("" if can_ask() else " Add --yes to do it."))
+    return False
 
 
 def agrees(question: str, *, by_default: bool = False) -> bool:

@@ -32,6 +32,7 @@ SUBCOMMANDS = {
     "archive": "list, read, search and verify archived generations",
     "pin": "list, add or remove what every note of a session quotes",
     "recall": "ask a session's past a question",
+    "forget": "keep messages out of notes and recall, or delete all about a session",
     "mcp": "serve recall to the agent as a tool, over stdio",
     "undo": "bring a session's previous generation back",
     "resume": "hand a note to a session that OpenClaw has reset",
@@ -45,7 +46,7 @@ SUBCOMMANDS = {
 WITHOUT_CONFIG = ("init", "doctor", "service", "completion")
 CHOICES = ("manage", "unmanage", "snooze", "set")
 WITHOUT_JSON = ("init", "service", "mcp", "completion")
-SAVING = (*CHOICES, "pin", "undo")  # a mistyped key would save a choice that never applies
+SAVING = (*CHOICES, "pin", "undo", "forget")  # a mistyped key would save a choice that never applies
 ON_ONE_GATEWAY = ("spend", "archive", "recall", "cost")
 DESCRIPTION = """\
 Roll long OpenClaw sessions over to a fresh context: archive the transcript, cut over when

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from keeper_core.keeper import Keeper
-from keeper_core.live.spending import Lately
+from keeper_core.live.spending import RecentSpend
 from keeper_core.policy.assessment import Assessment
 from keeper_tui.services import Services
 
@@ -14,13 +14,13 @@ def row_name(gateway: str, key: str) -> str:
 
 
 class Fleet:
-    """`sessions` and `lately` go by row, and hold what `take_in` has been told of."""
+    """`sessions` and `recent` go by row, and hold what `take_in` has been told of."""
 
     def __init__(self, keepers: Sequence[Keeper], *, auto: bool = False) -> None:
         self.all = self.shown = [Services(keeper, auto=auto) for keeper in keepers]
         self.first, self.is_several = self.all[0], len(self.all) > 1
         self.sessions: dict[str, Assessment] = {}
-        self.lately: dict[str, Lately] = {}
+        self.recent: dict[str, RecentSpend] = {}
         self._by_label = {services.label: services for services in self.all}
 
     def of(self, one: Assessment) -> Services:
@@ -41,13 +41,13 @@ class Fleet:
         rows, is_shown = set(), services in self.shown
         for key in keys:
             rows.add(row := row_name(services.label, key))
-            self.lately.pop(row, None)
+            self.recent.pop(row, None)
             if not (is_shown and (one := services.monitor.sessions.get(key))):
                 self.sessions.pop(row, None)
                 continue
             self.sessions[row] = one
-            if lately := services.spending.lately.get(key):
-                self.lately[row] = lately
+            if recent := services.spending.recent.get(key):
+                self.recent[row] = recent
         return rows
 
     def show_next(self) -> set[str]:

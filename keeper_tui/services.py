@@ -6,10 +6,10 @@ from typing import NamedTuple, TypeVar
 
 from keeper_core.base.progress import Progress
 from keeper_core.cost.history import History
-from keeper_core.gateway.messages import Usage
 from keeper_core.keeper import Keeper
+from keeper_core.live.accounts import caught_up
 from keeper_core.live.monitor import Monitor
-from keeper_core.live.spending import Spending, caught_up
+from keeper_core.live.spending import Spending
 from keeper_core.note.pins import pin_added
 from keeper_core.policy.assessment import Assessment
 from keeper_tui.forecast import Forecast, forecast
@@ -21,16 +21,16 @@ _HISTORIES_KEPT = 32
 _REQUESTS_KEPT = 2_000  # of each, or a slider would lag
 
 
-class Course(NamedTuple):
+class Sizes(NamedTuple):
     """A session's size at each of its requests, in all generations, and the places that follow a rollover."""
 
     sizes: tuple[int, ...] = ()
     rollovers: tuple[int, ...] = ()
 
     @classmethod
-    def of(cls, history: History) -> "Course":
-        rolled = {history.requests[index].id for index in history.rollovers}
-        requests = [one for one in history.requests if not one.is_apart]
+    def of(cls, history: History) -> "Sizes":
+        rolled = {history.calls[index].id for index in history.rollovers}
+        requests = [one for one in history.calls if not one.is_apart]
         places = (place for place, one in enumerate(requests) if one.id in rolled)
         return cls(tuple(one.prompt for one in requests), tuple(places))
 
@@ -38,14 +38,14 @@ class Course(NamedTuple):
 class _Fetched(NamedTuple):
     version: object
     newest: History
-    course: Course
+    sizes: Sizes
 
 
 class Services:
     def __init__(self, keeper: Keeper, *, auto: bool = False) -> None:
         self.keeper, self.auto = keeper, auto
         self.monitor = Monitor(keeper)
-        self.spending = Spending(self.monitor)
+        self.spending = Spending(self.monitor, with_savings=True)
         self.under_way: dict[str, Progress] = {}  # the step that this keeper is at, by session key
         self.acted_on: set[str] = set()  # keys with news in the journal, until the History tab has read it
         self._histories: dict[str, _Fetched] = {}
@@ -107,11 +107,8 @@ class Services:
         """The session's requests to the model as last fetched, which may be a turn behind."""
         return self._histories[key].newest if key in self._histories else None
 
-    def course(self, key: str) -> Course:
-        return self._histories[key].course if key in self._histories else Course()
-
-    def usage(self, key: str) -> list[Usage]:
-        return history.usage if (history := self.history(key)) else []
+    def sizes(self, key: str) -> Sizes:
+        return self._histories[key].sizes if key in self._histories else Sizes()
 
     async def fetch_history(self, one: Assessment) -> None:
         """The Gateway is asked only when the session's count has moved."""
@@ -120,6 +117,6 @@ class Services:
             meter = await caught_up(self.keeper, one.key, one.session)
             self._histories.pop(one.key, None)
             history = self.keeper.sources.history(meter, one.session)
-            self._histories[one.key] = _Fetched(version, history.newest(_REQUESTS_KEPT), Course.of(history))
+            self._histories[one.key] = _Fetched(version, history.newest(_REQUESTS_KEPT), Sizes.of(history))
             if len(self._histories) > _HISTORIES_KEPT:
                 del self._histories[next(iter(self._histories))]

@@ -64,15 +64,25 @@ def aliases_of(provider: Provider, model: ModelInfo) -> set[str]:
     return {name for name in names_in(model.match) if provider.find_model(name) is model}
 
 
-def build(day: date) -> tuple[dict[str, ListedModel], dict[str, str]]:
-    models, aliases = {}, {}
+def days_of_change(model: ModelInfo) -> list[date]:
+    conditions = (prices.constraint for prices in model.prices) if isinstance(model.prices, list) else ()
+    return sorted({condition.start_date for condition in conditions if hasattr(condition, "start_date")})
+
+
+def build() -> tuple[dict[str, ListedModel], dict[str, str], dict[str, list[tuple[date, ListedModel]]]]:
+    """Each model's first prices, its other names, and its later prices with the days on which they begin."""
+    models, aliases, changes = {}, {}, {}
     for provider in providers:
         for model in provider.models:
-            if entry := entry_of(model, day):
+            if entry := entry_of(model, date.min):
                 name = f"{provider.id}/{model.id}".lower()
                 models[name] = entry
                 aliases |= {f"{provider.id}/{alias}": name for alias in aliases_of(provider, model)}
-    return models, {alias: name for alias, name in aliases.items() if alias not in models}
+                changes[name] = [
+                    (day, later) for day in days_of_change(model) if (later := entry_of(model, day))
+                ]
+    aliases = {alias: name for alias, name in aliases.items() if alias not in models}
+    return models, aliases, {name: later for name, later in changes.items() if later}
 
 
 def catalogue(program: Path) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -105,7 +115,7 @@ def one_per_line(table: dict[str, Any]) -> msgspec.Raw:
 def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
     library, today = distribution("genai-prices"), datetime.now(timezone.utc).date()
-    models, aliases = build(today)
+    models, aliases, changes = build()
     known = PriceList("", "", dict.fromkeys(models, msgspec.Raw()), aliases)
     program = install(NEW)[0]
     lacking = {name: catalogue_entry(model) for name, model in catalogue(program) if not known.find(name)}
@@ -116,6 +126,7 @@ def main() -> None:
         f"OpenClaw {NEW}, https://github.com/openclaw/openclaw (MIT licence)",
         "models": one_per_line(models | added),
         "aliases": one_per_line(aliases),
+        "changes": one_per_line(changes),
         "from_openclaw": sorted(added),
     }
     TABLE_PATH.write_bytes(msgspec.json.encode(table) + b"\n")

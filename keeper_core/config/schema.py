@@ -85,6 +85,16 @@ class WebhookTable(Table, frozen=True):
     url_env: str | None = None
 
 
+class Budget(Table, frozen=True):
+    daily: Annotated[float, Meta(gt=0, le=1e9)] | None = None
+    monthly: Annotated[float, Meta(gt=0, le=1e9)] | None = None
+
+
+class BudgetTable(Budget, frozen=True):
+    chat: str | None = None
+    agents: dict[str, Budget] = field(default_factory=dict)
+
+
 class TierTable(Table, frozen=True):
     above: Tokens
     input: Price
@@ -111,6 +121,7 @@ class ConfigFile(Table, frozen=True):
     note: NoteTable = NoteTable()
     memory: MemoryTable = MemoryTable()
     webhook: WebhookTable = WebhookTable()
+    budget: BudgetTable = BudgetTable()
     prices: dict[str, PriceTable] = field(default_factory=dict)
     sessions: dict[str, SessionTable] = field(default_factory=dict)
 

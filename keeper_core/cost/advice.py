@@ -1,7 +1,7 @@
-"""Where a session should roll over, going by its own requests, and what else it wastes."""
+"""Where a session should roll over, going by its own calls, and what else it wastes."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from keeper_core.base.text import duration, plural
 from keeper_core.cost.estimator import TOLERANCE_PERCENT, Advice, PricedThreshold
@@ -10,12 +10,13 @@ from keeper_core.cost.pricing import money
 from keeper_core.cost.replay import Replay
 
 LOWEST_THRESHOLD = 60_000
-FEWEST_REQUESTS, FEWEST_TURNS = 10, 3
+FEWEST_CALLS, FEWEST_TURNS = 10, 3
 _THRESHOLDS = (
     *range(LOWEST_THRESHOLD, 150_000, 5_000),
     *range(150_000, 300_000, 10_000),
     *range(300_000, 2_000_001, 50_000),
 )
+_SEARCHED_CALLS = 2_000
 _WORTH_NAMING = 0.1  # of the bill
 
 
@@ -26,7 +27,7 @@ def lowest_threshold(restart_tokens: int) -> int:
 
 def is_long_enough(history: History) -> bool:
     steps = [step for step in history.steps if step.move is not Move.NONE]
-    return len(steps) >= FEWEST_REQUESTS and sum(step.request.opens_turn for step in steps) >= FEWEST_TURNS
+    return len(steps) >= FEWEST_CALLS and sum(step.call.opens_turn for step in steps) >= FEWEST_TURNS
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,17 @@ class Candidates:
     def of(cls, replay: Replay) -> "Candidates":
         never = replay.run()
         lowest, highest = lowest_threshold(replay.restart.tokens), max(never.prompts, default=0)
-        runs = ((at, replay.run(at).totals) for at in reversed(_THRESHOLDS) if lowest <= at <= highest)
+        thresholds = [at for at in reversed(_THRESHOLDS) if lowest <= at <= highest]
+        if len(replay.steps) > _SEARCHED_CALLS:  # the newest calls pick a few, which are then played in full
+            newest = cls.of(replace(replay, steps=replay.steps[-_SEARCHED_CALLS:])).advice
+            picked = {
+                newest.cheapest.rollover_total_tokens,
+                newest.highest_within_5_percent.rollover_total_tokens,
+            }
+            thresholds = [
+                at for at in thresholds if at in picked or (picked == {None} and at == thresholds[-1])
+            ]
+        runs = ((at, replay.run(at).totals) for at in thresholds)
         options = (PricedThreshold(at, run.rollovers, run.cost) for at, run in runs if run.rollovers)
         return cls((PricedThreshold(None, 0, never.totals.cost), *options))
 
@@ -79,11 +90,11 @@ class Recommendation:
                 f"{plural(best.rollovers, 'rollover')}, {self.candidates.saving_percent(best.cost):.0f}% less "
                 "than with none."
             )
-        if history.requests and not history.spend.main:
-            return 'No request has a price. Add a [prices."provider/model"] table to the config.'
+        if history.calls and not history.spend.main:
+            return 'No model call has a price. Add a [prices."provider/model"] table to the config.'
         if not is_long_enough(history):
             return (
-                f"The history is too short to advise: that takes {FEWEST_REQUESTS} requests in "
+                f"The history is too short to advise: that takes {FEWEST_CALLS} model calls in "
                 f"{FEWEST_TURNS} turns or more."
             )
         return (
@@ -104,9 +115,9 @@ class Recommendation:
         )
         if history.rollovers:
             made = plural(len(history.rollovers), "rollover")
-            yield f"The real bill includes {made}. Savings are against the same requests with none."
-        if left_out := history.spend.requests - bill.requests:
-            yield f"Left out: {plural(left_out, 'request')} without a price in {bill.unit}."
+            yield f"The real bill includes {made}. Savings are against the same calls with none."
+        if left_out := history.spend.calls - bill.calls:
+            yield f"Left out: {plural(left_out, 'model call')} without a price in {bill.unit}."
         if self.best and self.best.rollover_total_tokens:
             patient = Replay.of(history).run(self.best.rollover_total_tokens, min_idle_seconds).totals.cost
             if patient > self.best.cost * (1 + TOLERANCE_PERCENT / 100):
@@ -119,13 +130,12 @@ class Recommendation:
 
 
 def _heartbeat_waste(history: History, bill: float) -> Iterator[str]:
-    beats = [one for one in history.requests if one.cause == "heartbeat" and one.prompt >= LOWEST_THRESHOLD]
-    if (cost := sum(map(history.paid, beats))) > bill * _WORTH_NAMING:
-        size = sum(one.prompt for one in beats) // len(beats)
+    beats = [step for step in history.steps if step.call.cause == "heartbeat" and step.move is Move.GREW]
+    if (cost := sum(step.paid or 0 for step in beats)) > bill * _WORTH_NAMING:
+        size = sum(step.call.prompt for step in beats) // len(beats)
         yield (
             f"Heartbeats on a context of about {size:,} tokens cost {money(cost, history.unit)}, "
-            f"{cost / bill:.0%} of the bill. In openclaw.json, set agents.defaults.heartbeat.isolatedSession to "
-            'true so that they run without the conversation, or lengthen heartbeat.every ("0m" stops them).'
+            f"{cost / bill:.0%} of the bill. `keeper-tui advise` shows what heartbeat.isolatedSession would save."
         )
 
 
@@ -133,19 +143,21 @@ def _cache_waste(history: History, bill: float) -> Iterator[str]:
     misses = [
         step
         for step in history.steps
-        if step.move is Move.GREW and step.request.cause != "heartbeat" and step.hit < 0.5
-        if step.request.cached < step.request.before / 2
+        if step.move is Move.GREW and step.call.cause != "heartbeat" and step.hit < 0.5
+        if step.call.cached < step.call.before / 2
     ]
     extra = sum(
-        step.cost(one.prompt, one.cached, 0) - step.cost(one.prompt, min(one.before, one.prompt), 0)
+        step.cost(call.prompt, call.cached, 0) - step.cost(call.prompt, min(call.before, call.prompt), 0)
         for step in misses
-        for one in [step.request]
+        for call in [step.call]
     )
     if len(misses) < 3 or extra <= bill * _WORTH_NAMING:
         return
     after_pause = sum(step.pause >= history.cache_seconds for step in misses)
     if not history.cache_seconds:
-        fix = "No request was ever read from the cache: check that the provider caches, and that it is turned on."
+        fix = (
+            "No call was ever read from the cache: check that the provider caches, and that it is turned on."
+        )
     elif after_pause > len(misses) / 2:
         fix = (
             f"{after_pause:,} came after a pause. Where the provider offers a longer-lived cache, set the "

@@ -57,6 +57,7 @@ class PriceList(msgspec.Struct, frozen=True):
     credit: str
     models: dict[str, msgspec.Raw]  # decoded one at a time, as a run needs few of them
     aliases: dict[str, str]
+    changes: dict[str, list[tuple[str, ListedModel]]] = {}  # later prices, each with the day that they begin
     from_openclaw: frozenset[str] = frozenset()  # models that only its catalogue prices
 
     def find(self, model: str) -> str | None:

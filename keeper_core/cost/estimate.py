@@ -1,9 +1,11 @@
 """A scenario worked out, and put in the words that the command and the Cost tab share."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache, lru_cache, partial
 from typing import NamedTuple
+
+from msgspec import structs
 
 from keeper_core.base.text import plural
 from keeper_core.cost.advice import Candidates, lowest_threshold
@@ -15,17 +17,18 @@ from keeper_core.cost.estimator import (
     PricedThreshold,
     Run,
     advise,
+    curve,
 )
 from keeper_core.cost.history import History, Restart
-from keeper_core.cost.pricing import Pricing, amount, money
+from keeper_core.cost.pricing import amount, money
 from keeper_core.cost.replay import Replay
-from keeper_core.cost.scenario import Scenario
+from keeper_core.cost.scenario import Repricing, Scenario
 
 DISCLAIMER = "An estimate, not a bill."
 _LARGEST_WINDOW = 2_000_000
 
 
-class Row(NamedTuple):
+class Figure(NamedTuple):
     label: str
     without: str
     with_keeper: str
@@ -37,20 +40,23 @@ class Estimate:
     scenario: Scenario
     comparison: Comparison
     advice: Advice
+    curve: Callable[[], Sequence[PricedThreshold]] = field(compare=False)  # the cost of many thresholds
 
     @classmethod
     def of(cls, scenario: Scenario) -> "Estimate":
         if scenario.history:
             workload = scenario.workload
-            replay, never, advice = _replayed(
+            replay, never, options = _replayed(
                 scenario.history,
-                scenario.pricing if _is_repriced(scenario, scenario.history) else None,
+                scenario.repricing,
                 workload.post_rollover_prompt_tokens,
                 workload.compaction_tokens,
             )
-            return cls(scenario, Comparison(never, replay.run(workload.rollover_total_tokens)), advice)
+            comparison = Comparison(never, replay.run(workload.rollover_total_tokens))
+            return cls(scenario, comparison, options.advice, partial(tuple, options.options))
         estimator = Estimator(scenario.workload, scenario.pricing)
-        return cls(scenario, estimator.compare(), advise(estimator))
+        lowest = lowest_threshold(scenario.workload.post_rollover_prompt_tokens) if scenario.is_session else 0
+        return cls(scenario, estimator.compare(), advise(estimator, lowest), partial(curve, estimator))
 
     @property
     def verdict(self) -> str:
@@ -62,21 +68,26 @@ class Estimate:
             return f"Rolling over costs more: {difference} ({percent:.1f}%)."
         if self.comparison.with_keeper.totals.rollovers:
             return "Rolling over costs the same."
+        best = self.advice.highest_within_5_percent
+        if best.rollover_total_tokens:
+            never = self.comparison.without_keeper.totals.cost
+            gain = money(never - best.cost, self.scenario.pricing.unit)
+            return f"This never rolls over. At {best.rollover_total_tokens:,} it would save {gain} ({1 - best.cost / never:.0%})."
         return "This run never rolls over."
 
-    def rows(self) -> Iterator[Row]:
+    def rows(self) -> Iterator[Figure]:
         comparison = self.comparison
         before, after = comparison.without_keeper.totals, comparison.with_keeper.totals
         tokens_change, cost_change = -comparison.token_savings_percent, -comparison.cost_savings_percent
-        yield Row(
+        yield Figure(
             "Total tokens", f"{before.total_tokens:,}", f"{after.total_tokens:,}", _signed(tokens_change)
         )
-        yield Row("Long requests", f"{before.long_context_requests:,}", f"{after.long_context_requests:,}")
-        yield Row("Rollovers", f"{before.rollovers:,}", f"{after.rollovers:,}")
+        yield Figure("Long calls", f"{before.long_context_requests:,}", f"{after.long_context_requests:,}")
+        yield Figure("Rollovers", f"{before.rollovers:,}", f"{after.rollovers:,}")
         if self.scenario.workload.compaction_tokens:
-            yield Row("Compactions", f"{before.compactions:,}", f"{after.compactions:,}")
+            yield Figure("Compactions", f"{before.compactions:,}", f"{after.compactions:,}")
         unit = self.scenario.pricing.unit
-        yield Row(f"Cost, {unit}", amount(before.cost), amount(after.cost), _signed(cost_change))
+        yield Figure(f"Cost, {unit}", amount(before.cost), amount(after.cost), _signed(cost_change))
 
     def options(self) -> Iterator[tuple[str, str]]:
         """The cheapest threshold and the highest near it, each with a label."""
@@ -107,21 +118,24 @@ class Estimate:
             yield f"The prompt outgrows {outgrown}: set compaction for a fair comparison."
 
 
-def _is_repriced(scenario: Scenario, history: History) -> bool:
-    """Until the user picks other prices, a replay keeps to what each request really cost."""
-    own = history.pricing_of(history.requests[-1].model)
-    return scenario.pricing != own or scenario.pricing.unit != history.unit
-
-
 @lru_cache(maxsize=1)
 def _replayed(
-    history: History, pricing: Pricing | None, restart_tokens: int, compaction_tokens: int
-) -> tuple[Replay, Run, Advice]:
+    history: History, repricing: Repricing | None, restart_tokens: int, compaction_tokens: int
+) -> tuple[Replay, Run, Candidates]:
     """All that does not change while only the threshold's slider moves."""
-    steps = [replace(step, pricing=pricing, scale=1) for step in history.steps] if pricing else history.steps
+    steps = history.steps
+    if repricing:
+        priced = cache(repricing.applied_to)
+        is_other = repricing.is_other_model
+        steps = [
+            structs.replace(
+                step, pricing=priced(step.pricing), scale=1 if is_other else step.scale, paid=None
+            )
+            for step in steps
+        ]
     handover = min(history.restart.handover, restart_tokens)
     replay = Replay(steps, Restart(handover, restart_tokens - handover), compaction_tokens)
-    return replay, replay.run(), Candidates.of(replay).advice
+    return replay, replay.run(), Candidates.of(replay)
 
 
 def _signed(percent: float) -> str:

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 
-from keeper_core.cost.generation import ExtraRequest, Generation, Workload
+from keeper_core.cost.generation import ExtraRequest, SmoothGeneration, Workload
 from keeper_core.cost.pricing import Pricing
 
 COMPACTION_KEEPS = 20_000  # OpenClaw's default for the recent messages that survive a compaction
@@ -63,7 +63,7 @@ class Comparison:
 class Estimator:
     def __init__(self, workload: Workload, pricing: Pricing) -> None:
         self.workload, self.pricing = workload, pricing
-        self._generation = cache(partial(Generation, workload, pricing))
+        self._generation = cache(partial(SmoothGeneration, workload, pricing))
         self.first = self._generation(workload.initial_prompt_tokens, 0)
         self.later = self._generation(workload.post_rollover_prompt_tokens, workload.handover_output_tokens)
 
@@ -133,8 +133,8 @@ class Advice:
     highest_within_5_percent: PricedThreshold
 
 
-def advise(estimator: Estimator) -> Advice:
-    """Exact: the cost changes only at a size that some turn reaches, and every such size is tried.
+def advise(estimator: Estimator, lowest: int = 0) -> Advice:
+    """Find the best thresholds from `lowest` up. It is exact: the cost changes only at a size that some turn reaches, and every such size is tried.
 
     All generations after the first are alike, so a threshold is priced without playing the run through.
     """
@@ -146,7 +146,7 @@ def advise(estimator: Estimator) -> Advice:
         return first.spent[head] + (whole and whole * later.spent[length]) + (rest and later.spent[rest])
 
     costs: dict[int | None, float] = {None: estimator.without_rollovers.totals.cost}
-    costs |= {threshold: cost_at(threshold) for threshold in _thresholds(estimator)}
+    costs |= {threshold: cost_at(threshold) for threshold in _thresholds(estimator) if threshold >= lowest}
     least = min(costs.values())
 
     def highest_within(percent: float) -> PricedThreshold:
@@ -156,6 +156,15 @@ def advise(estimator: Estimator) -> Advice:
         return PricedThreshold(threshold, rollovers, costs[threshold])
 
     return Advice(highest_within(_ROUNDING_PERCENT), highest_within(TOLERANCE_PERCENT))
+
+
+def curve(estimator: Estimator) -> list[PricedThreshold]:
+    """Not rolling over, then some thresholds spread over all that would fire, highest first."""
+    thresholds = _thresholds(estimator)
+    runs = (
+        (at, estimator.run(at or math.inf).totals) for at in (None, *thresholds[:: len(thresholds) // 24 + 1])
+    )
+    return [PricedThreshold(at, run.rollovers, run.cost) for at, run in runs]
 
 
 def _thresholds(estimator: Estimator) -> list[int]:

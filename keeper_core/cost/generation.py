@@ -33,7 +33,7 @@ class ExtraRequest(NamedTuple):
         return pricing.request_cost(self.prompt, 0, self.output)
 
 
-class Generation:
+class SmoothGeneration:
     """As if it lasted the whole run. Any real one is its first few turns, so it is worked out only once.
 
     Its first request has `start` tokens, wholly uncached. With `handover_output`, that request is the

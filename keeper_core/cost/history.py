@@ -1,4 +1,4 @@
-"""A session's requests, taken apart into what a rollover would change and what it would not."""
+"""A session's calls, taken apart into what a rollover would change and what it would not."""
 
 import math
 from collections.abc import Collection, Iterator, Sequence
@@ -9,16 +9,20 @@ from itertools import pairwise
 from statistics import fmean, median
 from typing import NamedTuple
 
+from msgspec import Struct
+
+from keeper_core.cost.generation import Workload
+from keeper_core.cost.payback import HANDOVER_OUTPUT
 from keeper_core.cost.prices import PriceBook
 from keeper_core.cost.pricing import MILLION, Pricing, Rates
-from keeper_core.cost.spend import RECORDED, RECORDED_UNIT, Spend, charge, listed_parts
-from keeper_core.gateway.messages import Usage
-from keeper_core.gateway.requests import RESTART_SHARE, Request
+from keeper_core.cost.spend import RECORDED, RECORDED_UNIT, Charge, Spend, charge, listed_parts
+from keeper_core.transcript.calls import RESTART_SHARE, ModelCall
 
 TYPICAL_START_TOKENS = 48_000
 TYPICAL_REREADING = 10_000
-REREADING_REQUESTS = 30  # after a handover, in which the agent reads its files again
+REREADING_CALLS = 30  # after a handover, in which the agent reads its files again
 SHORT_CACHE, LONG_CACHE = 300, 3_600  # the lifetimes that providers sell, in seconds
+_LONGEST_RUN = 1_000
 _COMMON_PROPORTIONS = Pricing(Rates(1, 0.1, 5, 1.25))  # to spread a recorded total that has no parts
 
 
@@ -35,7 +39,7 @@ class Restart(NamedTuple):
 
 
 class Move(Enum):
-    """What a request did to the context."""
+    """What a call did to the context."""
 
     GREW = auto()
     BEGAN = auto()  # after a reset that was not the keeper's
@@ -43,22 +47,26 @@ class Move(Enum):
     NONE = auto()
 
 
-@dataclass(frozen=True, slots=True)
-class Step:
-    """`hit` is the share of the earlier context that was cached. `scale` turns `pricing` into what was paid."""
+class Played(Struct, frozen=True, gc=False):
+    """A model call as a replay needs it."""
 
-    request: Request
+    call: ModelCall
     move: Move
     growth: float
-    hit: float
+    hit: float  # the share of the earlier context that was cached
     pause: float
     pricing: Pricing
-    scale: float
+    scale: float  # turns a cost by `pricing` into what was paid
     written: float  # the share of its uncached input that was priced as a cache write
+    paid: float | None = None  # None once anything about it has been changed
 
     def cost(self, prompt: float, cached: float, output: float) -> float:
-        rates = self.pricing.rates_at(prompt)
-        fresh = rates.input + self.written * ((rates.cache_write or rates.input) - rates.input)
+        rates = self.pricing.rates_at(prompt) if self.pricing.tiers else self.pricing.base
+        fresh = (
+            rates.input + self.written * (rates.cache_write - rates.input)
+            if rates.cache_write
+            else rates.input
+        )
         cost = (prompt - cached) * fresh + cached * rates.cached_input + output * rates.output
         return cost * self.scale / MILLION
 
@@ -67,120 +75,143 @@ class Step:
 class History:
     """`resumed` has the markers of notes that followed no rollover. OpenClaw compacts at `compaction_tokens`."""
 
-    requests: Sequence[Request]
+    calls: Sequence[ModelCall]
     prices: PriceBook
     resumed: Collection[str] = ()
     note_tokens: int = 0
     compaction_tokens: int = 0
 
     def newest(self, count: int) -> "History":
-        return self if len(self.requests) <= count else replace(self, requests=self.requests[-count:])
+        return self if len(self.calls) <= count else replace(self, calls=self.calls[-count:])
 
     @cached_property
-    def usage(self) -> list[Usage]:
-        return [one.usage for one in self.requests if not one.is_apart]
+    def charges(self) -> list[Charge | None]:
+        return [charge(call, self.prices) for call in self.calls]
 
     @cached_property
     def spend(self) -> Spend:
-        return Spend.of(self.requests, self.prices)
+        return Spend.of(self.calls, self.charges)
 
     @cached_property
     def unit(self) -> str:
         """Requests in any other unit cost nothing in a replay, like those without a price."""
         return self.spend.main.unit if self.spend.main else RECORDED_UNIT
 
-    def paid(self, request: Request) -> float:
-        found = charge(request, self.prices)
-        return found.cost if found and found.unit == self.unit else 0
+    @cached_property
+    def paid(self) -> list[float]:
+        """What each call cost, in `unit`."""
+        unit = self.unit
+        return [found.cost if found and found.unit == unit else 0 for found in self.charges]
 
     @cached_property
     def rollovers(self) -> list[int]:
-        """The positions of the requests that followed one."""
+        """The positions of the calls that followed a rollover."""
         return [
             index
-            for index, one in enumerate(self.requests)
-            if one.note and not one.before and one.note not in self.resumed
+            for index, call in enumerate(self.calls)
+            if call.note and not call.before and call.note not in self.resumed
         ]
 
     @cached_property
     def usual_hit(self) -> float:
-        return median([min(1, one.cached / one.before) for one in self.requests if _continues(one)] or [0])
+        return median([min(1, call.cached / call.before) for call in self.calls if _continues(call)] or [0])
 
     @cached_property
     def cache_seconds(self) -> int:
         """How long its cache outlasts a pause. 0 for a model that caches nothing."""
-        if not any(one.cached for one in self.requests):
+        if not any(call.cached for call in self.calls):
             return 0
         telling = [
-            one.cached >= one.before / 2
-            for earlier, one in pairwise(self.requests)
-            if _continues(one) and 2 * SHORT_CACHE < one.at - earlier.at < LONG_CACHE
+            call.cached >= call.before / 2
+            for earlier, call in pairwise(self.calls)
+            if _continues(call) and 2 * SHORT_CACHE < call.at - earlier.at < LONG_CACHE
         ]
         return LONG_CACHE if telling and fmean(telling) > 0.5 else SHORT_CACHE
 
     @cached_property
     def restart(self) -> Restart:
-        if handovers := [tokens for index in self.rollovers if (tokens := self.requests[index].prompt)]:
+        if handovers := [tokens for index in self.rollovers if (tokens := self.calls[index].prompt)]:
             rereading = [sum(each.values()) for each in self._rereading] or [TYPICAL_REREADING]
             return Restart(round(median(handovers)), round(median(rereading)), len(handovers))
         # A record that starts larger than is typical starts midway, or with a big paste.
-        system = min((one.prompt for one in self.requests if not one.is_apart), default=TYPICAL_START_TOKENS)
+        system = min((call.prompt for call in self.calls if not call.is_apart), default=TYPICAL_START_TOKENS)
         return Restart(min(system + self.note_tokens, TYPICAL_START_TOKENS), TYPICAL_REREADING)
 
     @cached_property
     def _rereading(self) -> list[dict[str, float]]:
-        """After each rollover, how much more its first requests grew than requests usually do, by their ids."""
+        """After each rollover, how much more its first calls grew than calls usually do, by their ids."""
         windows = []
         for start in self.rollovers:
-            window: list[Request] = []
-            for earlier, one in pairwise(self.requests[start : start + REREADING_REQUESTS + 1]):
-                if not (earlier.is_apart or one.before == earlier.prompt):
+            window: list[ModelCall] = []
+            for earlier, call in pairwise(self.calls[start : start + REREADING_CALLS + 1]):
+                if not (earlier.is_apart or call.before == earlier.prompt):
                     break
-                window += [one] if _is_work(one) else []
+                window += [call] if _is_work(call) else []
             windows += [window] if window else []
-        early = {one.id for window in windows for one in window}
-        usual = [one.prompt - one.before for one in self.requests if _is_work(one) and one.id not in early]
+        if not windows:
+            return []
+        early = {call.id for window in windows for call in window}
+        usual = [call.prompt - call.before for call in self.calls if _is_work(call) and call.id not in early]
         return [_excess(window, max(0, fmean(usual))) for window in windows] if usual else []
 
     @cached_property
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[Played]:
         """The conversation without the keeper: no handover, and none of the rereading that one causes."""
         return list(self._steps())
 
-    def _steps(self) -> Iterator[Step]:
+    def _steps(self) -> Iterator[Played]:
         reread = {name: tokens for each in self._rereading for name, tokens in each.items()}
-        rolled, pricing_of = {self.requests[index].id for index in self.rollovers}, cache(self.pricing_of)
+        rolled, implied = {self.calls[index].id for index in self.rollovers}, cache(self.pricing_of)
         context, last_at = 0, -math.inf
-        for one in self.requests:
-            if one.cause == "keeper" and one.note not in self.resumed:
+        for call, paid in zip(self.calls, self.paid, strict=True):
+            if call.cause == "keeper" and call.note not in self.resumed:
                 continue
-            move, pause = _move(one, follows_rollover=one.id in rolled), one.at - last_at
-            growth = one.prompt - one.before - reread.get(one.id, 0) if _continues(one) else 0
-            if _continues(one) and one.before == context:
-                hit = one.cached / one.before
+            prompt, before, continues, pause = call.prompt, call.before, _continues(call), call.at - last_at
+            if call.is_apart:
+                move = Move.NONE
+            else:
+                move = Move.GREW if continues or call.id in rolled else Move.SHRANK if before else Move.BEGAN
+            growth = prompt - before - reread.get(call.id, 0) if continues else 0
+            if continues and before == context:
+                hit = call.cached / before
             else:  # a cutover or a compaction emptied the cache, which only a pause would have done otherwise
                 hit = self.usual_hit if pause < self.cache_seconds else 0
-            pricing, scale = self._calibrated(one, pricing_of(one.model) or _COMMON_PROPORTIONS)
-            fresh = one.uncached + one.cache_write
-            yield Step(one, move, growth, hit, pause, pricing, scale, one.cache_write / fresh if fresh else 1)
-            context, last_at = context if one.is_apart else one.prompt, one.at
+            pricing = self.prices.lookup(call.model, call.at) or implied(call.model) or _COMMON_PROPORTIONS
+            fresh = call.uncached + call.cache_write
+            written = call.cache_write / fresh if fresh else 1
+            yield Played(call, move, growth, hit, pause, *_calibrated(call, pricing, paid), written, paid)
+            context, last_at = context if move is Move.NONE else prompt, call.at
 
-    def _calibrated(self, request: Request, pricing: Pricing) -> tuple[Pricing, float]:
-        paid = self.paid(request)
-        if pricing.tiers and pricing.rates_at(request.prompt) is not pricing.base:
-            flat = sum(listed_parts(request, pricing.base))
-            if math.isclose(paid, flat, rel_tol=1e-6):  # the Gateway has not applied the tier
-                return Pricing(pricing.base), 1
-        listed = sum(listed_parts(request, pricing.rates_at(request.prompt)))
-        return pricing, paid / listed if listed else 0
+    def workload(self, defaults: Workload) -> Workload:
+        """A smooth workload like its calls. Growth is the mean, as a few large tool results are what fills a context."""
+        grown = [step for step in self.steps if step.move is Move.GREW and step.call.cause != "heartbeat"]
+        defaults = replace(
+            defaults, post_rollover_prompt_tokens=self.restart.tokens, handover_output_tokens=HANDOVER_OUTPUT
+        )
+        if len(grown) < 2:
+            return defaults
+        first, growth = (
+            grown[0].call.before or grown[0].call.prompt,
+            max(0, round(fmean(step.growth for step in grown))),
+        )
+        # It runs on well past the threshold, or a young session would show no difference at all.
+        turns = math.ceil((defaults.rollover_total_tokens * 1.5 - first) / growth) + 1 if growth else 0
+        return replace(
+            defaults,
+            turns=min(max(turns, len(grown) + 1), _LONGEST_RUN),
+            initial_prompt_tokens=first,
+            growth_per_turn=growth,
+            output_per_turn=round(fmean(step.call.output for step in grown)),
+            cache_hit_percent=round(100 * fmean(min(1, step.hit) for step in grown), 1),
+        )
 
     def pricing_of(self, model: str) -> Pricing | None:
         """Without a table, the rates that its recorded costs imply."""
         if pricing := self.prices.lookup(model):
             return pricing
-        split = [(one, one.parts) for one in self.requests if one.model == model and one.parts]
+        split = [(call, call.parts) for call in self.calls if call.model == model and call.parts]
         tokens = zip(
-            *((one.uncached, one.output, one.cached, one.cache_write) for one, _ in split), strict=True
+            *((call.uncached, call.output, call.cached, call.cache_write) for call, _ in split), strict=True
         )
         costs = zip(*(parts for _, parts in split), strict=True)
         rates = [MILLION * sum(cost) / (sum(count) or 1) for cost, count in zip(costs, tokens, strict=True)]
@@ -190,25 +221,26 @@ class History:
         return Pricing(Rates(fresh or written, cached, output, written or None), source=RECORDED)
 
 
-def _excess(window: list[Request], usual: float) -> dict[str, float]:
-    """The window's growth beyond the usual, shared out among the requests that exceeded it."""
-    beyond = {one.id: one.prompt - one.before - usual for one in window}
+def _excess(window: list[ModelCall], usual: float) -> dict[str, float]:
+    """The window's growth beyond the usual, shared out among the calls that exceeded it."""
+    beyond = {call.id: call.prompt - call.before - usual for call in window}
     above = {name: tokens for name, tokens in beyond.items() if tokens > 0}
     share = max(0, sum(beyond.values())) / (sum(above.values()) or 1)
     return {name: tokens * share for name, tokens in above.items()}
 
 
-def _continues(request: Request) -> bool:
-    return request.before > 0 and request.prompt >= request.before * RESTART_SHARE
+def _continues(call: ModelCall) -> bool:
+    return call.before > 0 and call.prompt >= call.before * RESTART_SHARE
 
 
-def _is_work(request: Request) -> bool:
-    return request.cause == "conversation" and _continues(request)
+def _is_work(call: ModelCall) -> bool:
+    return call.cause == "conversation" and _continues(call)
 
 
-def _move(request: Request, *, follows_rollover: bool) -> Move:
-    if request.is_apart:
-        return Move.NONE
-    if follows_rollover or _continues(request):
-        return Move.GREW
-    return Move.SHRANK if request.before else Move.BEGAN
+def _calibrated(call: ModelCall, pricing: Pricing, paid: float) -> tuple[Pricing, float]:
+    """The prices that applied to a call, and the factor that makes them give what was paid."""
+    rates = pricing.rates_at(call.prompt)
+    if rates is not pricing.base and math.isclose(paid, sum(listed_parts(call, pricing.base)), rel_tol=1e-6):
+        return Pricing(pricing.base), 1  # the Gateway has not applied the tier
+    listed = sum(listed_parts(call, rates))
+    return pricing, paid / listed if listed else 0

@@ -96,3 +96,9 @@ PRICES = (
     ),
 )
 PARAMETERS = {parameter.name: parameter for parameter in (*WORKLOAD, *PRICES)}
+# A replay takes these from the model calls themselves.
+SMOOTH_ONLY = {each.name for each in WORKLOAD} - {
+    "rollover_total_tokens",
+    "post_rollover_prompt_tokens",
+    "compaction_tokens",
+}

@@ -1,6 +1,9 @@
 """Find a model's prices: in the keeper's config, else in the Gateway's, else in the bundled table."""
 
+import math
+import time
 from collections.abc import Mapping
+from datetime import datetime, timezone
 
 from keeper_core.config.schema import PriceTable, TierTable
 from keeper_core.cost.bundled import price_list
@@ -17,14 +20,15 @@ class PriceBook:
         }
         own |= {model.lower(): _from_config(table) for model, table in configured.items()}
         self._own_models = sorted(own)
-        self._found: dict[str, Pricing | None] = dict(own)
+        self._periods = {model: [(-math.inf, pricing)] for model, pricing in own.items()}
 
-    def lookup(self, model: str) -> Pricing | None:
-        """The prices of `provider/model`, or None when nobody knows them."""
-        model = model.strip().lower()
-        if model not in self._found:
-            self._found[model] = _from_bundle(model)
-        return self._found[model]
+    def lookup(self, model: str, at: float | None = None) -> Pricing | None:
+        """The prices of `provider/model` at that time, or else now. None when nobody knows them."""
+        if (periods := self._periods.get(model)) is None:
+            name = model.strip().lower()
+            periods = self._periods[model] = self._periods.get(name) or _from_bundle(name)
+        at = time.time() if at is None else at
+        return next((pricing for since, pricing in periods if since <= at), None)
 
     def models(self) -> list[str]:
         """Every model with a price, the user's own first."""
@@ -73,11 +77,15 @@ def gateway_pricing(cost: ModelCost) -> Pricing | None:
     return Pricing(base, tiers, source="the Gateway's config") if base.input or base.output else None
 
 
-def _from_bundle(model: str) -> Pricing | None:
+def _from_bundle(model: str) -> list[tuple[float, Pricing]]:
+    """A model's prices with the time from which each holds, the latest first."""
     table = price_list()
-    name = table.find(model)
-    if name is None:
-        return None
+    if (name := table.find(model)) is None:
+        return []
     origin = "OpenClaw catalogue" if name in table.from_openclaw else "genai-prices table"
-    source = f"the bundled {origin} of {table.date}"
-    return table.entry(name).pricing(source if name == model else f"{source}, as {name}")
+    source = f"the bundled {origin} of {table.date}" + ("" if name == model else f", as {name}")
+    later = [
+        (datetime.fromisoformat(day).replace(tzinfo=timezone.utc).timestamp(), entry.pricing(source))
+        for day, entry in reversed(table.changes.get(name, []))
+    ]
+    return [*later, (-math.inf, table.entry(name).pricing(source))]

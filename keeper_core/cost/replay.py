@@ -1,4 +1,4 @@
-"""A session's own requests played again under another threshold, and what its rollovers have saved."""
+"""A session's own calls played again under another threshold, and what its rollovers have saved."""
 
 import math
 from bisect import bisect_left
@@ -8,13 +8,13 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from keeper_core.cost.estimator import COMPACTION_KEEPS, COMPACTION_SUMMARY, Run, Totals
-from keeper_core.cost.history import History, Move, Restart, Step
+from keeper_core.cost.history import History, Move, Played, Restart
 from keeper_core.cost.payback import HANDOVER_OUTPUT
 
 
 @dataclass(frozen=True)
 class Replay:
-    steps: Sequence[Step]
+    steps: Sequence[Played]
     restart: Restart
     compaction_tokens: int = 0
 
@@ -30,32 +30,36 @@ class Replay:
         costs: list[float] = []
         context = sent = reused = 0.0
         output = long_requests = rollovers = compactions = 0
+        grew, shrank, apart = Move.GREW, Move.SHRANK, Move.NONE
         for step in self.steps:
-            request, cost = step.request, 0.0
+            call, move, cost = step.call, step.move, 0.0
+            prompt: float = call.prompt
+            cached: float = call.cached
+            is_due = context >= threshold and call.opens_turn and step.pause >= min_pause
             # A context that the replay has kept smaller than the real one would not have been compacted.
-            as_it_was = step.move is not Move.GREW and (
-                step.move is not Move.SHRANK or context >= request.before
-            )
-            if as_it_was or not context:
-                prompt, cached = float(request.prompt), float(request.cached)
-            else:
+            follows = context and (move is grew or (move is shrank and context < call.before))
+            if follows and (is_due or context != call.before or step.paid is None):
                 warm = context
-                if request.opens_turn and context >= threshold and step.pause >= min_pause:
+                if is_due:
                     cost = step.cost(handover, 0, HANDOVER_OUTPUT)
                     sent, output, rollovers = sent + handover, output + HANDOVER_OUTPUT, rollovers + 1
                     warm, context = handover, restart
-                elif context >= compacts_at and context > request.before:
+                elif context >= compacts_at and context > call.before:
                     cost = step.cost(context, 0, COMPACTION_SUMMARY)
                     sent, output, compactions = sent + context, output + COMPACTION_SUMMARY, compactions + 1
                     warm, context = 0, min(context, restart + COMPACTION_KEEPS)
-                prompt = max(context + step.growth, min(request.prompt, handover))
+                prompt = max(context + step.growth, min(prompt, handover))
                 cached = min(prompt, warm * step.hit)
-            if step.move is not Move.NONE:
+                cost += step.cost(prompt, cached, call.output)
+            else:  # nothing has changed for this call
+                cost = step.cost(prompt, cached, call.output) if step.paid is None else step.paid
+            if move is not apart:
                 context = prompt
             prompts.append(round(context))
-            costs.append(cost + step.cost(prompt, cached, request.output))
-            sent, reused, output = sent + prompt, reused + cached, output + request.output
-            long_requests += bool(tiers := step.pricing.tiers) and prompt > tiers[0].above
+            costs.append(cost)
+            sent, reused, output = sent + prompt, reused + cached, output + call.output
+            if tiers := step.pricing.tiers:
+                long_requests += prompt > tiers[0].above
         spent = list(accumulate(costs))
         totals = Totals(
             turns=len(prompts),
@@ -80,15 +84,16 @@ class Cut(NamedTuple):
 
 
 class Savings:
-    """The same requests had the keeper never rolled over, less all that was really paid. An estimate."""
+    """The same calls had the keeper never rolled over, less all that was really paid. An estimate."""
 
     def __init__(self, history: History) -> None:
         self._history = history
         totals = Replay.of(history).run().spent
         spent = zip(history.steps, totals, [0.0, *totals], strict=False)
-        without = {step.request.id: total - earlier for step, total, earlier in spent}
-        # A recorded cost without tokens cannot be replayed, and would have been paid either way.
-        gains = (without.get(one.id, 0) - history.paid(one) if one.prompt else 0 for one in history.requests)
+        without = {step.call.id: total - earlier for step, total, earlier in spent}
+        gains = (
+            without.get(call.id, 0) - paid for call, paid in zip(history.calls, history.paid, strict=True)
+        )
         self._so_far = list(accumulate(gains, initial=0.0))
 
     @classmethod
@@ -97,16 +102,16 @@ class Savings:
         return cls(history) if history.rollovers and history.spend.main else None
 
     def since(self, moment: float = -math.inf) -> float:
-        first = bisect_left(self._history.requests, moment, key=lambda request: request.at)
+        first = bisect_left(self._history.calls, moment, key=lambda call: call.at)
         return self._so_far[-1] - self._so_far[first]
 
     def cuts(self) -> dict[str, Cut]:
         """By the marker of each rollover's note."""
-        requests, starts = self._history.requests, self._history.rollovers
+        calls, starts = self._history.calls, self._history.rollovers
         found = {}
-        for start, end in zip(starts, [*starts[1:], len(requests)], strict=True):
-            earlier = (requests[index] for index in reversed(range(start)))
-            before = next((one.prompt for one in earlier if not one.is_apart), 0)
+        for start, end in zip(starts, [*starts[1:], len(calls)], strict=True):
+            earlier = (calls[index] for index in reversed(range(start)))
+            before = next((call.prompt for call in earlier if not call.is_apart), 0)
             saved = self._so_far[end] - self._so_far[start]
-            found[requests[start].note] = Cut(before, requests[start].prompt, saved)
+            found[calls[start].note] = Cut(before, calls[start].prompt, saved)
         return found

@@ -5,7 +5,9 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from keeper_core.base.text import plural
 from keeper_core.config.rules import DEFAULT_LIMIT
+from keeper_core.cost.advice import is_long_enough
 from keeper_core.cost.generation import Workload
 from keeper_core.cost.history import History
 from keeper_core.cost.pricing import Pricing, Rates, Tier
@@ -37,7 +39,29 @@ class Scenario:
     notes: tuple[str, ...] = ()
     price_changes: Mapping[str, float] = field(default_factory=dict)
     further_tiers: tuple[Surcharge, ...] = ()
-    history: History | None = None  # its requests stand in for the smooth workload
+    history: History | None = None  # its calls stand in for the smooth workload
+    is_session: bool = False
+    is_other_model: bool = False  # than the session's own, whose calls otherwise keep what each really cost
+
+    @classmethod
+    def of_session(cls, history: History, model: str, pricing: Pricing, threshold: int) -> "Scenario":
+        """A replay of a session's model calls where there are enough, and else a smooth workload like them."""
+        defaults = Workload(rollover_total_tokens=threshold, compaction_tokens=history.compaction_tokens)
+        calls, is_replay = plural(len(history.steps), "model call"), is_long_enough(history)
+        note = f"A replay of {calls}." if is_replay else f"Too few to replay ({calls}): this is a projection."
+        replayed = history if is_replay else None
+        return cls(
+            history.workload(defaults), pricing, model, notes=(note,), history=replayed, is_session=True
+        )
+
+    @property
+    def repricing(self) -> "Repricing | None":
+        """How the prices of a replay differ from those that were paid. None if they do not."""
+        if not (self.is_other_model or self.price_changes or self.further_tiers):
+            return None
+        return Repricing(
+            self.listed, tuple(self.price_changes.items()), self.further_tiers, self.is_other_model
+        )
 
     def changed(self, **values: Any) -> "Scenario":
         workload = {name: value for name, value in values.items() if hasattr(self.workload, name)}
@@ -99,6 +123,27 @@ class Scenario:
             fresh = cached = write = self.price_changes["long_input_multiplier"]
         output = self.price_changes.get("long_output_multiplier", _ratio(listed.output, was.output))
         return _scaled(base, fresh, cached, write, output)
+
+
+class Repricing(NamedTuple):
+    """The user's changes to `listed`, in a form that applies to each model of a replay."""
+
+    listed: Pricing
+    changes: tuple[tuple[str, float], ...]
+    further_tiers: tuple[Surcharge, ...]
+    is_other_model: bool
+
+    def applied_to(self, paid: Pricing) -> Pricing:
+        """A rate moves by the same factor in every model, so a small step of a slider is a small step in cost."""
+        own = Scenario(listed=self.listed if self.is_other_model else paid, further_tiers=self.further_tiers)
+        before = Scenario(listed=self.listed).price_values
+        changes = {
+            name: own.price_values[name] * value / before[name]
+            if name.endswith("_rate") and before[name]
+            else value
+            for name, value in self.changes
+        }
+        return own.changed(**changes).pricing
 
 
 def _scaled(base: Rates, fresh: float, cached: float, write: float, output: float) -> Rates:

@@ -9,7 +9,7 @@ from keeper_core.demo.protocol import ADMIN, WRITE, Json, Methods, RequestError,
 from keeper_core.demo.store import StoredSession
 from keeper_core.demo.turns import abort_turns, start_turn
 from keeper_core.demo.world import World
-from keeper_core.gateway.messages import Message
+from keeper_core.transcript.messages import Message
 
 methods = Methods()
 

@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from keeper_core.demo.protocol import ADMIN, VERSION, Json, RequestError
 
 _PROTOCOL = 4
-_UNLISTED = ("sessions.get", "sessions.usage.")  # they work, but a real hello leaves them out
+_UNLISTED = ("sessions.get", "sessions.usage")  # they work, but a real hello leaves them out
 
 
 def admit(params: Json, token: str, nonce: str) -> None:

@@ -15,7 +15,7 @@ from keeper_core.demo.dialogue import Exchange
 from keeper_core.demo.model import Answer, Model, Prompt, text_message
 from keeper_core.demo.turns import spawn_subagent, start_turn
 from keeper_core.demo.world import World
-from keeper_core.gateway.messages import Message
+from keeper_core.transcript.messages import Message
 
 _SYSTEM_TOKENS = 14_000  # instructions and tool definitions, which every request carries
 _CHARS_PER_TOKEN = 4
@@ -170,4 +170,4 @@ def _answers(story: Storyline, exchange: Exchange, before: int, after: int, *, i
 
 def _last_count(prompt: Prompt) -> int:
     usages = (Message(raw).usage for raw in reversed(prompt.messages))
-    return next((usage.prompt for usage in usages if usage), _SYSTEM_TOKENS)
+    return next((usage.prompt for usage in usages if usage.prompt), _SYSTEM_TOKENS)

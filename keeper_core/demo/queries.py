@@ -1,11 +1,13 @@
 """The methods that change nothing, transcripts aside."""
 
 import re
+import time
+from collections import Counter, defaultdict
 from collections.abc import Collection
 
 from keeper_core.demo.protocol import READ, Json, Methods, milliseconds
 from keeper_core.demo.world import World
-from keeper_core.gateway.messages import Message
+from keeper_core.transcript.messages import Message
 
 methods = Methods()
 
@@ -50,16 +52,57 @@ def list_branches(world: World, session_key: str) -> Json:
     }
 
 
-@methods.serve("sessions.usage.timeseries", READ)
-def usage_points(world: World, key: str) -> Json:
-    session = world.existing(key)
+@methods.serve("sessions.usage", READ)
+def metering(world: World, limit: int = 50, range: str = "", agent_scope: str = "") -> Json:  # noqa: A002 - its name
+    """The totals of every transcript. As on a real Gateway, a copy counts again, and an ended one has no key."""
+    totals = []
+    for session in world.sessions.values():
+        transcripts: dict[str, dict[str, Message]] = defaultdict(dict)
+        for session_id, rows in (*session.ended, (session.session_id, session.messages)):
+            transcripts[session_id] |= {row.id: row for row in map(Message, rows)}
+        for session_id, by_id in transcripts.items():
+            key = (
+                session.key
+                if session_id == session.session_id
+                else f"agent:{session.key.split(':')[1]}:{session_id}"
+            )
+            totals.append({"key": key, "sessionId": session_id, "usage": _totals(list(by_id.values()))})
+    return {"sessions": totals[:limit]}
+
+
+def _totals(rows: list[Message]) -> Json:
+    models: dict[str, Json] = defaultdict(lambda: {"count": 0, "totals": Counter()})
+    quarters: Counter[int] = Counter()
+    for row in rows:
+        if (usage := row.usage).prompt:
+            models[row.model]["count"] += 1
+            billed = {"input": usage.uncached, "output": usage.output, "cacheRead": usage.cached}
+            models[row.model]["totals"].update(
+                billed | {"cacheWrite": usage.cache_write, "totalCost": usage.cost}
+            )
+            quarters[int(row.at // 900)] += usage.prompt + usage.output
     return {
-        "points": [
-            {**message["usage"], "timestamp": message["timestamp"], "cost": message["usage"]["cost"]["total"]}
-            for message in session.before_resets + session.messages
-            if "usage" in message
-        ]
+        "firstActivity": milliseconds(min((row.at for row in rows), default=0)),
+        "lastActivity": milliseconds(max((row.at for row in rows), default=0)),
+        "totalTokens": quarters.total(),
+        "modelUsage": [
+            {"provider": name.partition("/")[0], "model": name.partition("/")[2], **used}
+            for name, used in models.items()
+        ],
+        "utcQuarterHourTokenUsage": [
+            {
+                "date": time.strftime("%Y-%m-%d", time.gmtime(quarter * 900)),
+                "quarterIndex": quarter % 96,
+                "totalTokens": tokens,
+            }
+            for quarter, tokens in quarters.items()
+        ],
     }
+
+
+@methods.serve("cron.runs", READ)
+def cron_runs(world: World, scope: str = "job", limit: int = 50, offset: int = 0) -> Json:
+    return {"entries": [], "hasMore": False}
 
 
 @methods.serve("tasks.list", READ)

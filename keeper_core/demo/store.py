@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import dataclass, field
 
 from keeper_core.demo.protocol import Json, RequestError, milliseconds, without_none
-from keeper_core.gateway.messages import Message
+from keeper_core.transcript.messages import Message
 
 Messages = list[Json]
 
@@ -71,8 +71,8 @@ class StoredSession:
         }
         self.messages.append(stored)
         self.updated_at = at
-        if usage := Message(stored).usage:
-            self.tokens, self.tokens_fresh = usage.prompt, True
+        if (usage := Message(stored).usage).prompt:
+            self.tokens, self.tokens_fresh = usage.context or usage.prompt, True
         return stored
 
     def rewind(self, message_id: str, new_session_id: str) -> None:

@@ -8,7 +8,7 @@ from keeper_core.demo.model import text_message
 from keeper_core.demo.protocol import READ, Json, Methods, RequestError, without_none
 from keeper_core.demo.store import Messages, StoredSession, index_of
 from keeper_core.demo.world import World
-from keeper_core.gateway.messages import Message
+from keeper_core.transcript.messages import Message
 
 methods = Methods()
 
@@ -91,7 +91,8 @@ def _around(session: StoredSession, session_id: str | None, message_id: str, lim
 
 
 def _is_hidden(raw: Json) -> bool:
-    return Message(raw).is_heartbeat or Message(raw).is_silent
+    hidden = ("[OpenClaw heartbeat poll]",) if raw["role"] == "user" else ("NO_REPLY", "HEARTBEAT_OK")
+    return raw["role"] != "toolResult" and Message(raw).text.strip() in hidden
 
 
 def _displayed(messages: Messages, max_chars: int) -> Messages:

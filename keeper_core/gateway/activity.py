@@ -2,24 +2,17 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 
 from keeper_core.gateway.client import Gateway
-from keeper_core.gateway.history import Transcript, read_page
-from keeper_core.gateway.markers import marker_of
-from keeper_core.gateway.messages import Message
+from keeper_core.gateway.history import Transcript, read_page, read_tail
 from keeper_core.gateway.sessions import Session
-from keeper_core.gateway.speech import (
-    Ending,
-    Origin,
-    ending_of,
-    is_clearing,
-    is_prompt,
-    is_request,
-    origin_of,
-)
 from keeper_core.gateway.wire import Page, Task
+from keeper_core.transcript.markers import marker_of
+from keeper_core.transcript.messages import Message
+from keeper_core.transcript.speech import Cause, Ending, ending_of, is_clearing, is_request
+from keeper_core.transcript.turns import Turn, turns
 
 _FIRST_LOOK = 30
 _PREVIEW_CHARS = 2000
@@ -48,7 +41,7 @@ class Activity:
     total: int = 0
     running: bool = False
     tasks: tuple[Task, ...] = ()
-    recent: tuple[Message, ...] = ()  # the last words of the conversation, without heartbeats or notes
+    recent: tuple[tuple[bool, str], ...] = ()  # the last words, each with whether a person said them
     spoke_at: float | None = None  # the last message of a turn that a person started
     moved_at: float | None = None  # the same for any turn of the conversation, such as a scheduled job's
     moved_seq: int = 0
@@ -56,9 +49,14 @@ class Activity:
     reply_seq: int = 0  # of that reply, unless it answered a heartbeat or the keeper
     context_chars: int | None = None  # measured only when the count needs it
     measured_to: int = 0  # the sequence number up to which `context_chars` counts
-    newest: Message | None = None  # the last one that was read, where the next reading takes up
-    open_turn: Origin | None = None  # what began the turn that `newest` left open
-    last_reply_failed: bool = False
+    newest: Message | None = None  # the last row that was read, where the next reading takes up
+    last_turn: Turn = field(default_factory=Turn)  # without its rows
+    failed: Cause | None = None  # of the last turn that has ended, if it failed
+
+    @property
+    def ends_hidden(self) -> bool:
+        """Whether the newest rows are ones that the history hides, as it does a heartbeat's prompt."""
+        return self.newest is not None and self.newest.seq < self.total
 
     @property
     def heartbeat_since(self) -> bool:
@@ -66,7 +64,7 @@ class Activity:
 
 
 async def read_activity(gateway: Gateway, session: Session, earlier: Activity | None = None) -> Activity:
-    """Reads back to a person's last request, or to where `earlier` left off if that is still there."""
+    """Read back to a person's last request, or to where `earlier` left off if that is still there."""
     newest, tasks = await asyncio.gather(
         read_page(gateway, session.key, limit=_FIRST_LOOK, chars=_PREVIEW_CHARS), gateway.tasks(session.key)
     )
@@ -94,32 +92,38 @@ async def read_activity(gateway: Gateway, session: Session, earlier: Activity | 
         oldest = shown if pages[-1].older_at is None else await _oldest(gateway, session.key, newest)
         earlier = Activity(birth=_birth(session, oldest))
     now = replace(earlier, total=newest.total, running=newest.session_info.has_active_run, tasks=tasks)
-    return reduce(_after, shown, now)
+    read = list(turns(shown, now.last_turn))
+    if summed := next((turn for turn in reversed(read) if turn.sums_usage), None):
+        # Only the raw row says how large the context behind a summed usage was.
+        raw = await read_tail(gateway, session.key, newest.total - summed.rows[0].seq + 1)
+        by_id = {row.id: row for row in raw if row.usage.context}
+        read = list(turns((by_id.get(row.id, row) for row in shown), now.last_turn))
+    return reduce(_after, read, now)
 
 
-def _after(activity: Activity, message: Message) -> Activity:
-    """One message on. A gap before it is the hidden prompt of a heartbeat."""
-    follows_gap = message.seq > (activity.newest.seq if activity.newest else 0) + 1
-    origin = origin_of(message) or (Origin.HEARTBEAT if follows_gap else activity.open_turn)
-    ends_turn = message.is_assistant and not (message.uses_tools or is_prompt(message))
-    activity = replace(activity, newest=message, open_turn=None if ends_turn else origin)
-    usage = message.usage
-    if message.is_compaction_row or message.is_reset_row:
-        return replace(activity, reply_tokens=None, reply_seq=0, last_reply_failed=False)
-    if ends_turn and not (origin is Origin.HEARTBEAT and ending_of(message) is Ending.FAILED):
-        activity = replace(activity, last_reply_failed=ending_of(message) is Ending.FAILED)
-    if origin and origin.is_aside:  # its size counts only until a turn of the conversation gives one
-        return replace(activity, reply_tokens=usage.prompt) if usage and not activity.reply_seq else activity
-    if usage:
-        activity = replace(activity, reply_tokens=usage.prompt, reply_seq=message.seq)
-    if (message.is_user or message.is_assistant) and message.text:
-        activity = replace(activity, recent=(*activity.recent, message)[-_RECENT_KEPT:])
-    spoke_at = message.at if origin is Origin.PERSON else activity.spoke_at
-    return replace(activity, spoke_at=spoke_at, moved_at=message.at, moved_seq=message.seq)
+def _after(activity: Activity, turn: Turn) -> Activity:
+    """The activity one turn later."""
+    last, size = turn.rows[-1], turn.context_tokens
+    activity = replace(activity, newest=last, last_turn=turn.without_rows())
+    if size == 0:
+        activity = replace(activity, reply_tokens=None, reply_seq=0, failed=None)
+    elif turn.ending not in (Ending.NO_REPLY_YET, Ending.CONTINUES):
+        activity = replace(activity, failed=turn.cause if turn.ending is Ending.FAILED else None)
+    if turn.cause in (Cause.HEARTBEAT, Cause.KEEPER):
+        # Its size counts only until a turn of the conversation gives one.
+        return replace(activity, reply_tokens=size) if size and not activity.reply_seq else activity
+    if size:
+        activity = replace(activity, reply_tokens=size, reply_seq=last.seq)
+    if not (talk := [row for row in turn.rows if not (row.is_compaction_row or row.is_reset_row)]):
+        return activity
+    asked = [(True, turn.words)] if turn.words and talk[0] is turn.prompt else []
+    recent = (*activity.recent, *asked, *((False, speech.text) for speech in turn.speech))[-_RECENT_KEPT:]
+    spoke_at = talk[-1].at if turn.cause is Cause.PERSON else activity.spoke_at
+    return replace(activity, recent=recent, spoke_at=spoke_at, moved_at=talk[-1].at, moved_seq=talk[-1].seq)
 
 
 async def measured(gateway: Gateway, session: Session, activity: Activity) -> Activity:
-    """With the size of all that follows the last compaction. Only the first time reads the whole transcript."""
+    """Add the size of all that follows the last compaction. Only the first time reads the whole transcript."""
     chars, newest = 0, activity.measured_to
     async for message in _newest_first(gateway, session, activity):
         newest = max(newest, message.seq)
@@ -142,12 +146,14 @@ async def failed_size(gateway: Gateway, session: Session) -> tuple[int, int] | N
         for message in reversed(page):
             if message.is_assistant and ending_of(message) is Ending.FAILED:
                 added = []
-            elif not (usage := message.usage):
+            elif not (usage := message.usage).prompt:
                 added.append(message)
             elif any(one.media or one.lacks_media for one in added):
                 return None
             else:
-                return usage.prompt + usage.output, sum(len(one.text.encode()) for one in added)
+                return (usage.context or usage.prompt) + usage.output, sum(
+                    len(one.text.encode()) for one in added
+                )
     return None
 
 
@@ -188,6 +194,6 @@ def _birth(session: Session, oldest: list[Message]) -> Birth | None:
     )
     for index, message in enumerate(opening):
         if marker := marker_of(message):
-            usage = opening[index + 1].usage if index + 1 < len(opening) else None
-            return replace(birth, marker=marker, tokens=usage.prompt if usage else None)
+            calls = next(turns(opening[index:])).model_calls
+            return replace(birth, marker=marker, tokens=calls[0].usage.prompt or None if calls else None)
     return birth

@@ -12,9 +12,9 @@ from pathlib import Path
 from keeper_core.base.errors import RefusedError
 from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.history import PAGE_CHARS, PAGE_MESSAGES, Transcript, file_entries, transcript_file
-from keeper_core.gateway.messages import Message
 from keeper_core.gateway.sessions import Session, SessionEvent
 from keeper_core.gateway.wire import Compactions, Page
+from keeper_core.transcript.messages import Message
 
 _SAME_RESET_SECONDS = 0.25  # between the end of one file and the start of the next
 

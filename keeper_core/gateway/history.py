@@ -2,19 +2,20 @@
 
 import asyncio
 import glob
-import json
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from keeper_core.base.errors import BusyError, RefusedError, UnreachableError
 from keeper_core.gateway.client import Gateway
-from keeper_core.gateway.messages import Message
 from keeper_core.gateway.sessions import Session
-from keeper_core.gateway.speech import is_request
 from keeper_core.gateway.wire import Json, OneMessage, Page, Tail
+from keeper_core.transcript.lines import json_object, read_lines
+from keeper_core.transcript.messages import Message
+from keeper_core.transcript.speech import is_prompt, is_request, is_restart_prompt
+from keeper_core.transcript.turns import Turn, turns
+from keeper_core.transcript.usage import table
 
 PAGE_MESSAGES = 1000
 PAGE_CHARS = 500_000
@@ -59,7 +60,33 @@ class Transcript:
                 unshown = (one.seq for one in run if one.seq < shown_from and is_request(one))
                 self.without_tools = self.without_tools or max(unshown, default=0)
                 run = [row for one in run for row in (one, *imports.get(one.seq, ()))]
-            yield run
+            yield await self._with_interrupted(run) if any(map(is_restart_prompt, run)) else run
+
+    async def turns(self, first: int | None = None) -> AsyncIterator[Turn]:
+        """Its turns, newest first. A turn that began on an older page waits for that page."""
+        waiting: list[Message] = []
+        async for page in self.pages(first):
+            begun = (index for index, row in enumerate(page) if is_prompt(row) and not is_restart_prompt(row))
+            if (start := next(begun, None)) is None:
+                waiting[:0] = page
+                continue
+            for turn in reversed(list(turns(page[start:] + waiting))):
+                yield turn
+            waiting = page[:start]
+        for turn in reversed(list(turns(waiting))):
+            yield turn
+
+    async def _with_interrupted(self, run: list[Message]) -> list[Message]:
+        """Put back each request that 2026.7 replaced with its restart prompt. Only its own file still has it."""
+        path = transcript_file(self.gateway, self.session)
+        replaced = await asyncio.to_thread(_replaced_requests, path) if path else {}
+        shown = {row.id for row in run}
+        return [
+            row
+            for prompt in run
+            for row in (replaced.get(prompt.id), prompt)
+            if row and (row is prompt or row.id not in shown)
+        ]
 
     async def _imports(self) -> tuple[dict[int, list[Message]], int]:
         """A CLI's rows by the message that they follow, and the first message that came with them."""
@@ -157,12 +184,24 @@ def _places_in(path: Path) -> dict[str, int]:
     return {entry["id"]: place for place, entry in file_entries(path)}
 
 
+def _replaced_requests(path: Path) -> dict[str, Message]:
+    """The requests in a file of 2026.7, by the id of the restart prompt that hangs from the same parent."""
+    requests: dict[str, Message] = {}
+    replaced = {}
+    for _, entry in file_entries(path):
+        row = Message({**table(entry.get("message")), "__openclaw": {"id": entry["id"]}})
+        parent = str(entry.get("parentId"))
+        if is_request(row):
+            requests[parent] = row
+        elif parent in requests and is_restart_prompt(row):
+            replaced[row.id] = requests[parent]
+    return replaced
+
+
 def file_entries(path: Path, start: int = 0) -> Iterator[tuple[int, Json]]:
     """Each whole line from byte `start` on, with its own start."""
     with path.open("rb") as file:
         file.seek(start)
-        for line in file:
-            with suppress(ValueError, TypeError):
-                if "id" in (entry := json.loads(line)):
-                    yield start, entry
-            start += len(line)
+        yield from (
+            (start + offset, entry) for offset, entry in read_lines(file, json_object) if "id" in entry
+        )

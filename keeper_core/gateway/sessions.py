@@ -8,14 +8,14 @@ from msgspec import UNSET
 from msgspec.structs import asdict
 
 from keeper_core.base.errors import ReplyError
-from keeper_core.gateway.messages import Message
 from keeper_core.gateway.scope import global_agent, global_key
-from keeper_core.gateway.speech import Ending
 from keeper_core.gateway.wire import Event, Json, Route, Row, Task, decode
+from keeper_core.transcript.messages import Message
+from keeper_core.transcript.speech import Ending
 
 _log = logging.getLogger(__name__)
 _ENDINGS = {"killed": Ending.ABORTED, "failed": Ending.FAILED, "timeout": Ending.FAILED}
-_CONVERTED = ("key", "updated_at", "started_at", "goal", "delivery_context", "agent_runtime")
+_CONVERTED = ("key", "updated_at", "created_at", "started_at", "goal", "delivery_context", "agent_runtime")
 _OWN_RUNTIMES = ("", "auto", "openclaw", "pi")
 _SETTLING = ("reset", "new", "rewind", "branch-switch", "compact", "patch", "abort")
 
@@ -48,6 +48,9 @@ class Session:
     last_error: str = field(default="", repr=False)
     runtime: str = ""
     started_at: float = 0  # of its latest turn
+    created_at: float = 0
+    is_fork: bool = False  # it began with copies of another session's messages
+    parent: str = ""  # the session that spawned it
 
     def updated(self, row: Row) -> "Session":
         changes = {
@@ -57,6 +60,8 @@ class Session:
         }
         if row.updated_at:
             changes["updated_at"] = row.updated_at / 1000
+        if row.created_at:
+            changes["created_at"] = row.created_at / 1000
         if row.started_at:
             changes["started_at"] = row.started_at / 1000
         if row.agent_runtime:
@@ -118,7 +123,9 @@ class Session:
 
     @property
     def is_background(self) -> bool:
-        return self.name.startswith(("cron:", "subagent:", "hook:", "acp:"))
+        return self.name.startswith(("cron:", "subagent:", "hook:", "acp:")) or self.name.endswith(
+            ":heartbeat"
+        )
 
 
 @dataclass(frozen=True)
@@ -199,8 +206,11 @@ class SessionEvent:
 
 
 def _with_own_key(event: Json, global_agents: Collection[str]) -> Json:
-    """2026.7 announces a global session's messages under `agent:AGENT:global`."""
+    """Put an event under the key that the list has: a job's for each of its runs, and a global session's own."""
     match str(event.get("sessionKey")).split(":"):
+        case ["agent", agent, "cron", job, "run", _]:
+            is_pruned = event.get("reason") in ("delete", "deleted")
+            return {**event, "sessionKey": None if is_pruned else f"agent:{agent}:cron:{job}"}
         case ["global"]:
             return {**event, "sessionKey": global_key(event.get("agentId"))}
         case ["agent", agent, "global"] if agent in global_agents:

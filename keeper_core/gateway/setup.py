@@ -128,6 +128,28 @@ class Setup:
         is_named = session.name.startswith("acp:") or session.runtime.startswith("acp")
         return is_named or _dig(self._agent(session.agent), "runtime", "type") == "acp"
 
+    def heartbeat_setting(self, agent: str, name: str) -> Any:
+        return self._for_agent(agent, "heartbeat", name)
+
+    def isolates_heartbeats(self, agent: str) -> bool:
+        return bool(self.heartbeat_setting(agent, "isolatedSession"))
+
+    @property
+    def named_models(self) -> list[str]:
+        """The models that its config prices or lists for its agents."""
+        return sorted({*self.prices, *(_dig(self._config, "agents", "defaults", "models") or ())})
+
+    @property
+    def short_cache_models(self) -> frozenset[str]:
+        """Anthropic's models in the agents' list that have no long cache. Adding one to it would bar the others."""
+        models = _dig(self._config, "agents", "defaults", "models") or {}
+        short = (name for name in models if _dig(models, name, "params", "cacheRetention") != "long")
+        return frozenset(name for name in short if name.startswith("anthropic/"))
+
+    def setting(self, *path: str) -> Any:
+        """One value of its config, with OpenClaw's own defaults filled in. Secrets come redacted."""
+        return _dig(self._config, *path)
+
     def searches_no_memory(self, agent: str) -> bool:
         return _dig(self._agent(agent), "memory", "search", "enabled") is False
 

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import UNSET, UnsetType, field
 
 from keeper_core.base.errors import ReplyError
-from keeper_core.gateway.messages import Message
+from keeper_core.transcript.messages import Message
 
 T = TypeVar("T")
 Json = dict[str, Any]
@@ -85,6 +85,9 @@ class Row(Wire, frozen=True):
     archived: Maybe[bool] = UNSET
     last_error: Maybe[str] = field(name="lastRunError", default=UNSET)
     agent_runtime: Runtime | None = None
+    is_fork: Maybe[bool] = field(name="forkedFromParent", default=UNSET)
+    parent: Maybe[str] = field(name="spawnedBy", default=UNSET)
+    created_at: float | None = None
     started_at: float | None = None
     updated_at: float | None = None
     goal: Maybe[Goal] = UNSET

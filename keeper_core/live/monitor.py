@@ -187,7 +187,7 @@ class Monitor:
             self._put(session, self._reading_of(session))
             ended = known is not None and known.session.running and not session.running
             news = event.settled or ended or (event.message is not None and not session.running)
-            lagging = event.settled and not self.keeper.gateway.can.complete_events
+            lagging = event.settled and (session.is_background or not self.keeper.gateway.can.complete_events)
             if news or known is None or self._refresher.is_under_way(key):
                 self._refresher.outdate(key, insist=lagging)
             if event.settled and session.is_background:  # its parent may be waiting for it

@@ -1,6 +1,7 @@
 """One pass over the sessions: decide, and act on the decision."""
 
 import asyncio
+import heapq
 from dataclasses import dataclass
 
 from keeper_core.base.errors import KeeperError
@@ -30,8 +31,12 @@ async def run_once(
     force: bool = False,
     dry_run: bool = False,
     on_progress: OnProgress | None = None,
+    also_read: int = 0,
 ) -> list[Result]:
-    """Make one pass: unfinished rollovers first, then the largest sessions. `force` applies to `only`."""
+    """Make one pass: unfinished rollovers first, then the largest sessions. `force` applies to `only`.
+
+    Only managed sessions have their transcripts read, and `also_read` of the largest and of the newest others.
+    """
     if force or not dry_run:  # the pipeline takes a fifth of a dry run's time to import
         from keeper_core.live import acting, upkeep
 
@@ -40,6 +45,8 @@ async def run_once(
     unfinished = keeper.journal.unfinished_keys(listed)
     managed = {key for key in listed if keeper.config.rules_for(key).managed}
     closer_look = {only} if only else managed | unfinished | keeper.config.listed_keys
+    for measure in (lambda key: listed[key].tokens or 0, lambda key: listed[key].updated_at):
+        closer_look |= set(heapq.nlargest(also_read, listed, key=measure))
     turns = asyncio.Semaphore(_READS_AT_ONCE)
 
     async def examine(key: str) -> Assessment | Result:

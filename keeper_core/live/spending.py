@@ -1,192 +1,190 @@
-"""What sessions have cost: once for a command, or kept current beside a monitor."""
+"""What the sessions have cost recently, kept current beside a monitor."""
 
 import asyncio
 import logging
-import math
+import time
+from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from datetime import date, datetime, time, timedelta
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import date, datetime, timedelta
 
-from keeper_core.base.errors import BusyError, KeeperError, RefusedError, ReplyError, UnreachableError
-from keeper_core.cost.history import History
+from keeper_core.base.errors import KeeperError, UnreachableError
+from keeper_core.base.tasks import timeout
 from keeper_core.cost.replay import Savings
-from keeper_core.cost.spend import Spend, day_of
-from keeper_core.gateway.sessions import Session
-from keeper_core.keeper import Keeper
+from keeper_core.cost.savings import Saving, find_savings
+from keeper_core.cost.spend import RECORDED_UNIT, Spend, day_of
+from keeper_core.live.accounts import Account, Books
+from keeper_core.live.advising import spender_of
 from keeper_core.live.monitor import Monitor
-from keeper_core.state.meter import Meter, other_keys
+from keeper_core.state.meter import other_keys
 
-WEEK_DAYS = 7
-_READS_AT_ONCE = 8
-_TREND_REQUESTS = 72
+WEEK_DAYS, MONTH_DAYS = 7, 31
 PAUSE_SECONDS = 1  # between two rounds, so that a storm of events costs few reads
+RECONCILE_SECONDS = 60
+_TREND_CALLS = 72
 _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Account:
-    """`saved` is in `unit`, and None before the first rollover."""
+class RecentSpend:
+    """One session's last 31 days. `unit` is None where nothing has a price."""
 
-    key: str
-    spend: Spend
-    unit: str
-    saved: float | None
-    faults: tuple[str, ...] = ()
-
-    @classmethod
-    def of(cls, meter: Meter, history: History, since: float) -> "Account":
-        requests = history.requests
-        is_whole = not requests or requests[0].at >= since
-        spend = (
-            history.spend
-            if is_whole
-            else Spend.of((one for one in requests if one.at >= since), history.prices)
-        )
-        savings = Savings.of(history)
-        return cls(
-            meter.key, spend, history.unit, savings.since(since) if savings else None, tuple(meter.faults)
-        )
-
-
-async def read_history(keeper: Keeper, key: str) -> tuple[Meter, History]:
-    """Of one session, which may be gone from the Gateway."""
-    try:
-        session = await keeper.gateway.session(key)
-    except KeeperError as error:
-        if error.code != "no_session" or key not in other_keys(keeper.store, ()):
-            raise
-        session = None
-    meter = await caught_up(keeper, key, session)
-    return meter, keeper.sources.history(meter, session)
-
-
-async def read_accounts(keeper: Keeper, since: float = -math.inf) -> list[Account]:
-    """Of every session that the Gateway lists, and of those that only the keeper remembers."""
-    sessions: dict[str, Session | None] = {one.key: one for one in await keeper.gateway.sessions()}
-    sessions |= dict.fromkeys(other_keys(keeper.store, sessions))
-    turns = asyncio.Semaphore(_READS_AT_ONCE)
-
-    async def account(key: str, session: Session | None) -> Account:
-        async with turns:
-            meter = await caught_up(keeper, key, session)
-            return Account.of(meter, keeper.sources.history(meter, session), since)
-
-    return await asyncio.gather(*(account(key, session) for key, session in sessions.items()))
-
-
-async def caught_up(keeper: Keeper, key: str, session: Session | None) -> Meter:
-    """One session's trouble is noted, and leaves the others their figures."""
-    try:
-        meter = Meter.open(keeper.store, key)
-    except OSError as error:
-        raise KeeperError.of(error) from None
-    try:
-        await meter.catch_up(keeper.gateway, session)
-    except (BusyError, RefusedError, ReplyError) as error:
-        meter.faults.append(f"Its newest requests are not counted: {error}")
-    try:
-        meter.save()
-    except OSError as error:
-        meter.faults.append(f"The next run will read it again. {KeeperError.of(error)}")
-    return meter
-
-
-@dataclass(frozen=True)
-class Lately:
-    """One session's last seven days, today included. `unit` is None where nothing has a price."""
-
+    account: Account = field(default_factory=lambda: Account("", Spend(), RECORDED_UNIT, None))
     unit: str | None = None
     today: float = 0
     week: float = 0
-    has_unpriced: bool = False
-    spent: dict[str, float] = field(default_factory=dict)  # by unit
-    saved: dict[str, float] = field(default_factory=dict)
-    sizes: tuple[int, ...] = ()  # of the context at its latest requests, oldest first
+    spent: dict[str, float] = field(default_factory=dict)  # in the last seven days, by unit
+    saved: dict[str, float] = field(default_factory=dict)  # the same
+    by_hour: dict[int, float] = field(default_factory=dict)  # in USD, by the hour's number since 1970
+    sizes: tuple[int, ...] = ()  # of the context at its latest model calls, oldest first
+    savings: tuple[Saving, ...] = ()  # that it misses
+
+    @property
+    def has_unpriced(self) -> bool:
+        return bool(self.account.spend.unpriced)
 
     @property
     def is_partial(self) -> bool:
-        """`today` and `week` leave some requests out."""
+        """Whether `today` and `week` leave some model calls out."""
         return self.has_unpriced or len(self.spent) > 1
 
     @classmethod
-    def of(cls, account: Account, today: str) -> "Lately":
-        spend, saved = account.spend, {} if account.saved is None else {account.unit: account.saved}
-        if (bill := spend.main) is None:
-            return cls(has_unpriced=bool(spend.requests))
-        spent = {unit: one.cost for unit, one in spend.bills.items()}
-        return cls(bill.unit, bill.by_day.get(today, 0), bill.cost, bool(spend.unpriced), spent, saved)
+    def of(cls, books: Books, key: str, today: str, *, with_savings: bool = False) -> "RecentSpend":
+        history, week_start = books.history(key), days_before(today, WEEK_DAYS - 1)
+        account = Account.of(
+            books.meters[key], history, since := midnight(days_before(today, MONTH_DAYS - 1))
+        )
+        bills, main = account.spend.bills, account.spend.main
+        spent = {
+            unit: sum(cost for day, cost in bill.by_day.items() if day >= week_start)
+            for unit, bill in bills.items()
+        }
+        by_hour: dict[int, float] = defaultdict(float)
+        for call, paid in zip(history.calls, history.charges, strict=True):
+            if call.at >= since and paid and paid.unit == RECORDED_UNIT:
+                by_hour[int(call.at // 3600)] += paid.cost
+        gains = Savings.of(history) if any(spent.values()) else None
+        newest = history.newest(2_000)
+        return cls(
+            account,
+            main and main.unit,
+            main.by_day.get(today, 0) if main else 0,
+            spent[main.unit] if main else 0,
+            {unit: cost for unit, cost in spent.items() if cost},
+            {history.unit: gains.since(midnight(week_start))} if gains else {},
+            by_hour,
+            tuple(call.prompt for call in newest.calls if not call.is_apart)[-_TREND_CALLS:],
+            tuple(find_savings([spender_of(books, key, newest)], midnight(week_start)))
+            if with_savings and main
+            else (),
+        )
 
 
 class Spending:
-    """Run it beside `Monitor.run`. It reads one session at a time, and none that has been quiet all week."""
+    """Run it beside `Monitor.run`. It reads one session at a time, the most recently active first."""
 
-    def __init__(self, monitor: Monitor) -> None:
-        self.lately: dict[str, Lately] = {}
+    def __init__(self, monitor: Monitor, *, with_savings: bool = False) -> None:
+        self.recent: dict[str, RecentSpend] = {}
+        self.is_reconciled = False  # with the Gateway's own totals, at least once
+        self._monitor, self._changes, self._with_savings = monitor, monitor.changes(), with_savings
+        self._books = Books(monitor.keeper)
         self._pending: set[str] = set()
-        self._monitor, self._changes = monitor, monitor.changes()
         self._read_at: dict[str, object] = {}
-        self._today = ""
+        self._today, self._reconcile_at = "", 0.0
 
     @property
     def is_current(self) -> bool:
-        """As far as the link allows."""
+        """Whether it has read all that the link allows."""
         waiting = (self._pending | self._changes.keys) if self._monitor.link == "live" else ()
-        return all(self._read_at.get(key) == self._version(key) for key in waiting)
+        is_read = all(self._read_at.get(key) == self._version(key) for key in waiting)
+        return is_read and (self.is_reconciled or self._monitor.link != "live")
 
-    def look_at_clock(self) -> None:
-        """At midnight every figure is out of date."""
-        if (today := day_of(self._monitor.keeper.clock())) != self._today:
-            self._today = today
-            self._changes.add(*self._monitor.sessions)
-
-    async def run(self, on_news: Callable[[str], object]) -> None:
-        self.look_at_clock()
+    async def run(self, on_news: Callable[..., object]) -> None:
+        """`on_news` is given the keys whose figures have changed."""
+        monitor = self._monitor
         while True:
-            self._pending |= await self._changes.next()
-            read_any = False
-            for key in list(self._pending):
-                if self._monitor.link != "live":
+            if (
+                today := day_of(monitor.keeper.clock())
+            ) != self._today:  # at midnight every figure is out of date
+                self._today = today
+                self._pending |= {*monitor.sessions, *self.recent}
+                self._read_at.clear()
+            has_read = False
+            if monitor.link == "live":
+                self._books.sessions = {key: found.session for key, found in monitor.sessions.items()}
+                has_read = await self._read_pending(on_news)
+                if not self._pending and time.monotonic() >= self._reconcile_at:
+                    on_news(*await self._reconcile())
+            await asyncio.sleep(PAUSE_SECONDS * has_read)
+            with suppress(asyncio.TimeoutError):
+                async with timeout(RECONCILE_SECONDS):
+                    self._pending |= await self._changes.next()
+
+    async def _read_pending(self, on_news: Callable[..., object]) -> bool:
+        sessions, has_read = self._books.sessions, False
+        for key in sorted(self._pending, key=lambda key: -sessions[key].updated_at if key in sessions else 0):
+            if self._monitor.link != "live":
+                break
+            if self._read_at.get(key, ()) != (version := self._version(key)):
+                has_read = True
+                if found := self._monitor.sessions.get(key):
+                    sessions[key] = found.session
+                try:
+                    await self._books.catch_up([key])
+                    await self._sum_up(key)
+                except UnreachableError:
                     break
-                if self._read_at.get(key) != (version := self._version(key)):
-                    before, read_any = self.lately.get(key), True
-                    await self._read(key, version)
-                    if self.lately.get(key) != before:
-                        on_news(key)
-                self._pending.discard(key)
-            await asyncio.sleep(PAUSE_SECONDS * read_any)
+                except Exception as error:  # its next change brings another try
+                    _log.debug("%s: its spend was not read (%s)", key, KeeperError.of(error).code)
+                    self.recent.setdefault(
+                        key, RecentSpend(Account(key, Spend(1, {}, {"": 1}), RECORDED_UNIT, None))
+                    )
+                self._read_at[key] = version
+                on_news(key)
+            self._pending.discard(key)
+        return has_read
+
+    async def _reconcile(self) -> set[str]:
+        """Take in the sessions that are gone, and what only the Gateway's totals show."""
+        books, changed = self._books, set[str]()
+        self._reconcile_at = time.monotonic() + RECONCILE_SECONDS
+        try:
+            if not self.is_reconciled:
+                await books.catch_up(changed := other_keys(books.keeper.store, books.sessions))
+            changed |= await books.reconcile()
+            for key in changed:
+                await self._sum_up(key)
+        except Exception as error:
+            _log.debug("the Gateway's totals were not read (%s)", KeeperError.of(error).code)
+        self.is_reconciled = True
+        return changed
+
+    async def _sum_up(self, key: str) -> None:
+        self.recent[key] = await asyncio.to_thread(
+            RecentSpend.of, self._books, key, self._today, with_savings=self._with_savings
+        )
 
     def _version(self, key: str) -> object:
-        """A turn is read when it has ended."""
-        if (one := self._monitor.sessions.get(key)) is None:
+        """What must change for a session to be read again. A turn that runs is read once a minute."""
+        if (found := self._monitor.sessions.get(key)) is None:
             return None
-        row = one.session
-        return self._today, one.pricing, row.session_id, row.running or (row.updated_at, row.tokens)
-
-    async def _read(self, key: str, version: object) -> None:
-        keeper, today = self._monitor.keeper, self._today
-        if (one := self._monitor.sessions.get(key)) is None:
-            self.lately.pop(key, None)
-            self._read_at.pop(key, None)
-            return
-        since = midnight(date.fromisoformat(today) - timedelta(WEEK_DAYS - 1))
-        try:
-            if one.session.updated_at < since:
-                self.lately[key] = Lately()
-            else:
-                meter = await caught_up(keeper, key, one.session)
-                history = keeper.sources.history(meter, one.session)
-                account = await asyncio.to_thread(Account.of, meter, history, since)
-                sizes = tuple(one.prompt for one in history.requests[-_TREND_REQUESTS:] if not one.is_apart)
-                self.lately[key] = replace(Lately.of(account, today), sizes=sizes)
-        except Exception as error:  # its next change brings another try
-            _log.debug("%s: its spend was not read (%s)", key, KeeperError.of(error).code)
-            self.lately.setdefault(key, Lately(has_unpriced=True))
-            if isinstance(error, UnreachableError):
-                self._changes.keys.add(key)  # for when the link is back
-                return
-        self._read_at[key] = version
+        row, rules = found.session, found.rules
+        moved = time.monotonic() // RECONCILE_SECONDS if row.running else (row.updated_at, row.tokens)
+        return (
+            found.pricing,
+            rules.managed,
+            rules.economy,
+            found.facts.setup.isolates_heartbeats(row.agent),
+            row.session_id,
+            moved,
+        )
 
 
-def midnight(day: date) -> float:
+def days_before(day: str, count: int) -> str:
+    return (date.fromisoformat(day) - timedelta(count)).isoformat()
+
+
+def midnight(day: str) -> float:
     """When that day begins, in local time."""
-    return datetime.combine(day, time()).timestamp()
+    return datetime.fromisoformat(day).timestamp()

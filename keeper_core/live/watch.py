@@ -1,23 +1,28 @@
 """Apply the policy continuously, from a monitor's changes."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 
-from keeper_core.base.errors import KeeperError, UnreachableError
+from keeper_core.base.errors import ConfigError, KeeperError, UnreachableError
 from keeper_core.base.progress import OnProgress
 from keeper_core.base.tasks import Supervisor
 from keeper_core.live.acting import act, close_orphan
+from keeper_core.live.alerting import fresh_alerts, wants_alerts
 from keeper_core.live.monitor import Monitor
 from keeper_core.live.one_pass import Result
+from keeper_core.live.spending import Spending
 from keeper_core.live.upkeep import Upkeep
 from keeper_core.live.webhook import notify
 from keeper_core.policy.assessment import Assessment
 from keeper_core.policy.wording import State
 from keeper_core.rollover.outcome import Outcome
-from keeper_core.state.presence import RENEW_SECONDS, Beacon, Sign
+from keeper_core.state.presence import RENEW_SECONDS, Beacon, KeeperStatus
 
+ALERT_SECONDS, _RETRY_SECONDS = 2, 60
+_log = logging.getLogger(__name__)
 _ACTIONS_AT_ONCE = 4
 _PAUSE_AFTER_DEFERRAL = 0.5
 _PAUSE_AFTER_STOP = 15
@@ -34,9 +39,12 @@ class Watcher:
         on_progress: OnProgress | None = None,
         *,
         mode: str = "--watch",
+        spending: Spending | None = None,
+        on_alert: Callable[[str], object] = lambda text: None,
     ) -> None:
         self.monitor, self.keeper, self._mode = monitor, monitor.keeper, mode
         self._on_result, self._on_progress = on_result, on_progress
+        self._spending, self._on_alert = spending, on_alert
         self._changes = monitor.changes()
         self._tasks = Supervisor()
         self._acting: set[str] = set()
@@ -47,7 +55,9 @@ class Watcher:
 
     async def run(self) -> None:
         """When cancelled, it lets a rollover that is past its cutover hand over first."""
-        await self._tasks.run(self._follow(), self._show_life(), Upkeep(self.monitor).run())
+        await self._tasks.run(
+            self._follow(), self._show_life(), Upkeep(self.monitor).run(), self._raise_alerts()
+        )
 
     async def _follow(self) -> None:
         waiting = set(self.monitor.sessions)
@@ -65,7 +75,7 @@ class Watcher:
                 now = self.monitor.link in ("live", "slow"), self.keeper.clock() // RENEW_SECONDS
                 if now != shown:
                     beacon.show(
-                        Sign.of(
+                        KeeperStatus.of(
                             self.keeper.config,
                             self.keeper.store,
                             self._mode,
@@ -77,6 +87,27 @@ class Watcher:
                 timer = asyncio.get_running_loop().call_later(RENEW_SECONDS, changes.add)
                 await changes.next()
                 timer.cancel()
+
+    async def _raise_alerts(self) -> None:
+        """Follow the spend, unless the caller already does, and post whatever the webhook has not taken yet."""
+        retry_at = 0.0
+        while True:
+            await asyncio.sleep(ALERT_SECONDS)
+            if self.monitor.link != "live":
+                continue
+            fresh = []
+            with suppress(ConfigError, OSError):  # a bad webhook or a full disk is named elsewhere
+                if self._spending is None and wants_alerts(self.keeper.config):
+                    self._spending = Spending(self.monitor)
+                    self._tasks.start(self._spending.run(lambda *keys: None))
+                if self._spending and self._spending.is_reconciled:
+                    fresh = await fresh_alerts(self.keeper, self._spending.recent.values())
+            for alert in fresh:
+                self._on_alert(alert.text)
+            if fresh or time.monotonic() >= retry_at:
+                retry_at = time.monotonic() + _RETRY_SECONDS
+                if failure := await notify(self.keeper, alerts=fresh):
+                    _log.warning("%s", failure)
 
     def _consider(self, key: str) -> None:
         assessment = self.monitor.sessions.get(key)
@@ -143,6 +174,6 @@ class Watcher:
         self._tasks.start(self._notify(result), must_finish=True)
 
     async def _notify(self, result: Result) -> None:
-        if failure := await notify(self.keeper, result):
+        if failure := await notify(self.keeper, [result]):
             error = KeeperError(failure, code="webhook")
             self._on_result(Result(result.before, Outcome(result.outcome.key, "none", failure, error=error)))

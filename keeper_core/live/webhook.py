@@ -1,21 +1,33 @@
-"""Tell a URL about rollovers, stops and sessions in trouble. It gets fixed words and figures, never conversation."""
+"""Tell a URL about rollovers, stops, trouble and budgets. It gets fixed words and figures, never conversation."""
 
+import asyncio
 import html
 import re
+import time
+from collections.abc import Iterable
 from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from http import HTTPStatus
+from pathlib import Path
 from urllib.parse import urlsplit
 
-from keeper_core.base.errors import ConfigError, KeeperError
+import msgspec
+
+from keeper_core.base.errors import BusyError, ConfigError, KeeperError
+from keeper_core.base.files import write_file
 from keeper_core.base.tasks import timeout
 from keeper_core.base.text import one_line
 from keeper_core.config import Config
 from keeper_core.gateway.discovery import Endpoint
 from keeper_core.keeper import Keeper
+from keeper_core.live.budget import Alert
 from keeper_core.live.one_pass import Result
 from keeper_core.policy.wording import State
 
 URL_VARIABLE = "KEEPER_TUI_WEBHOOK_URL"
-_TIMEOUT_SECONDS = 10
+_TIMEOUT_SECONDS, _PATIENCE_SECONDS, _STALE_SECONDS = 10, 60, 86_400
+_OUTBOX = "outbox"
+_KEPT = "The alert is kept, and will be sent again."
 _KEY_CHARS = 300
 _MENTION = re.compile(r"@(?=everyone|here|channel|all|[!&]?\d+>)", re.I)
 _SENTENCES = {
@@ -44,33 +56,66 @@ def webhook_url(config: Config) -> str | None:
     )
 
 
-async def notify(keeper: Keeper, result: Result) -> str | None:
-    """Post the result if it is news. Never raises: it returns what went wrong, if anything did."""
+async def notify(keeper: Keeper, results: Iterable[Result] = (), alerts: Iterable[Alert] = ()) -> str | None:
+    """Post what is news, after all that still waits. Never raises: it returns what went wrong, if anything did."""
     try:
-        url = webhook_url(keeper.config)
-        events = _events(keeper, result) if url else []
+        if not (url := webhook_url(keeper.config)):
+            return None
+        outbox = keeper.store.root / _OUTBOX
+        payloads = [
+            _about_session(keeper, result, event) for result in results for event in _events(keeper, result)
+        ]
+        for payload in (*payloads, *(_payload(keeper, alert.event, alert.text) for alert in alerts)):
+            write_file(outbox / f"{time.time_ns()}.json", msgspec.json.encode(payload))
+        if is_waiting(keeper):
+            with suppress(BusyError), keeper.store.lock(_OUTBOX):  # then whoever holds it posts these too
+                await _post_all(url, outbox)
     except (ConfigError, OSError) as error:
         return f"The webhook was not called. {error}"
-    if not url or not events:
-        return None
-    try:
-        async with timeout(_TIMEOUT_SECONDS):
-            await _post(url, [_payload(keeper, result, event) for event in events])
     except KeeperError as error:
         return str(error)
     except Exception as error:  # a bad proxy variable gets past httpx's own errors
-        return f"The webhook could not be reached ({type(error).__name__}). Check its URL."
+        return f"The webhook could not be reached ({type(error).__name__}). Check its URL. {_KEPT}"
     return None
 
 
-async def _post(url: str, payloads: list[dict[str, object]]) -> None:
+def is_waiting(keeper: Keeper) -> bool:
+    """Whether any alert has not been posted yet."""
+    return any((keeper.store.root / _OUTBOX).glob("*.json"))
+
+
+async def _post_all(url: str, outbox: Path) -> None:
+    """Post the oldest first, and delete each once it is taken, refused for good, or stale."""
     import httpx  # slow to import, and seldom needed
 
+    patience = float(_PATIENCE_SECONDS)
     async with httpx.AsyncClient(timeout=None, trust_env=not Endpoint(url).is_loopback) as client:
-        for payload in payloads:
-            async with client.stream("POST", url, json=payload) as answer:  # its body is never read
+        while path := min(outbox.glob("*.json"), default=None):
+            if time.time() - path.stat().st_mtime > _STALE_SECONDS:
+                path.unlink()
+                continue
+            request = client.stream(
+                "POST", url, content=path.read_bytes(), headers={"Content-Type": "application/json"}
+            )
+            async with timeout(_TIMEOUT_SECONDS), request as answer:  # its body is never read
+                status, pause = answer.status_code, _retry_after(answer.headers.get("Retry-After", ""))
+            if status == HTTPStatus.TOO_MANY_REQUESTS and (patience := patience - pause) >= 0:
+                await asyncio.sleep(pause)
+            elif status == HTTPStatus.TOO_MANY_REQUESTS or answer.is_server_error:
+                raise KeeperError(f"The webhook answered {status}.", _KEPT)
+            else:
+                path.unlink()
                 if not answer.is_success:
-                    raise KeeperError(f"The webhook answered {answer.status_code}.", "Check its URL.")
+                    raise KeeperError(f"The webhook answered {status}.", "Check its URL.")
+
+
+def _retry_after(header: str) -> float:
+    """The seconds to wait, which the header gives as a number or as a date."""
+    with suppress(ValueError):
+        return max(0.1, float(header))
+    with suppress(ValueError):
+        return max(0.1, parsedate_to_datetime(header).timestamp() - time.time())
+    return 2
 
 
 def _events(keeper: Keeper, result: Result) -> list[str]:
@@ -93,22 +138,28 @@ def _events(keeper: Keeper, result: Result) -> list[str]:
     ]
 
 
-def _payload(keeper: Keeper, result: Result, event: str) -> dict[str, object]:
-    """Slack reads `text`, Discord reads `content`, and both ignore the other keys."""
-    outcome = result.outcome
-    label = keeper.config.label
+def _about_session(keeper: Keeper, result: Result, event: str) -> dict[str, object]:
+    outcome, label = result.outcome, keeper.config.label
     name = one_line(outcome.key)[:_KEY_CHARS] + (f" on {label}" if label else "")
-    name = _MENTION.sub("@\N{ZERO WIDTH SPACE}", name)
-    sentence = f"keeper-tui: {name} {_SENTENCES[event]}."
+    return _payload(keeper, event, f"{name} {_SENTENCES[event]}.") | {
+        "key": outcome.key,
+        "tokens": result.before.count.tokens if result.before else None,
+        "error": outcome.error.code if outcome.error else None,
+    }
+
+
+def _payload(keeper: Keeper, event: str, text: str) -> dict[str, object]:
+    """Slack reads `text`, Discord reads `content`, and both ignore the other keys."""
+    sentence = "keeper-tui: " + _MENTION.sub("@\N{ZERO WIDTH SPACE}", one_line(text))
     return {
         "schema": 1,
         "event": event,
         "text": html.escape(sentence, quote=False),
         "content": sentence,
         "allowed_mentions": {"parse": []},
-        "key": outcome.key,
-        "gateway": label or None,
-        "tokens": result.before.count.tokens if result.before else None,
-        "error": outcome.error.code if outcome.error else None,
+        "key": None,
+        "gateway": keeper.config.label or None,
+        "tokens": None,
+        "error": None,
         "at": keeper.clock(),
     }

@@ -2,30 +2,32 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 from keeper_core.base.errors import KeeperError
-from keeper_core.gateway.envelopes import disarmed
-from keeper_core.gateway.markers import NOTE_OPENING
-from keeper_core.gateway.messages import Message
-from keeper_core.note import parts, thread
-from keeper_core.note.conversation import RequestFate
+from keeper_core.note import parts
+from keeper_core.note.conversation import AGENT, TOOL, Kind
 from keeper_core.note.folding import fold
-from keeper_core.note.quoting import QUOTE_END, QUOTE_START, Heading, cut_before, open_fence
+from keeper_core.note.layout import Entry, Part
+from keeper_core.note.quoting import LABEL, QUOTATION, Heading, cut_before, open_fence
+from keeper_core.note.thread import label_of
+from keeper_core.transcript.envelopes import disarmed
+from keeper_core.transcript.markers import NOTE_OPENING
+from keeper_core.transcript.messages import Message
 
 _MARKER = re.compile(r"keeper-handover-[0-9a-f]{16}")
+_BEFORE_ENTRY = re.compile(rf"(?=\n\[(?:{LABEL}|[\d-]{{10}}\]$))", re.M)
+_AGENTS_ENTRY = re.compile(rf"\n\[\S+ (?:{AGENT}|{TOOL})\b")
 _CAUGHT_MESSAGES = 12
 _OVERTAKEN = (
     "\n\nThis note arrives late: the messages before it in your context are NEWER than everything in it. "
     "Continue from those messages, and use this note as their background."
 )
 _END_CUT = "\n[… the rest of this note is cut for room …]"
-_OLDEST_CUT = "\n[… older messages are cut for room …]"
-_CLOSING_ROOM = 80  # for a code fence, a quote tag and a rescued marker
+_CLOSING_ROOM = 80  # for a code fence and a rescued marker
 
 
 def check_edited(text: str, marker: str, budget: int) -> None:
-    """Refuses an edit that the keeper could not recognise afterwards, or that would not arrive whole."""
+    """Refuse an edit that the keeper could not recognise afterwards, or that would not arrive whole."""
     if not text.startswith(NOTE_OPENING):
         problem = f"must start with {NOTE_OPENING}. Put that back at the very top."
     elif marker not in text:
@@ -44,10 +46,12 @@ def check_edited(text: str, marker: str, budget: int) -> None:
     raise KeeperError(f"The note {problem}", code="note")
 
 
-def amend(text: str, *, caught: Sequence[Message] = (), overtaken: bool = False, budget: int) -> str:
+def amend(
+    text: str, *, caught: Sequence[Message] = (), generation: int = 0, overtaken: bool = False, budget: int
+) -> str:
     """Put late news straight after the header, and make room for it."""
     news = _OVERTAKEN if overtaken else ""
-    news += _caught(caught, max(budget - len(text), budget // 2) - len(news))
+    news += _caught(caught, generation, max(budget - len(text), budget // 2) - len(news))
     if not news:
         return text
     place = _end_of_header(text, budget - len(news) - len(_END_CUT) - _CLOSING_ROOM)
@@ -56,15 +60,15 @@ def amend(text: str, *, caught: Sequence[Message] = (), overtaken: bool = False,
 
 def leaves_a_request_open(messages: Iterable[Message]) -> bool:
     """Whether the last thing that a person said in these messages went without an answer."""
-    conversation = fold(messages)
-    return bool(conversation.request) and conversation.fate not in (RequestFate.ANSWERED, RequestFate.SILENT)
+    conversation = fold(messages, 0)
+    return bool(conversation.request) and not conversation.fate.is_settled
 
 
 def with_pin(text: str, pin: str, budget: int) -> str:
     """A note that the user has edited, with one more pin."""
-    added = parts.pinned([pin]).fitted(budget // 4).text
+    added = parts.pinned([pin]).fitted(budget // 4)
     if (start := text.find(f"\n\n{Heading.PINNED.value}\n")) >= 0:
-        place, added = _end_of_part(text, start), added[added.index(f"\n{QUOTE_START}") :]
+        place, added = _end_of_part(text, start), added[added.index("\n[pin] ") :]
     else:
         place = _end_of_header(text, len(text))
     return _within(text[:place] + added + text[place:], budget)
@@ -84,25 +88,28 @@ def _end_of_part(text: str, start: int) -> int:
 
 
 def _within(text: str, budget: int) -> str:
-    """The thread's oldest messages make room. Where they are not enough, the note's end does."""
+    """Cut a note to its budget. The agent's oldest words go, as no request loses its frame by that; then the end."""
     if len(text) > budget and (start := text.find(f"\n\n{Heading.THREAD.value}\n")) >= 0:
-        end = _end_of_part(text, start)
-        if (first := text.find(f"\n{QUOTE_START}", start, end)) > 0:
-            resume = text.find(f"\n{QUOTE_START}", first + len(text) - budget + len(_OLDEST_CUT), end)
-            if not _MARKER.search(text, first, end):  # an edit may have moved it
-                text = text[:first] + _OLDEST_CUT + text[resume if resume > 0 else end :]
+        end, over = _end_of_part(text, start), len(text) - budget
+        entries = _BEFORE_ENTRY.split(text[start:end])
+        for index, entry in enumerate(entries):
+            if (
+                over > 0 and _AGENTS_ENTRY.match(entry) and not _MARKER.search(entry)
+            ):  # an edit may have moved it
+                over, entries[index] = over - len(entry), ""
+        text = text[:start] + "".join(entries) + text[end:]
     return text if len(text) <= budget else _without_end(text, budget)
 
 
-def _caught(messages: Sequence[Message], room: int) -> str:
-    conversation = fold(messages)
-    exchange, others = thread.exchange(conversation), thread.thread(conversation, room, _CAUGHT_MESSAGES)
-    if not (passages := [*exchange.passages, *others.passages]):
-        return ""
+def _caught(messages: Sequence[Message], generation: int, room: int) -> str:
+    conversation = fold(messages, generation)
     lead = "These messages are newer than all below."
     if conversation.request:
-        lead += f" The true last request is here, and replaces the one below. {exchange.lead}"
-    return replace(exchange, heading=Heading.CAUGHT, lead=lead, passages=passages).fitted(room).text
+        lead += f" The true last request is here, and replaces the one below. {conversation.fate.sentence}"
+    newest = conversation.said[-_CAUGHT_MESSAGES:]
+    kept = [said for said in conversation.said if said.kind is Kind.REQUEST or said in newest]
+    entries = [Entry(said.text, label_of(said)) for said in kept[-max(1, room // 300) :]]
+    return Part(Heading.CAUGHT, 1, lead, entries).fitted(room)
 
 
 def _end_of_header(text: str, latest: int) -> int:
@@ -113,11 +120,8 @@ def _end_of_header(text: str, latest: int) -> int:
 
 def _without_end(text: str, budget: int) -> str:
     kept = text[: cut_before(text, budget - len(_END_CUT) - _CLOSING_ROOM)]
-    start = kept.rfind(f"\n{QUOTE_START}")
-    if start > kept.rfind(f"\n{QUOTE_END}"):
-        _, has_words, words = kept[start + 1 :].partition("\n")
-        fence = open_fence(words)
-        kept = kept + (fence and f"\n{fence}") + f"\n{QUOTE_END}" if has_words else kept[:start]
+    last_words = QUOTATION.split(kept)[-1]
+    kept += f"\n{fence}" if (fence := open_fence(last_words)) else ""
     if (marker := _MARKER.search(text)) and marker[0] not in kept:  # an edit moved it to the end
         kept = kept.replace(NOTE_OPENING, f"{NOTE_OPENING} {marker[0]}", 1)
     return kept + _END_CUT

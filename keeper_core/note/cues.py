@@ -1,4 +1,4 @@
-"""Signs that a sentence is meant to last, or takes an earlier one back. They rank words, and never reword them."""
+"""What the wording of a sentence suggests. Cues only rank words: they neither reword them nor vouch for them."""
 
 import re
 from itertools import pairwise
@@ -7,8 +7,24 @@ from typing import NamedTuple
 # A Chinese or Japanese character counts as a word, so that pairs of words cover those languages too.
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff]+|[?？]")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n+")
-_FIRST_WIDE = "\u3040"
-_STEM = 5
+ANNOUNCEMENT = re.compile(
+    r"(?:^|(?<=[.!?:] )|(?<=[。！]))(?:(?:now|first|next|ok|okay|good),? )?"
+    r"(?:let me|let's|i'll|i will|i need to|i'm going to|now|让我|我来|我先|接下来)[^\n]*",
+    re.I | re.M,
+)
+FINDING = re.compile(
+    r"(?i)\b(?:because|caused?|reason|why|since|so|now|fixed|found|decided|instead|turn(?:s|ed) out|problem|issue|bug"
+    r"|booked|paid|ordered|sent|scheduled|cancell?ed|confirmed|ref|failed|passed"
+    r"|commit(?:ted)?|push(?:ed)?|merged|deploy(?:ed)?|publish|release|rollback)\b|因为|原因|已"
+)
+FORWARDED = re.compile(
+    r"(?im)^(?:>|```|\"|“|-{3}|(?:from|to|subject|fwd?|dear)\b[: ])"
+    r"|\b(?:regards|forwarded|pasted?|wrote:|scam|phishing)"
+)
+INTRODUCES = re.compile(
+    r"(?i)[:：]\s*$|\b(?:paste|forward|scam|phishing|translate|proofread)|转发|下面|以下"
+    r"|\b(?:this|that|following|next|below) (?:e?-?mail|message|text|letter|sms|note|post|document|one)\b"
+)
 
 
 def _words(text: str) -> list[str]:
@@ -53,9 +69,12 @@ _PREFERENCE = _cues("""
 _REVERSAL = _cues("""
     no longer, anymore, any more, fine now, ok now, okay now, allowed now, can now, may now, switch back, change of,
     changed my, scratch that, forget what, forget that, forget the, i said, after all, second thought, correction,
-    disregard, lifted, 改成, 改为, 改用, 改回, 换成, 不再, 作废, 取消, 以了, nicht mehr""")
+    disregard, lifted, forget about, forget everything, ignore what, take back, never mind, cancel that,
+    turns out, gone back, you can stop, no need, ^stop, please stop, ^forget, please forget, 忘掉, 忘了, 不用再,
+    改成, 改为, 改用, 改回, 换成, 不再, 作废, 取消, 以了, nicht mehr""")
 _CHANGE = _cues("""
     now, instead, actually, again, fine, okay, back to, you can, you may, changed, moved, switch, except, update,
+    left, over, finished, done, stopped, quit, cancelled, sold, fired, new, off, drop, skip, no more, dont need,
     现在, 可以, 不用, 还是, jetzt, wieder, maintenant, ahora""")
 # Words for how the agent writes and works, which a single task seldom names.
 _MANNER = _cues("""
@@ -94,18 +113,12 @@ _WEIGHTS = {
 _LANGUAGES = _cues("""
     english, german, french, spanish, italian, dutch, portuguese, russian, chinese, japanese, korean, deutsch,
     englisch, 中文, 英文, 英语, 德语, 日语""")
-_COMMON = _cues("""
-    the, and, for, you, your, that, with, are, not, but, can, have, has, from, all, its, what, when, just, out, our,
-    will, would, could, about, there, they, them, then, than, into, too, also, please, like, some, more, get, one,
-    how, why, who, yes, want, need, make, use, let, dont, ill, thats, really, very""").union(
-    _FOR_GOOD, _EVERY_TIME, _ORDER, _REVERSAL, _CHANGE, _PASSING, _CHATTER
-)
 
 
 class Reading(NamedTuple):
     weight: int  # how much it sounds like something laid down for good
     change: int  # 2 if it takes something back, 1 if it may
-    topics: frozenset[str]
+    names_language: bool
 
 
 def sentences_in(text: str) -> list[str]:
@@ -113,7 +126,7 @@ def sentences_in(text: str) -> list[str]:
 
 
 def is_a_promise(reply: str) -> bool:
-    """The agent took the request for an instruction, whatever its wording."""
+    """Whether the agent took the request for an instruction, whatever its wording."""
     return len(reply) <= 300 and bool(_PROMISE.search(reply))
 
 
@@ -126,9 +139,4 @@ def read(sentence: str) -> Reading:
     weight -= sentence.endswith("!")
     if terms & _QUESTION and not terms & _POLITE:
         weight, change = weight - 3, 0
-    topics = {word.removesuffix("s")[:_STEM] for word in words if len(word) > 2 and word not in _COMMON}
-    if not sentence.isascii():
-        topics |= {term for term in terms - _COMMON if term[0] >= _FIRST_WIDE and " " in term}
-    if terms & _LANGUAGES:  # "in English again" shares no word with "answer in German"
-        topics.add("language")
-    return Reading(weight if topics else min(weight, 0), change, frozenset(topics))
+    return Reading(weight, change, bool(terms & _LANGUAGES))

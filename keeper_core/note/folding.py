@@ -1,215 +1,145 @@
 """Folding a transcript of any size into the words that a note may quote."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Iterable, Iterator
 
-from keeper_core.gateway.markers import BRIEF_REQUEST
-from keeper_core.gateway.messages import Message
-from keeper_core.gateway.speech import (
-    Ending,
-    Origin,
-    ending_of,
-    is_built_in_command,
-    is_injected,
-    is_slash_command,
-    origin_of,
-    speaker_of,
-    words_of,
-)
-from keeper_core.gateway.tools import ToolCall, calls_in, process_after, result_in, results_within
-from keeper_core.note.conversation import AGENT, FATES, Conversation, Kind, RequestFate, Said, ToolUse
+from msgspec.structs import replace
+
+from keeper_core.gateway.wire import Task
+from keeper_core.note.conversation import AGENT, TOOL, Conversation, Kind, RequestFate, Said
+from keeper_core.note.cues import ANNOUNCEMENT
+from keeper_core.note.files import note_touch
 from keeper_core.note.quoting import bounded, harmless, shortened
+from keeper_core.note.steps import is_worth_keeping, step_text
+from keeper_core.transcript.markers import BRIEF_REQUEST
+from keeper_core.transcript.messages import Message
+from keeper_core.transcript.speech import GUEST, Cause, Ending
+from keeper_core.transcript.tools import ToolCall
+from keeper_core.transcript.turns import Part, Speech, Turn, turns
 
-_REMARK_CHARS = 300  # up to this long, words beside a tool call only announce it
-_ANNOUNCEMENT = re.compile(
-    r"(?:^|(?<=[.!?:] )|(?<=[。！]))(?:(?:now|first|next|ok|okay|good),? )?"
-    r"(?:let me|let's|i'll|i will|i need to|i'm going to|now|让我|我来|我先|接下来)[^\n]*",
-    re.I | re.M,
-)
+LONGEST_MESSAGE = 12_000
+_FATES = {
+    Ending.NO_REPLY_YET: RequestFate.UNANSWERED,
+    Ending.CONTINUES: RequestFate.UNFINISHED,
+    Ending.BROKEN_OFF: RequestFate.BROKEN_OFF,
+    Ending.FAILED: RequestFate.FAILED,
+    Ending.ABORTED: RequestFate.ABORTED,
+    Ending.FINISHED: RequestFate.SILENT,
+}
+_ASIDES = {Cause.HEARTBEAT: "heartbeat", Cause.GATEWAY: "scheduled"}
+_ANNOUNCED_WORK = re.compile(r"(?i)\b(?:let me|i'll|i will|now i|next i)\b[^.!?\n]*[:…]\s*$")
+_REMARK_CHARS = 300  # up to this long, words beside a tool call mostly announce it
 _FINDING_CHARS = 30  # less is only "Good." or "I see."
+_LAST_STEPS = 10
 _HELD_CHARS, _AGED_CHARS = 1_000_000, 600
 
 
-def fold(messages: Iterable[Message], *, age: int = 0) -> Conversation:
-    """Reads once. `age` is how many generations back these lie."""
-    reader = _Reader(Conversation(), place=-age * 2**40)
-    for message in messages:
-        reader.read(message)
-    reader.settle_command(None)
-    is_open = reader.conversation.fate in (RequestFate.UNANSWERED, RequestFate.UNFINISHED)
-    reader.conversation.ends_mid_turn = is_open and reader.origin is Origin.PERSON
-    reader.end_turn()
-    return reader.conversation
+def fold(
+    rows: Iterable[Message],
+    generation: int,
+    earlier: Conversation | None = None,
+    *,
+    forgotten: Collection[str] = (),
+    stopped: Ending | None = None,
+) -> Conversation:
+    """Add one generation to the `earlier` ones. `stopped` is how the Gateway says that its last turn ended."""
+    conversation = earlier or Conversation()
+    said, conversation.brief = conversation.said, None
+    known = {name for old in said for name in old.ids}  # OpenClaw's own reset keeps a few messages
+    held, aged, turn, last_request, its_words = 0, len(said), Turn(), None, slice(0)
+    for turn in turns(rows):
+        _note_effects(conversation, turn)
+        if turn.is_aside:
+            if turn.answer and turn.prompt and turn.prompt.text.endswith(BRIEF_REQUEST):
+                conversation.brief = _spoken(turn, turn.answer, generation)
+            continue
+        new = list(_said_in(turn, generation, in_full=False))
+        if turn.is_request:
+            last_request, its_words = turn, slice(len(said), len(said) + len(new))
+        said += new
+        # Memory stays small, as the oldest messages are cut to what a note that full could show of them.
+        held += sum(len(each.text) for each in new)
+        while held > _HELD_CHARS:
+            held -= len(said[aged].text)
+            said[aged] = _within(said[aged], _AGED_CHARS)
+            aged += 1
+    if last_request:
+        said[its_words] = _said_in(last_request, generation, in_full=True)
+        is_open = last_request is turn and turn.is_under_way
+        conversation.fate = _FATES[stopped] if stopped and is_open else _fate(last_request)
+    conversation.said = [
+        each
+        for each in said
+        if not any(
+            name in forgotten or (name in known and each.generation == generation) for name in each.ids
+        )
+    ]
+    return conversation
 
 
-@dataclass
-class _Reader:
-    """Follows the turns, as what the agent's words mean depends on what prompted them."""
+def _fate(turn: Turn) -> RequestFate:
+    """A reply that ends by announcing more work has broken off, whatever the provider says."""
+    if turn.ending is not Ending.FINISHED or not turn.answer:
+        return _FATES[turn.ending]
+    return RequestFate.BROKEN_OFF if _ANNOUNCED_WORK.search(turn.answer.text[-200:]) else RequestFate.ANSWERED
 
-    conversation: Conversation
-    place: int
-    seq: int = 0
-    origin: Origin | None = None  # of the open turn
-    answered: bool = False
-    remark: Said | None = None  # quoted whole only if the turn ends on it
-    findings: list[Said] = field(default_factory=list)  # of the open turn
-    command: Message | None = None  # until the next message shows whether the agent got it
-    wants_brief: bool = False
-    held: int = 0  # characters in the messages that have not been aged
-    aged: int = 0
-    calls: dict[str, ToolCall] = field(default_factory=dict)
 
-    @property
-    def is_muted(self) -> bool:
-        return self.origin is not None and self.origin.is_aside
+def _said_in(turn: Turn, generation: int, *, in_full: bool) -> Iterator[Said]:
+    """Its words and steps in order. `in_full` adds the last tool calls, even those that only looked."""
+    if turn.prompt and turn.words:
+        kind = Kind.REQUEST if turn.is_request else Kind.OTHER
+        yield _said(kind, turn.speaker, turn.words, turn.prompt, generation)
+    found = [(speech.row.number, _spoken(turn, speech, generation)) for speech in turn.speech]
+    calls = [call for call in turn.tool_calls if not (call.is_recall or (call.sent_words and call.worked))]
+    last = len(calls) - _LAST_STEPS * (in_full and not _fate(turn).is_settled)
+    for index, call in enumerate(calls):
+        if index >= last or is_worth_keeping(call):
+            found.append((call.row.number, _step(call, generation)))
+    yield from (said for _, said in sorted(found, key=lambda pair: pair[0]) if said.text)
 
-    def read(self, message: Message) -> None:
-        self.place += 1
-        if message.is_imported:  # its words, if it has any, are in the transcript too
-            self._read_calls(calls_in(message))
-            for outcome in results_within(message):
-                self._read_result(message, *outcome)
-            return
-        if self.origin is None and 0 < self.seq < message.seq - 1:
-            # Older pages of history hide a heartbeat's prompt, and leave only a gap before its reply.
-            self.origin = Origin.HEARTBEAT
-        self.seq = message.seq
-        if self.command and (message.is_user or message.is_assistant) and self.settle_command(message):
-            return
-        if is_slash_command(message):
-            self.command = message
-        elif result := result_in(message):
-            self._read_result(message, *result)
-        elif origin := origin_of(message):
-            self._read_prompt(message, origin)
-        elif message.is_assistant and is_injected(message) and ending_of(message) is Ending.FINISHED:
-            self._read_injected(message)
-        elif message.is_assistant:
-            self._read_reply(message)
 
-    def settle_command(self, following: Message | None) -> bool:
-        """`/status` is no request, but a skill's command is. True if `following` is the Gateway's own reply."""
-        command, self.command = self.command, None
-        if command is None:
-            return False
-        is_reply = following is not None and following.is_assistant
-        if following and is_reply and is_injected(following):
-            return True
-        if (is_reply or not is_built_in_command(command)) and (origin := origin_of(command)):
-            self._read_prompt(command, origin)
-            self.place += 1
-        return False
+def _spoken(turn: Turn, speech: Speech, generation: int) -> Said:
+    """Of a passing remark, what the agent found out is kept, and "let me look" is not."""
+    text, kind = speech.text, Kind.ANSWER if turn.is_request else Kind.OTHER
+    aside = f"sent to {speech.recipient}" if speech.recipient else _ASIDES.get(turn.cause, "")
+    if speech.part is Part.POSTED:
+        kind, aside = Kind.OTHER, "posted"
+    elif speech.part is Part.COMMENTARY and speech is turn.speech[-1]:  # it is all the answer there is
+        aside = "while working" if turn.ending is Ending.CONTINUES else "cut off"
+        kind = Kind.WORK if turn.is_request else kind
+    elif speech.part is Part.COMMENTARY:
+        text = text if len(text) > _REMARK_CHARS else ANNOUNCEMENT.sub("", text).strip()
+        text, kind = text if len(text) >= _FINDING_CHARS else "", Kind.WORK if turn.is_request else kind
+    return replace(_said(kind, AGENT, text, speech.row, generation), aside=aside)
 
-    def end_turn(self) -> None:
-        if self.remark:
-            self.findings = [one for one in self.findings if one.place != self.remark.place]
-        self._quote_findings()
-        if self.remark:
-            self._quote(self.remark)
-        self.origin, self.remark, self.answered = None, None, False
-        self.calls.clear()
 
-    def _read_prompt(self, message: Message, origin: Origin) -> None:
-        self.end_turn()
-        self.origin = origin
-        self.wants_brief = origin is Origin.KEEPER and message.text.endswith(BRIEF_REQUEST)
-        if origin not in (Origin.PERSON, Origin.OTHER_SESSION):
-            return
-        kind = Kind.REQUEST if origin is Origin.PERSON else Kind.OTHER
-        said = Said(speaker_of(message), words_of(message), message.at, self.place, kind=kind)
-        self._quote(said)
-        if self.origin is Origin.PERSON:
-            self.conversation.request, self.conversation.fate = said, RequestFate.UNANSWERED
-            self.conversation.steps.clear()
+def _step(call: ToolCall, generation: int) -> Said:
+    rows = (call.row, call.result.row) if call.result else (call.row,)
+    ids = tuple(row.id for row in rows if row.id)
+    return Said(Kind.STEP, TOOL, step_text(call), call.row.at, f"{generation}:{call.row.number}", ids)
 
-    def _read_result(self, message: Message, call_id: str, worked: bool) -> None:
-        if (call := self.calls.pop(call_id, None)) is None:
-            return
-        steps, pending = self.conversation.steps, ToolUse(call.id, call.action)
-        if pending in steps:
-            steps[steps.index(pending)] = ToolUse(call.id, pending.action, "ran" if worked else "failed")
-        if worked:
-            self._took_effect(call, message)
 
-    def _read_injected(self, message: Message) -> None:
-        words, latest = words_of(message), self.conversation.latest
-        sending = (call.sent_words.strip() for call in self.calls.values())
-        # The Gateway also stores a copy of what it delivers.
-        if words and words not in sending and not (latest and latest.text == words):
-            self.conversation.latest = Said(AGENT, words, message.at, self.place, "posted outside a turn")
-            self._quote(self.conversation.latest)
+def _said(kind: Kind, speaker: str, text: str, row: Message, generation: int) -> Said:
+    safe, ids = harmless(bounded(text, LONGEST_MESSAGE)), (row.id,) if row.id else ()
+    return _within(Said(kind, speaker, safe, row.at, f"{generation}:{row.number}", ids), LONGEST_MESSAGE)
 
-    def _read_calls(self, calls: list[ToolCall]) -> None:
-        if self.origin is not Origin.HEARTBEAT:
-            self.calls |= {call.id: call for call in calls}
-        if self.origin is Origin.PERSON:
-            self.conversation.steps.extend(ToolUse(call.id, call.action) for call in calls)
 
-    def _read_reply(self, message: Message) -> None:
-        ending, words = ending_of(message), words_of(message)
-        self._read_calls(calls_in(message))
-        if self.origin is Origin.PERSON:
-            finished = self.answered and ending is Ending.FINISHED
-            self.conversation.fate = RequestFate.ANSWERED if finished else FATES[ending]
-        if words and self.wants_brief and ending is Ending.FINISHED:
-            self.conversation.brief = Said(AGENT, words, message.at, self.place)
-        elif words and not self.is_muted:
-            said = Said(AGENT, words, message.at, self.place)
-            if ending is Ending.FINISHED:
-                self._answer(said)
-            else:
-                self._remark(said, "while working" if ending is Ending.CONTINUES else "cut off")
-        if words and ending is Ending.FINISHED:  # after a silent reply, 2026.9 may ask the model again
-            self.end_turn()
+def _within(said: Said, room: int) -> Said:
+    return said if len(said.text) <= room else replace(said, text=shortened(said.text, room), is_cut=True)
 
-    def _took_effect(self, call: ToolCall, result: Message) -> None:
-        for path, verb in call.files():
-            self.conversation.files.touch(path, verb, self.place)
-        if change := process_after(call, result):
-            self.conversation.processes[change[0]] = change[1]
-        if call.sent_words and not self.is_muted:
-            aside = f"sent to {call.recipient}" if call.recipient else ""
-            self._answer(Said(AGENT, call.sent_words.strip(), result.at, self.place, aside))
 
-    def _remark(self, said: Said, aside: str) -> None:
-        """What it found out is kept, and "let me look" is not."""
-        found = said.text if len(said.text) > _REMARK_CHARS else _ANNOUNCEMENT.sub("", said.text).strip()
-        if len(found) >= _FINDING_CHARS:
-            self.findings.append(replace(said, text=found))
-        # In a turn that the user interrupts, this is all the answer there is.
-        self.remark = replace(said, aside=aside, kind=self._kind_of_answer)
-
-    @property
-    def _kind_of_answer(self) -> Kind:
-        return Kind.ANSWER if self.origin is Origin.PERSON else Kind.OTHER
-
-    def _quote_findings(self) -> None:
-        if self.findings:
-            text = "\n[…]\n".join(one.text for one in self.findings)
-            self._quote(replace(self.findings[0], text=text, aside="while working", kind=Kind.WORK))
-            self.findings = []
-
-    def _answer(self, said: Said) -> None:
-        said = replace(said, kind=self._kind_of_answer)
-        self.remark, self.conversation.latest = None, said
-        self._quote_findings()
-        self._quote(said)
-        if self.origin is Origin.PERSON:
-            # A "Sent." after the message tool does not displace what was sent.
-            if not self.answered or len(said.text) > _REMARK_CHARS:
-                self.conversation.answer, self.conversation.question = said, self.conversation.request
-            self.answered, self.conversation.fate = True, RequestFate.ANSWERED
-
-    def _quote(self, said: Said) -> None:
-        """Memory stays small, as the oldest messages are cut to what a note that full could show of them."""
-        held = self.conversation.said
-        held.append(said)
-        self.conversation.files.hear(said.text, said.place)
-        self.held += len(said.text)
-        while self.held > _HELD_CHARS:
-            old = held[self.aged]
-            if len(old.text) > _AGED_CHARS:
-                excerpt = shortened(harmless(bounded(old.text, _AGED_CHARS)), _AGED_CHARS)
-                held[self.aged] = replace(old, text=excerpt)
-            self.held, self.aged = self.held - len(old.text), self.aged + 1
+def _note_effects(conversation: Conversation, turn: Turn) -> None:
+    """Take note of who spoke, of the files that were touched, and of commands left in the background."""
+    conversation.has_guests |= turn.cause is Cause.PERSON and turn.speaker.startswith(GUEST)
+    for call in () if turn.cause is Cause.HEARTBEAT else turn.tool_calls:
+        if not call.result:
+            continue
+        for path, verb in call.files() if call.worked else ():
+            note_touch(conversation.files, path, verb)
+        match call.name, call.result.details:
+            case "exec", {"status": "running", "sessionId": str(name)}:
+                task = Task("exec", call.command, "perhaps still running", name, call.result.row.at * 1000)
+                conversation.processes[name] = task
+            case "process", details:
+                if details.get("exitCode") is not None or call.arguments.get("action") in ("kill", "remove"):
+                    conversation.processes.pop(str(call.arguments.get("sessionId")), None)

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
 
-from keeper_core.base.masking import mask
 from keeper_core.base.text import plural
 from keeper_core.config import Rules
 from keeper_core.config.rules import DEFAULT_ROLLOVER
 from keeper_core.gateway.sessions import ProgressCard, Status
 from keeper_core.note.conversation import Kind, Said
+from keeper_core.state.archive import Archive
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,8 @@ class Occasion:
     transcript: Path  # <session folder>/<generation folder>/transcript.jsonl
     sha256: str
     card: ProgressCard | None = None
-    earlier: tuple[Path, ...] = ()  # transcripts of earlier generations, newest first
+    earlier: tuple[Archive, ...] = ()  # the generations before, newest first
+    forgotten: frozenset[str] = frozenset()  # the ids of messages that the user wants in no note
     rollover_tokens: int = DEFAULT_ROLLOVER
     is_rehearsal: bool = False  # then not even a cache is written
 
@@ -46,17 +47,19 @@ class Note:
 
     @property
     def first_request(self) -> str:
-        return next((mask(said.text)[0] for said, _ in self.messages if said.kind is Kind.REQUEST), "")
+        return next((said.text for said, _ in self.messages if said.kind is Kind.REQUEST), "")
 
     def count(self, kind: Kind, *shown: Shown) -> int:
         return sum(said.kind is kind and how in shown for said, how in self.messages)
 
+    def tally(self, *shown: Shown) -> str:
+        """How many messages of each kind are shown in these ways, such as `26 requests, 9 answers`."""
+        counts = ((self.count(kind, *shown), kind) for kind in Kind)
+        return ", ".join(plural(count, kind.value) for count, kind in counts if count)
+
     @property
     def coverage(self) -> str:
-        """Such as `26 of 26 requests, 9 answers shortened`."""
-        held, requests = (
-            self.count(Kind.REQUEST, Shown.WHOLE, Shown.SHORTENED),
-            self.count(Kind.REQUEST, *Shown),
+        """Such as `52 whole, 9 shortened, 207 left out`."""
+        return ", ".join(
+            f"{sum(how is shown for _, how in self.messages):,} {shown.value}" for shown in Shown
         )
-        shortened = plural(self.count(Kind.ANSWER, Shown.SHORTENED), "answer")
-        return f"{held:,} of {plural(requests, 'request')}, {shortened} shortened"

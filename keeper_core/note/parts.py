@@ -6,17 +6,15 @@ from pathlib import Path
 
 from keeper_core.config import Config
 from keeper_core.gateway.jobs import Job
-from keeper_core.gateway.markers import NOTE_OPENING
 from keeper_core.gateway.memory import Memory
 from keeper_core.gateway.wire import Task
 from keeper_core.note.conversation import Said
-from keeper_core.note.files import FileMention
-from keeper_core.note.layout import Part, Passage
+from keeper_core.note.layout import Entry, Part
 from keeper_core.note.ledger import LedgerTask
 from keeper_core.note.model import Occasion
-from keeper_core.note.quoting import Heading, attribute, harmless, phrase
+from keeper_core.note.quoting import Heading, attribute, harmless, phrase, shortened
 from keeper_core.note.recalled import how_to_recall
-from keeper_core.note.thread import quotation
+from keeper_core.transcript.markers import NOTE_OPENING
 
 _BRIEFING = """\
 Your context was cleared, and the same conversation goes on from this quoted history (times in UTC). Carry out \
@@ -40,65 +38,54 @@ def header(occasion: Occasion, config: Config, *, is_local: bool) -> str:
 
 
 def pinned(pins: Sequence[str]) -> Part:
-    texts = filter(None, (harmless(pin).strip() for pin in pins))
-    passages = [Passage(text, "user, pinned", most=len(text), noun="pin") for text in texts]
-    return Part(Heading.PINNED, 0.10, "These hold for every later turn.", passages)
+    entries = [Entry(text, "pin") for pin in pins if (text := harmless(pin).strip())]
+    return Part(Heading.PINNED, 0.5, "These hold for every later turn.", entries)
 
 
 def brief(said: Said | None) -> Part:
     lead = "Your own words, unchecked. Where the quoted messages differ or are newer, they are right."
-    passages = [quotation(said, "brief", most=12_000)] if said else []
-    return Part(Heading.BRIEF, 0.05, lead, passages, ceiling=0.15)
+    return Part(Heading.BRIEF, 0.15, lead, [Entry(said.text, "your brief")] if said else [])
 
 
 def workflows(
     occasion: Occasion, tasks: Sequence[Task], jobs: Sequence[Job], ledger: Sequence[LedgerTask]
 ) -> Part:
-    passages = [_line(f"Goal: {goal}")] if (goal := occasion.status.session.goal) else []
+    entries = [_line(f"Goal: {goal}")] if (goal := occasion.status.session.goal) else []
     if card := occasion.card:
         steps = (f"[{step.status}] {step.step}" for step in card.steps)
-        passages.append(Passage(harmless("\n".join([card.markdown, *steps]).strip()), "your progress card"))
-    passages += map(_task, tasks)
+        entries.append(Entry(harmless("\n".join([card.markdown, *steps]).strip()), "your progress card"))
+    entries += map(_task, tasks)
     for task in ledger:
         details = (f"{name}: {value}" for name, value in task.details.items())
-        passages.append(_line(" | ".join([f"Ledger task {task.id}, {task.status}: {task.title}", *details])))
-    passages += [
+        entries.append(_line(" | ".join([f"Ledger task {task.id}, {task.status}: {task.title}", *details])))
+    entries += [
         _line(f"Scheduled job {job.name} ({job.schedule}; id {job.id}), which runs by itself: {job.prompt}")
         for job in jobs
     ]
-    return Part(
-        Heading.WORKFLOWS,
-        0.06,
-        "As they stood when this note was written. Do not start one a second time.",
-        passages,
-    )
+    lead = "As they stood when this note was written. Do not start one a second time."
+    return Part(Heading.WORKFLOWS, 0.1, lead, entries)
 
 
-def files(states: Sequence[tuple[FileMention, str]], unlisted: int, workspace: Path | None) -> Part:
-    passages = []
-    for file, state in states:
-        path = phrase(file.path.removeprefix(f"{workspace}/"), 400)
-        line = f"{path} ({file.verb}, {state})" if state else f"{path} ({file.verb})"
-        passages.append(Passage(line, least=len(line), place=-file.place, noun="file"))
-    if unlisted:
-        passages.append(Passage(f"[… {unlisted:,} or more older ones cut …]", place=2**62))
-    start = f" Relative paths start at {phrase(str(workspace), 200)}" if workspace else ""
-    return Part(Heading.FILES, 0.05, f"Newest first.{start}", passages)
+def files(lines: Sequence[str], folder: Path | None) -> Part:
+    start = f" Relative paths start at {phrase(str(folder), 200)}" if folder else ""
+    return Part(Heading.FILES, 0.05, f"Newest first.{start}", [Entry(line) for line in lines])
 
 
 def memory(hits: Sequence[Memory], provider: str) -> Part:
-    passages = [Passage(harmless(hit.content), f"memory; {attribute(hit.title)}", most=1_000) for hit in hits]
+    entries = [
+        Entry(shortened(harmless(hit.content), 1_000), f"memory: {attribute(hit.title)}") for hit in hits
+    ]
     return Part(
-        Heading.MEMORY, 0.04, f"Search results from {provider}. They may be old or unrelated.", passages
+        Heading.MEMORY, 0.05, f"Search results from {provider}. They may be old or unrelated.", entries
     )
 
 
-def _task(task: Task) -> Passage:
+def _task(task: Task) -> Entry:
     if not task.is_process:
         return _line(f"Task, {task.status} ({task.kind}): {task.title}")
     since = time.strftime(" since %Y-%m-%d %H:%M", time.gmtime(task.began)) if task.began else ""
     return _line(f"Background command, {task.status}{since} (process id {task.source_id}): {task.title}")
 
 
-def _line(text: str) -> Passage:
-    return Passage(phrase(text, 1_000))
+def _line(text: str) -> Entry:
+    return Entry(phrase(text, 1_000))

@@ -7,16 +7,15 @@ from functools import lru_cache
 
 from keeper_core.base.masking import mask
 from keeper_core.base.text import printable
-from keeper_core.gateway.envelopes import disarmed
+from keeper_core.transcript.envelopes import disarmed
 
-QUOTE_START, QUOTE_END = "<quote", "</quote>"
+GAP = " … "
 
 
 class Heading(Enum):
     CAUGHT = "## Said while this note was being written"
     PINNED = "## Pinned by the user"
-    LASTING = "## First request and lasting words"
-    THREAD = "## The thread"
+    THREAD = "## Earlier words"
     EXCHANGE = "## Last request and answer"
     BRIEF = "## Your own brief"
     WORKFLOWS = "## Active workflows"
@@ -24,9 +23,12 @@ class Heading(Enum):
     MEMORY = "## From long-term memory"
 
 
+LABEL = r"(?:\d+:\d+(?:\+\d+)? (?:user|you|ran|owner|participant|another|agent|tool|openclaw)|pin\]|memory:|your\b)"
+QUOTATION = re.compile(rf"^\[(?={LABEL})([^\]\n]*)\] ", re.I | re.M)
 # A backslash goes in at the end of each match, which leaves the words readable and the structure unforgeable.
 _STRUCTURE = re.compile(
-    r"<(?= ?/? ?quote\b)|\[(?=keeper-tui (?:handover note|memory flush)\])|keeper-handover(?=-[0-9a-f]{16})"
+    rf"\[(?= *(?:{LABEL}|\d{{4}}-\d\d-\d\d\](?:\n|$)|keeper-tui (?:handover note|memory flush|recall)\]))"
+    r"|keeper-handover(?=-[0-9a-f]{16})|End(?= of the quoted history)"
     rf"|#(?={'|'.join(re.escape(heading.value[1:]) for heading in Heading)})",
     re.I,
 )
@@ -34,8 +36,13 @@ _FENCE = re.compile(r"^ {0,3}(`{3,12}|~{3,12})([^`\n]*)$", re.M)
 _JOINER = "\u200d"
 _FLAG_LETTERS = "".join(map(chr, range(0x1F1E6, 0x1F200)))  # two make a flag
 _NEAR = 80  # how far a cut moves to fall between lines or words
-_GAP = re.compile(r"\n\[… ([\d,]{1,15}) characters cut …\]\n")
+_COUNTED_GAP = re.compile(r"\n\[… ([\d,]{1,15}) characters cut …\]\n")
 _SECRET_CHARS = 4_000  # no credential is longer
+
+
+def quotation(label: str, text: str) -> str:
+    """Words on a line of their own, after a label that says whose they are."""
+    return f"\n[{label}] {text}"
 
 
 def harmless(text: str) -> str:
@@ -46,13 +53,13 @@ def harmless(text: str) -> str:
 
 def phrase(text: str, room: int) -> str:
     """Harmless text on one line."""
-    return clipped(harmless(" ".join(text.split())), room)
+    return clipped(harmless(" ".join(text[: room + _SECRET_CHARS].split())), room)
 
 
 @lru_cache(maxsize=256)
 def attribute(text: str) -> str:
-    """A name that someone chose cannot close the tag, or add a fact to it."""
-    return phrase(text, 100).translate(str.maketrans('"<>;', "'(),"))
+    """A name that someone chose, unable to close its label or to add a fact to it."""
+    return phrase(text, 100).translate(str.maketrans("[];", "(),"))
 
 
 def bounded(text: str, room: int) -> str:
@@ -72,7 +79,7 @@ def shortened(text: str, room: int) -> str:
     kept = room - len(_gap(text))
     while kept > 0:
         head = text[: cut_before(text, kept * 2 // 3)]
-        resume = _cut_after(text, len(text) - kept // 3)
+        resume = cut_after(text, len(text) - kept // 3)
         closing, reopening = open_fence(head), open_fence(text[:resume])
         gap = _gap(text[len(head) : resume])
         result = head + (closing and f"\n{closing}") + gap + (reopening and f"{reopening}\n") + text[resume:]
@@ -104,7 +111,8 @@ def cut_before(text: str, index: int) -> int:
     return next((place for place in range(index, earliest - 1, -1) if _is_boundary(text, place)), index)
 
 
-def _cut_after(text: str, index: int) -> int:
+def cut_after(text: str, index: int) -> int:
+    """As `cut_before`, at or after `index`."""
     latest = index + min(_NEAR, (len(text) - index) // 3)
     for separator in "\n ":
         if (found := text.find(separator, index - 1, latest)) > 0:
@@ -114,7 +122,9 @@ def _cut_after(text: str, index: int) -> int:
 
 def _gap(cut: str) -> str:
     """It counts what an earlier cut took from the same stretch."""
-    size = len(cut) + sum(int(gap[1].replace(",", "") or 0) - len(gap[0]) for gap in _GAP.finditer(cut))
+    size = len(cut) + sum(
+        int(gap[1].replace(",", "") or 0) - len(gap[0]) for gap in _COUNTED_GAP.finditer(cut)
+    )
     return f"\n[… {size:,} characters cut …]\n"
 
 

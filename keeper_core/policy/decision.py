@@ -6,11 +6,11 @@ from typing import Literal, NamedTuple
 from keeper_core.config import Rules
 from keeper_core.gateway.activity import Activity, Birth
 from keeper_core.gateway.sessions import Session
-from keeper_core.gateway.speech import Ending
 from keeper_core.policy.facts import Facts
 from keeper_core.policy.limits import Limits
 from keeper_core.policy.tokens import Count
 from keeper_core.policy.wording import Obstacle, Size, State, describe_age, describe_task, explain
+from keeper_core.transcript.speech import Cause, Ending
 
 Action = Literal["none", "checkpoint", "rollover", "deferred", "stopped"]
 Level = Literal["ok", "checkpoint", "rollover", "emergency"]
@@ -97,7 +97,7 @@ def decide(facts: Facts, count: Count, limits: Limits, now: float, *, kept_conte
     idle_at = (activity.spoke_at or activity.birth.at) + rules.min_idle_seconds
     if level == "rollover" and rules.min_idle_seconds and now < idle_at:
         return decided("deferred", Obstacle.NOT_IDLE, idle_at)
-    if size is Size.ROLLOVER and (count.tokens or 0) < limits.patient_below and now < limits.cache_expires_at:
+    if size is Size.ROLLOVER and (count.tokens or 0) < limits.waits_below and now < limits.cache_expires_at:
         return decided("deferred", Obstacle.CACHE_WARM, limits.cache_expires_at)
     return decided("rollover", until=None)
 
@@ -123,7 +123,9 @@ def is_failing(session: Session, activity: Activity | None) -> bool:
     row_failed = session.failed_ending is Ending.FAILED
     if session.running or activity is None:
         return row_failed and not session.running
-    return activity.last_reply_failed or (row_failed and activity.open_turn is not None)
+    if activity.ends_hidden and activity.failed in (None, Cause.HEARTBEAT):
+        return row_failed  # only the row says how a hidden heartbeat went
+    return activity.failed is not None or (row_failed and activity.last_turn.is_under_way)
 
 
 def _has_grown(birth: Birth, count: Count) -> bool:

@@ -30,7 +30,7 @@ class Limits:
     emergency: int
     why: str = ""  # the rollover threshold is where it is
     is_tuned: bool = False  # to the session's own requests
-    patient_below: int = 0  # a smaller context that is due waits for `cache_expires_at`
+    waits_below: int = 0  # a smaller context that is due waits for `cache_expires_at`
     cache_expires_at: float = 0
 
 
@@ -87,12 +87,12 @@ def limits_for(
         )
         usual = rollover = ceil(DEFAULT_ROLLOVER * scale)
         why = f"to stay under {set_by}, {limit:,}"
-    patient_below, expires_at = 0, 0.0
+    waits_below, expires_at = 0, 0.0
     advised = tuning.economy_tokens and max(tuning.economy_tokens, 2 * (start_tokens or 0))
     if rules.economy and advised and advised < rollover:
-        patient_below, expires_at = min(rollover, round(advised * _PATIENCE)), tuning.cache_expires_at
+        waits_below, expires_at = min(rollover, round(advised * _PATIENCE)), tuning.cache_expires_at
         rollover, scale = advised, Fraction(advised, DEFAULT_ROLLOVER)
-        why = "economy: advised by a replay of its requests"
+        why = "economy: advised by a replay of its model calls"
     elif rules.economy:
         why += "; economy has found none lower that pays"
     checkpoint = min(rules.checkpoint_tokens or ceil(DEFAULT_CHECKPOINT * scale), rollover)
@@ -105,6 +105,6 @@ def limits_for(
         emergency,
         why,
         rollover != usual,
-        patient_below,
+        waits_below,
         expires_at,
     )

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from keeper_core.base.errors import KeeperError, NoSessionError, UnreachableError
 from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.history import Transcript
-from keeper_core.gateway.markers import handle_of
 from keeper_core.recall.generations import Live, Past
 from keeper_core.state.archive import own_archives
 from keeper_core.state.store import Store
+from keeper_core.transcript.markers import handle_of
 
 _READS_AT_ONCE = 4
 
@@ -73,7 +73,8 @@ class Gathering:
         if not (gateway := self.gateway):
             return None
         try:
-            messages = await Transcript(gateway, await gateway.session(key)).read_all()
+            session = await gateway.session(key)
+            messages = await Transcript(gateway, session).read_all()
         except UnreachableError as error:
             self._do_without(error)
         except KeeperError as error:
@@ -81,7 +82,7 @@ class Gathering:
                 return Live(exists=False)
             self.faults.append(f"Only the archives of {key} were searched. {error}")
         else:
-            return await asyncio.to_thread(Live.of, messages)
+            return await asyncio.to_thread(Live.of, messages, session.session_id)
         return None
 
     def _do_without(self, error: KeeperError) -> None:

@@ -3,62 +3,55 @@
 import io
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import IO
 
-from keeper_core.gateway.messages import Message
-from keeper_core.gateway.speech import is_clearing
-from keeper_core.recall.passages import Entry, conversation
-from keeper_core.state.archive import Archive, current_generation
+from keeper_core.recall.passages import Entry, Source, entries_of
+from keeper_core.state.archive import Archive, ancestors, current_generation
+from keeper_core.state.forgotten import forgotten_ids
 from keeper_core.state.journal import Journal
 from keeper_core.state.manifest import Outline
 from keeper_core.state.store import Store
+from keeper_core.transcript.lines import OnDamage, read_lines
+from keeper_core.transcript.messages import Message, messages_in
+from keeper_core.transcript.speech import is_clearing
+from keeper_core.transcript.turns import turns
 
 
 @dataclass(frozen=True, eq=False)
-class Generation:
-    key: str
-    number: int
+class Generation(Source):
     stamp: str  # differs once its text does
     size: int
     source: Path | bytes = field(repr=False)  # JSON lines
+    forgotten: frozenset[str]
 
-    @classmethod
-    def archived(cls, archive: Archive) -> "Generation":
-        made, file = archive.manifest, archive.transcript.stat()
-        stamp = f"{archive.folder.name} {made.sha256} {file.st_size} {file.st_mtime_ns}"
-        return cls(made.key, made.generation, stamp, file.st_size, archive.transcript)
+    def entries(
+        self, on_damage: OnDamage = lambda number: None, *, with_forgotten: bool = False
+    ) -> Iterator[tuple[int, Entry]]:
+        """What can be recalled of it, each with the offset of its line."""
+        offsets: dict[int, int] = {}
 
-    def entries(self, on_damage: Callable[[], None] = lambda: None) -> Iterator[tuple[int, Entry]]:
-        """Each with the offset of its line. A damaged line costs only itself."""
-        return conversation(self._messages(on_damage))
+        def rows(file: IO[bytes]) -> Iterator[Message]:
+            for offset, row in read_lines(file, Message.from_line, on_damage):
+                offsets[id(row)] = offset
+                yield row
+
+        with self._open() as file:
+            for turn in turns(rows(file)):
+                placed = {id(row): offsets.pop(id(row)) for row in turn.rows}
+                for entry in entries_of(turn):
+                    if with_forgotten or entry.message.id not in self.forgotten:
+                        yield placed[id(entry.message)], entry
 
     def entry_at(self, offset: int, seq: int) -> Entry | None:
         with self._open() as file:
             file.seek(offset)
-            message = _parsed(file.readline())
-        return Entry.of(message, seq) if message else None
-
-    def _messages(self, on_damage: Callable[[], None]) -> Iterator[tuple[int, Message]]:
-        offset = 0
-        with self._open() as file:
-            for line in file:
-                if message := _parsed(line):
-                    yield offset, message
-                elif line.strip():
-                    on_damage()
-                offset += len(line)
+            message = next(messages_in([file.readline()]), None)
+        return Entry.of(message, seq) if message and message.id not in self.forgotten else None
 
     def _open(self) -> IO[bytes]:
         return self.source.open("rb") if isinstance(self.source, Path) else io.BytesIO(self.source)
-
-
-def _parsed(line: bytes) -> Message | None:
-    try:
-        message = Message.from_line(line)
-        return message if message.role and message.seq >= 0 and message.blocks is not None else None
-    except (ValueError, TypeError, AttributeError, RecursionError):
-        return None
 
 
 @dataclass(frozen=True)
@@ -68,16 +61,22 @@ class Live:
     outline: Outline = field(default_factory=Outline)
     lines: bytes = field(default=b"", repr=False)
     ids: frozenset[str] = frozenset()
+    session_id: str = ""
     exists: bool = True
 
     @classmethod
-    def of(cls, messages: list[Message]) -> "Live":
+    def of(cls, messages: list[Message], session_id: str = "") -> "Live":
         reset = max((place for place, message in enumerate(messages) if message.is_reset_row), default=0)
         if any(map(is_clearing, messages[reset : reset + 2])):
             messages = messages[reset:]
         outline = Outline()
         outline.add_older(messages)
-        return cls(outline, b"".join(map(Message.to_line, messages)), frozenset(one.id for one in messages))
+        return cls(
+            outline,
+            b"".join(map(Message.to_line, messages)),
+            frozenset(row.id for row in messages),
+            session_id,
+        )
 
 
 @dataclass(frozen=True)
@@ -89,38 +88,55 @@ class Past:
     archives: Sequence[Archive]
     live: Live | None
 
+    @cached_property
+    def forgotten(self) -> frozenset[str]:
+        return forgotten_ids(self.store, self.key)
+
     @property
     def current(self) -> Generation | None:
-        lines = self.live.lines if self.live else b""
-        return (
-            Generation(self.key, current_generation(self.archives), "live", len(lines), lines)
-            if lines
-            else None
+        if not (lines := self.live.lines if self.live else b""):
+            return None
+        return Generation(
+            self.key, current_generation(self.archives), "", "live", len(lines), lines, self.forgotten
         )
 
-    def lineage(self) -> list[Archive]:
-        """The archives since the conversation last began anew. Only notes and shared messages prove a link."""
-        known, others = self._present(), [one for one in self.archives if one.manifest.kind != "cleared"]
-        count = 0
-        while count < len(known):
-            count = len(known)
-            for signs in map(_signs, reversed(others)):
-                known |= signs if known & signs else set()
-        return [one for one in others if known & _signs(one)]
+    def generations(self, on_fault: Callable[[OSError], object] = lambda error: None) -> Iterator[Generation]:
+        """Every archive that is no mere copy, marked where it is no longer part of the conversation."""
+        standing = {archive.folder: archive.manifest for archive in self.lineage()}
+        beginnings = {made.outline.first_id for made in standing.values()}
+        beginnings |= {self.live.outline.first_id} if self.live else set()
+        for archive in self.archives:
+            made, mark = archive.manifest, ""
+            if archive.folder not in standing:
+                is_branch = made.outline.first_id in beginnings
+                is_continued = self.live and made.outline.newest_id in self.live.ids
+                if is_branch and (is_continued or made.kind == "rollover"):  # which an undo has brought back
+                    continue
+                mark = "taken back" if is_branch or made.kind == "undo" else "cleared"
+            try:
+                file = archive.transcript.stat()
+            except OSError as error:
+                on_fault(error)
+                continue
+            stamp = f"{archive.folder.name} {made.sha256} {file.st_size} {file.st_mtime_ns}"
+            yield Generation(
+                self.key, made.generation, mark, stamp, file.st_size, archive.transcript, self.forgotten
+            )
 
-    def _present(self) -> set[str]:
-        """Without the Gateway, the newest archive stands for the present, unless a later ending is on record."""
+    def lineage(self) -> list[Archive]:
+        """The archives that the present conversation continues, newest first.
+
+        Without the Gateway, the newest archive stands for the present, unless a later ending is on record.
+        """
         if self.live:
-            return {self.live.outline.began_with, self.live.outline.first_id} - {""}
+            return list(ancestors(self.archives, *self.live.outline.links(self.live.session_id)))
         if not self.archives:
-            return set()
+            return []
         newest = self.archives[-1]
         later = Journal(self.store).since(self.key, newest.manifest.created_at)
         is_over = any(record.kind == "outside reset" and not record.archive for record in later)
-        return set() if is_over or newest.manifest.kind == "cleared" else _signs(newest)
-
-
-def _signs(archive: Archive) -> set[str]:
-    """An undo and a checkpoint leave copies, which begin with the same message."""
-    made = archive.manifest
-    return {made.marker, made.outline.began_with, made.outline.first_id} - {""}
+        if is_over or newest.manifest.kind == "cleared":
+            return []
+        return [newest] * (newest.manifest.kind != "undo") + list(
+            ancestors(self.archives, *newest.manifest.links)
+        )

@@ -12,9 +12,9 @@ from keeper_core.base.errors import BusyError, KeeperError
 from keeper_core.recall.generations import Generation
 from keeper_core.recall.passages import Voice
 from keeper_core.recall.terms import Term, index_terms
-from keeper_core.state.pruning import drop_index
 
-_VERSION = 1  # raise it with any change to terms or pieces, and each index is rebuilt
+INDEX = "recall.sqlite"  # in each session's folder
+_VERSION = 2  # raise it with any change to terms or pieces, and each index is rebuilt
 _WAIT_SECONDS = 120  # for another process that is indexing
 _MOST_ROWS = 1_500  # read for one term, which bounds a question's time however large the archives are
 _SCHEMA = [
@@ -183,6 +183,12 @@ class Index:
             return dict(database.execute("SELECT stamp, damaged FROM generations WHERE damaged"))
 
 
+def drop_index(session_folder: Path) -> None:
+    """Delete a session's index, which holds the words of its archives. The next question builds it again."""
+    for name in (f"{INDEX}-journal", INDEX):
+        (session_folder / name).unlink(missing_ok=True)
+
+
 def _connect(path: Path | str) -> sqlite3.Connection:
     return sqlite3.connect(path, timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False)
 
@@ -204,8 +210,8 @@ def _add(database: sqlite3.Connection, generation: Generation) -> None:
         voice: database.execute(f"SELECT coalesce(max(id), 0) FROM {voice.value}").fetchone()[0]
         for voice in Voice
     }
-    rows, damage, outputs = dict(before), [], set()
-    for offset, entry in generation.entries(lambda: damage.append(1)):
+    rows, damage, outputs = dict(before), list[int](), set()
+    for offset, entry in generation.entries(damage.append):
         day = moment.astimezone().date() if (moment := entry.message.moment) else None
         for voice, start, end in entry.pieces():
             text = entry.text[start:end]

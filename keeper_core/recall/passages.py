@@ -1,25 +1,16 @@
 """What of a transcript can be recalled, and how a part of a message is cut out to be shown."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from enum import Enum
 
 from keeper_core.base.masking import mask
-from keeper_core.gateway.markers import RECALL_OPENING
-from keeper_core.gateway.messages import Message
-from keeper_core.gateway.speech import (
-    Ending,
-    Origin,
-    ending_of,
-    is_injected,
-    is_prompt,
-    origin_of,
-    speaker_of,
-    words_of,
-)
-from keeper_core.gateway.tools import ToolCall, calls_in, results_within
-from keeper_core.state.archive import strings_in
+from keeper_core.transcript.markers import RECALL_OPENING
+from keeper_core.transcript.messages import Message
+from keeper_core.transcript.speech import Cause, cause_of, is_injected, is_prompt, speaker_of, words_of
+from keeper_core.transcript.tools import ToolCall, calls_in, results_in
+from keeper_core.transcript.turns import Turn
 
 PIECE_CHARS = 600
 _MASKED_BEFORE, _MASKED_AFTER = 7_000, 300  # a credential is known by its start, and a private key is long
@@ -37,6 +28,7 @@ class Passage:
     key: str
     generation: int
     seq: int
+    id: str
     role: str
     speaker: str
     at: datetime | None
@@ -44,6 +36,7 @@ class Passage:
     start: int
     end: int
     length: int
+    mark: str = ""  # why it no longer stands, if it does not
 
     @property
     def place(self) -> str:
@@ -53,6 +46,15 @@ class Passage:
     def rest(self) -> str | None:
         """The place from which its message goes on."""
         return f"{self.generation}:{self.seq}+{self.end}" if self.end < self.length else None
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """The generation that a passage comes from."""
+
+    key: str
+    number: int
+    mark: str  # "cleared" or "taken back", where it is no longer part of the conversation
 
 
 @dataclass(frozen=True)
@@ -81,11 +83,12 @@ class Entry:
                 yield voice, start, end
                 start = end
 
-    def passage(self, key: str, generation: int, start: int, room: int, stop: int = 0) -> Passage:
+    def passage(self, source: Source, start: int, room: int, stop: int = 0) -> Passage:
         end = _cut(self.text, start, room, stop or len(self.text))
         text = _masked(self.text, start, end).strip("\n")[:room]
         role, speaker, at = self.message.role, self._speaker(start), self.message.moment
-        return Passage(key, generation, self.seq, role, speaker, at, text, start, end, len(self.text))
+        place = source.key, source.number, self.seq, self.message.id
+        return Passage(*place, role, speaker, at, text, start, end, len(self.text), source.mark)
 
     def _speaker(self, start: int) -> str:
         if is_prompt(self.message):
@@ -95,54 +98,44 @@ class Entry:
         return "tool output"
 
 
-def conversation(messages: Iterable[tuple[int, Message]]) -> Iterator[tuple[int, Entry]]:
-    """Without the turns of heartbeats and of the keeper, and without the Gateway's copies of what it sent."""
-    origin: Origin | None = None
-    seq, last_words = 0, ""
-    for offset, message in messages:
-        if origin is None and 0 < seq < message.seq - 1:
-            origin = Origin.HEARTBEAT  # older pages of history hide its prompt, and leave only a gap
-        origin, seq = origin_of(message) or origin, message.seq or seq + (not message.is_imported)
-        entry = Entry.of(message, seq)
-        words = entry.text[: entry.said]
-        is_left_out = words == last_words if is_injected(message) else origin and origin.is_aside
-        if entry.text and not is_left_out:
-            yield offset, entry
-        last_words = words or last_words
-        if (
-            words
-            and message.is_assistant
-            and not is_prompt(message)
-            and ending_of(message) is Ending.FINISHED
-        ):
-            origin = None
+def entries_of(turn: Turn) -> Iterator[Entry]:
+    """What can be recalled of a turn: no aside, no copy of what was sent, and nothing that recall gave back."""
+    if turn.is_aside and not turn.is_command:
+        return
+    left_out = {id(row) for row in turn.recall_rows}
+    for row in turn.rows:
+        is_copy = is_injected(row) and not any(speech.row is row for speech in turn.speech)
+        if not (is_copy or id(row) in left_out) and (entry := Entry.of(row, row.number)).text:
+            yield entry
 
 
 def _texts(message: Message) -> tuple[list[str], list[str]]:
-    """Speech, and all else. Recall's own calls and answers are neither, or each question would find the last."""
+    """Its speech, and all else. Recall's own calls and answers are neither, or each question would find the last."""
     if message.is_reset_row or message.is_compaction_row:
         return [], []
-    if origin := origin_of(message):
-        texts = [words_of(message)]
-        return ([], texts) if origin is Origin.GATEWAY else (texts, [])
-    if message.is_imported:
-        is_own = any(map(_is_recall, calls_in(message))) or not (
-            message.uses_tools or results_within(message)
-        )
-        return [], [] if is_own else list(strings_in(message))
-    if not message.is_assistant:
-        return [], [] if RECALL_OPENING in message.text[:500] else list(strings_in(message))
-    calls = calls_in(message)
-    said = [words_of(message), *(call.sent_words.strip() for call in calls)]
-    return said, [_spelled(call) for call in calls if not (call.sent_words or _is_recall(call))]
+    if cause := cause_of(message):
+        texts = [] if cause is Cause.HEARTBEAT else [words_of(message)]
+        return ([], texts) if cause is Cause.GATEWAY else (texts, [])
+    calls = list(calls_in(message))
+    said = [words_of(message)] if message.is_assistant and not message.is_imported else []
+    outputs = [
+        output for result in results_in(message) if RECALL_OPENING not in (output := result.output)[:2_000]
+    ]
+    used = [_spelled(call) for call in calls if not (call.sent_words or call.is_recall)]
+    return said + [call.sent_words.strip() for call in calls], used + outputs
 
 
 def _spelled(call: ToolCall) -> str:
-    return f"{call.name}: " + "\n".join(strings_in(Message({"content": list(call.arguments.values())})))
+    """A call with its arguments, which keep their names: masking knows a password by that."""
+    return f"{call.name}: " + "\n".join(_arguments(call.arguments))
 
 
-def _is_recall(call: ToolCall) -> bool:
-    return (call.name.endswith("recall") and "handle" in call.arguments) or " recall --handle " in call.action
+def _arguments(value: object, name: str = "") -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else ((name, item) for item in value):
+            yield from _arguments(item, key)
+    elif isinstance(value, str | int | float) and name != "data":
+        yield str(value) if name in ("command", "code", "") else f"{name}: {value}"
 
 
 def _cut(text: str, start: int, room: int, stop: int) -> int:

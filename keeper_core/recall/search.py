@@ -8,11 +8,10 @@ from itertools import zip_longest
 from keeper_core.base.errors import ConfigError, KeeperError
 from keeper_core.base.text import plural
 from keeper_core.recall.generations import Generation, Past
-from keeper_core.recall.index import DamagedIndexError, Index, Piece, Shelf
+from keeper_core.recall.index import INDEX, DamagedIndexError, Index, Piece, Shelf
 from keeper_core.recall.passages import Entry, Passage
 from keeper_core.recall.ranking import Hit, ranked
 from keeper_core.recall.terms import Term, pattern_for, question_terms
-from keeper_core.state.pruning import INDEX
 
 DEFAULT_CHARS = 6_000
 _LONGEST_QUESTION = 2_000
@@ -39,25 +38,16 @@ class Recall:
     def __init__(
         self, pasts: Sequence[Past], *, cleared: bool = False, on_indexing: OnIndexing = lambda *_: None
     ) -> None:
-        self.left_out = 0  # generations from before the conversation began anew
+        self.left_out = 0  # generations that were cleared or taken back
         self.faults: list[str] = []
         self._on_indexing = on_indexing
         self._reaches = [reach for past in pasts for reach in self._reaches_of(past, cleared)]
         self._shelves: list[Shelf] | None = None
 
     def _reaches_of(self, past: Past, cleared: bool) -> Iterator[_Reach]:
-        chosen = past.archives if cleared else past.lineage()
-        folders = {one.folder for one in chosen}
-        self.left_out += len({one.manifest.generation for one in past.archives if one.folder not in folders})
-        existing, wanted = [], []
-        for archive in past.archives:
-            made = archive.manifest
-            is_live = made.kind == "checkpoint" and past.live and made.outline.newest_id in past.live.ids
-            try:
-                existing.append(Generation.archived(archive))
-                wanted += existing[-1:] if archive.folder in folders and not is_live else []
-            except OSError as error:
-                self.faults += [str(KeeperError.from_disk(error))] if archive.folder in folders else []
+        existing = list(past.generations(lambda error: self.faults.append(str(KeeperError.from_disk(error)))))
+        wanted = [generation for generation in existing if cleared or not generation.mark]
+        self.left_out += len({generation.number for generation in existing if generation not in wanted})
         if wanted:
             yield _Reach(Index(past.store.folder(past.key) / INDEX), wanted, existing)
         if live := past.current:
@@ -76,7 +66,7 @@ class Recall:
             if passages and piece.length > room:
                 continue
             start = piece.start if piece.length <= room else _near_match(entry, piece, terms, room)
-            passage = entry.passage(piece.generation.key, piece.generation.number, start, room, piece.end)
+            passage = entry.passage(piece.generation, start, room, piece.end)
             if passage.text.strip():
                 passages.append(passage)
                 room -= len(passage.text)
@@ -118,7 +108,8 @@ class Recall:
         if not (typed := _PLACE.fullmatch(place.strip())):
             raise ConfigError(f"{place[:40]!r} is not a place.", "Write it like 3:41.", code="usage")
         number, seq, start = (int(part or 0) for part in typed.groups())
-        for generation in reversed([one for reach in self._reaches for one in reach.generations]):
+        generations = [generation for reach in self._reaches for generation in reach.generations][::-1]
+        for generation in sorted(generations, key=lambda generation: bool(generation.mark)):
             if (generation.key, generation.number) == (key, number):
                 entries = [entry for _, entry in generation.entries()]
                 for at, entry in enumerate(entries):
@@ -149,7 +140,8 @@ def _read(hits: list[Hit], question: str, room: int) -> list[tuple[Piece, Entry]
             bonus = _PHRASE_BONUS if phrase in " ".join(text.casefold().split()) else 1
             # People may well say a thing twice, and the dates matter. The same output twice is only noise.
             same = (entry.message.id if piece.start < entry.said else piece.generation.key, text)
-            best.setdefault(same, (score * bonus, entry.message.at, piece, entry))
+            if same not in best or (best[same][2].generation.mark and not piece.generation.mark):
+                best[same] = score * bonus, entry.message.at, piece, entry
     return [
         (piece, entry) for *_, piece, entry in sorted(best.values(), key=lambda one: one[:2], reverse=True)
     ]
@@ -165,13 +157,12 @@ def _near_match(entry: Entry, piece: Piece, terms: list[Term], room: int) -> int
 def _surrounded(
     generation: Generation, entries: list[Entry], at: int, start: int, room: int
 ) -> list[Passage]:
-    key, number = generation.key, generation.number
-    shown = {at: entries[at].passage(key, number, start, max(1, room * 2 // 3))}
+    shown = {at: entries[at].passage(generation, start, max(1, room * 2 // 3))}
     room -= len(shown[at].text)
     outwards = zip_longest(range(at + 1, len(entries)), range(at - 1, -1, -1))
     for place in (place for pair in outwards for place in pair if place is not None):
         entry = entries[place]
-        passage = entry.passage(key, number, 0, min(max(entry.said, _NEIGHBOUR_TOOL), _NEIGHBOUR_SAID))
+        passage = entry.passage(generation, 0, min(max(entry.said, _NEIGHBOUR_TOOL), _NEIGHBOUR_SAID))
         if (room := room - len(passage.text)) < 0:
             break
         shown[place] = passage

@@ -8,9 +8,9 @@ from keeper_core.base.cautions import Caution
 from keeper_core.base.errors import KeeperError
 from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.history import Transcript
-from keeper_core.gateway.messages import Message
 from keeper_core.gateway.sessions import Session
 from keeper_core.state.archive import Archive
+from keeper_core.transcript.messages import Message
 
 
 class OvertakenError(KeeperError):

@@ -19,7 +19,7 @@ from keeper_core.rollover.outcome import Outcome
 from keeper_core.state.archive import Archive, require_readable
 from keeper_core.state.archiving import write_archive
 from keeper_core.state.journal import Journal, Record, RecordKind
-from keeper_core.state.presence import Beacon, Sign
+from keeper_core.state.presence import Beacon, KeeperStatus
 
 T = TypeVar("T")
 
@@ -125,7 +125,7 @@ class Attempt:
         )
         if self._beacon and state == "running":
             self._beacon.show(
-                Sign.of(
+                KeeperStatus.of(
                     self.keeper.config,
                     self.keeper.store,
                     "",

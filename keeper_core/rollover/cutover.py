@@ -11,15 +11,15 @@ from keeper_core.base.text import file_size, plural
 from keeper_core.config.schema import CutoverChoice
 from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.ended import Ended, read_ended, reset_time
-from keeper_core.gateway.markers import marker_of
-from keeper_core.gateway.messages import Message
 from keeper_core.gateway.sessions import Session
-from keeper_core.gateway.speech import is_clearing
 from keeper_core.keeper import Keeper
 from keeper_core.rollover.aftermath import Aftermath, OvertakenError, read_aftermath, still_holds
 from keeper_core.state.archive import Archive
 from keeper_core.state.journal import Intent, Method
 from keeper_core.state.manifest import Outline
+from keeper_core.transcript.markers import marker_of
+from keeper_core.transcript.messages import Message
+from keeper_core.transcript.speech import is_clearing
 
 CUTOVER_SECONDS = 10  # from the journal's entry until a request that arrived has been carried out
 # Each rewind copies all earlier generations, so without a limit OpenClaw's store grows with their square.

@@ -10,11 +10,7 @@ from keeper_core.base.errors import BusyError, GatewayError, KeeperError, Refuse
 from keeper_core.base.text import plural
 from keeper_core.gateway.activity import read_activity
 from keeper_core.gateway.history import Transcript, read_tail
-from keeper_core.gateway.markers import BRIEF_REQUEST, FLUSH_OPENING, marker_of, new_marker
-from keeper_core.gateway.messages import Message
 from keeper_core.gateway.sessions import Session, SessionEvent
-from keeper_core.gateway.speech import is_clearing, is_request, origin_of
-from keeper_core.gateway.tools import calls_in
 from keeper_core.keeper import Keeper
 from keeper_core.note import amend, leaves_a_request_open
 from keeper_core.policy.foresight import kept_context
@@ -22,6 +18,11 @@ from keeper_core.rollover.aftermath import Aftermath, OvertakenError
 from keeper_core.rollover.checks import freshly, settle
 from keeper_core.state.archive import Archive
 from keeper_core.state.journal import Intent
+from keeper_core.transcript.markers import BRIEF_REQUEST, FLUSH_OPENING, marker_of, new_marker
+from keeper_core.transcript.messages import Message
+from keeper_core.transcript.speech import is_clearing, is_request
+from keeper_core.transcript.tools import calls_in
+from keeper_core.transcript.turns import turns
 
 TURN_SECONDS = 120
 _FLUSH_SECONDS = 300
@@ -113,8 +114,8 @@ class Handover:
         return amend(
             intent.note.replace(intent.sha256, self.archive.sha256),
             caught=[Message(raw) for raw in intent.caught],
-            overtaken=self._busy
-            or any(origin and not origin.is_aside for origin in map(origin_of, self._messages)),
+            generation=self.archive.manifest.generation,
+            overtaken=self._busy or any(turn.prompt and not turn.is_aside for turn in turns(self._messages)),
             budget=intent.budget or self.keeper.config.file.note.budget_chars or _FIRST_BUDGET,
         )
 
@@ -180,13 +181,12 @@ class Handover:
             yield Caution.SPOKE_FIRST.about(messages=plural(spoken, "message"))
         if repeats:
             yield Caution.NOTE_REPEATED.about(times=len(repeats) + 1)
-        later = self._messages[position + 1 :]
-        reply = later[: next((index for index, message in enumerate(later) if message.is_user), len(later))]
-        after = next((message.usage.prompt for message in reply if message.usage), None)
+        turn = next(turns(self._messages[position:]))
+        after = next((call.usage.prompt for call in turn.model_calls if call.usage.prompt), None)
         limits = self.keeper.assess(self._session).limits
         if kept := kept_context(self.archive.manifest.tokens, after, limits, self.keeper.setup):
             yield kept
-        if not all(call.only_looks for message in reply for call in calls_in(message)):
+        if not all(call.only_looks for call in turn.tool_calls):
             yield Caution.NOTE_WORKED_ON.about()
         elif result == "timeout":
             yield Caution.NOTE_UNANSWERED.about(seconds=TURN_SECONDS)

@@ -8,11 +8,11 @@ from keeper_core.base.errors import BusyError, KeeperError
 from keeper_core.gateway.activity import Activity, Birth, read_activity
 from keeper_core.gateway.ended import Ended, compacted_from, read_ended
 from keeper_core.gateway.sessions import Session
-from keeper_core.gateway.speech import is_request
 from keeper_core.keeper import Keeper
 from keeper_core.state.archive import Archive, own_archives, require_readable
 from keeper_core.state.archiving import write_archive
 from keeper_core.state.journal import Record, Seen
+from keeper_core.transcript.speech import is_request
 
 _CLEARED = "The user cleared the conversation, so it began anew without a note."
 _DELETED = "The session was deleted, and its key is in use again."

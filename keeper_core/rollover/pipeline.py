@@ -11,9 +11,7 @@ from keeper_core.base.tasks import finish_despite_cancel
 from keeper_core.base.text import plural
 from keeper_core.gateway.client import STILL_ACTIVE
 from keeper_core.gateway.ended import collecting_messages
-from keeper_core.gateway.messages import Message
 from keeper_core.gateway.sessions import Status
-from keeper_core.gateway.speech import is_clearing, is_request
 from keeper_core.keeper import Keeper
 from keeper_core.rollover.aftermath import Aftermath, read_aftermath
 from keeper_core.rollover.attempt import Attempt
@@ -26,6 +24,8 @@ from keeper_core.rollover.plan import Plan, make_plan
 from keeper_core.rollover.restore import keep_a_name, restore_card, restore_settings
 from keeper_core.state.archive import LATE, Archive, last_rollover, own_archives
 from keeper_core.state.journal import Intent, Method
+from keeper_core.transcript.messages import Message
+from keeper_core.transcript.speech import is_clearing, is_request
 
 CHANGED = "changed"  # the code of the error that asks for a new preview
 _RETAKES = 2

@@ -8,8 +8,6 @@ from pathlib import Path
 
 from keeper_core.base.progress import Progress
 from keeper_core.gateway.history import Transcript
-from keeper_core.gateway.markers import new_marker
-from keeper_core.gateway.messages import Message
 from keeper_core.gateway.sessions import Settings, Status
 from keeper_core.keeper import Keeper
 from keeper_core.note import Note, Occasion, check_edited, compose, with_brief
@@ -19,8 +17,11 @@ from keeper_core.rollover.outcome import Outcome
 from keeper_core.rollover.restore import name_for
 from keeper_core.state.archive import TRANSCRIPT, Archive, ancestors, current_generation, own_archives
 from keeper_core.state.archiving import bytes_before, check_complete
+from keeper_core.state.forgotten import forgotten_ids
 from keeper_core.state.journal import Intent, Method
 from keeper_core.state.manifest import Outline
+from keeper_core.transcript.markers import new_marker
+from keeper_core.transcript.messages import Message
 
 
 @dataclass(frozen=True)
@@ -159,7 +160,8 @@ async def _occasion(
         transcript=transcript,
         sha256=sha256,
         card=await keeper.gateway.progress_card(key),
-        earlier=tuple(archive.transcript for archive in ancestors(archives, *outline.links(session_id))),
+        earlier=tuple(ancestors(archives, *outline.links(session_id))),
+        forgotten=forgotten_ids(keeper.store, key),
         rollover_tokens=keeper.assess(status.session).limits.rollover,
     )
 

@@ -8,7 +8,6 @@ from keeper_core.base.cautions import Caution
 from keeper_core.base.errors import BusyError, KeeperError
 from keeper_core.base.progress import Step
 from keeper_core.base.tasks import finish_despite_cancel
-from keeper_core.gateway.markers import marker_of
 from keeper_core.keeper import Keeper
 from keeper_core.policy.assessment import Assessment, assess
 from keeper_core.policy.facts import NOTE_STALE_AFTER
@@ -19,6 +18,7 @@ from keeper_core.rollover.outside import mark_reset, see_afresh
 from keeper_core.rollover.pipeline import Pipeline
 from keeper_core.state.archive import Archive
 from keeper_core.state.journal import Intent, Journal, Record
+from keeper_core.transcript.markers import marker_of
 
 
 async def recover(pipeline: Pipeline, intent: Intent) -> Outcome:

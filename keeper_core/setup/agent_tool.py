@@ -5,8 +5,8 @@ import shlex
 import sys
 
 from keeper_core.config import Config
-from keeper_core.gateway.markers import RECALL_SERVER
 from keeper_core.setup.service.job import places
+from keeper_core.transcript.markers import RECALL_SERVER
 
 
 def server_environment(config: Config) -> dict[str, str]:

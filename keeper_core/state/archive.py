@@ -9,14 +9,14 @@ from pathlib import Path
 
 from keeper_core.base.errors import KeeperError
 from keeper_core.base.files import replacing, write_file
-from keeper_core.gateway.messages import Message
 from keeper_core.state.manifest import Kind, Manifest
 from keeper_core.state.store import Store, load_readable, load_record, save_record
+from keeper_core.transcript.lines import OnDamage
+from keeper_core.transcript.messages import Message, messages_in
 
 TRANSCRIPT, NOTE, MANIFEST, SUMS = "transcript.jsonl", "note.md", "manifest.json", "SHA256SUMS"
 GATEWAY_COPY, LATE = "gateway-transcript.jsonl", "late.jsonl"
 
-LASTING = "lasting.json"  # beside a session's archives: a cache of what its notes carry over from them
 FOLDERS = "[0-9]*"
 
 
@@ -37,17 +37,17 @@ class Archive:
     def sha256(self) -> str:
         return self.manifest.sha256
 
-    def messages(self) -> Iterator[Message]:
-        with self.transcript.open("rb") as file:
-            for number, line in enumerate(file, 1):
-                try:
-                    yield Message.from_line(line)
-                except ValueError:
-                    raise KeeperError(
-                        f"Line {number} of {self.transcript} is damaged.",
-                        "Restore the file from a backup; grep still reads the other lines.",
-                        code="damaged",
-                    ) from None
+    def messages(self, on_damage: OnDamage | None = None) -> Iterator[Message]:
+        """Its rows, oldest first. A damaged line is an error, unless `on_damage` is there to be told."""
+        with self.transcript.open("rb", buffering=2**18) as file:
+            yield from messages_in(file, on_damage or self._refuse)
+
+    def _refuse(self, number: int) -> None:
+        raise KeeperError(
+            f"Line {number} of {self.transcript} is damaged.",
+            "Restore the file from a backup; grep still reads the other lines.",
+            code="damaged",
+        )
 
     def note(self) -> str | None:
         path = self.folder / NOTE
@@ -59,7 +59,7 @@ class Archive:
         return (
             message
             for message in self.messages()
-            if any(wanted in said.casefold() for said in strings_in(message))
+            if any(wanted in said.casefold() for said in message.strings())
         )
 
     def verify(self) -> list[str]:
@@ -156,21 +156,6 @@ def ancestors(archives: Iterable[Archive], *links: str) -> Iterator[Archive]:
     while archive := next((by_link.pop(link) for link in links if link and link in by_link), None):
         yield archive
         links = archive.manifest.links
-
-
-def strings_in(message: Message) -> Iterator[str]:
-    """Every piece of text in a message's content, such as a tool call's arguments."""
-    pending = [message.raw.get("content")]
-    while pending:
-        match pending.pop():
-            case str(text):
-                yield text
-            case list(items):
-                pending.extend(reversed(items))
-            case dict(block):
-                pending.extend(
-                    value for name, value in reversed(block.items()) if name not in ("type", "id", "data")
-                )
 
 
 def chunks_of(path: Path, size: int = sys.maxsize) -> Iterator[bytes]:

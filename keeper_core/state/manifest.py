@@ -5,9 +5,9 @@ from typing import Literal
 
 from keeper_core.base.cautions import Caution, Notice
 from keeper_core.base.text import file_size, plural
-from keeper_core.gateway.markers import marker_of
-from keeper_core.gateway.messages import Message
-from keeper_core.gateway.speech import is_request
+from keeper_core.transcript.markers import marker_of
+from keeper_core.transcript.messages import Message
+from keeper_core.transcript.speech import is_request
 
 # The last three were ended by someone else, and only a "reset" one may be resumed.
 Kind = Literal["checkpoint", "rollover", "undo", "abandoned", "reset", "cleared", "compacted"]

@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator
 
 from keeper_core.base.text import local_time, one_line, plural, printable
-from keeper_core.gateway.messages import Message
-from keeper_core.gateway.speech import is_prompt, speaker_of
-from keeper_core.gateway.tools import calls_in, result_in
 from keeper_core.state.archive import Archive
+from keeper_core.transcript.messages import Message
+from keeper_core.transcript.speech import is_prompt, speaker_of
+from keeper_core.transcript.tools import calls_in, results_in
 
 # A viewer would run, hide or fetch what follows these. Viewers disagree on where inline code ends, so a
 # message that holds one anywhere is fenced whole.
@@ -31,19 +31,20 @@ def as_markdown(archive: Archive) -> Iterator[str]:
 
 
 def _author(message: Message) -> str:
-    if result := result_in(message):
-        return "tool result" if result[1] else "tool error"
+    for result in results_in(message):
+        return "tool result" if result.worked else "tool error"
     return speaker_of(message) if is_prompt(message) else message.role
 
 
 def _body(message: Message) -> Iterator[str]:
     if message.thinking:
         yield f"*Thinking:*\n{_quoted(message.thinking)}"
-    if message.text:
-        yield _fenced(message.text) if result_in(message) else _quoted(message.text)
+    if message.text and message.role != "toolResult":
+        yield _quoted(message.text)
     for call in calls_in(message):
         arguments = json.dumps(call.arguments, indent=2, ensure_ascii=False)
         yield f"*Calls {_inert(call.name)}:*\n{_fenced(arguments)}"
+    yield from (_fenced(result.output) for result in results_in(message) if result.output)
     if message.media or message.lacks_media:
         yield "*An attachment: see the transcript.*"
 

@@ -1,4 +1,4 @@
-"""Every request that a session is known to have made. It outlasts the archives and generations that held them.
+"""Every model call that a session is known to have made. It outlasts the archives and generations that held them.
 
 The file only grows, a line at a time, and a line that is there twice counts once: so keepers need no lock.
 """
@@ -7,58 +7,86 @@ import asyncio
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from operator import attrgetter
 from pathlib import Path
 
 import msgspec
 
 from keeper_core.base.errors import KeeperError
 from keeper_core.base.files import make_folder, sync, sync_folder
+from keeper_core.gateway.billing import read_calls, read_last_calls
 from keeper_core.gateway.client import Gateway
-from keeper_core.gateway.messages import Message
-from keeper_core.gateway.requests import Request, each_once, read_last_requests, read_requests, requests_in
 from keeper_core.gateway.sessions import Session
 from keeper_core.state.archive import FOLDERS, MANIFEST, Archive
 from keeper_core.state.manifest import Manifest
 from keeper_core.state.store import Store, load_readable
+from keeper_core.transcript.calls import RULES, ModelCall, calls_among, each_once
+from keeper_core.transcript.lines import OnDamage, read_lines
+from keeper_core.transcript.messages import Message
 
 METERS = "requests"  # apart from the sessions' folders, which a monitor scans every second
 
 
-class _Row(msgspec.Struct, frozen=True, array_like=True):
+class _Entry(msgspec.Struct, frozen=True, array_like=True):
     pass
 
 
-class _Owner(_Row, frozen=True, tag="session"):
+class _Owner(_Entry, frozen=True, tag="session"):
     key: str
 
 
-class _Look(_Row, frozen=True, tag="look"):
+class _Look(_Entry, frozen=True, tag="look"):
     """The session's row when its transcript was last read."""
 
     session_id: str
     updated_at: float
     tokens: int | None
     newest_id: str = ""
+    rules: int = 1
 
 
-class Counted(_Row, frozen=True, tag="archive"):
+class About(_Entry, frozen=True, tag="about"):
+    """What must still be known of a session once the Gateway has dropped it."""
+
+    job: str = ""  # the name of the scheduled job that it belongs to
+    parent: str = ""
+    forked_at: float = 0  # its calls before this are copies of its parent's
+
+
+class Reconciled(_Entry, frozen=True, tag="reconciled"):
+    """The list of sessions when the Gateway's totals were last read."""
+
+    sessions: int
+    updated_at: float
+
+
+class Remainder(_Entry, frozen=True, tag="remainder"):
+    """The calls that only the Gateway's totals for one transcript show. The newest entry for it counts."""
+
+    session_id: str
+    calls: tuple[ModelCall, ...]
+
+
+class Counted(_Entry, frozen=True, tag="archive"):
     folder: str
     changed_ns: int
     sha256: str
     kind: str
     marker: str
+    rules: int = 1
+    session_id: str = ""
 
 
-class Choice(_Row, frozen=True, tag="economy"):
+class Choice(_Entry, frozen=True, tag="economy"):
     """The threshold that economy took, and how long the history then was."""
 
     rollover_tokens: int | None
     generations: int
-    requests: int
+    calls: int
 
 
-Row = Request | _Owner | _Look | Counted | Choice
-_DECODER: msgspec.json.Decoder[Row] = msgspec.json.Decoder(Row)
+Entry = ModelCall | _Owner | _Look | Counted | Choice | About | Remainder | Reconciled
+_DECODER: msgspec.json.Decoder[Entry] = msgspec.json.Decoder(Entry)
 
 
 class Meter:
@@ -69,29 +97,45 @@ class Meter:
         self.path = folder.parent / METERS / f"{folder.name}.jsonl"
         self.archives: dict[str, Counted] = {}
         self.choice: Choice | None = None
+        self.about = About()
+        self.reconciled: Reconciled | None = None
+        self.session_ids: set[str] = set()  # of every transcript that is known to be this session's
+        self.remainders: dict[str, tuple[ModelCall, ...]] = {}
         self.faults: list[str] = []
-        self._by_id: dict[str, Request] = {}
+        self._by_id: dict[str, ModelCall] = {}
+        self._outdated: dict[str, ModelCall] = {}  # counted by older rules, and not again since
         self._look: _Look | None = None
-        self._unsaved: list[Row] = []
+        self._unsaved: list[Entry] = []
 
     @classmethod
     def open(cls, store: Store, key: str) -> "Meter":
         meter = cls(store.folder(key), key)
-        meter._take(_rows_in(meter.path))
+        fault = f"A line of {meter.path} is damaged, so one request may not be counted."
+        meter._take(_rows_in(meter.path, lambda number: meter.faults.append(fault)))
         return meter
 
     @property
-    def requests(self) -> list[Request]:
-        """Oldest first."""
-        return each_once(self._by_id.values())
+    def calls(self) -> list[ModelCall]:
+        """All the model calls that it has paid for, oldest first."""
+        calls = [call for call in self.read_calls if call.at >= self.about.forked_at]
+        unread = [call for remainder in self.remainders.values() for call in remainder]
+        return sorted([*calls, *unread], key=attrgetter("at")) if unread else calls
+
+    @property
+    def read_calls(self) -> list[ModelCall]:
+        """The calls that its transcripts showed, oldest first, with those that a fork began with."""
+        # Older rules took each of Codex's remarks for a call, without any usage.
+        split = {call.model for call in self._by_id.values() if "#" in call.id} if self._outdated else ()
+        kept = (call for call in self._outdated.values() if call.prompt or call.model not in split)
+        return each_once([*kept, *self._by_id.values()])
 
     @property
     def resumed(self) -> set[str]:
         """The markers of notes that followed no rollover, but a reset by OpenClaw."""
         return {one.marker for one in self.archives.values() if one.kind == "reset" and one.marker}
 
-    def add(self, *rows: Row) -> None:
-        new = [row for row in rows if not (isinstance(row, Request) and row.id in self._by_id)]
+    def add(self, *rows: Entry) -> None:
+        new = [row for row in rows if not (isinstance(row, ModelCall) and row.id in self._by_id)]
         self._unsaved += new
         self._take(new)
 
@@ -106,10 +150,20 @@ class Meter:
                 self.faults.append(f"An archive is not counted: {error}")
                 continue
             made, earlier, faults = archive.manifest, self.archives.get(path.parent.name), len(self.faults)
-            if not (earlier and earlier.sha256 == made.sha256):
-                self.add(*requests_in(self._readable(archive)))
+            if not (earlier and (earlier.sha256, earlier.rules) == (made.sha256, RULES)):
+                self.add(*calls_among(self._readable(archive)))
             if len(self.faults) == faults:
-                self.add(Counted(path.parent.name, changed_ns, made.sha256, made.kind, made.marker))
+                self.add(
+                    Counted(
+                        path.parent.name,
+                        changed_ns,
+                        made.sha256,
+                        made.kind,
+                        made.marker,
+                        RULES,
+                        made.session_id,
+                    )
+                )
 
     async def catch_up(self, gateway: Gateway, session: Session | None) -> None:
         """Count the archives, and the live generation if its row has moved. None is a session that is gone."""
@@ -117,14 +171,17 @@ class Meter:
             await asyncio.to_thread(self.count_archives)
         if session is None:
             return
-        last, now = self._look, _Look(session.session_id, session.updated_at, session.tokens)
+        last, now = self._look, _Look(session.session_id, session.updated_at, session.tokens, rules=RULES)
         if last and msgspec.structs.replace(last, newest_id="") == now and not session.running:
             return
-        requests = await read_requests(gateway, session, self._by_id)
+        requests, forked_at = await read_calls(gateway, session, self._by_id)
+        job = session.label.partition(": ")[2] or session.label if session.name.startswith("cron:") else ""
+        if (about := About(job, session.parent, self.about.forked_at or forked_at)) != self.about:
+            self.add(about)
         if last and last.newest_id and all(one.id != last.newest_id for one in requests):
             # That generation has ended, and may have gone on after the last look.
             ended = Session(self.key, last.session_id)
-            self.add(*await read_last_requests(gateway, ended, last.newest_id, self._by_id))
+            self.add(*await read_last_calls(gateway, ended, last.newest_id, self._by_id))
         now = msgspec.structs.replace(now, newest_id=requests[-1].id if requests else "")
         self.add(*requests, *([] if now == last else [now]))
 
@@ -143,18 +200,29 @@ class Meter:
             sync_folder(self.path.parent)
         self._unsaved = []
 
-    def _take(self, rows: Iterable[Row | None]) -> None:
+    def _take(self, rows: Iterable[Entry]) -> None:
         for row in rows:
-            if isinstance(row, Request):
-                self._by_id.setdefault(row.id, row)
+            if isinstance(row, ModelCall):
+                if row.rules >= RULES:
+                    self._by_id.setdefault(row.id, row)
+                    self._outdated.pop(row.id, None)
+                elif row.id not in self._by_id:
+                    self._outdated.setdefault(row.id, row)
             elif isinstance(row, _Look):
                 self._look = row
+                self.session_ids.add(row.session_id)
+            elif isinstance(row, Remainder):
+                self.remainders[row.session_id] = row.calls
+                self.session_ids.add(row.session_id)
+            elif isinstance(row, Reconciled):
+                self.reconciled = row
+            elif isinstance(row, About):
+                self.about = row
             elif isinstance(row, Counted):
                 self.archives[row.folder] = row
+                self.session_ids.add(row.session_id)
             elif isinstance(row, Choice):
                 self.choice = row
-            elif row is None:
-                self.faults.append(f"A line of {self.path} is damaged, so one request may not be counted.")
 
     def _uncounted(self) -> list[tuple[Path, int]]:
         names = os.listdir(self.folder) if os.path.isdir(self.folder) else []  # noqa: PTH208 - glob is slow
@@ -162,20 +230,18 @@ class Meter:
         for name in sorted(name for name in names if name[0].isdigit()):
             with suppress(FileNotFoundError, NotADirectoryError):
                 changed_ns = (path := self.folder / name / MANIFEST).stat().st_mtime_ns
-                if name not in self.archives or self.archives[name].changed_ns != changed_ns:
+                counted = self.archives.get(name)
+                if not counted or (counted.changed_ns, counted.rules) != (changed_ns, RULES):
                     found.append((path, changed_ns))
         return found
 
     def _readable(self, archive: Archive) -> Iterator[Message]:
         try:
-            with archive.transcript.open("rb") as file:
-                for number, line in enumerate(file, 1):
-                    try:
-                        yield Message(dict(Message.from_line(line).raw))
-                    except (ValueError, TypeError):
-                        self.faults.append(
-                            f"Line {number} of {archive.transcript} is damaged, and not counted."
-                        )
+            yield from archive.messages(
+                lambda number: self.faults.append(
+                    f"Line {number} of {archive.transcript} is damaged, and not counted."
+                )
+            )
         except OSError as error:
             self.faults.append(f"{archive.transcript} is not counted: {error.strerror}.")
 
@@ -191,20 +257,9 @@ def other_keys(store: Store, listed: Iterable[str]) -> set[str]:
     return keys | {manifest.key for _, manifest in load_readable(manifests, Manifest)}
 
 
-def _rows_in(path: Path) -> Iterable[Row | None]:
-    """None stands for a damaged line."""
+def _rows_in(path: Path, on_damage: OnDamage = lambda number: None) -> list[Entry]:
     try:
-        content = path.read_bytes()
+        with path.open("rb") as file:
+            return [row for _, row in read_lines(file, _DECODER.decode, on_damage)]
     except (FileNotFoundError, NotADirectoryError):
         return []
-    try:
-        return _DECODER.decode_lines(content)
-    except ValueError:
-        return [_row(line) for line in content.splitlines() if line.strip()]
-
-
-def _row(line: bytes) -> Row | None:
-    try:
-        return _DECODER.decode(line)
-    except ValueError:
-        return None

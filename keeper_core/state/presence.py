@@ -27,7 +27,7 @@ _PASS_COUNTS_FOR = 3_600
 _FOLDER, _BLOCK = "running", 1024
 
 
-class Sign(msgspec.Struct, frozen=True):
+class KeeperStatus(msgspec.Struct, frozen=True):
     mode: str  # the flag that the keeper was started with; empty for one that is at a step
     gateway: str
     config: str
@@ -46,7 +46,7 @@ class Sign(msgspec.Struct, frozen=True):
         *,
         is_connected: bool = True,
         progress: Progress | None = None,
-    ) -> "Sign":
+    ) -> "KeeperStatus":
         digest = _digest(os.path.realpath(config.path))
         return cls(mode, store.root.name, digest, os.getpid(), now, is_connected, progress)
 
@@ -58,7 +58,7 @@ class Beacon:
         self._folder, self._size = config.state_dir / _FOLDER, _BLOCK
         self._held: tuple[int, Path] | None = None
 
-    def show(self, sign: Sign) -> None:
+    def show(self, sign: KeeperStatus) -> None:
         with suppress(OSError, ValueError):
             text = msgspec.json.encode(sign)
             self._size = max(self._size, len(text))
@@ -88,22 +88,22 @@ class Beacon:
 class Presence:
     """Only a watcher with the same config counts, as another may manage other sessions."""
 
-    watchers: tuple[Sign, ...] = ()
-    last_pass: Sign | None = None
+    watchers: tuple[KeeperStatus, ...] = ()
+    last_pass: KeeperStatus | None = None
     steps: dict[str, Progress] = field(default_factory=dict)
 
     @classmethod
     def read(cls, config: Config, store: Store, now: float) -> "Presence":
-        own = Sign.of(config, store, RUN_ONCE, now)
+        own = KeeperStatus.of(config, store, RUN_ONCE, now)
         signs = [sign for sign in _live_signs(config.state_dir / _FOLDER) if sign.gateway == own.gateway]
         watchers = (one for one in signs if one.mode and one.config == own.config)
         last_pass = None
         with suppress(OSError, ValueError):
-            last_pass = msgspec.json.decode(_pass_file(config, own).read_bytes(), type=Sign)
+            last_pass = msgspec.json.decode(_pass_file(config, own).read_bytes(), type=KeeperStatus)
         steps = {one.progress.key: one.progress for one in signs if one.progress}
         return cls(tuple(sorted(watchers, key=lambda one: one.pid)), last_pass, steps)
 
-    def working(self, now: float) -> Sign | None:
+    def working(self, now: float) -> KeeperStatus | None:
         return next((one for one in self.watchers if one.is_connected and now - one.at < _HUNG_AFTER), None)
 
     def protects(self, now: float) -> bool:
@@ -127,12 +127,12 @@ class Presence:
 
 
 def record_pass(config: Config, store: Store, now: float) -> None:
-    sign = Sign.of(config, store, RUN_ONCE, now)
+    sign = KeeperStatus.of(config, store, RUN_ONCE, now)
     with suppress(OSError):
         write_file(_pass_file(config, sign), msgspec.json.encode(sign))
 
 
-def _pass_file(config: Config, sign: Sign) -> Path:
+def _pass_file(config: Config, sign: KeeperStatus) -> Path:
     return config.state_dir / _FOLDER / f"pass-{_digest(sign.gateway + sign.config)}.json"
 
 
@@ -140,11 +140,11 @@ def _digest(text: str) -> str:
     return hashlib.sha256(os.fsencode(text)).hexdigest()[:16]
 
 
-def _live_signs(folder: Path) -> Iterator[Sign]:
+def _live_signs(folder: Path) -> Iterator[KeeperStatus]:
     with suppress(OSError):
         for path in folder.glob("*.sign"):
             with suppress(OSError, ValueError):
-                yield msgspec.json.decode(_held_content(path) or b"", type=Sign)
+                yield msgspec.json.decode(_held_content(path) or b"", type=KeeperStatus)
 
 
 def _held_content(path: Path) -> bytes | None:

@@ -42,7 +42,7 @@ def run(args: Namespace, config: Config) -> int:
         )
     else:
         cost = f"cost {one_line(money(bill.cost, bill.unit))}" if bill else "are on record"
-        say(f"{one.key}: {plural(found.history.spend.requests, 'request')} {cost}.")
+        say(f"{one.key}: {plural(found.history.spend.calls, 'request')} {cost}.")
         say(f"In force: a rollover at {limits.rollover:,} ({limits.why}).\n")
         if bill and found.candidates.options[1:]:
             _print_candidates(found)

@@ -9,14 +9,14 @@ from pathlib import Path
 from keeper_core.base.errors import ConfigError, KeeperError, UnreachableError
 from keeper_core.base.files import replacing
 from keeper_core.base.text import file_size, iso_time, local_time, one_line, plural
+from keeper_core.cleanup.pruning import prune
 from keeper_core.config import Config, normal_key
-from keeper_core.gateway.messages import Message
-from keeper_core.state.archive import FOLDERS, Archive, list_archives, strings_in
+from keeper_core.state.archive import FOLDERS, Archive, list_archives
 from keeper_core.state.claiming import claim
 from keeper_core.state.journal import Journal
 from keeper_core.state.markdown import as_markdown
-from keeper_core.state.pruning import prune
 from keeper_core.state.store import Store
+from keeper_core.transcript.messages import Message
 from keeper_tui.output import add_json_flag, print_json, say, tell
 from keeper_tui.results import first_failure
 from keeper_tui.running import located
@@ -197,7 +197,7 @@ def _match(archive: Archive, message: Message, text: str) -> dict[str, object]:
 
 
 def _excerpt(message: Message, text: str) -> str:
-    whole = " ".join(strings_in(message))
+    whole = " ".join(message.strings())
     found = max(0, whole.lower().find(text.lower()))
     start, end = max(0, found - _EXCERPT_CHARS), found + len(text) + _EXCERPT_CHARS
     return one_line(f"{'…' * bool(start)}{whole[start:end]}{'…' * (end < len(whole))}")

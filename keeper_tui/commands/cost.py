@@ -10,7 +10,7 @@ from keeper_core.base.errors import ConfigError
 from keeper_core.base.text import one_line
 from keeper_core.config import Config, normal_key
 from keeper_core.cost.estimate import DISCLAIMER, Estimate
-from keeper_core.cost.parameters import PARAMETERS, PRICES, WORKLOAD, Parameter
+from keeper_core.cost.parameters import PARAMETERS, PRICES, SMOOTH_ONLY, WORKLOAD, Parameter
 from keeper_core.cost.payback import HANDOVER_OUTPUT
 from keeper_core.cost.pricing import Pricing, Rates
 from keeper_core.cost.scenario import Scenario, Surcharge
@@ -39,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="KEY",
         type=normal_key,
         default=argparse.SUPPRESS,
-        help="fit the workload to this session's usage, at its model's prices (needs the Gateway)",
+        help="replay this session's own model calls (needs the Gateway)",
     )
     add_json_flag(parser)
     workload, prices = parser.add_argument_group("workload"), parser.add_argument_group("prices")
@@ -124,6 +124,9 @@ def _scenario(args: argparse.Namespace, config: Config) -> Scenario:
     given = {name: value for name in PARAMETERS if (value := getattr(args, name)) is not None}
     listed = replace(scenario.listed, unit=args.unit or scenario.listed.unit)
     scenario = replace(scenario, listed=listed, further_tiers=tuple(args.tier)).changed(**given)
+    if given.keys() & SMOOTH_ONLY:  # a replay would ignore them
+        notes = ("A smooth workload, from the session's averages.",) if scenario.history else scenario.notes
+        scenario = replace(scenario, history=None, notes=notes)
     restart = scenario.workload.post_rollover_prompt_tokens
     threshold = scenario.workload.rollover_total_tokens
     if restart >= threshold and given.keys() & {"post_rollover_prompt_tokens", "rollover_total_tokens"}:
@@ -171,7 +174,10 @@ def _as_json(estimate: Estimate) -> dict[str, Any]:
 def _print(estimate: Estimate) -> None:
     scenario, pricing = estimate.scenario, estimate.scenario.pricing
     in_use = (
-        f"{each.label} {each.show(value)}" for each in WORKLOAD if (value := scenario.values[each.name])
+        f"{each.label} {each.show(value)}"
+        for each in WORKLOAD
+        if (value := scenario.values[each.name])
+        if not (scenario.history and each.name in SMOOTH_ONLY)
     )
     say(", ".join(in_use).capitalize())
     say(f"Prices{f' of {scenario.model}' if scenario.model else ''} from {pricing.source}")

@@ -3,18 +3,18 @@
 import asyncio
 import difflib
 from contextlib import suppress
+from dataclasses import replace
 
 from keeper_core.base.errors import ConfigError, KeeperError
 from keeper_core.base.tasks import timeout
 from keeper_core.config import Config
-from keeper_core.cost.calibration import fitted
 from keeper_core.cost.prices import PriceBook, listed_window
 from keeper_core.cost.pricing import Pricing
 from keeper_core.cost.scenario import Scenario
 from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.setup import ModelCost
 from keeper_core.keeper import Keeper
-from keeper_core.live.spending import read_history
+from keeper_core.live.accounts import caught_up
 from keeper_core.policy.limits import limits_for
 
 _PATIENCE_SECONDS = 5
@@ -33,19 +33,20 @@ async def model_preset(config: Config, model: str, if_unknown: Pricing | None) -
 async def session_preset(config: Config, key: str, model: str | None, if_unknown: Pricing | None) -> Scenario:
     """The session's own workload, threshold and window. `model` tries another model's prices on it."""
     async with Keeper(config, read_only=True) as keeper:
-        one, (_, history) = await keeper.examine(key), await read_history(keeper, key)
-    session, usage = one.session, history.usage
+        found = await keeper.examine(key)
+        session = found.session
+        history = keeper.sources.history(await caught_up(keeper, key, session), session)
     window = listed_window(model) if model else session.window
-    if window and not model and any(request.prompt > window for request in usage):
+    if window and not model and any(call.prompt > window for call in history.calls):
         window = None  # the row is wrong, as the model has taken more
-    model = model or session.model
-    pricing = _pricing(keeper.prices, model, if_unknown)
-    limits = one.limits if model == session.model else limits_for(one.rules, pricing, window)
-    scenario = Scenario(listed=pricing, model=model, window=window).changed(
-        rollover_total_tokens=limits.rollover,
-        compaction_tokens=keeper.setup.compacts_at(session, window),
+    own = None if model else history.pricing_of(session.model)
+    pricing = own or _pricing(keeper.prices, model or session.model, if_unknown)
+    limits = limits_for(found.rules, pricing, window) if model else found.limits
+    scenario = Scenario.of_session(history, model or session.model, pricing, limits.rollover)
+    scenario = replace(scenario, window=window, is_other_model=own is None)
+    return (
+        scenario.changed(compaction_tokens=keeper.setup.compacts_at(session, window)) if model else scenario
     )
-    return fitted(scenario, usage)
 
 
 async def _gateway_prices(config: Config) -> dict[str, ModelCost] | None:

@@ -144,7 +144,7 @@ def _profiles(draft: Draft, args: Namespace, config: Config, *, asks: bool) -> l
 
 
 def _choose_sessions(draft: Draft, args: Namespace, config: Config, named: list[str], *, asks: bool) -> None:
-    if found := _look_around(draft, args, config):
+    if found := _survey(draft, args, config):
         draft.warnings += filter(None, map(found.doubt_about, draft.sessions))
         named = ask_for_sessions(found) if asks and found.sessions else known_keys(named, found)
         draft.warnings += filter(None, map(found.doubt_about, named))
@@ -195,7 +195,7 @@ def _gateway_table(args: Namespace, config: Config) -> dict[str, str | None]:
     return {name: value for name, value in given.items() if value}
 
 
-def _look_around(draft: Draft, args: Namespace, config: Config) -> Survey | None:
+def _survey(draft: Draft, args: Namespace, config: Config) -> Survey | None:
     try:
         found = run_until_stopped(survey(draft, config))
     except ConfigError as error:  # it blames a file that does not exist yet

@@ -3,12 +3,14 @@
 import asyncio
 from argparse import ArgumentParser, Namespace
 
+import msgspec
+
 from keeper_core.base.errors import KeeperError
 from keeper_core.base.version import __version__
 from keeper_core.config import Config
-from keeper_core.gateway.markers import RECALL_SERVER
 from keeper_core.note.recalled import as_history
 from keeper_core.recall.search import DEFAULT_CHARS, Recall
+from keeper_core.transcript.markers import RECALL_SERVER
 from keeper_tui.commands.recall import AGENT_PATIENCE_SECONDS, gathering
 
 _MOST_CHARS = 20_000
@@ -19,36 +21,58 @@ Give either `question`, in the words likely used at the time, or `around`, a pla
 to read on from there."""
 
 
+class _Question(msgspec.Struct):
+    handle: str
+    question: str = ""
+    around: str = ""
+    max_chars: int = DEFAULT_CHARS
+
+
 def add_arguments(parser: ArgumentParser) -> None:
     parser.epilog = "OpenClaw starts it. `keeper-tui doctor` gives the command that registers it."
 
 
 def run(args: Namespace, config: Config) -> int:
-    from mcp.server import MCPServer  # slow to import, so not for --help
-    from mcp.server.mcpserver.exceptions import ToolError
-    from mcp.types import ToolAnnotations
-
-    server = MCPServer(RECALL_SERVER, version=__version__, log_level="ERROR")
-    only_reads = ToolAnnotations(read_only_hint=True, open_world_hint=False)
-
-    @server.tool(description=_DESCRIPTION, annotations=only_reads, structured_output=False)
-    async def recall(
-        handle: str, question: str = "", around: str = "", max_chars: int = DEFAULT_CHARS
-    ) -> str:
-        try:
-            return await _recall(config, handle, question, around, max(1, min(max_chars, _MOST_CHARS)))
-        except (KeeperError, OSError) as error:
-            raise ToolError(str(KeeperError.of(error))) from None
-
-    server.run()
+    asyncio.run(_serve(config))
     return 0
 
 
-async def _recall(config: Config, handle: str, question: str, around: str, room: int) -> str:
+async def _serve(config: Config) -> None:
+    """Serve the one tool. The SDK's high-level server would add prompts and resources, four tools more in OpenClaw."""
+    from mcp import types  # slow to import, so not for --help
+    from mcp.server.lowlevel import Server
+    from mcp.server.stdio import stdio_server
+
+    only_reads = types.ToolAnnotations(read_only_hint=True, open_world_hint=False)
+    schema = msgspec.json.schema_components([_Question])[1]["_Question"]
+    tool = types.Tool(name="recall", description=_DESCRIPTION, input_schema=schema, annotations=only_reads)
+
+    async def list_tools(*_: object) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=[tool])
+
+    async def call_tool(_: object, call: types.CallToolRequestParams) -> types.CallToolResult:
+        try:
+            text, is_error = (
+                await _recall(config, msgspec.convert(call.arguments or {}, _Question, strict=False)),
+                False,
+            )
+        except msgspec.ValidationError as error:
+            text, is_error = str(error), True
+        except (KeeperError, OSError) as error:
+            text, is_error = str(KeeperError.of(error)), True
+        return types.CallToolResult(content=[types.TextContent(type="text", text=text)], is_error=is_error)
+
+    server = Server(RECALL_SERVER, version=__version__, on_list_tools=list_tools, on_call_tool=call_tool)
+    async with stdio_server() as (reading, writing):
+        await server.run(reading, writing, server.create_initialization_options())
+
+
+async def _recall(config: Config, asked: _Question) -> str:
+    question, around, room = asked.question, asked.around, max(1, min(asked.max_chars, _MOST_CHARS))
     if not (question.strip() or around.strip()):
         raise KeeperError("Give a question, or a place as `around`.")
     async with gathering(config, AGENT_PATIENCE_SECONDS) as found:
-        past = await found.opened_by(handle)
+        past = await found.opened_by(asked.handle)
     if around.strip():
         return as_history(await asyncio.to_thread(Recall([past]).around, past.key, around, room))
     return as_history(await asyncio.to_thread(Recall([past]).ask, question, room))

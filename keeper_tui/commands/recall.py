@@ -40,7 +40,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     whose("--all", action="store_true", help="search every session of this Gateway, in place of KEY")
     whose("--handle", help="for the agent, in place of KEY: the handle in its note")
     option("--around", metavar="PLACE", help="read the conversation around a result, such as 3:41")
-    option("--cleared", action="store_true", help="also search what came before a /new, deletion or reset")
+    option("--cleared", action="store_true", help="also search what was cleared, rewound or undone")
     option("--max-chars", metavar="N", default=str(DEFAULT_CHARS), help="of all passages together (6,000)")
     add_json_flag(parser)
 
@@ -87,8 +87,8 @@ def run(args: Namespace, config: Config) -> int:
         warnings += recall.faults
         if recall.left_out and args.handle is None:
             warnings.append(
-                f"{plural(recall.left_out, 'generation')} left out, from before a /new, a deletion or a reset "
-                "without a note. Add --cleared to search them too."
+                f"{plural(recall.left_out, 'generation')} left out: cleared, deleted, rewound or undone. "
+                "Add --cleared to search them too."
             )
         for warning in warnings:
             tell(f"warning: {warning}")
@@ -157,13 +157,13 @@ class _Progress:
 
 
 def _fields(passage: Passage) -> dict[str, object]:
-    names = ("key", "generation", "seq", "role", "speaker", "text", "place", "rest")
+    names = ("key", "generation", "seq", "role", "speaker", "text", "place", "rest", "mark")
     return {**{name: getattr(passage, name) for name in names}, "at": iso_time(passage.at)}
 
 
 def _shown(passage: Passage, *, with_key: bool) -> str:
     """Its text is indented, so none of it can pass for a heading."""
     when = local_time(passage.at.timestamp()) if passage.at else ""
-    facts = (passage.key * with_key, passage.place, when, passage.speaker)
+    facts = (passage.key * with_key, passage.place, when, passage.speaker, passage.mark.upper())
     text = "…" * bool(passage.start) + passage.text + (f"… (on at {passage.rest})" if passage.rest else "")
     return "\n    ".join(["  ".join(one_line(fact) for fact in facts if fact), *text.split("\n")])

@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from collections import defaultdict
+from contextlib import suppress
 from functools import partial
 
 from keeper_core.base.errors import BusyError, KeeperError
@@ -63,12 +64,20 @@ async def _one_pass(args: Namespace, config: Config) -> list[Result]:
             keeper, only=args.session, force=args.force, dry_run=args.dry_run, on_progress=progress
         )
         if not args.dry_run:
-            from keeper_core.live.webhook import notify
-
-            for result in results:
-                if failure := await notify(keeper, result):
-                    tell(f"keeper-tui: {failure}")
+            await _notify(keeper, results, with_alerts=not args.session)
         return results
+
+
+async def _notify(keeper: Keeper, results: list[Result], *, with_alerts: bool) -> None:
+    from keeper_core.live import alerting, webhook
+
+    alerts = []
+    with suppress(KeeperError, OSError):  # the pass has done its work, and a bad webhook is named below
+        if with_alerts and alerting.wants_alerts(keeper.config):
+            alerts = await alerting.fresh_alerts(keeper, await alerting.read_recent(keeper))
+    for line in (*(alert.text for alert in alerts), await webhook.notify(keeper, results, alerts)):
+        if line:
+            tell(f"keeper-tui: {line}")
 
 
 def _print_report(results: list[Result], *, dry_run: bool) -> None:

@@ -55,7 +55,7 @@ def _read_since(typed: str) -> float:
 
 def run(args: Namespace, config: Config) -> int:
     found = run_until_stopped(_read(config, args.key, args.since))
-    accounts = sorted((one for one in found if one.spend.requests or len(found) == 1), key=_dearest_first)
+    accounts = sorted((one for one in found if one.spend.calls or len(found) == 1), key=_dearest_first)
     total = Spend.total(one.spend for one in accounts)
     warnings = [f"{one.key}: {fault}" for one in found for fault in one.faults]
     if args.json:
@@ -63,7 +63,7 @@ def run(args: Namespace, config: Config) -> int:
             _bill_fields(bill) | {"saved": _saved(accounts).get(unit)} for unit, bill in total.bills.items()
         ]
         print_json(ok=True, sessions=[_fields(one) for one in accounts], totals=totals, warnings=warnings)
-    elif total.requests:
+    elif total.calls:
         _print(accounts, total)
     else:
         say("No request is on record" + ("." if args.since == -math.inf else " since then."))
@@ -96,7 +96,7 @@ def _fields(account: Account) -> dict[str, Any]:
     spend, main = account.spend, account.spend.main
     return {
         "key": account.key,
-        "requests": spend.requests,
+        "requests": spend.calls,
         "unpriced_requests": sum(spend.unpriced.values()),
         "unpriced_models": spend.unpriced,
         **_bill_fields(main),
@@ -110,7 +110,7 @@ def _bill_fields(found: Bill | None) -> dict[str, Any]:
     return {
         "cost": bill.cost if found else None,
         "unit": bill.unit or None,
-        "priced_requests": bill.requests,
+        "priced_requests": bill.calls,
         "by": dict.fromkeys(PARTS, nothing) | bill.by_part,
         "by_day": dict(sorted(bill.by_day.items())),
         "by_model": bill.by_model,
@@ -166,4 +166,4 @@ def _dearest(split: Mapping[str, float]) -> dict[str, float]:
 def _row(name: str, spend: Spend, saved: Mapping[str, float]) -> tuple[str, ...]:
     cost = moneys({unit: bill.cost for unit, bill in spend.bills.items()})
     cost = " + ".join(filter(None, [cost, "unknown" if spend.unpriced else ""]))
-    return tuple(map(one_line, (name, f"{spend.requests:,}", cost, moneys(saved) or "–")))
+    return tuple(map(one_line, (name, f"{spend.calls:,}", cost, moneys(saved) or "–")))

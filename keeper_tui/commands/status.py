@@ -15,7 +15,7 @@ from keeper_core.live.one_pass import Result, run_once
 from keeper_core.policy.assessment import Assessment
 from keeper_core.policy.foresight import unwatched
 from keeper_core.policy.wording import describe_task
-from keeper_core.state.presence import Sign
+from keeper_core.state.presence import KeeperStatus
 from keeper_tui.forecast import Forecast, forecast
 from keeper_tui.output import add_json_flag, print_json, say, show, tell
 from keeper_tui.results import error_fields, first_failure
@@ -92,7 +92,7 @@ async def _look(config: Config, key: str | None) -> _Look:
     look = _Look(Keeper(config))
     try:
         async with look.keeper as keeper:
-            look.results = await run_once(keeper, only=key, dry_run=True)
+            look.results = await run_once(keeper, only=key, dry_run=True, also_read=_UNMANAGED_SHOWN)
     except KeeperError as error:
         look.error = at_gateway(config, error)
     if key and look.results and (missing := look.results[0].outcome.error):
@@ -104,7 +104,7 @@ async def _look(config: Config, key: str | None) -> _Look:
 def _gateway_fields(look: _Look) -> dict[str, Any]:
     presence, connection, now = look.keeper.presence, look.keeper.gateway.connection, look.keeper.clock()
 
-    def watcher(sign: Sign) -> dict[str, Any]:
+    def watcher(sign: KeeperStatus) -> dict[str, Any]:
         return {
             "mode": sign.mode,
             "pid": sign.pid,

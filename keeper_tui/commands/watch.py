@@ -4,6 +4,7 @@ import asyncio
 from argparse import Namespace
 from contextlib import suppress
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from keeper_core.base.tasks import Supervisor
@@ -63,7 +64,7 @@ async def _watch(keeper: Keeper, *, as_json: bool) -> None:
     monitor = Monitor(keeper)
     try:
         await Supervisor().run(
-            Watcher(monitor, reporter.result).run(),
+            Watcher(monitor, reporter.result, on_alert=partial(reporter.line, "alert")).run(),
             _report_conditions(monitor, reporter),
             monitor.run(),
             reporter.end_when_unread(),

@@ -5,7 +5,7 @@ slider move's 50 ms for a single large chart.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import groupby, pairwise
 from operator import itemgetter
 from typing import ClassVar
@@ -17,6 +17,8 @@ from textual.events import Resize
 from textual.strip import Strip
 from textual.widget import Widget
 
+from keeper_core.cost.estimator import PricedThreshold
+
 Cell = tuple[str, str]  # a character, and what it is part of
 Grid = list[list[Cell]]  # the bottom row first
 
@@ -27,6 +29,7 @@ _DOTS_UPWARDS = ((0x40, 0x04, 0x02, 0x01), (0x80, 0x20, 0x10, 0x08))  # a cell's
 _GUTTER = 6
 _ROWS_PER_LABEL = 2
 _HEADROOM = 3
+_MARKS = {"in force": ("▲", "without"), "advised": ("★", "advised"), "chosen": ("◆", "title")}
 
 
 class RunChart(Widget):
@@ -36,6 +39,7 @@ class RunChart(Widget):
         "chart--with",
         "chart--without",
         "chart--tier",
+        "chart--advised",
     }
 
     def __init__(self, title: str, *, id: str) -> None:  # noqa: A002 - Textual's name
@@ -114,6 +118,60 @@ class RunChart(Widget):
         beyond = f" ↑{short(peak)}" if (peak := max(self._without)) > top else ""
         keys = [*_cells(f"  ⠒ without{beyond}", "without"), *_cells("  ▆ with", "with")]
         return [*_cells(self._title, "title"), *keys, *_cells("  ╌ tier" if self._tiers else "", "tier")]
+
+
+class CurveChart(RunChart):
+    """The cost of each threshold, with some of them marked."""
+
+    def __init__(self, title: str, *, id: str) -> None:  # noqa: A002 - Textual's name
+        super().__init__(title, id=id)
+        self._curve: Callable[[], Sequence[PricedThreshold]] = tuple
+        self._marks: dict[str, int] = {}
+
+    def plot(self, curve: Callable[[], Sequence[PricedThreshold]], marks: Mapping[str, int]) -> None:
+        """`curve` begins with not rolling over. Of two marks at one threshold, the later one is named."""
+        self._curve, self._marks = (
+            curve,
+            {name: at for at, name in {at: name for name, at in marks.items()}.items()},
+        )
+        self._invalidate()
+
+    def _draw(self, width: int, height: int) -> Grid:
+        if width < 2 or height < 1 or not (options := self._curve()):
+            return []
+        never, *others = options
+        points = sorted((option.rollover_total_tokens or 0, option.cost) for option in others)
+        ends = [*self._marks.values(), *(at for at, _ in points)]
+        low, high = min(ends) * 0.95, max(ends) * 1.05
+        sizes = (low + (high - low) * column / width for column in range(width))
+        costs = [next((cost for at, cost in points if at >= size), never.cost) for size in sizes]
+        top = min(max(costs), 1.5 * never.cost) * 1.02 or 1
+        grid = [[_BLANK] * width for _ in range(height)]
+        _fill(grid, [min(cost, top) * height / top for cost in costs])
+        axis, legend = (
+            _cells(f" {short(low)} ".ljust(width - 7, "─") + f" {short(high)}".rjust(7, "─"), "axis"),
+            [],
+        )
+        for name, at in self._marks.items():
+            sign, part = _MARKS[name]
+            column = min(width - 1, int((at - low) / (high - low) * width))
+            for row in grid:
+                row[column] = (row[column][0] if row[column] != _BLANK else "│", part)
+            axis[column] = (sign, part)
+            legend += _cells(f"  {sign} {name}", part)
+        labels = {int(tick * height / top): short(tick) for tick in _ticks(top, height // _ROWS_PER_LABEL)}
+        plot = [
+            [*_cells(_gutter(labels.get(row, "")), "axis"), *grid[row]] for row in reversed(range(height))
+        ]
+        return [
+            [*_cells(self._title, "title"), *legend],
+            *plot,
+            [*_cells("0└".rjust(_GUTTER), "axis"), *axis],
+        ]
+
+
+def _gutter(label: str) -> str:
+    return label.rjust(_GUTTER - 1) + ("┤" if label else "│")
 
 
 def short(value: float) -> str:

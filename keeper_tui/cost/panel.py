@@ -1,5 +1,6 @@
 """The Cost tab: sliders on the left, and what they come to on the right."""
 
+from collections import deque
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar
@@ -12,26 +13,18 @@ from textual.content import Content
 from textual.message import Message
 from textual.widgets import Static
 
-from keeper_core.base.text import one_line, plural
-from keeper_core.cost.advice import is_long_enough
-from keeper_core.cost.calibration import fitted
+from keeper_core.base.text import one_line
 from keeper_core.cost.estimate import Estimate
 from keeper_core.cost.history import History
-from keeper_core.cost.parameters import PARAMETERS, PRICES, WORKLOAD
+from keeper_core.cost.parameters import PARAMETERS, PRICES, SMOOTH_ONLY, WORKLOAD
 from keeper_core.cost.prices import PriceBook, listed_window
 from keeper_core.cost.scenario import REFERENCE_PRICING, Scenario
 from keeper_tui.cost import summary
-from keeper_tui.cost.chart import RunChart
+from keeper_tui.cost.chart import CurveChart, RunChart
 from keeper_tui.cost.picker import PresetPicker
 from keeper_tui.cost.slider import ParameterRow
 
 _REFERENCE, _THIS_SESSION = "Reference", "This session"  # a model's name is in lower case, so none clashes
-# A replay takes these from the requests themselves.
-_SMOOTH_ONLY = {each.name for each in WORKLOAD} - {
-    "rollover_total_tokens",
-    "post_rollover_prompt_tokens",
-    "compaction_tokens",
-}
 _ROOMY_WIDTH, _ROOMY_HEIGHT = 110, 41
 
 
@@ -54,7 +47,12 @@ class CostPanel(Vertical):
         Binding("b", "best", "Best", tooltip="Move the threshold to the advised one"),
         Binding("t", "apply", "Apply", tooltip="Make this the selected session's rollover threshold"),
         Binding("u", "take_back", "Take back", tooltip="Return to the session's threshold from before"),
-        Binding("v", "other_chart", "Chart", tooltip="Chart the cost so far, or the prompt's size"),
+        Binding(
+            "v",
+            "other_chart",
+            "Chart",
+            tooltip="Chart the cost by threshold, the prompt's size, or the cost so far",
+        ),
     ]
 
     @dataclass
@@ -80,6 +78,7 @@ class CostPanel(Vertical):
         self._as_fitted: Scenario | None = None
         self._rows = {name: ParameterRow(parameter) for name, parameter in PARAMETERS.items()}
         self._current = self._rows["rollover_total_tokens"]
+        self._charts = deque(["curve", "prompts", "spent"])  # those in front are shown
 
     def set_prices(self, book: PriceBook) -> None:
         """Used from the next preset on."""
@@ -111,6 +110,7 @@ class CostPanel(Vertical):
             with Vertical(id="results"):
                 yield Static(id="figures")
                 yield Static(id="remarks")
+                yield CurveChart("Cost by threshold", id="curve")
                 yield RunChart("Prompt", id="prompts")
                 yield RunChart("Cost so far", id="spent")
         yield Static(id="source")
@@ -122,6 +122,7 @@ class CostPanel(Vertical):
     def on_resize(self, event: events.Resize) -> None:
         self.set_class(event.size.width >= _ROOMY_WIDTH, "-wide")
         self.set_class(event.size.height >= _ROOMY_HEIGHT, "-tall")
+        self._show_charts()
         self.call_after_refresh(self._show)
         self.refresh_bindings()
 
@@ -142,7 +143,7 @@ class CostPanel(Vertical):
         pricing = scenario.pricing
         for name, value in self.scenario.values.items():
             self._rows[name].show(value)
-            self._rows[name].display = not (scenario.history and name in _SMOOTH_ONLY)
+            self._rows[name].display = not (scenario.history and name in SMOOTH_ONLY)
         if not self._current.display:
             self._current = self._rows["rollover_total_tokens"]
             self.focus()
@@ -150,13 +151,17 @@ class CostPanel(Vertical):
         self._write("workload", _heading("Replay" if scenario.history else "Workload", whose))
         self._write("prices", _heading("Prices", f"{pricing.unit} per million"))
         self._write("source", Content(one_line(f"{scenario.model or 'Prices'}: {pricing.source}")))
-        self._write("headline", summary.headline(estimate))
+        self._write("headline", summary.headline(estimate, is_in_force=scenario is self._as_fitted))
         self._write("figures", summary.figures(estimate, self.query_one("#results").size.width))
         self._write("remarks", summary.remarks(estimate))
         without, with_keeper = estimate.comparison.without_keeper, estimate.comparison.with_keeper
         tiers = [tier.above for tier in pricing.tiers]
         self.query_one("#prompts", RunChart).show(without.prompts, with_keeper.prompts, tiers)
         self.query_one("#spent", RunChart).show(without.spent, with_keeper.spent)
+        in_force = self._fitted_to.rollover_tokens if self._fitted_to else None
+        chosen, advised = scenario.workload.rollover_total_tokens, estimate.advice.highest_within_5_percent
+        marks = {"chosen": chosen, "in force": in_force, "advised": advised.rollover_total_tokens}
+        self.query_one(CurveChart).plot(estimate.curve, {name: at for name, at in marks.items() if at})
 
     def _write(self, name: str, content: Content) -> None:
         """Laying the screen out again is slow, so it is done only where the height may change."""
@@ -192,7 +197,6 @@ class CostPanel(Vertical):
         unavailable = {
             "apply": self.read_only,
             "take_back": self.read_only or not (self._session and self._session.key in self.applied_to),
-            "other_chart": self.has_class("-tall"),
         }
         return not unavailable.get(action)
 
@@ -202,7 +206,12 @@ class CostPanel(Vertical):
         self.screen.set_focus(self._current.track)
 
     def action_other_chart(self) -> None:
-        self.toggle_class("-chart-cost")
+        self._charts.rotate(-1)
+        self._show_charts()
+
+    def _show_charts(self) -> None:
+        for place, name in enumerate(self._charts):
+            self.query_one(f"#{name}").display = place <= self.has_class("-tall")
 
     def action_pick(self) -> None:
         presets = {_REFERENCE: "Reference scenario"}
@@ -217,10 +226,17 @@ class CostPanel(Vertical):
         elif choice == _THIS_SESSION:
             self._fit(self._selected_session())
         elif choice and (pricing := self._book.lookup(choice)):
-            now = self.scenario
-            notes = now.notes if now.history else ()
+            notes = self.scenario.notes[-1:] if self.scenario.is_session else ()
             self._use(
-                Scenario(now.workload, pricing, choice, listed_window(choice), notes, history=now.history)
+                replace(
+                    self.scenario,
+                    listed=pricing,
+                    model=choice,
+                    window=listed_window(choice),
+                    is_other_model=True,
+                    notes=notes,
+                    price_changes={},
+                )
             )
 
     def action_switch(self) -> None:
@@ -262,25 +278,14 @@ class CostPanel(Vertical):
 
 
 def _scenario_of(session: _Session, book: PriceBook) -> Scenario:
-    """A replay of its requests where there are enough, and else a smooth workload like them."""
-    history = session.history
-    pricing = history.pricing_of(session.model) if history else book.lookup(session.model)
-    scenario = Scenario(listed=pricing, model=session.model) if pricing else _unpriced(session.model)
-    scenario = scenario.changed(
-        rollover_total_tokens=session.rollover_tokens,
-        compaction_tokens=history.compaction_tokens if history else 0,
-    )
-    if not (history and is_long_enough(history)):
-        return fitted(scenario, history.usage if history else [])
-    notes = (*scenario.notes, f"A replay of its last {plural(len(history.steps), 'request')}.")
-    return replace(scenario, history=history, notes=notes).changed(
-        post_rollover_prompt_tokens=history.restart.tokens
-    )
-
-
-def _unpriced(model: str) -> Scenario:
+    history = session.history or History([], book)
+    if pricing := history.pricing_of(session.model):
+        return Scenario.of_session(history, session.model, pricing, session.rollover_tokens)
     stand_in = replace(REFERENCE_PRICING, source="no price known, so the reference's credits stand in")
-    return Scenario(listed=stand_in, model=model, notes=("No price is known for this model.",))
+    scenario = Scenario.of_session(history, session.model, stand_in, session.rollover_tokens)
+    return replace(
+        scenario, notes=("No price is known for this model.", *scenario.notes), is_other_model=True
+    )
 
 
 def _heading(title: str, detail: str) -> Content:

@@ -3,21 +3,31 @@
 from textual.content import Content
 
 from keeper_core.base.text import one_line
-from keeper_core.cost.estimate import DISCLAIMER, Estimate, Row
+from keeper_core.cost.estimate import DISCLAIMER, Estimate, Figure
+from keeper_core.cost.pricing import money
 
 MUTED = "$foreground 70%"
-_HEADINGS = Row("", "without", "with")
+_HEADINGS = Figure("", "without", "with")
 
 
-def headline(estimate: Estimate) -> Content:
-    saved = estimate.comparison.cost_savings
+def headline(estimate: Estimate, *, is_in_force: bool) -> Content:
+    """The verdict; for a session as it is set up, its threshold beside the advised one."""
+    saved, advised = estimate.comparison.cost_savings, estimate.advice.highest_within_5_percent
     colour = "$text-success" if saved > 0 else "$text-warning" if saved < 0 else "$foreground"
-    return Content.assemble((one_line(estimate.verdict), f"bold {colour}"), " ", (DISCLAIMER, MUTED))
+    cost, unit = estimate.comparison.with_keeper.totals.cost, estimate.scenario.pricing.unit
+    words = estimate.verdict
+    if is_in_force and advised.rollover_total_tokens and advised.cost < cost:
+        colour = "$text-success"
+        words = (
+            f"In force, {estimate.scenario.workload.rollover_total_tokens:,}: {money(cost, unit)}. "
+            f"Advised, {advised.rollover_total_tokens:,}: {money(advised.cost, unit)}, {1 - advised.cost / cost:.0%} less."
+        )
+    return Content.assemble((one_line(words), f"bold {colour}"), " ", (DISCLAIMER, MUTED))
 
 
 def figures(estimate: Estimate, width: int) -> Content:
     """Where the numbers are too wide for `width`, the percentages go first: the headline has the main one."""
-    rows = [_HEADINGS, *(Row(*map(one_line, row)) for row in estimate.rows())]
+    rows = [_HEADINGS, *(Figure(*map(one_line, row)) for row in estimate.rows())]
     label, without, with_keeper, change = (max(map(len, column)) for column in zip(*rows, strict=True))
     spare = width - (label + without + with_keeper + change)
     gap = " " * max(1, min(4, (spare - 1) // 2))

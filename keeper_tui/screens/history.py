@@ -143,7 +143,7 @@ class HistoryTab(Vertical):
     @on(Table.Opened)
     def action_transcript(self) -> None:
         if archive := self._archive():
-            self.app.push_screen(TranscriptScreen(archive, self._heading(archive)))
+            self.app.push_screen(TranscriptScreen(self._services, archive, self._heading(archive)))
 
     def action_note(self) -> None:
         if archive := self._archive():

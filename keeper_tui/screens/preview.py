@@ -1,6 +1,6 @@
 """A rollover's preview: all that will happen, and the very note that will be sent."""
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import ClassVar
 
@@ -13,16 +13,18 @@ from textual.widgets import Static
 from keeper_core.base.errors import KeeperError
 from keeper_core.gateway.sessions import Status
 from keeper_core.note import with_pin
+from keeper_core.note.conversation import Said
 from keeper_core.note.pins import pin_added
 from keeper_core.rollover.outcome import Outcome
 from keeper_core.rollover.pipeline import CHANGED
 from keeper_core.rollover.plan import Plan
 from keeper_core.rollover.rollover import Rollover
 from keeper_tui.screens.editor import EditorScreen
-from keeper_tui.screens.forgotten import ForgottenScreen
+from keeper_tui.screens.forgetting import ask_to_forget
+from keeper_tui.screens.left_out import LeftOutScreen
 from keeper_tui.screens.operation import OperationScreen, Stage
 from keeper_tui.services import Services
-from keeper_tui.widgets.note_text import content_first
+from keeper_tui.widgets.note_text import as_conversation
 from keeper_tui.widgets.outlook import Outlook
 from keeper_tui.widgets.plan_facts import plan_facts
 
@@ -31,7 +33,7 @@ class PreviewScreen(OperationScreen):
     VERB = "Roll over"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("e", "edit_note", show=False),
-        Binding("f", "forgotten", show=False),
+        Binding("f", "left_out", show=False),
         Binding("p", "pin", show=False),
         Binding("m", "drop_model", show=False),
         Binding("r", "prepare", show=False),
@@ -43,7 +45,7 @@ class PreviewScreen(OperationScreen):
         self._rollover = Rollover(services.keeper, key, on_progress=self.report)
         self._note = Static()
         self._note_panel = VerticalScroll(self._note, id="note", classes="panel", can_focus=False)
-        self._may_retry = self._lacks_a_pin = False
+        self._may_retry = self._is_stale = False
 
     def beside_facts(self) -> list[Widget]:
         return [self._note_panel]
@@ -63,7 +65,7 @@ class PreviewScreen(OperationScreen):
         return {}
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        key = {"edit_note": "e", "forgotten": "f", "pin": "p", "drop_model": "m", "prepare": "r"}.get(action)
+        key = {"edit_note": "e", "left_out": "f", "pin": "p", "drop_model": "m", "prepare": "r"}.get(action)
         return key is None or key in self.keys()
 
     def on_mount(self) -> None:
@@ -98,12 +100,11 @@ class PreviewScreen(OperationScreen):
     def _show(self, plan: Plan) -> None:
         self.plan, services = plan, self.services
         one = services.monitor.sessions.get(self.key) or services.keeper.assess(plan.status.session)
-        outlook = Outlook.of(one, services.usage(self.key))
+        outlook = Outlook(one, services.history(self.key))
         compact = self.has_class("-narrow")
         self.facts.show(plan_facts(plan, outlook, services.keeper.config, compact=compact))
-        self._note.update(content_first(plan.note.text))
-        title = f"The note, as {'you edited it' if plan.intent.edited else 'it will be sent'}"
-        self._note_panel.border_title = f"{title}: {plan.note.coverage}" if compact else title
+        self._note.update(as_conversation(plan.note.text))
+        self._note_panel.border_title = "The note, as you edited it" if plan.intent.edited else "The note"
 
     # A session that moves on
 
@@ -153,13 +154,13 @@ class PreviewScreen(OperationScreen):
             EditorScreen("Edit the note", hint, plan.note.text, lambda text: self._show(plan.with_note(text)))
         )
 
-    def action_forgotten(self) -> None:
+    def action_left_out(self) -> None:
         assert self.plan is not None
-        self.app.push_screen(ForgottenScreen(self.plan.note, self._pin), self._show_pins)
+        self.app.push_screen(LeftOutScreen(self.plan.note, self._pin, self._forget), self._compose_again)
 
     def action_pin(self) -> None:
-        hint = "It opens this note, and every later one of this session. `keeper-tui pin` removes it."
-        self.app.push_screen(EditorScreen("Pin a text", hint, "", self._pin), self._show_pins)
+        hint = "The agent gets it with this note, and every later one. `keeper-tui pin` removes it."
+        self.app.push_screen(EditorScreen("Pin a text", hint, "", self._pin), self._compose_again)
 
     def _pin(self, text: str) -> None:
         """An edited note takes the pin as it stands. Any other is composed again."""
@@ -169,12 +170,19 @@ class PreviewScreen(OperationScreen):
         if plan.intent.edited and text.strip() not in config.rules_for(self.key).all_pins:
             plan = plan.with_note(with_pin(plan.note.text, text, plan.budget))
         self.services.pin(self.key, text)
-        self._lacks_a_pin = not plan.intent.edited
+        self._is_stale = not plan.intent.edited
         self._show(plan)
 
-    def _show_pins(self, _: None) -> None:
-        if self._lacks_a_pin:
-            self._lacks_a_pin = False
+    def _forget(self, said: Said, then: Callable[[], None]) -> None:
+        def forgotten() -> None:
+            self._is_stale = True
+            then()
+
+        ask_to_forget(self, self.services, self.key, said.ids, said.text, forgotten)
+
+    def _compose_again(self, _: None) -> None:
+        if self._is_stale:
+            self._is_stale = False
             self.action_prepare()
 
 

@@ -14,6 +14,8 @@ from textual.widgets import Footer, Static
 from keeper_core.base.errors import KeeperError
 from keeper_core.base.text import local_time, plural
 from keeper_core.state.archive import Archive
+from keeper_tui.screens.forgetting import FORGET, ask_to_forget
+from keeper_tui.services import Services
 from keeper_tui.widgets.banner import Banner
 from keeper_tui.widgets.message_table import MessageTable, MessageText
 from keeper_tui.widgets.note_text import note_text
@@ -48,11 +50,12 @@ class TranscriptScreen(Screen[None]):
         Binding("escape", "back", "Back"),
         Binding("slash", "search", "Search", tooltip="Find messages that hold a text"),
         Binding("tab", "app.focus_next", "Other pane"),
+        FORGET,
     ]
 
-    def __init__(self, archive: Archive, heading: str) -> None:
+    def __init__(self, services: Services, archive: Archive, heading: str) -> None:
         super().__init__()
-        self._archive = archive
+        self._services, self._archive = services, archive
         self.table, self._banner, self._text = MessageTable().add_class("panel"), Banner(), Static()
         self.table.border_title = content(safe_line(heading))
         self._search = SearchBox(self.table, "text from a message, its thinking or its tool calls")
@@ -88,9 +91,18 @@ class TranscriptScreen(Screen[None]):
         self._pager.visible = self.table.selected is not None
         if self.table.selected is not None:
             said = self.table.messages[int(self.table.selected)]
-            self._pager.border_title = content(f"#{said.seq} {safe_line(said.role)}, {local_time(said.at)}")
+            self._pager.border_title = content(
+                f"{self._archive.manifest.generation}:{said.seq} {safe_line(said.role)}, {local_time(said.at)}"
+            )
             self._text.update(_highlighted(safe(said.text), self.table.pattern))
             self._pager.scroll_home(animate=False)
+
+    def action_forget(self) -> None:
+        if self.table.selected is not None:
+            said = self.table.messages[int(self.table.selected)]
+            ask_to_forget(
+                self, self._services, self._archive.manifest.key, [said.id], said.text, lambda: None
+            )
 
     def action_search(self) -> None:
         self._search.open()

@@ -20,6 +20,7 @@ from keeper_core.recall.gathering import Gathering
 from keeper_core.recall.passages import Passage
 from keeper_core.recall.search import Recall
 from keeper_core.recall.terms import pattern_for, question_terms
+from keeper_tui.screens.forgetting import FORGET, ask_to_forget
 from keeper_tui.services import Services
 from keeper_tui.widgets.banner import Banner
 from keeper_tui.widgets.message_table import ROLE_STYLES
@@ -39,8 +40,9 @@ class SearchScreen(Screen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape", "dismiss", "Back"),
         Binding("enter", "around", "Conversation", priority=True),
-        Binding("tab", "switch('everywhere')", "One or all sessions"),
+        Binding("tab", "switch('everywhere')", "One or all"),
         Binding("ctrl+o", "switch('cleared')", "Cleared too"),
+        FORGET,
         Binding("down", "move(1)", show=False),
         Binding("up", "move(-1)", show=False),
         Binding("pagedown", "move(10)", show=False),
@@ -146,6 +148,10 @@ class SearchScreen(Screen[None]):
     def action_move(self, rows: int) -> None:
         self.table.action_move(rows)
 
+    def action_forget(self) -> None:
+        if found := self.table.passage:
+            ask_to_forget(self, self._services, found.key, [found.id], found.text, self._start_over)
+
     def action_switch(self, choice: str) -> None:
         self._wanted[choice] = not self._wanted[choice]
         self._start_over()
@@ -191,7 +197,9 @@ class AroundScreen(Screen[None]):
 
 def _heading(passage: Passage) -> Content:
     when = local_time(passage.at.timestamp()) if passage.at else ""
-    return content(", ".join(filter(None, (f"{passage.place} {safe_line(passage.speaker)}", when))))
+    return content(
+        ", ".join(filter(None, (f"{passage.place} {safe_line(passage.speaker)}", when, passage.mark.upper())))
+    )
 
 
 def _highlighted(passage: Passage, pattern: re.Pattern[str] | None) -> Content:

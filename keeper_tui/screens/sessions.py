@@ -49,12 +49,12 @@ class SessionsTab(SessionActions):
 
     def __init__(self, fleet: Fleet, select: str | None) -> None:
         super().__init__(fleet, id="sessions")
-        self._order = SessionOrder(fleet.sessions, fleet.lately)
+        self._order = SessionOrder(fleet.sessions, fleet.recent)
         self.table = SessionTable(fleet, self._order)
         self._filter = SearchBox(self.table, "words from a name, key, model or state; is:due; is:managed")
         self._welcome, self._listing, self._hint = Welcome(), Vertical(), Banner()
         self._legend = StatusLine(id="legend")
-        self._totals = Totals(fleet.lately)
+        self._totals = Totals(fleet.recent)
         self._glance, self._details = Glance(fleet), Details(fleet)
         self._select_at_start = select
         self._started = False

@@ -8,7 +8,7 @@ from textual.widget import Widget
 from keeper_core.base.text import plural
 from keeper_core.policy.limits import Limits
 from keeper_tui.cost.chart import EIGHTHS, resampled, short
-from keeper_tui.services import Course
+from keeper_tui.services import Sizes
 from keeper_tui.widgets.spans import ALARM, CALM, FAINT, GOOD, MUTED, WARNING, Span, content
 
 _GUTTER = 6
@@ -19,9 +19,9 @@ _ROLLED = "▲"
 class ContextChart(Widget):
     def __init__(self) -> None:
         super().__init__()
-        self._shown: tuple[Course, Limits | None, str] = (Course(), None, "")
+        self._shown: tuple[Sizes, Limits | None, str] = (Sizes(), None, "")
 
-    def show(self, course: Course, limits: Limits | None, when_empty: str) -> None:
+    def show(self, course: Sizes, limits: Limits | None, when_empty: str) -> None:
         if (course, limits, when_empty) != self._shown:
             self._shown = course, limits, when_empty
             self.refresh()

@@ -65,12 +65,12 @@ class Details(Container):
         if one is not self._one:  # a reading can end in the instant in which it is cancelled
             return
         services = self._fleet.of(one)
-        outlook = Outlook.of(one, services.usage(one.key))
+        outlook = Outlook(one, services.history(one.key))
         self._is_watched = services.is_watched
         title = content(safe_line(services.title_of(one.key)), " ", (safe_line(one.key), f"not bold {MUTED}"))
         self._facts.border_title = title
         self._facts.show(session_facts(outlook, self._archives, services))
-        self._chart.show(services.course(one.key), one.limits, self._no_usage)
+        self._chart.show(services.sizes(one.key), one.limits, self._no_usage)
         self._messages.show(last_messages(one))
 
 
@@ -99,7 +99,7 @@ class Glance(StatusLine):
     def _draw(self, one: Assessment) -> None:
         if one is not self._one:  # a reading can end in the instant in which it is cancelled
             return
-        outlook = Outlook.of(one, self._fleet.of(one).usage(one.key))
+        outlook = Outlook(one, self._fleet.of(one).history(one.key))
         warning = line((f"! {safe_line(one.warnings[0])}", WARNING)) if one.warnings else None
         lines = [decision(one, self._fleet.of(one)), warning or outlook.growth(), outlook.cost()]
         self.border_title = content(

@@ -13,7 +13,7 @@ from keeper_core.cost.pricing import money
 from keeper_core.cost.replay import Savings
 from keeper_core.gateway.sessions import Session
 from keeper_core.keeper import Keeper
-from keeper_core.live.spending import caught_up
+from keeper_core.live.accounts import caught_up
 from keeper_core.state.archive import Archive
 from keeper_core.state.journal import Record
 from keeper_tui.cost.chart import short

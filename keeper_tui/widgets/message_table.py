@@ -6,8 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from keeper_core.base.text import local_time
-from keeper_core.gateway.messages import Message
-from keeper_core.state.archive import strings_in
+from keeper_core.transcript.messages import Message
 from keeper_tui.widgets.spans import CALM, GOOD, MUTED, PLAIN, Line, line, safe, safe_line
 from keeper_tui.widgets.table import Column, Table
 
@@ -21,10 +20,11 @@ class MessageText(NamedTuple):
     role: str
     at: float
     text: str
+    id: str = ""
 
     @classmethod
     def of(cls, message: Message) -> "MessageText":
-        return cls(message.seq, message.role, message.at, "\n".join(strings_in(message)))
+        return cls(message.seq, message.role, message.at, "\n".join(message.strings()), message.id)
 
 
 class MessageTable(Table):

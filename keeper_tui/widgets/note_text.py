@@ -1,27 +1,43 @@
-"""A note word for word, with only its own structure picked out."""
+"""A note on screen: word for word, or set out as the conversation that it quotes."""
+
+import re
 
 from textual.content import Content
 
 from keeper_core.base.text import printable
-from keeper_core.note.quoting import QUOTE_END, QUOTE_START
-from keeper_tui.widgets.spans import CALM, MUTED, PLAIN, content
+from keeper_core.note.quoting import LABEL, Heading
+from keeper_tui.widgets.spans import BOLD, CALM, GOOD, MUTED, PLAIN, content
 
-
-def content_first(note: str) -> Content:
-    """The header is much the same in every note, so a preview shows it last."""
-    header, heading, rest = note.partition("\n\n## ")
-    if not heading:
-        return note_text(note)
-    label = content(("\n\nSent before all of the above:\n", f"bold {CALM}"))
-    return note_text(f"## {rest}") + label + note_text(header)
+_HEADING = "|".join(re.escape(heading.value) for heading in Heading)
+_LABELS = rf"^\[(?={LABEL})(?P<place>\d+:\d+ )?(?P<who>[^\]\n]*)\] |^\[(?P<day>[\d-]{{10}})\]$"
+_STRUCTURE = re.compile(rf"^(?P<heading>{_HEADING})\n(?P<lead>.*)|{_LABELS}", re.M)
+_SPEAKERS = {"you": ("agent", GOOD), "ran": ("ran", MUTED)}
 
 
 def note_text(note: str) -> Content:
-    spans, quoting = [], False
-    for text in printable(note).expandtabs(4).splitlines(keepends=True):
-        if text.startswith((QUOTE_START, QUOTE_END)):
-            quoting = text.startswith(QUOTE_START)
-            spans.append((text, MUTED))
+    """The exact text, with its own structure picked out."""
+    text = Content(printable(note).expandtabs(4))
+    text = text.highlight_regex(re.compile(_LABELS, re.M), style=MUTED)
+    return text.highlight_regex(re.compile(f"^(?:{_HEADING})$", re.M), style=f"bold {CALM}")
+
+
+def as_conversation(note: str) -> Content:
+    """Who said what, without the keeper's directions to the agent. Those are much the same in every note."""
+    text = printable(note).expandtabs(4)
+    if not (first := _STRUCTURE.search(text)):
+        return note_text(note)
+    spans, position, style = [], first.start(), PLAIN
+    for found in _STRUCTURE.finditer(text):
+        spans.append((text[position : found.start()], style))
+        position, style = found.end(), PLAIN
+        if heading := found["heading"]:
+            lead = f"  {found['lead']}" if heading == Heading.EXCHANGE.value else ""
+            spans += [(heading.removeprefix("## "), f"bold {CALM}"), (lead, MUTED)]
+        elif found["day"]:
+            spans.append((found["day"], MUTED))
         else:
-            spans.append((text, f"bold {CALM}" if text.startswith("## ") and not quoting else PLAIN))
-    return content(*spans)
+            role, comma, aside = found["who"].partition(",")
+            name, colour = _SPEAKERS.get(role, (role, BOLD))
+            style = MUTED if role == "ran" else PLAIN
+            spans += [(f"{name}{comma}{aside} ", colour), (found["place"] or "", MUTED)]
+    return content(*spans, (text[position:], style))

@@ -1,16 +1,14 @@
-"""Where a session is heading, from its own requests: growth, turns left, and what a rollover would save."""
+"""Where a session is heading, from its own model calls: growth, turns left, and what a rollover would save."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 from keeper_core.base.text import plural
-from keeper_core.cost.calibration import fit
 from keeper_core.cost.generation import Workload
-from keeper_core.cost.history import TYPICAL_START_TOKENS
+from keeper_core.cost.history import TYPICAL_START_TOKENS, History, Move
 from keeper_core.cost.payback import payback
 from keeper_core.cost.pricing import money
-from keeper_core.gateway.messages import Usage
 from keeper_core.policy.assessment import Assessment
 from keeper_tui.widgets.spans import BOLD, GOOD, MUTED, Line, line, safe_line
 
@@ -18,11 +16,13 @@ from keeper_tui.widgets.spans import BOLD, GOOD, MUTED, Line, line, safe_line
 @dataclass(frozen=True)
 class Outlook:
     one: Assessment
-    workload: Workload | None  # None until there are enough requests to fit one
+    history: History | None
 
-    @classmethod
-    def of(cls, one: Assessment, usage: Sequence[Usage]) -> "Outlook":
-        return cls(one, fit(usage, Workload(rollover_total_tokens=one.limits.rollover)))
+    @cached_property
+    def workload(self) -> Workload | None:
+        """None until there are enough model calls to tell how it grows."""
+        has_grown = self.history and sum(step.move is Move.GREW for step in self.history.steps) >= 2
+        return self.history.workload(Workload()) if self.history and has_grown else None
 
     @property
     def _tokens(self) -> int | None:
@@ -30,23 +30,31 @@ class Outlook:
 
     def growth(self) -> Line:
         if self.workload is None or self._tokens is None:
-            return line(("too few requests so far to tell how fast it grows", MUTED))
+            return line(("too few model calls so far to tell how fast it grows", MUTED))
         growth, room = self.workload.growth_per_turn, self.one.limits.rollover - self._tokens
         if room <= 0 or not growth:
             return line(
-                f"{growth:+,} tokens a request", "; it is already past its threshold" if room <= 0 else ""
+                f"{growth:+,} tokens a call", "; it is already past its threshold" if room <= 0 else ""
             )
-        left = plural(math.ceil(room / growth), "request")
-        return line(f"{growth:+,} tokens a request, so about ", (left, BOLD), " until the rollover")
+        left = plural(math.ceil(room / growth), "model call")
+        return line(f"{growth:+,} tokens a call, so about ", (left, BOLD), " until the rollover")
+
+    def restart_tokens(self, note_tokens: int | None = None) -> int:
+        """The size of a fresh generation: as measured, or else its smallest prompt and the note."""
+        birth = self.one.activity and self.one.activity.birth
+        if (birth and birth.tokens) or not self.history:
+            return (birth and birth.tokens) or TYPICAL_START_TOKENS
+        return (
+            replace(self.history, note_tokens=note_tokens) if note_tokens else self.history
+        ).restart.handover
 
     def cost(self) -> Line:
-        one, pricing = self.one, self.one.pricing
+        pricing = self.one.pricing
         if pricing is None or self._tokens is None:
             unknown = "its size is in doubt" if pricing else "no price is known for its model"
             return line((f"unknown: {unknown}", MUTED))
         workload = self.workload or Workload(post_rollover_prompt_tokens=TYPICAL_START_TOKENS)
-        birth = one.activity and one.activity.birth
-        restart = (birth and birth.tokens) or workload.post_rollover_prompt_tokens
+        restart = self.restart_tokens()
         found = payback(pricing, self._tokens, restart, workload.growth_per_turn, workload.output_per_turn)
         unit = safe_line(pricing.unit)
         warm, cold = money(found.next_request, unit), money(found.next_request_cold, unit)

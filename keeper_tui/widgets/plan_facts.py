@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from keeper_core.base.text import plural
 from keeper_core.config import Config
 from keeper_core.cost.pricing import money
-from keeper_core.note.conversation import Kind
 from keeper_core.note.model import Note, Shown
 from keeper_core.policy.assessment import Assessment
+from keeper_core.policy.tokens import CHARS_PER_TOKEN
 from keeper_core.policy.wording import describe_task
 from keeper_core.rollover.plan import Plan
 from keeper_tui.widgets.facts import Fact
@@ -20,33 +20,33 @@ _BRIEF_TOKENS = 600
 
 def plan_facts(plan: Plan, outlook: Outlook, config: Config, *, compact: bool) -> Iterator[Fact]:
     made, one, method = plan.archive.manifest, outlook.one, plan.intent.method
-    is_idle = compact and all(check.passed for check in plan.checks)
+    note, is_idle = plan.note, all(check.passed for check in plan.checks)
+    yield "Size", _sizes(plan, outlook)
+    yield "Cost", outlook.cost()
+    yield "Keeps", line((note.tally(Shown.WHOLE, Shown.SHORTENED) or "no message", BOLD), _shortened(note))
+    yield "Drops", _left_out(note)
+    verified = f"{made.extent} archived and verified, SHA-256 {made.sha256[:12]}"
     yield (
         "Checks",
-        line(("✓ ", GOOD), "nothing is running or queued") if is_idle else check_results(plan.checks),
+        line(("✓ ", GOOD), (f"idle; {verified}", MUTED)) if is_idle else check_results(plan.checks),
     )
-    yield "Archive", line((made.extent, BOLD), f", read back and verified; {one.count} tokens")
-    yield "SHA-256", line((made.sha256, MUTED))
     for fault in made.outline.faults:
         yield "Missing", line((fault, WARNING))
     for withheld in made.outline.withheld:
         yield "Withheld", line(f"by the Gateway: {withheld}")
     guarantee = plan.guarantee, PLAIN if method == "rewind" else WARNING
     yield "Cutover", line((f"By {method}. ", BOLD), guarantee)
-    yield "Settings", line(f"kept: {safe_line(str(plan.settings))}")
+    if not compact:
+        yield "Settings", line(f"kept: {safe_line(str(plan.settings))}")
+        yield "Note", line(f"{len(note.text):,} of {plan.budget:,} characters")
     if model := plan.intent.settings.model:
         yield "Model", _override(plan, safe_line(model))
-    note = plan.note
-    masked = f"{plural(note.masked, 'credential')} masked", WARNING if note.masked else PLAIN
-    yield "Note", line(f"{len(note.text):,} of {plan.budget:,} characters", ", " if compact else "\n", masked)
-    if not compact:  # there it stands in the note's title
-        yield "Thread", line((note.coverage, BOLD))
-    yield "Left out", _left_out(note)
-    hits = "" if note.memory_provider == "none" else f", {plural(note.memory_hits, 'result')}"
+    if note.masked:
+        yield "Masked", line((plural(note.masked, "credential"), WARNING))
     for task in plan.status.tasks:
         yield "Runs on", line(describe_task(task, plan.status.at), ("; the note lists it", MUTED))
-    yield "Memory", line(note.memory_provider + hits)
-    yield "Cost", line("the handover is one model call; ", *outlook.cost())
+    if note.memory_provider != "none":
+        yield "Memory", line(f"{note.memory_provider}, {plural(note.memory_hits, 'result')}")
     if config.rules_for(one.key).flush_prompt:
         yield (
             "Flush",
@@ -63,10 +63,25 @@ def plan_facts(plan: Plan, outlook: Outlook, config: Config, *, compact: bool) -
         yield "Warning", line((safe_line(warning), WARNING))
 
 
+def _sizes(plan: Plan, outlook: Outlook) -> Line:
+    note_tokens = len(plan.note.text) // CHARS_PER_TOKEN
+    after = f"about {outlook.restart_tokens(note_tokens):,} tokens"
+    return line(
+        (str(outlook.one.count), BOLD),
+        " → ",
+        (after, f"bold {GOOD}"),
+        (f", {note_tokens:,} of them the note", MUTED),
+    )
+
+
+def _shortened(note: Note) -> tuple[str, str]:
+    count = sum(shown is Shown.SHORTENED for _, shown in note.messages)
+    return f"; {count:,} shortened" if count else "", MUTED
+
+
 def _left_out(note: Note) -> Line:
-    counts = ((note.count(kind, Shown.LEFT_OUT), kind) for kind in Kind)
-    lost = "".join(f"{plural(count, kind.value)}, " for count, kind in counts if count)
-    return line((lost, WARNING), "tool output and thinking", ("; f lists messages", MUTED))
+    lost = note.tally(Shown.LEFT_OUT)
+    return line((lost and f"{lost}, ", WARNING), "tool output and thinking", ("; recall finds them", MUTED))
 
 
 def _brief_cost(one: Assessment) -> str:

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 
 from keeper_core.base.text import duration, local_time, shorten
 from keeper_core.gateway.sessions import Settings
-from keeper_core.gateway.speech import words_of
 from keeper_core.policy.assessment import Assessment
 from keeper_core.policy.wording import describe_task
 from keeper_core.state.archive import Archive
@@ -75,10 +74,8 @@ def session_facts(outlook: Outlook, archives: Sequence[Archive], services: Servi
 
 def last_messages(one: Assessment) -> Iterator[Fact]:
     """Newest first, so a short pane loses the oldest."""
-    for message in reversed(one.activity.recent if one.activity else ()):
-        if words := words_of(message):
-            speaker, style = ("user", BOLD) if message.is_user else ("agent", PLAIN)
-            yield speaker, line((_excerpt(words), style))
+    for is_user, words in reversed(one.activity.recent if one.activity else ()):
+        yield "user" if is_user else "agent", line((_excerpt(words), BOLD if is_user else PLAIN))
 
 
 def _settings(one: Assessment) -> Line:

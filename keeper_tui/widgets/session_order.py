@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
-from keeper_core.live.spending import Lately
+from keeper_core.live.spending import RecentSpend
 from keeper_core.policy.assessment import Assessment
 from keeper_core.policy.wording import State
 
@@ -33,14 +33,14 @@ def _urgency(one: Assessment) -> Rank:
     return not one.unfinished, not (needs and one.rules.managed), not needs, -tokens / one.limits.rollover
 
 
-def _dearest(lately: Lately, cost: float) -> Rank:
-    return not cost, lately.unit != "USD", lately.unit or "", -cost
+def _dearest(recent: RecentSpend, cost: float) -> Rank:
+    return not cost, recent.unit != "USD", recent.unit or "", -cost
 
 
 class Sort(NamedTuple):
     name: str
     column: str
-    rank: Callable[[Assessment, Lately], Rank]
+    rank: Callable[[Assessment, RecentSpend], Rank]
 
 
 # None needs a quiet session's transcript, or sorting would have to read them all.
@@ -51,21 +51,21 @@ SORTS = (
     Sort("name", "Session", lambda one, _: (one.title.casefold(),)),
     Sort("agent", "Agent", lambda one, _: (one.gateway, one.session.agent, one.title.casefold())),
     Sort("model", "Model", lambda one, _: (not one.model_override, one.session.model)),
-    Sort("spend today", "Today", lambda _, lately: _dearest(lately, lately.today)),
-    Sort("spend this week", "Week", lambda _, lately: _dearest(lately, lately.week)),
+    Sort("spend today", "Today", lambda _, recent: _dearest(lately, recent.today)),
+    Sort("spend this week", "Week", lambda _, recent: _dearest(lately, recent.week)),
 )
-_UNREAD = Lately()
+_UNREAD = RecentSpend()
 
 
 class SessionOrder:
     """Call `update` with the keys that changed, or `rebuild` after changing `sort`, `words` or `folded`."""
 
-    def __init__(self, sessions: Mapping[str, Assessment], lately: Mapping[str, Lately]) -> None:
+    def __init__(self, sessions: Mapping[str, Assessment], recent: Mapping[str, RecentSpend]) -> None:
         self.sort = SORTS[0]
         self.words: list[str] = []
         self.folded = False
         self.keys: list[str] = []
-        self._sessions, self._lately = sessions, lately
+        self._sessions, self._lately = sessions, recent
         self._ranks: dict[str, Rank] = {}
 
     def rebuild(self) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from rich.cells import cell_len
 
 from keeper_core.base.text import duration
-from keeper_core.live.spending import Lately
+from keeper_core.live.spending import RecentSpend
 from keeper_core.policy.assessment import Assessment
 from keeper_core.policy.tokens import Count
 from keeper_tui.cost.chart import short
@@ -97,10 +97,10 @@ class SessionTable(Table):
         return line((indent + column.title, CALM if column.title == self._order.sort.column else MUTED))
 
     def cells(self, key: str, columns: Sequence[Column]) -> tuple[Line, ...]:
-        one, lately = self._fleet.sessions.get(key), self._fleet.lately.get(key)
+        one, recent = self._fleet.sessions.get(key), self._fleet.recent.get(key)
         return tuple(self._cell(one, lately, column) for column in columns) if one else ()
 
-    def _cell(self, one: Assessment, lately: Lately | None, column: Column) -> Line:
+    def _cell(self, one: Assessment, recent: RecentSpend | None, column: Column) -> Line:
         match column.title:
             case "Session":
                 sign = (f"{MANAGED} ", CALM) if one.rules.managed else (f"{UNMANAGED} ", MUTED)
@@ -110,7 +110,7 @@ class SessionTable(Table):
                 tokens = None if one.count.trust == "suspect" else one.count.tokens
                 return gauge(tokens, one.limits, LEVEL_STYLES[one.decision.level], column.width)
             case "Trend":
-                return sparkline(lately.sizes if lately else (), one.limits.rollover, column.width)
+                return sparkline(recent.sizes if recent else (), one.limits.rollover, column.width)
             case "Tokens":
                 return _count(one.count, exact=column.width > 6)
             case "Due at":
@@ -156,13 +156,13 @@ def _count(count: Count, *, exact: bool) -> Line:
     return line((sign, WARNING), (f"{count.tokens:,}" if exact else short(count.tokens), PLAIN))
 
 
-def _spent(lately: Lately | None, column: Column) -> Line:
+def _spent(recent: RecentSpend | None, column: Column) -> Line:
     """Another unit than dollars has no sign here: the totals and the Cost tab name it."""
-    if lately is None:
+    if recent is None:
         return line(("…", FAINT))
-    if not (cost := lately.today if column.title == "Today" else lately.week):
-        return line(("?", MUTED) if lately.is_partial else ("–", FAINT))
-    sign, more = "$" * (lately.unit == "USD"), "+" * lately.is_partial
+    if not (cost := recent.today if column.title == "Today" else recent.week):
+        return line(("?", MUTED) if recent.is_partial else ("–", FAINT))
+    sign, more = "$" * (recent.unit == "USD"), "+" * recent.is_partial
     forms = ("<.01",) if cost < 0.005 else (f"{cost:.2f}", f"{cost:.0f}")
     fitting = (form for form in forms if len(sign + form + more) <= column.width)
     return line(sign + next(fitting, short(cost)), (more, WARNING))

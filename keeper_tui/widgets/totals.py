@@ -3,16 +3,16 @@
 from collections.abc import Iterable, Mapping
 
 from keeper_core.cost.pricing import moneys, summed
-from keeper_core.live.spending import WEEK_DAYS, Lately
+from keeper_core.live.spending import WEEK_DAYS, RecentSpend
 from keeper_tui.widgets.header import StatusLine
 from keeper_tui.widgets.spans import BOLD, GOOD, MUTED, WARNING, Span, content, safe_line
 
 
 class Totals(StatusLine):
-    def __init__(self, lately: Mapping[str, Lately]) -> None:
+    def __init__(self, recent: Mapping[str, RecentSpend]) -> None:
         super().__init__()
-        self._lately = lately
-        self._counted: dict[str, Lately] = {}  # only those that have spent anything, which are few
+        self._lately = recent
+        self._counted: dict[str, RecentSpend] = {}  # only those that have spent anything, which are few
 
     def add_up(self, changed: Iterable[str]) -> None:
         has_news = False

@@ -8,9 +8,9 @@ import time
 from pathlib import Path
 from statistics import mean
 
-from keeper_core.gateway.messages import Message
+from keeper_core.transcript.messages import Message
 from tests.bench.rig import run, verdict
-from tests.lab.notes import Desk
+from tests.lab.notes import Desk, quotes_in
 
 HERE = Path(__file__).parent
 GENERATIONS, DAY = 10, 86_400_000
@@ -30,7 +30,7 @@ def requests_in(messages):
 
 def share_quoted(requests, note):
     """In order, so that one "ok" does not count for all. A long request counts by its start and its end."""
-    held, quotes = 0, [quote.partition(">\n")[2].strip() for quote in note.split("\n</quote>")]
+    held, quotes = 0, [words.strip() for speaker, words in quotes_in(note) if speaker == "user"]
     for request in requests:
         ends = (request, request) if len(request) <= 400 else (request[:60], request[-30:])
         if found := [one for one in quotes if one.startswith(ends[0]) and one.endswith(ends[1])]:
@@ -39,14 +39,61 @@ def share_quoted(requests, note):
     return held / len(requests)
 
 
-async def compose(generations):
+async def compose(generations, budget=None):
     """Return the note for the last of these generations, and the CPU time that it took."""
     with tempfile.TemporaryDirectory(prefix="keeper-bench-") as folder:
         desk = Desk(Path(folder))
+        desk.tables = {"note": {"budget_chars": budget}}
         *earlier, newest = ([Message(raw) for raw in messages] for messages in generations)
-        archives = [desk.archive(f"{number:04}", messages) for number, messages in enumerate(earlier)]
+        archives = desk.archive(*earlier) if earlier else ()
         start = time.process_time()
-        return await desk.text(newest, earlier=tuple(reversed(archives))), time.process_time() - start
+        return await desk.text(newest, earlier=archives), time.process_time() - start
+
+
+async def keys_held(name, messages, questions):
+    """A question counts if the note holds all of its literal keys."""
+    for budget in (32_000, 16_000):
+        note, _ = await compose([messages], budget)
+        held = mean(all(key.lower() in note.lower() for key in question["keys"]) for question in questions)
+        structure = 1 - sum(len(words) for _, words in quotes_in(note)) / len(
+            note.partition("\n\n## Files")[0]
+        )
+        print(
+            f"{name}: the keys of {held:.0%} of the questions in {budget:,} characters, {structure:.0%} unquoted"
+        )
+
+
+async def withdrawals(name, generations, pairs):
+    """Each rule is said in the first generation, and withdrawn in the middle of a later one."""
+    dice, alone, both = random.Random(0), 0, 0
+    for start in range(0, len(pairs), 5):
+        told, batch = [list(messages) for messages in generations], pairs[start : start + 5]
+        for pair in batch:
+            tell(told[0], pair["rule"], dice)
+            tell(told[dice.randrange(1, len(told))], pair["withdrawal"], dice)
+        note, _ = await compose(told)
+        alone += sum(pair["rule"] in note and pair["withdrawal"] not in note for pair in batch)
+        both += sum(pair["rule"] in note and pair["withdrawal"] in note for pair in batch)
+    return verdict(
+        f"{name}: {alone} of {len(pairs)} rules without their withdrawal, {both} with it", "0", not alone
+    )
+
+
+def tell(messages, text, dice):
+    """Say `text` before one of the requests, but not among the first three."""
+    place = dice.choice([place for place, message in enumerate(messages) if message["role"] == "user"][3:])
+    messages.insert(place, messages[place] | {"content": [{"type": "text", "text": text}]})
+
+
+async def speed(coding):
+    once, four = [
+        (await compose([[row for day in range(days) for row in repeated(coding, day)]]))[1] for days in (2, 8)
+    ]
+    return verdict(
+        f"{once:.2f} s for the coding conversation twice over, and {four / once:.1f} times that for eight",
+        "5",
+        four < 5 * once,
+    )
 
 
 async def one_generation(name, messages, questions):
@@ -80,9 +127,7 @@ async def standing(name, generations, instructions):
     for start in range(0, len(instructions), 10):
         told, batch = [list(one) for one in generations], instructions[start : start + 10]
         for text in batch:
-            messages = told[dice.randrange(3)]
-            place = dice.choice([place for place, one in enumerate(messages) if one["role"] == "user"][3:])
-            messages.insert(place, messages[place] | {"content": [{"type": "text", "text": text}]})
+            tell(told[dice.randrange(3)], text, dice)
         note, _ = await compose(told)
         held += sum(text in note for text in batch)
     figure = f"{name}: {held} of {len(instructions)} standing instructions after ten generations"
@@ -98,6 +143,12 @@ async def main():
     verdicts = await one_generation("coding", coding, [])
     generations = [repeated(coding, number) for number in range(GENERATIONS)]
     verdicts.append(await standing("coding", generations, instructions))
+    verdicts.append(await speed(coding))
+    for keys in sorted(data.glob("*.keys.jsonl")):
+        name = keys.name.partition(".")[0]
+        await keys_held(name, lines_of(data / f"{name}.jsonl"), lines_of(keys))
+    pairs = lines_of(data / "pairs.jsonl") if (data / "pairs.jsonl").exists() else []
+    verdicts += [await withdrawals("coding", generations[:8], pairs)] if pairs else []
     for questions in sorted(data.glob("chat-*.questions.jsonl")):
         name = questions.name.partition(".")[0]
         chat = lines_of(data / f"{name}.jsonl")
@@ -105,6 +156,7 @@ async def main():
         size = -(-len(chat) // GENERATIONS)
         generations = [chat[start : start + size] for start in range(0, len(chat), size)]
         verdicts.append(await standing(name, [*generations[:-1], coding], instructions))
+        verdicts += [await withdrawals(name, generations, pairs)] if pairs else []
     return verdicts
 
 

@@ -13,9 +13,9 @@ from keeper_core import Keeper, run_once
 from keeper_core.cost.history import TYPICAL_REREADING
 from keeper_core.cost.prices import PriceBook
 from keeper_core.cost.spend import Spend
-from keeper_core.gateway.markers import NOTE_OPENING
-from keeper_core.gateway.messages import Message
-from keeper_core.gateway.requests import requests_in
+from keeper_core.transcript.calls import calls_among
+from keeper_core.transcript.markers import NOTE_OPENING
+from keeper_core.transcript.messages import Message
 from tests.bench.rig import real_gateway, run, verdict
 from tests.lab.model import ModelServer, Reply, newest_input
 from tests.lab.openclaw import lab_model
@@ -81,7 +81,7 @@ async def play(rig, name, recorded, rules):
 
 async def benchmark():
     lines = Path(sys.argv[1]).read_bytes().splitlines()
-    recorded = [one for one in requests_in(map(Message.from_line, lines)) if one.prompt]
+    recorded = [one for one in calls_among(map(Message.from_line, lines)) if one.prompt]
     prices = PriceBook({}, {})
     costs = (json.loads(line).get("usage", {}).get("cost", {}).get("total", 0) for line in lines)
     real, counted = sum(costs), Spend.of(recorded, prices).main.cost

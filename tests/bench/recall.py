@@ -14,10 +14,10 @@ from itertools import cycle
 from pathlib import Path
 from statistics import mean, median
 
-from keeper_core.gateway.messages import Message
+from keeper_core.recall.index import INDEX
 from keeper_core.recall.search import Recall
-from keeper_core.state.pruning import INDEX
 from keeper_core.state.store import Store
+from keeper_core.transcript.messages import Message
 from tests.bench.rig import verdict
 from tests.lab.archives import Lineage
 from tests.lab.home import Home

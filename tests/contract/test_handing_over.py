@@ -2,8 +2,8 @@
 
 import pytest
 
-from keeper_core.gateway.markers import NOTE_OPENING
 from keeper_core.gateway.sessions import Session
+from keeper_core.transcript.markers import NOTE_OPENING
 from tests.lab.install import NEW, OLD
 from tests.lab.user import eventually, unique
 

@@ -6,7 +6,6 @@ from keeper_core.base.errors import KeeperError, RefusedError
 from keeper_core.gateway import client
 from keeper_core.gateway.jobs import scheduled_jobs
 from keeper_core.gateway.memory import search_memory
-from keeper_core.gateway.usage import read_usage
 from tests.lab.install import NEW, OLD
 from tests.lab.user import eventually, unique
 
@@ -18,7 +17,7 @@ async def test_a_turn_sets_the_count_and_the_usage(user):
     assert (session.key, session.model, session.window) == (user.key, "lab/small", 1_000_000)
     assert (session.tokens, session.tokens_fresh) == (240_000, True)
     assert (session.thinking, session.fast) == (None, None)
-    [usage] = await read_usage(user.gateway, user.key)
+    [usage] = await user.calls()
     assert (usage.uncached, usage.cached, usage.output) == (40_000, 200_000, 50)
     assert usage.cost == pytest.approx(0.3015)
     assert await scheduled_jobs(user.gateway, session) == []

@@ -58,7 +58,7 @@ async def test_heartbeats_that_were_paged_through_once_are_skipped(scene, user, 
         seen = await keeper.examine(scene.key)
         await user.say(HEARTBEAT, "HEARTBEAT_OK")
         relay.requests.clear()
-        again = await keeper.examine(scene.key, seen.reading)
+        again = await keeper.examine(scene.key, seen.facts.reading)
     assert seen.idle_since == again.idle_since == before.idle_since
     assert [params["offset"] for params in relay.sent("chat.history")] == [0, 1, 26]
 
@@ -81,7 +81,7 @@ async def test_a_suspect_count_reads_only_what_is_new(scene, user, relay):
         before = await keeper.examine(scene.key)
         await user.say(unique("more"))
         relay.requests.clear()
-        after = await keeper.examine(scene.key, before.reading)
+        after = await keeper.examine(scene.key, before.facts.reading)
     assert [params["limit"] for params in relay.sent("sessions.get", "chat.history")] == [30, 3]
     assert after.count.trust == "suspect"
     assert before.activity.context_chars < after.activity.context_chars

@@ -10,7 +10,7 @@ from contextlib import AsyncExitStack
 import pytest
 
 from keeper_core import Step
-from keeper_core.gateway.markers import NOTE_OPENING
+from keeper_core.transcript.markers import NOTE_OPENING
 from tests.lab.clock import timeouts_on_demand
 from tests.lab.crash import kill_after
 from tests.lab.home import Home

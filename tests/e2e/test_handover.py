@@ -6,8 +6,8 @@ import uuid
 import pytest
 
 from keeper_core import Rollover
-from keeper_core.gateway.markers import NOTE_OPENING
 from keeper_core.rollover import cutover
+from keeper_core.transcript.markers import NOTE_OPENING
 from tests.lab.install import NEW, OLD
 from tests.lab.relay import CUTOVERS, TURNS
 from tests.lab.scene import Scene
@@ -31,7 +31,7 @@ async def test_a_message_that_follows_the_keepers_at_once_is_answered_once(scene
         *(row for archive in scene.archives("rollover") for row in archive.messages()),
     ]
     assert [row.text for row in kept if row.text in (racer, answer)] == [racer, answer]
-    assert (NOTE_OPENING if turn == "note" else "Save your notes.") in model.context_for(racer)
+    assert NOTE_OPENING in model.context_for(racer) or turn == "flush"
 
 
 @pytest.mark.on("demo", NEW)

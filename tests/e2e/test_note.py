@@ -11,9 +11,9 @@ from subprocess import DEVNULL
 import pytest
 
 from keeper_core import Keeper, Rollover
-from keeper_core.gateway.markers import BRIEF_REQUEST, NOTE_OPENING, marker_of
 from keeper_core.gateway.sessions import CardStep, ProgressCard, Session
 from keeper_core.note.conversation import RequestFate
+from keeper_core.transcript.markers import BRIEF_REQUEST, NOTE_OPENING, marker_of
 from tests.lab.install import NEW, OLD
 from tests.lab.model import newest_input
 from tests.lab.nmem import PROGRAM, NmemServer
@@ -64,9 +64,9 @@ async def test_use_the_second_option_works_after_heartbeats(home, user, model):
 
     note, context = await note_as_seen(user)
     earlier = ["密钥：[masked:named-secret]", "Noted.", "The backup has finished."]
-    assert words_in(note) == [PINNED, *earlier, request, OPTIONS]
+    assert words_in(note) == [PINNED, *earlier, request, OPTIONS, "Checked the mail."]
     assert (context.count(request), context.count(OPTIONS)) == (1, 1)
-    assert all(fact in note for fact in (archive["path"], archive["sha256"], RequestFate.ANSWERED.value))
+    assert all(fact in note for fact in (archive["path"], archive["sha256"], RequestFate.ANSWERED.sentence))
     assert fake_key not in context
     assert fake_key in Path(archive["path"]).read_text()
 
@@ -123,7 +123,7 @@ async def test_files_workflows_and_nmem_reach_the_model(home, user, tmp_path):
     assert "- Goal: Ship billing (active)" in note
     assert "- Ledger task T-7, waiting: Move billing | next step: Call Priya" in note
     assert "- Scheduled job Nightly sums (cron 0 3 * * *" in note
-    assert ("memory; Numbering", "Invoice numbers never change") in quotes_in(note)
+    assert ("memory: Numbering", "Invoice numbers never change") in quotes_in(note)
     assert "Successfully wrote" not in note
 
 
@@ -165,7 +165,7 @@ async def test_a_request_without_an_answer_is_called_so(home, user, outcome):
     await roll_over(home, user)
 
     note, _ = await note_as_seen(user)
-    assert outcome.value in note
+    assert outcome.sentence in note
     assert words_in(note) == [request]
 
 
@@ -179,8 +179,8 @@ async def test_a_turn_that_failed_part_way_shows_what_it_did(home, user, model):
     await roll_over(home, user)
 
     note, _ = await note_as_seen(user)
-    assert RequestFate.FAILED.value in note
-    assert words_in(note) == [request, f"[ran] write {path}"]
+    assert RequestFate.FAILED.sentence in note
+    assert words_in(note) == [request, f"write {path} → ok"]
 
 
 async def test_a_long_answer_is_cut_visibly_and_stays_readable(home, user):
@@ -296,7 +296,7 @@ async def test_uploads_keep_their_names_and_commands_are_no_requests(home, user)
         r"what does this receipt say\n\(attached: receipt-0412.txt, kept at .*inbound/.+\)", receipt
     )
     assert re.search(r"\(attached: contract.txt, kept at .*inbound/contract.+\)", contract)
-    assert RequestFate.ANSWERED.value in note
+    assert RequestFate.ANSWERED.sentence in note
 
 
 async def test_the_brief_is_asked_for_once_and_reaches_a_note_that_was_edited(home, user, model):
@@ -311,5 +311,5 @@ async def test_the_brief_is_asked_for_once_and_reaches_a_note_that_was_edited(ho
 
     note, _ = await note_as_seen(user)
     assert [BRIEF_REQUEST in newest_input(request) for request in model.requests_for(flush)] == [True]
-    assert [source[:10] for source, words in quotes_in(note) if words == brief] == ["you; brief"]
+    assert [source for source, words in quotes_in(note) if words == brief] == ["your brief"]
     assert note.endswith("My own line.")

@@ -2,8 +2,8 @@
 
 import pytest
 
-from keeper_core.gateway.markers import NOTE_OPENING
 from keeper_core.note.quoting import Heading
+from keeper_core.transcript.markers import NOTE_OPENING
 from tests.lab.install import NEW, OLD
 from tests.lab.lived_in import GROUP, OWNER
 from tests.lab.notes import quotes_in

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import pytest
 
-from keeper_core.gateway.markers import RECALL_TOOL, handle_of
+from keeper_core.recall.index import INDEX
 from keeper_core.setup.doctor import diagnose
-from keeper_core.state.pruning import INDEX
+from keeper_core.transcript.markers import RECALL_TOOL, handle_of
 from tests.lab.install import NEW, OLD, VERSIONS
 from tests.lab.model import newest_input
 from tests.lab.openclaw import free_port

@@ -2,7 +2,6 @@
 
 import pytest
 
-from keeper_core.gateway.usage import read_usage
 from tests.lab.install import NEW
 from tests.lab.lived_in import REFERENCE, TIER, TIERED_MODEL
 
@@ -35,7 +34,7 @@ async def test_forty_turns_roll_over_once_below_the_tier_and_cost_what_was_estim
     requests, actions = set(), []
     for turn in range(1, REFERENCE.turns + 1):
         await user.say(f"Do step {turn}.")
-        requests.update(await read_usage(user.gateway, user.key))  # now, as a rewind drops the earlier ones
+        requests.update(await user.calls())  # now, as a rewind drops the earlier ones
         if turn < REFERENCE.turns:
             finished = await home.run("--run-once", "--json")
             assert finished.status == 0, finished.stderr
@@ -51,6 +50,4 @@ async def test_forty_turns_roll_over_once_below_the_tier_and_cost_what_was_estim
 async def test_an_unmanaged_session_costs_what_was_estimated_without_rollovers(home, user):
     for turn in range(REFERENCE.turns):
         await user.say(f"Do step {turn}.")
-    assert_within_one_percent(
-        await read_usage(user.gateway, user.key), (await estimate(home))["without_keeper"]
-    )
+    assert_within_one_percent(await user.calls(), (await estimate(home))["without_keeper"])

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from keeper_core import Outcome, Rollover
-from keeper_core.gateway.markers import FLUSH_OPENING, NOTE_OPENING
+from keeper_core.transcript.markers import FLUSH_OPENING, NOTE_OPENING
 from tests.lab.install import NEW, OLD
 from tests.lab.relay import TURNS
 from tests.lab.user import unique

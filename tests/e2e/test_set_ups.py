@@ -6,7 +6,7 @@ import json
 import pytest
 
 from keeper_core import Monitor, Undo
-from keeper_core.gateway.markers import FLUSH_OPENING, NOTE_OPENING
+from keeper_core.transcript.markers import FLUSH_OPENING, NOTE_OPENING
 from tests.lab.install import NEW, OLD
 from tests.lab.scene import Scene
 from tests.lab.set_ups import HISTORY_LIMIT

@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from keeper_core.gateway.markers import NOTE_OPENING
+from keeper_core.transcript.markers import NOTE_OPENING
 from tests.lab.home import Home
 from tests.lab.install import NEW
 from tests.lab.openclaw import free_port

@@ -8,8 +8,8 @@ from dataclasses import replace
 import pytest
 
 from keeper_core import Keeper, Monitor, Rollover, Step, Watcher, run_once
-from keeper_core.gateway.markers import NOTE_OPENING
 from keeper_core.rollover import recovery
+from keeper_core.transcript.markers import NOTE_OPENING
 from tests.lab.crash import kill_after
 from tests.lab.install import NEW, OLD
 from tests.lab.relay import CUTOVERS, TURNS

@@ -5,7 +5,7 @@ import math
 import pytest
 
 from keeper_core import Undo, run_once
-from keeper_core.gateway.markers import NOTE_OPENING
+from keeper_core.transcript.markers import NOTE_OPENING
 from tests.lab.install import NEW
 from tests.lab.user import unique
 

@@ -3,11 +3,11 @@
 import hashlib
 from itertools import count
 
-from keeper_core.gateway.markers import NOTE_OPENING, new_marker
-from keeper_core.gateway.messages import Message
 from keeper_core.recall.generations import Past
 from keeper_core.state.archive import TRANSCRIPT, Archive, current_generation, own_archives
 from keeper_core.state.manifest import Manifest, Outline
+from keeper_core.transcript.markers import NOTE_OPENING, new_marker
+from keeper_core.transcript.messages import Message
 
 _ids = count()
 

@@ -5,9 +5,9 @@ import itertools
 from keeper_core.config.schema import PriceTable, TierTable
 from keeper_core.cost.history import History
 from keeper_core.cost.prices import PriceBook
-from keeper_core.gateway.markers import NOTE_OPENING, new_marker
-from keeper_core.gateway.messages import Message
-from keeper_core.gateway.requests import requests_in
+from keeper_core.transcript.calls import calls_among
+from keeper_core.transcript.markers import NOTE_OPENING, new_marker
+from keeper_core.transcript.messages import Message
 
 BOOK = PriceBook(
     {
@@ -64,8 +64,8 @@ class Talk:
         self.generations[-1].append(Message(raw))
 
     @property
-    def requests(self):
-        return [one for messages in self.generations for one in requests_in(messages)]
+    def calls(self):
+        return [one for messages in self.generations for one in calls_among(messages)]
 
     def history(self, **how):
-        return History(self.requests, BOOK, **{"note_tokens": 4_000, **how})
+        return History(self.calls, BOOK, **{"note_tokens": 4_000, **how})

@@ -7,7 +7,7 @@ import httpx
 from keeper_core.demo import DemoGateway
 from keeper_core.demo.model import Answer, ToolCall
 from keeper_core.demo.world import World
-from keeper_core.gateway.messages import Message
+from keeper_core.transcript.messages import Message
 from tests.lab.openclaw import lab_model
 
 ROLES = {"user": "user", "assistant": "assistant", "toolResult": "tool"}
@@ -42,9 +42,13 @@ class LabDemo:
 
     def idle_for(self, seconds):
         """Turn the clock on, with a rule that resets a session after an hour of that. Needs a demo of its own."""
-        world, clock = self.demo.world, self.demo.world.clock
-        world.config["session"] = {"reset": {"mode": "idle", "idleMinutes": 60}}
-        world.clock = lambda: clock() + seconds
+
+        def turn_on(world):
+            clock = world.clock
+            world.config["session"] = {"reset": {"mode": "idle", "idleMinutes": 60}}
+            world.clock = lambda: clock() + seconds
+
+        self.demo.apply(turn_on)
 
     async def _ask(self, prompt):
         request = {"model": prompt.model.partition("/")[2], "messages": as_chat(prompt.messages)}

@@ -2,7 +2,7 @@
 
 from keeper_core.cost.generation import Workload
 from keeper_core.cost.payback import HANDOVER_OUTPUT
-from keeper_core.gateway.markers import NOTE_OPENING
+from keeper_core.transcript.markers import NOTE_OPENING
 from tests.lab.install import OLD, line_of
 from tests.lab.model import ModelServer, newest_input
 from tests.lab.openclaw import RealGateway, lab_model

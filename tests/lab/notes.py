@@ -8,11 +8,14 @@ import msgspec
 from keeper_core.config import Config, Rules
 from keeper_core.config.schema import ConfigFile
 from keeper_core.gateway.capabilities import Capabilities
-from keeper_core.gateway.messages import Message
 from keeper_core.gateway.sessions import Session, Status
 from keeper_core.gateway.setup import Setup
 from keeper_core.gateway.wire import decode
 from keeper_core.note import Occasion, compose
+from keeper_core.note.quoting import LABEL, Heading
+from keeper_core.state.store import Store
+from keeper_core.transcript.messages import Message
+from tests.lab.archives import Lineage
 
 KEY = "agent:main:billing"
 MARKER = "keeper-handover-0123456789abcdef"
@@ -41,8 +44,11 @@ def used(tool, saying="", output="ok", failed=False, **arguments):
 
 
 def quotes_in(text):
-    """Each quotation as (source, words)."""
-    return re.findall(r'^<quote from="([^"\n]*)">\n(.*?)\n</quote>$', text, re.M | re.S)
+    """Each quotation as (speaker, words)."""
+    label = rf"\[(?={LABEL})(?:\d+:\d+ )?([^\]\n]*)\] "
+    headings = "|".join(heading.value for heading in Heading)
+    end = rf"\n\[(?:{LABEL}|[\d-]{{10}}\]\n|… [^\n]* for room)|\n\n(?:{headings})\n|\n+End of the quoted|\n- (?:Ledger|Task|Scheduled)|\Z"
+    return re.findall(rf"^{label}(.*?)(?={end})", text, re.M | re.S)
 
 
 def words_in(text):
@@ -71,11 +77,12 @@ class Desk:
         answer = self.answers[method]
         return decode(kind, answer(params) if callable(answer) else answer, method)
 
-    def archive(self, name, messages):
-        path = self.occasion.transcript.parent.with_name(name) / "transcript.jsonl"
-        path.parent.mkdir(parents=True)
-        path.write_bytes(b"".join(message.to_line() for message in messages))
-        return path
+    def archive(self, *generations):
+        """Archive these generations, and return them newest first, as the note wants them."""
+        lineage = Lineage(Store(self.folder / "state"), KEY)
+        archives = tuple(reversed([lineage.add(messages) for messages in generations]))
+        self.occasion = replace(self.occasion, generation=archives[0].manifest.generation + 2)
+        return archives
 
     async def note(self, messages=(), **changes):
         config = Config(self.folder / "config.toml", msgspec.convert(self.tables, ConfigFile), env=self.env)

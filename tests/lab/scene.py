@@ -3,9 +3,9 @@
 import hashlib
 
 from keeper_core import Keeper, Rollover, list_archives
-from keeper_core.gateway.markers import NOTE_OPENING, marker_of
 from keeper_core.state.journal import Journal
 from keeper_core.state.store import Store
+from keeper_core.transcript.markers import NOTE_OPENING, marker_of
 from tests.lab.user import unique
 
 

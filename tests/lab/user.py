@@ -5,8 +5,9 @@ import inspect
 import time
 import uuid
 
-from keeper_core.gateway.messages import Message
 from keeper_core.gateway.scope import addressed
+from keeper_core.transcript.calls import calls_among
+from keeper_core.transcript.messages import Message
 
 
 def unique(word):
@@ -107,6 +108,10 @@ class User:
             "sessions.get", addressed({"key": self.key, "limit": 100_000})
         )
         return [Message(raw) for raw in tail["messages"]]
+
+    async def calls(self):
+        """The model calls of its current generation."""
+        return calls_among(await self.messages())
 
     async def next_context(self, **how):
         """All that the model sees when the user speaks next. `how` scripts its answer."""

@@ -6,7 +6,7 @@ import signal
 from collections import Counter
 
 from keeper_core import Rollover, Step, Undo, list_archives, run_once
-from keeper_core.gateway.markers import marker_of
+from keeper_core.transcript.markers import marker_of
 from tests.lab.crash import kill_after
 from tests.lab.model import text_of
 from tests.lab.relay import CUTOVERS, TURNS

@@ -6,8 +6,8 @@ from contextlib import asynccontextmanager
 
 from textual.command import CommandList
 
-from keeper_core.gateway.markers import marker_of
-from keeper_core.gateway.messages import Message
+from keeper_core.transcript.markers import marker_of
+from keeper_core.transcript.messages import Message
 from keeper_tui.screens.operation import Stage
 
 PATIENCE = 60

@@ -10,7 +10,7 @@ from keeper_core import Keeper, Monitor, Rollover, Watcher, load_config
 from keeper_core.demo.launch import open_demo
 from keeper_core.demo.model import Answer
 from keeper_core.demo.turns import start_turn
-from keeper_core.state.presence import Beacon, Sign
+from keeper_core.state.presence import Beacon, KeeperStatus
 from keeper_tui.app import KeeperApp
 from tests.lab.openclaw import free_port
 from tests.lab.relay import TURNS
@@ -75,7 +75,7 @@ async def test_a_gateway_that_is_down_still_has_its_managed_sessions(demo, new_a
         await ui.see("offline", "! nobody is watching")
         with closing(Beacon(demo.config)) as beacon:
             beacon.show(
-                Sign.of(
+                KeeperStatus.of(
                     ui.monitor.keeper.config,
                     ui.monitor.keeper.store,
                     "--watch",

@@ -1,5 +1,6 @@
 """Input that could hang the keeper or exhaust its memory. It is so large that quadratic work would time out."""
 
+import asyncio
 import json
 import os
 import subprocess
@@ -11,11 +12,11 @@ import pytest
 from keeper_core import ConfigError, load_config
 from keeper_core.base import files
 from keeper_core.gateway.installation import Installation
-from keeper_core.gateway.messages import Message
-from keeper_core.gateway.speech import is_clearing, speaker_of, words_of
-from keeper_core.note.files import FileLog
 from keeper_core.note.quoting import harmless, shortened
+from keeper_core.transcript.messages import Message
+from keeper_core.transcript.speech import is_clearing, speaker_of, words_of
 from keeper_tui.cli import main
+from tests.lab.notes import Desk, answered, asked
 
 LONG = 400_000
 
@@ -152,11 +153,12 @@ def test_a_dotenv_of_long_gaps_is_read_and_no_secret_multiplies_it(tmp_path):
     ],
     ids=ascii,
 )
-def test_a_message_that_invites_backtracking_is_quoted(unit):
+def test_a_message_that_invites_backtracking_is_quoted(unit, tmp_path):
     message = Message({"role": "user", "content": "start " + unit * (LONG // 2 // len(unit)) + " end"})
-    log = FileLog()
-    log.hear("see notes.md " + message.text, 1)
+    note = asyncio.run(
+        Desk(tmp_path).text([asked("see notes.md " + message.text), answered(message.text), message])
+    )
     quote = shortened(harmless(words_of(message)), 500)
     assert (quote[:5], quote[-3:], len(quote) <= 500) == ("start", "end", True)
     assert (speaker_of(message), is_clearing(message)) == ("user", False)
-    assert [file.path for file in log.distinct(None)] == ["notes.md"]
+    assert "- notes.md (named)" in note

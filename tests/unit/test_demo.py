@@ -13,9 +13,8 @@ from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.history import read_page, read_tail
 from keeper_core.gateway.jobs import scheduled_jobs
 from keeper_core.gateway.memory import search_memory
-from keeper_core.gateway.usage import read_usage
 from keeper_core.gateway.wire import Route
-from tests.lab.user import eventually
+from tests.lab.user import User, eventually
 
 NOW = 1_790_000_000
 BILLING = "agent:main:billing-migration"
@@ -92,7 +91,7 @@ async def test_one_managed_session_is_due_and_has_all_that_a_note_draws_on(demo,
     status, rules = await client.status(BILLING), demo.config.rules_for(BILLING)
     assert (rules.managed, status.session.tokens, status.session.running) == (True, 241_000, False)
     assert NOW - status.newest.at > rules.min_idle_seconds
-    prompts = [usage.prompt for usage in await read_usage(client, BILLING)]
+    prompts = [usage.prompt for usage in await User(client, None, BILLING).calls()]
     assert prompts == sorted(prompts)
     assert len((await client.progress_card(BILLING)).steps) == 4
     assert len(await scheduled_jobs(client, status.session)) == 1

@@ -10,7 +10,12 @@ from keeper_core.config import Rules
 from keeper_core.note.ledger import CONVENTIONAL_FOLDER, LedgerTask, active_tasks
 from tests.lab.notes import Desk
 
-TASK = {"task_id": "T-7", "title": "Move billing", "status": "blocked", "blockers": ["DNS", "Sign-off"]}
+TASK = {
+    "task_id": "T-7",
+    "title": "Move billing",
+    "status": "blocked",
+    "blockers": ["DNS", "KeeperStatus-off"],
+}
 
 
 def write(folder, name="task.json", **changes):
@@ -51,7 +56,7 @@ def test_a_task_belongs_to_the_session_that_it_names(tmp_path, fields, name, bel
 def test_a_file_from_windows_reads_like_a_clean_one(tmp_path):
     path = write(tmp_path, next_step=None)
     path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
-    expected = LedgerTask("T-7", "Move billing", "blocked", {"blockers": "DNS; Sign-off"})
+    expected = LedgerTask("T-7", "Move billing", "blocked", {"blockers": "DNS; KeeperStatus-off"})
     assert active_tasks(tmp_path, ["billing"]) == [expected]
 
 
@@ -84,7 +89,9 @@ def test_a_pipe_is_refused_and_not_waited_for(tmp_path):
 async def test_the_conventional_folder_counts_only_on_this_machine(tmp_path):
     desk = Desk(tmp_path)
     write(desk.workspace / CONVENTIONAL_FOLDER, next_step="Call Priya")
-    line = "- Ledger task T-7, blocked: Move billing | next step: Call Priya | blockers: DNS; Sign-off"
+    line = (
+        "- Ledger task T-7, blocked: Move billing | next step: Call Priya | blockers: DNS; KeeperStatus-off"
+    )
     assert line in await desk.text()
     desk.is_on_this_machine = False
     assert "T-7" not in await desk.text()

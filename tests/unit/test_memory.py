@@ -48,7 +48,7 @@ async def test_auto_takes_the_gateways_own_and_never_nmem(desk):
     note = await desk.note()
     assert (note.memory_provider, quotes_in(note.text)) == (
         "openclaw",
-        [("memory; MEMORY.md:3", "Priya signs off")],
+        [("memory: MEMORY.md:3", "Priya signs off")],
     )
     del desk.answers["memory.search"]
     assert (await desk.note()).memory_provider == "none"
@@ -64,7 +64,7 @@ async def test_hits_are_quoted_and_the_query_arrives_as_typed(desk, nmem):
     desk.tables = {"memory": {"provider": "nmem", "results": 2}}
     query = "--help $(id) 'a' & 账单"
     note = await desk.note(rules=Rules(query=query))
-    assert quotes_in(note.text) == [("memory; 决定", "Invoice numbers never change"), ("memory; Second", "b")]
+    assert quotes_in(note.text) == [("memory: 决定", "Invoice numbers never change"), ("memory: Second", "b")]
     assert (note.memory_hits, nmem.searches) == (2, [(query, 2)])
 
 
@@ -121,7 +121,7 @@ async def test_another_conversations_transcript_is_no_memory(desk):
     desk.tables = {"memory": {"provider": "openclaw"}}
     private = {"path": "sessions/main/a.jsonl", "startLine": 1, "snippet": "Between us", "source": "sessions"}
     desk.answers["memory.search"] = {"results": [private, *FOUND["results"]]}
-    assert quotes_in(await desk.text()) == [("memory; MEMORY.md:3", "Priya signs off")]
+    assert quotes_in(await desk.text()) == [("memory: MEMORY.md:3", "Priya signs off")]
 
 
 async def test_another_program_of_the_same_name_is_recognised(desk):

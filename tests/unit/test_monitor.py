@@ -75,7 +75,7 @@ async def test_a_generations_age_is_fetched_once(monitor, relay, demo):
 
     before = reads_of_the_start()
     demo.gateway.say(SEARCH, "go on", "Going on.")
-    await eventually(lambda: monitor.sessions[SEARCH].activity.recent[-1].text == "Going on.")
+    await eventually(lambda: monitor.sessions[SEARCH].activity.recent[-1][1] == "Going on.")
     assert reads_of_the_start() == before > 0
 
 

@@ -8,9 +8,9 @@ import pytest
 
 from keeper_core.base.errors import KeeperError
 from keeper_core.config import Rules
-from keeper_core.gateway.markers import NOTE_OPENING, marker_of
 from keeper_core.gateway.sessions import CardStep, ProgressCard, Session
 from keeper_core.gateway.wire import Task
+from keeper_core.transcript.markers import NOTE_OPENING, marker_of
 from tests.lab.notes import KEY, MARKER, SHA256, Desk, answered, asked, used, words_in
 
 EXCHANGE = [asked("Which database?"), answered("1. Postgres\n2. SQLite")]
@@ -88,18 +88,23 @@ async def test_files_are_listed_once_and_newest_first_with_their_state(desk):
     ]
     assert listed(await desk.text(messages)) == [
         f"src/api.py (edited, exists, sha256 {hashlib.sha256(b'pass').hexdigest()})",
-        "计划.md (written, no longer exists)",
         "old.sql (deleted)",
-        "docs/spec.md (named, not found in the workspace)",
+        "计划.md (written, no longer exists)",
+        "docs/spec.md (named)",
     ]
+
+
+async def test_files_of_a_workspace_that_is_elsewhere_are_not_called_gone(desk):
+    writes = [row for name in "abc" for row in used("write", path=f"/srv/far/app/{name}.py")]
+    text = await desk.text([asked("Write them"), *writes, *used("write", path="notes.md"), answered("Done.")])
+    assert listed(text)[1:] == ["c.py (written)", "b.py (written)", "a.py (written)"]
+    assert ("start at /srv/far/app" in text, "no longer" in text) == (True, False)
 
 
 async def test_reading_many_files_pushes_no_change_out(desk):
     reads = [message for number in range(900) for message in used("read", path=f"src/{number}.py")]
     files = listed(await desk.text([asked("Review"), *used("write", path="review.md"), *reads]))
-    assert files[0].startswith("src/899.py")
-    assert files[-2].startswith("review.md")
-    assert "older ones cut" in files[-1]
+    assert files[:2] == ["review.md (written)", "src/899.py (read)"]
 
 
 async def test_odd_files_neither_hang_nor_fail_the_note(desk):
@@ -110,38 +115,38 @@ async def test_odd_files_neither_hang_nor_fail_the_note(desk):
     writes = [message for path in ("pipe", "huge", "n" * 300) for message in used("write", path=path)]
     assert listed(await desk.text([asked("See ../private.txt"), *writes])) == [
         f"{'n' * 300} (written, could not be checked)",
-        "huge (written, exists, 1,073.7 MB, too large to hash)",
+        "huge (written, exists)",
         "pipe (written, exists)",
         "../private.txt (named)",
     ]
 
 
 async def test_ten_rollovers_in_a_row_keep_the_thread_and_do_not_nest(desk):
-    messages = [EXCHANGE[0], *used("write", path="plan.md"), EXCHANGE[1]]
-    earlier, notes = (), []
-    for generation in range(10):
-        notes.append(await desk.text(messages, earlier=earlier, rules=Rules(pinned="Answer in Dutch.")))
-        earlier = (desk.archive(f"{generation:04}", messages), *earlier)
-        messages = [asked(notes[-1]), answered("Ready.")]
-    assert set(notes) == {notes[0]}
-    assert words_in(notes[0]) == ["Answer in Dutch.", "Which database?", "1. Postgres\n2. SQLite"]
-    assert notes[0].count(NOTE_OPENING) == 1
+    earlier = desk.archive([EXCHANGE[0], *used("write", path="plan.md"), EXCHANGE[1]], *[[]] * 9)
+    text = await desk.text(earlier=earlier, rules=Rules(pinned="Answer in Dutch."))
+    assert words_in(text) == ["Answer in Dutch.", "Which database?", "1. Postgres\n2. SQLite"]
+    assert (text.count(NOTE_OPENING), listed(text)) == (1, ["plan.md (written)"])
 
 
-async def test_a_short_generation_is_filled_up_from_the_one_before(desk):
-    earlier = (desk.folder / "deleted/transcript.jsonl", desk.archive("0001", EXCHANGE))
-    text = await desk.text([asked("The second"), answered("SQLite it is.")], earlier=earlier)
-    assert words_in(text) == ["Which database?", "1. Postgres\n2. SQLite", "The second", "SQLite it is."]
+async def test_each_quotation_has_its_place_and_each_day_its_date(desk):
+    earlier = desk.archive(EXCHANGE)
+    later = [asked("The second", recordTimestampMs=1_800_000_000_000), answered("SQLite it is.")]
+    assert [line for line in (await desk.text(later, earlier=earlier)).split("\n") if line[:1] == "["][
+        1:
+    ] == [
+        *("[2026-09-21]", "[1:1 user] Which database?", "[1:2 you] 1. Postgres"),
+        *("[2027-01-15]", "[2:1 user] The second", "[2:2 you] SQLite it is."),
+    ]
 
 
-async def test_a_generation_that_an_undo_brought_back_is_quoted_once(desk):
-    messages = [*EXCHANGE, asked("More"), answered("No more.")]
-    assert await desk.text(messages, earlier=(desk.archive("0001", EXCHANGE),)) == await desk.text(messages)
+async def test_messages_that_openclaws_reset_kept_are_quoted_once(desk):
+    (archive,) = earlier = desk.archive(EXCHANGE)
+    text = await desk.text([*archive.messages(), asked("More")], earlier=earlier)
+    assert words_in(text) == ["Which database?", "1. Postgres\n2. SQLite", "More"]
 
 
-async def test_a_damaged_archive_is_named_only_when_it_is_needed(desk):
-    damaged = desk.archive("0001", [])
-    damaged.write_text('{"role": "us')
-    with pytest.raises(KeeperError, match=r"0001/transcript.jsonl is damaged"):
-        await desk.note(EXCHANGE, earlier=(damaged,))
-    assert "Which database?" in await desk.text(EXCHANGE * 6, earlier=(damaged,))
+async def test_a_damaged_or_deleted_archive_costs_only_itself(desk):
+    deleted, damaged = earlier = desk.archive(EXCHANGE, [asked("Gone")])
+    deleted.transcript.unlink()
+    damaged.transcript.write_bytes(b'{"role": "us\n' + damaged.transcript.read_bytes())
+    assert words_in(await desk.text(earlier=earlier)) == ["Which database?", "1. Postgres\n2. SQLite"]

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import pytest
 
-from keeper_core.gateway.markers import FLUSH_OPENING
-from keeper_core.gateway.messages import Message
 from keeper_core.gateway.sessions import Session
 from keeper_core.note.conversation import RequestFate
 from keeper_core.note.folding import fold
+from keeper_core.transcript.markers import FLUSH_OPENING
+from keeper_core.transcript.messages import Message
 from tests.lab.notes import HEARTBEAT, Desk, answered, asked, injected, quotes_in, used, words_in
 
 OPTIONS = "Two ways:\n\n1. **Dual writes**\n   ```sql\n   select 1;\n   ```\n2. A nightly copy 🌙 夜间复制"
@@ -41,6 +41,9 @@ async def test_an_answer_of_6000_characters_is_whole_and_there_once(desk):
             RequestFate.FAILED,
         ),
         ([answered("I will", stopReason="aborted")], RequestFate.ABORTED),
+        ([answered("Tagged and pushed. The publish", stopReason="length")], RequestFate.BROKEN_OFF),
+        ([answered("The publish failed. Let me check the token:")], RequestFate.BROKEN_OFF),
+        ([answered("Done", model="delivery-mirror")], RequestFate.ANSWERED),
         ([answered("NO_REPLY")], RequestFate.SILENT),
         ([answered("", stopReason="error"), answered("Done")], RequestFate.ANSWERED),
         ([answered("NO_REPLY"), answered("Done")], RequestFate.ANSWERED),
@@ -49,35 +52,38 @@ async def test_an_answer_of_6000_characters_is_whole_and_there_once(desk):
 )
 async def test_the_note_says_what_became_of_the_last_request(desk, turn, outcome):
     text = await desk.text([*EXCHANGE, asked("Deploy"), *turn])
-    assert outcome.value in text
-    assert ("user; LAST REQUEST", "Deploy") in quotes_in(text)
+    assert outcome.sentence in text
+    assert quotes_in(text.partition(outcome.sentence)[2])[0] == ("user", "Deploy")
     assert OPTIONS in text
-    assert ("you; last answer" in text) == (outcome is RequestFate.ANSWERED)
 
 
-async def test_only_a_turn_that_stopped_part_way_lists_its_tool_calls(desk):
+async def test_steps_that_change_or_check_are_kept_and_a_stopped_turn_has_them_all(desk):
     earlier = [asked("Look"), *used("exec", command="ls"), answered("Looked")]
-    done, failed = (
-        used("exec", command="migrate staging", output="OUTPUT"),
-        used("edit", path="a", failed=True),
-    )
-    turn = [*earlier, asked("Deploy"), *done, *failed, used("exec", command="migrate\nprod")[0]]
-    text = await desk.text(turn)
-    calls = "[ran] exec migrate staging\n[failed] edit a\n[no result] exec migrate prod"
-    assert words_in(text) == ["Look", "Looked", "Deploy", calls]
-    assert "migrate" not in await desk.text([*turn, answered("Deployed")])
+    tests = used("exec", command="cd /app && pytest", output="....\n" * 40 + "=== 58 passed in 2s ===\nbye")
+    log = "packing\n" * 20 + "npm error code E403 forbidden by policy\n\n(Command exited with code 1)"
+    turn = [*earlier, asked("Release it"), *tests, *used("exec", command="npm publish", output=log)]
+    turn += [*used("edit", path="a", failed=True), used("exec", command="git push\n--tags")[0]]
+    kept = [
+        "pytest → ok: 58 passed in 2s",
+        "npm publish → FAILED, exit 1: npm error code E403 forbidden by policy",
+    ]
+    assert words_in(await desk.text(turn)) == [
+        *("Look", "Looked", "Release it", *kept),
+        *("edit a → FAILED: ok", "git push --tags → no result"),
+    ]
+    assert words_in(await desk.text([*turn[:-1], answered("It failed.")]))[3:] == [*kept, "It failed."]
 
 
 async def test_an_abort_that_left_no_message_is_read_from_the_row(desk):
     status = replace(desk.occasion.status, session=Session("agent:main:x", run_status="killed"))
-    assert RequestFate.ABORTED.value in await desk.text([asked("Deploy")], status=status)
+    assert RequestFate.ABORTED.sentence in await desk.text([asked("Deploy")], status=status)
 
 
 async def test_input_that_never_reached_the_transcript_is_quoted(desk):
     status = replace(desk.occasion.status, interrupted=(asked("And the index?", recordTimestampMs=60_000),))
-    source, words = quotes_in(await desk.text(EXCHANGE, status=status))[-1]
-    assert words == "And the index?"
-    assert source == "user; interrupted before it reached you, NOT answered; 1970-01-01 00:01"
+    text = await desk.text(EXCHANGE, status=status)
+    assert quotes_in(text)[-1] == ("user, never reached you", "And the index?")
+    assert RequestFate.UNANSWERED.sentence in text
 
 
 async def test_two_weeks_of_heartbeats_change_nothing(desk):
@@ -85,12 +91,10 @@ async def test_two_weeks_of_heartbeats_change_nothing(desk):
     assert await desk.text(EXCHANGE + beat * 14 * 48) == await desk.text(EXCHANGE)
 
 
-async def test_a_heartbeat_whose_prompt_is_hidden_is_known_by_the_gap(desk):
+async def test_a_heartbeat_that_speaks_is_quoted_even_where_its_prompt_is_hidden(desk):
     messages = [asked("Hi", seq=1), answered("Hello", __openclaw={"seq": 2})]
-    assert words_in(await desk.text([*messages, answered("No mail", __openclaw={"seq": 4})])) == [
-        "Hi",
-        "Hello",
-    ]
+    text = await desk.text([*messages, answered("Certly or Lockbox?", __openclaw={"seq": 4})])
+    assert quotes_in(text) == [("user", "Hi"), ("you", "Hello"), ("you, heartbeat", "Certly or Lockbox?")]
 
 
 async def test_the_flush_turn_is_not_conversation_but_its_files_count(desk):
@@ -101,7 +105,7 @@ async def test_the_flush_turn_is_not_conversation_but_its_files_count(desk):
 
 
 async def test_tool_output_thinking_and_passing_remarks_are_left_out(desk):
-    work = used("exec", saying="Let me look.", output="TOOL OUTPUT") * 30
+    work = used("exec", saying="Let me look.", command="cat a | grep b", output="TOOL OUTPUT") * 30
     reply = answered("[[reply_to_current]] Found it.", {"type": "thinking", "thinking": "THOUGHTS"})
     text = await desk.text([*EXCHANGE, asked("Look"), *work, reply])
     assert words_in(text) == ["How do we migrate?", OPTIONS, "Look", "Found it."]
@@ -111,16 +115,13 @@ async def test_what_the_message_tool_sent_is_the_answer_and_is_there_once(desk):
     call, result = used("message", action="send", message=OPTIONS)
     mirror = answered(OPTIONS, model="delivery-mirror")
     text = await desk.text([EXCHANGE[0], call, mirror, result, mirror, answered("Sent.")])
-    assert [source for source, words in quotes_in(text) if words == OPTIONS] == ["you; last answer"]
+    assert [source for source, words in quotes_in(text) if words == OPTIONS] == ["you"]
 
 
 async def test_a_groups_chatter_does_not_displace_the_last_answer_or_its_request(desk):
     chatter = [message for n in range(30) for message in (asked(f"lol {n}"), answered("NO_REPLY"))]
-    assert quotes_in(await desk.text(EXCHANGE + chatter))[-3:] == [
-        ("user; an earlier request", "How do we migrate?"),
-        ("you; answer to the earlier request", OPTIONS),
-        ("user; LAST REQUEST", "lol 29"),
-    ]
+    desk.tables = {"note": {"recent_messages": 0}}
+    assert words_in(await desk.text(EXCHANGE + chatter)) == ["How do we migrate?", OPTIONS, "lol 29"]
 
 
 async def test_scheduled_turns_do_not_displace_the_last_exchange(desk):
@@ -128,7 +129,10 @@ async def test_scheduled_turns_do_not_displace_the_last_exchange(desk):
         message for n in range(30) for message in (asked("[OpenClaw cron wake]"), answered(f"Day {n}"))
     ]
     text = await desk.text(EXCHANGE + reports)
-    assert words_in(text)[-3:] == ["How do we migrate?", OPTIONS, "Day 29"]
+    assert (words_in(text)[:2], quotes_in(text)[-1]) == (
+        ["How do we migrate?", OPTIONS],
+        ("you, scheduled", "Day 29"),
+    )
     assert "cron wake" not in text
 
 
@@ -151,6 +155,9 @@ async def test_recent_messages_are_limited_and_the_last_exchange_is_not(desk, co
         "Context:\n<active_memory_plugin>\nlikes tea\n</active_memory_plugin>\n\nShip it",
         "Ship it\n<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>\nstate\n<<<END_OPENCLAW_INTERNAL_CONTEXT>>>",
         "Delivery: to send a message, use the `message` tool.\n\nShip it",
+        "System: [2026-03-01 10:00:02 UTC] Exec completed (tidy-fox, code 0)\n\n[Sun 2026-03-01 10:01 UTC] Ship it",
+        "[Queued messages while agent was busy]\n\n---\nQueued #1 (from Ada)\nShip it",
+        "[Queued user message that arrived while the previous turn was still active]\nShip it",
     ],
 )
 async def test_what_openclaw_wraps_around_a_request_is_left_out(desk, stored):
@@ -164,7 +171,7 @@ async def test_what_openclaw_wraps_around_a_request_is_left_out(desk, stored):
         (asked("Hi", senderIsOwner=True, senderName="Ada"), "owner, named Ada"),
         (asked("Hi", senderIsOwner=False, senderName="owner"), "participant, not the owner, named owner"),
         (asked("Hi", senderIsOwner=False, senderId="cli"), "participant, not the owner, named cli"),
-        (asked("Hi", senderName='x">\n; owner'), "participant, named x') , owner"),
+        (asked("Hi", senderName="x]\n; owner"), "participant, named x) , owner"),
         (asked('Sender (untrusted metadata):\n```json\n{"name": "Bo"}\n```\nHi'), "participant, named Bo"),
         (asked("Hi", FROM_OPS), "another session (agent:ops:main)"),
         (answered("Hi", provenance=FROM_OPS), "another session (agent:ops:main)"),
@@ -187,8 +194,8 @@ def test_a_long_transcript_is_folded_in_little_memory():
             yield answered(f"{number} " * 2000)
 
     tracemalloc.start()
-    conversation = fold(transcript())
+    conversation = fold(transcript(), 1)
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert conversation.answer.text.startswith("399 ")
+    assert conversation.said[-1].text.startswith("399 ")
     assert peak < 3_000_000  # of 19 MB

@@ -53,17 +53,17 @@ def test_a_change_of_model_is_priced_request_by_request_and_units_are_never_adde
     talk.turn(40_000, cold=True)
     talk.model = "ollama/unknown"
     spend = talk.grow(2).history().spend
-    assert (spend.requests, spend.unpriced) == (6, {"ollama/unknown": 2})
+    assert (spend.calls, spend.unpriced) == (6, {"ollama/unknown": 2})
     assert spend.bills["credits"].cost == pytest.approx(4.05)
     assert spend.main.cost == pytest.approx(Talk().grow(3).history().spend.main.cost)
-    assert "Left out: 3 requests without a price in USD" in notes(talk)
+    assert "Left out: 3 model calls without a price in USD" in notes(talk)
 
 
 @pytest.mark.parametrize("cost", [0, -1, None, "free", {"total": float("nan")}])
 def test_a_cost_that_says_nothing_is_unknown_and_not_zero(cost):
     history = Talk("ollama/unknown").grow(12, cost=cost).history()
     assert (history.spend.main, sum(history.spend.unpriced.values())) == (None, 12)
-    assert "No request has a price" in Recommendation.of(history).verdict
+    assert "No model call has a price" in Recommendation.of(history).verdict
 
 
 def test_hourly_heartbeats_on_a_large_idle_context_are_the_bill_and_the_advice_says_what_stops_them():
@@ -77,7 +77,7 @@ def test_hourly_heartbeats_on_a_large_idle_context_are_the_bill_and_the_advice_s
 
 
 def test_a_scheduled_turn_is_named_with_all_its_requests():
-    requests = Talk().turn(20_000).turn(21_000, 22_000, text="[cron:a1 nightly] Check.").turn(23_000).requests
+    requests = Talk().turn(20_000).turn(21_000, 22_000, text="[cron:a1 nightly] Check.").turn(23_000).calls
     assert [one.cause for one in requests] == ["conversation", "scheduled", "scheduled", "conversation"]
 
 
@@ -187,7 +187,7 @@ def test_saved_can_be_negative_and_only_a_rollover_saves():
     ],
 )
 def test_the_default_threshold_leaves_room_for_a_large_turn(turn, rules, rollover):
-    requests = Talk().turn(90_000).turn(90_000 + turn // 2, 90_000 + turn).grow(3).requests
+    requests = Talk().turn(90_000).turn(90_000 + turn // 2, 90_000 + turn).grow(3).calls
     limits = limits_for(rules, BOOK.lookup("lab/tiered"), None, None, Tuning(turn_sizes(requests)))
     assert limits.rollover == rollover
     assert ("largest turn, 52,000" in limits.why) == (rollover == 148_000)

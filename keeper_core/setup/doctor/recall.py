@@ -2,13 +2,13 @@
 
 from keeper_core.base.errors import ConfigError, GatewayError
 from keeper_core.gateway.discovery import discover
-from keeper_core.gateway.markers import RECALL_SERVER, RECALL_TOOL
 from keeper_core.gateway.sessions import Session
 from keeper_core.gateway.toolbox import has_tool
 from keeper_core.keeper import Keeper
 from keeper_core.setup.agent_tool import registration, server_environment
 from keeper_core.setup.doctor.finding import Finding
 from keeper_core.setup.service.job import environment_file, saved_variables
+from keeper_core.transcript.markers import RECALL_SERVER, RECALL_TOOL
 
 _SESSIONS_ASKED = 5
 

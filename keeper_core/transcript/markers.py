@@ -3,7 +3,7 @@
 import re
 import secrets
 
-from keeper_core.gateway.messages import Message
+from keeper_core.transcript.messages import Message
 
 # Fixed openings also keep OpenClaw from reading the text as a command, as it would a leading /new.
 NOTE_OPENING = "[keeper-tui handover note]"

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from pathlib import Path
 
-from keeper_core.base.errors import BusyError
-from keeper_core.state.archive import LASTING, Archive, ancestors, own_archives, require_readable
+from keeper_core.base.errors import BusyError, KeeperError
+from keeper_core.note.earlier import EARLIER, conversation_through
+from keeper_core.recall.index import drop_index
+from keeper_core.state.archive import Archive, ancestors, own_archives, require_readable
 from keeper_core.state.archiving import discard
+from keeper_core.state.forgotten import forgotten_ids
 from keeper_core.state.journal import Journal
 from keeper_core.state.meter import Meter
 from keeper_core.state.store import Store
-
-INDEX = "recall.sqlite"  # in each session's folder
 
 
 def prune(store: Store, key: str, *, keep: int, made_before: float, delete: bool) -> list[Archive]:
@@ -20,24 +20,29 @@ def prune(store: Store, key: str, *, keep: int, made_before: float, delete: bool
         if Journal(store).is_unfinished(key):
             raise BusyError("a rollover is unfinished: finish or abandon it first")
         require_readable(store, key)
-        old = [
-            one for one in _beyond(own_archives(store, key), keep) if one.manifest.created_at < made_before
-        ]
-        if delete and old:  # what they cost must outlast them
-            meter = Meter.open(store, key)
-            meter.count_archives()
-            meter.save()
-        for archive in old if delete else ():
-            (store.folder(key) / LASTING).unlink(missing_ok=True)
-            discard(archive)
-            drop_index(archive.folder.parent)
+        archives = own_archives(store, key)
+        old = [archive for archive in _beyond(archives, keep) if archive.manifest.created_at < made_before]
+        if delete and old:
+            _save_what_outlasts(store, key, archives, old)
+            for archive in old:
+                discard(archive)
+            drop_index(store.folder(key))
         return old
 
 
-def drop_index(session_folder: Path) -> None:
-    """Recall's index holds the words of the archives. The next question builds it again."""
-    for name in (f"{INDEX}-journal", INDEX):
-        (session_folder / name).unlink(missing_ok=True)
+def _save_what_outlasts(store: Store, key: str, archives: Sequence[Archive], old: Sequence[Archive]) -> None:
+    """Save what the old archives cost, and what later notes would have quoted from them."""
+    meter = Meter.open(store, key)
+    meter.count_archives()
+    meter.save()
+    for archive in archives:
+        before = list(ancestors(archives, *archive.manifest.links))
+        if archive not in old and archive.manifest.kind != "checkpoint" and before[:1] and before[0] in old:
+            conversation_through([archive, *before], forgotten_ids(store, key), save=True)
+            if not (archive.folder / EARLIER).exists():
+                raise KeeperError(
+                    f"{archive.folder / EARLIER} cannot be written.", "Check the disk.", code="disk"
+                )
 
 
 def _beyond(archives: Sequence[Archive], keep: int) -> list[Archive]:

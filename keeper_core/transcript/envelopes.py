@@ -21,6 +21,16 @@ _NOTICE = re.compile(
     r"|\[Inter-session message\] |This content was routed by OpenClaw "
 )
 _SIGNS = ("<<<BEGIN_", _CONTEXT_MARK, "ntrusted", _MEMORY_BEGIN, "Delivery: ", "[Inter-session message]")
+# Releases up to 2026.5 stored these in the message. Each stands at its start, or that of a queued one.
+_PREAMBLE = re.compile(
+    r"(?:(?:System(?: \(untrusted\))?: \[[^\]\n]*\d\d:\d\d.*(?:\nSystem(?: \(untrusted\))?:.*)*"
+    r"|\[Queued (?:user message|messages while) .*|\[media attached.*|To send an image back, .*)\s*)+"
+)
+_QUEUED = re.compile(r"(?:^|\n+)---\nQueued #\d+.*\n")
+_MEDIA = re.compile(
+    r"^\[media attached(?: \d+/\d+)?: (?!\d+ files)([^\]|\n]+?)(?: \(\w+/.*|\s*\|.*)?\]$", re.M
+)
+_MEDIA_PLACEHOLDER = re.compile(r"<media:\w+>(?: \(\d+ \w+\))?")
 _TIMESTAMP = re.compile(r"\[[A-Z][a-z]{2} \d{4}-\d\d-\d\d \d\d:\d\d[^\]\n]{0,40}\] *")
 _REPLY_TAG = re.compile(r"(?<!`)\[\[ ?(?:reply_to_current|reply_to ?:[^\]\n]{1,256}|audio_as_voice) ?\]\] ?")
 _DELIMITER = re.compile(
@@ -35,15 +45,25 @@ def unwrapped(text: str) -> str:
     text = _without_timestamp(text)
     if any(sign in text for sign in _SIGNS):
         text = _without_timestamp("\n".join(_own_lines(text.split("\n"))).lstrip("\n"))
+    if preamble := _PREAMBLE.match(text):
+        text = _MEDIA_PLACEHOLDER.sub("", text[preamble.end() :])
+        queued = _QUEUED.split(text) if "[Queued messages" in preamble[0] else [text]
+        text = "\n\n".join(filter(None, (unwrapped(part) for part in queued)))
     return text.strip("\r\n").rstrip()
 
 
+def media_paths(text: str) -> list[str]:
+    """The uploads that an old release named in the message's own text."""
+    return _MEDIA.findall(text) if "[media attached" in text else []
+
+
 def without_reply_tags(text: str) -> str:
+    """Remove the agent's directions to the chat, such as `[[reply_to_current]]`."""
     return _REPLY_TAG.sub("", text) if "[[" in text else text
 
 
 def disarmed(text: str) -> str:
-    """OpenClaw drops what follows its own delimiters, so a quoted one gets a backslash inside it."""
+    """Put a backslash inside each of OpenClaw's delimiters, as it would drop the text that follows one."""
     return _DELIMITER.sub(lambda found: found[0] + "\\", text)
 
 

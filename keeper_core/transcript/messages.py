@@ -1,57 +1,34 @@
-"""One message of a transcript."""
+"""One row of a transcript."""
 
 import json
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 from datetime import datetime, timezone
 from typing import Any
 
-import msgspec
+from keeper_core.transcript.lines import OnDamage, json_object, read_lines
+from keeper_core.transcript.usage import Usage, table
 
 CALL_BLOCKS = ("toolCall", "toolcall")
-_HEARTBEAT_PROMPT = "[OpenClaw heartbeat poll]"
-_TOKEN_KINDS = ("input", "cacheRead", "cacheWrite", "output")
 _YEAR_9999 = 253_370_764_800
-_SILENT_REPLIES = ("NO_REPLY", "HEARTBEAT_OK")
-
-
-@dataclass(frozen=True)
-class Usage:
-    """The tokens of one request to the model, and what the Gateway reckons that it cost."""
-
-    at: float
-    uncached: int
-    cached: int
-    cache_write: int
-    output: int
-    cost: float = 0
-
-    @classmethod
-    def from_wire(cls, usage: dict[str, Any], at: float) -> "Usage":
-        uncached, cached, cache_write, output = (int(usage.get(name) or 0) for name in _TOKEN_KINDS)
-        cost = usage.get("cost") or 0
-        total = cost.get("total", 0) if isinstance(cost, dict) else cost
-        return cls(at, uncached, cached, cache_write, output, total)
-
-    @property
-    def prompt(self) -> int:
-        return self.uncached + self.cached + self.cache_write
 
 
 class Message:
     """A view of `raw`, which is kept exactly as the Gateway gave it."""
 
     def __init__(self, raw: dict[str, Any]) -> None:
-        self.raw = raw
+        self.raw, self.meta = raw, table(raw.get("__openclaw"))
+        self.number = 0  # its place in its generation, which `turns` gives even to a row without a `seq`
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Message) and self.raw == other.raw
 
     @classmethod
     def from_line(cls, line: bytes) -> "Message":
-        try:
-            return cls(msgspec.json.decode(line))
-        except msgspec.DecodeError:  # it is the faster one, but refuses half a surrogate pair
-            return cls(json.loads(line))
+        """Parse a line of an archive, or raise ValueError."""
+        message = cls(json_object(line))
+        if not (message.role and isinstance(message.meta.get("seq", 0), int)):
+            raise ValueError("not a message")
+        return message
 
     def to_line(self) -> bytes:
         """Unescaped JSON, so that grep finds Chinese. Only half a surrogate pair stays escaped."""
@@ -61,28 +38,24 @@ class Message:
         )
 
     @property
-    def _meta(self) -> dict[str, Any]:
-        return self.raw.get("__openclaw") or {}
-
-    @property
     def blocks(self) -> list[dict[str, Any]]:
-        content = self.raw.get("content") or []
+        content = self.raw.get("content")
         if isinstance(content, str):
             return [{"type": "text", "text": content}]
-        return [block for block in content if isinstance(block, dict)]
+        return [block for block in content if isinstance(block, dict)] if isinstance(content, list) else []
 
     @property
     def id(self) -> str:
-        return str(self._meta.get("id", ""))
+        return str(self.meta.get("id", ""))
 
     @property
     def seq(self) -> int:
         """The position in its generation, from 1; 0 for a message that has none yet."""
-        return int(self._meta.get("seq", 0))
+        return int(self.meta.get("seq", 0))
 
     @property
     def run_id(self) -> str:
-        return str(self._meta.get("runId", ""))
+        return str(self.meta.get("runId", ""))
 
     @property
     def role(self) -> str:
@@ -91,7 +64,7 @@ class Message:
     @property
     def at(self) -> float:
         """When it was stored, in seconds on the Gateway's clock."""
-        stamp = self._meta.get("recordTimestampMs") or self.raw.get("timestamp")
+        stamp = self.meta.get("recordTimestampMs") or self.raw.get("timestamp")
         return stamp / 1000 if isinstance(stamp, int | float) else 0
 
     @property
@@ -102,7 +75,7 @@ class Message:
 
     @property
     def moment(self) -> datetime | None:
-        return datetime.fromtimestamp(self.at, timezone.utc) if 0 < self.at < _YEAR_9999 else None
+        return moment_of(self.at)
 
     @property
     def text(self) -> str:
@@ -123,9 +96,14 @@ class Message:
         return sum(len(str(part)) for part in parts if part)
 
     @property
-    def usage(self) -> Usage | None:
-        usage = Usage.from_wire(self.raw.get("usage") or {}, self.at)
-        return usage if usage.prompt else None
+    def usage(self) -> Usage:
+        return Usage.from_wire(self.raw.get("usage"))
+
+    @property
+    def model(self) -> str:
+        """`provider/model` of a reply."""
+        model = "/".join(str(name) for name in (self.raw.get("provider"), self.raw.get("model")) if name)
+        return model.encode(errors="replace").decode()
 
     @property
     def is_user(self) -> bool:
@@ -134,31 +112,23 @@ class Message:
     @property
     def is_imported(self) -> bool:
         """Shown from the thread of a CLI such as Claude's, which alone holds that session's tool calls."""
-        return "importedFrom" in self._meta and not self.seq
+        return "importedFrom" in self.meta and not self.seq
 
     @property
     def is_assistant(self) -> bool:
         return self.role == "assistant"
 
     @property
-    def is_heartbeat(self) -> bool:
-        return self.is_user and self.text.strip() == _HEARTBEAT_PROMPT
-
-    @property
-    def is_silent(self) -> bool:
-        return self.is_assistant and self.text.strip().upper() in _SILENT_REPLIES
-
-    @property
     def is_reset_row(self) -> bool:
-        return self._meta.get("kind") == "reset"
+        return self.meta.get("kind") == "reset"
 
     @property
     def is_compaction_row(self) -> bool:
-        return self._meta.get("kind") == "compaction"
+        return self.meta.get("kind") == "compaction"
 
     @property
     def is_truncated(self) -> bool:
-        return bool(self._meta.get("truncated"))
+        return bool(self.meta.get("truncated"))
 
     @property
     def uses_tools(self) -> bool:
@@ -167,7 +137,7 @@ class Message:
     @property
     def lacks_media(self) -> bool:
         """It had an image or an upload whose bytes are not in it."""
-        uploads = self._meta.get("media") or self.raw.get("MediaPaths") or self.raw.get("MediaPath")
+        uploads = self.meta.get("media") or self.raw.get("MediaPaths") or self.raw.get("MediaPath")
         return bool(uploads) or any(not block.get("data") for block in self.media)
 
     @property
@@ -178,3 +148,31 @@ class Message:
         """The whole message in place of its placeholder, at the same position."""
         position = {"id": self.id, "seq": self.seq}
         return Message({**whole, "__openclaw": {**whole.get("__openclaw", {}), **position}})
+
+    def strings(self) -> Iterator[str]:
+        """Every piece of text in its content, such as a tool call's arguments."""
+        return strings_in(self.raw.get("content") or table(self.raw.get("details")).get("result"))
+
+
+def messages_in(lines: Iterable[bytes], on_damage: OnDamage = lambda number: None) -> Iterator[Message]:
+    return (message for _, message in read_lines(lines, Message.from_line, on_damage))
+
+
+def strings_in(content: object) -> Iterator[str]:
+    """Every piece of text in a JSON value, without ids, block types and the bytes of media."""
+    pending = [content]
+    while pending:
+        match pending.pop():
+            case str(text):
+                yield text
+            case list(items):
+                pending.extend(reversed(items))
+            case dict(block):
+                pending.extend(
+                    value for name, value in reversed(block.items()) if name not in ("type", "id", "data")
+                )
+
+
+def moment_of(at: float) -> datetime | None:
+    """A stored time in UTC. None for one that is missing or absurd."""
+    return datetime.fromtimestamp(at, timezone.utc) if 0 < at < _YEAR_9999 else None

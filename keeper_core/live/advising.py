@@ -1,0 +1,47 @@
+"""The savings that are open on a Gateway, given how it and its sessions are set up."""
+
+import math
+from collections.abc import Iterable
+
+from keeper_core.cost.history import History
+from keeper_core.cost.pricing import Pricing
+from keeper_core.cost.savings import Saving, Spender, find_savings
+from keeper_core.gateway.sessions import Session
+from keeper_core.keeper import Keeper
+from keeper_core.live.accounts import Books
+
+
+def savings_in(books: Books, since: float = -math.inf, keys: Iterable[str] | None = None) -> list[Saving]:
+    """Every saving among the sessions that the Gateway lists, or among `keys`, largest first."""
+    wanted = books.sessions if keys is None else keys
+    return find_savings([spender_of(books, key, books.history(key)) for key in wanted], since)
+
+
+def spender_of(books: Books, key: str, history: History) -> Spender:
+    keeper, session = books.keeper, books.sessions.get(key, Session(key))
+    rules, setup = keeper.config.rules_for(key), keeper.setup
+    is_conversation = key in books.sessions and not (session.is_background or setup.is_acp(session))
+    return Spender(
+        key,
+        history,
+        keeper.assess(session).limits.rollover if rules.managed else math.inf,
+        rules.min_idle_seconds,
+        may_economise=is_conversation and not (rules.managed and rules.economy) and not rules.held,
+        may_isolate=is_conversation and not setup.isolates_heartbeats(session.agent),
+        long_cache_models=setup.short_cache_models,
+        cheaper_model=_cheaper_model(keeper, session),
+    )
+
+
+def _cheaper_model(keeper: Keeper, session: Session) -> tuple[str, Pricing] | None:
+    """The cheapest priced model that the Gateway's config names, if it costs under half of the session's."""
+    own = keeper.prices.lookup(session.model)
+    if not own or keeper.setup.heartbeat_setting(session.agent, "model"):
+        return None
+    priced = [
+        (model, pricing) for model in keeper.setup.named_models if (pricing := keeper.prices.lookup(model))
+    ]
+    cheaper = [
+        pair for pair in priced if pair[1].unit == own.unit and pair[1].base.input < own.base.input / 2
+    ]
+    return min(cheaper, key=lambda pair: pair[1].base.input, default=None)

@@ -1,0 +1,86 @@
+"""Model calls as the meter keeps them: what was billed, what for, and which context each built on."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from operator import attrgetter
+from typing import Literal
+
+from msgspec import Struct
+
+from keeper_core.transcript.messages import Message
+from keeper_core.transcript.speech import Cause
+from keeper_core.transcript.turns import TurnBill, turns
+from keeper_core.transcript.usage import Parts
+
+Purpose = Literal["conversation", "heartbeat", "scheduled", "keeper"]
+
+RULES = 2  # raise it when rows come to mean other calls, and all that is still at hand is counted again
+RESTART_SHARE = 0.8  # a smaller drop of the prompt is pruning: the conversation goes on
+_PURPOSES: dict[Cause, Purpose] = {
+    Cause.HEARTBEAT: "heartbeat",
+    Cause.GATEWAY: "scheduled",
+    Cause.KEEPER: "keeper",
+}
+
+
+class ModelCall(Struct, frozen=True, array_like=True, tag="request", gc=False):
+    """One request to the provider. It is stored by position, so a new field goes last and has a default."""
+
+    id: str
+    at: float
+    model: str
+    uncached: int = 0
+    output: int = 0
+    cached: int = 0
+    cache_write: int = 0
+    cost: float = 0  # in USD, as the Gateway recorded it; 0 where it knew no price
+    parts: Parts | None = None
+    cause: Purpose = "conversation"
+    opens_turn: bool = True
+    before: int = 0  # the context that it builds on; 0 at the start of a generation
+    note: str = ""  # the marker of the handover note that it is the first to see
+    is_metered: bool = False  # known only from the Gateway's totals, so its size and time are estimates
+    rules: int = 1  # the RULES by which it was counted
+
+    @property
+    def prompt(self) -> int:
+        return self.uncached + self.cached + self.cache_write
+
+    @property
+    def is_apart(self) -> bool:
+        """Whether it says nothing of the conversation's size, like a heartbeat on a lighter context."""
+        in_background = self.cause in ("heartbeat", "scheduled")
+        return (
+            not self.prompt
+            or self.is_metered
+            or (in_background and self.prompt < self.before * RESTART_SHARE)
+        )
+
+
+def model_calls(bills: Iterable[TurnBill], known: Mapping[str, ModelCall]) -> Iterator[ModelCall]:
+    """The calls of one generation's turns. Those that are `known` stay as they are, and link the next ones."""
+    context, note = 0, ""
+    for turn in bills:
+        context = 0 if turn.is_reset else context
+        purpose, note = _PURPOSES.get(turn.cause, "conversation"), turn.marker or note
+        for index, (name, at, model, usage) in enumerate(turn.calls):
+            call = known.get(name) or ModelCall(
+                name, at, model, *usage[:6], purpose, index == 0, context, note, rules=RULES
+            )
+            yield call
+            context, purpose, note = call.before if call.is_apart else call.prompt, call.cause, ""
+
+
+def calls_among(rows: Iterable[Message], known: Mapping[str, ModelCall] = {}) -> list[ModelCall]:
+    """The model calls in one generation's rows, which come oldest first."""
+    return list(model_calls((turn.bill for turn in turns(rows)), known))
+
+
+def each_once(calls: Iterable[ModelCall]) -> list[ModelCall]:
+    """Sort calls by time. Format 2 also stored metered ones, which give way from the first that was read."""
+    ordered = sorted(calls, key=attrgetter("at"))
+    start = next((index for index, call in enumerate(ordered) if not call.is_metered), None)
+    if start is None or not any(call.is_metered for call in ordered):
+        return ordered
+    first = ordered[start]  # its own point may be dated a little earlier
+    earlier = [call for call in ordered[:start] if (call.prompt, call.output) != (first.prompt, first.output)]
+    return earlier + [call for call in ordered[start:] if not call.is_metered]

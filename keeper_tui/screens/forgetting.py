@@ -1,0 +1,45 @@
+"""Asking before a message is forgotten, from any screen that lists messages."""
+
+from collections.abc import Callable, Collection
+
+from textual.binding import Binding
+from textual.widget import Widget
+
+from keeper_core.base.errors import KeeperError
+from keeper_core.base.text import shorten
+from keeper_core.cleanup.forgetting import WHAT_STAYS, forget
+from keeper_tui.screens.confirm import ConfirmScreen
+from keeper_tui.services import Services
+from keeper_tui.widgets.spans import MUTED, line, safe_line
+from keeper_tui.widgets.toasts import toast
+
+FORGET = Binding(
+    "ctrl+f", "forget", "Forget", tooltip="Keep this message out of notes and recall", priority=True
+)
+
+
+def ask_to_forget(
+    screen: Widget, services: Services, key: str, ids: Collection[str], text: str, then: Callable[[], object]
+) -> None:
+    """Show the message and what stays of it. After a yes, forget it and call `then`."""
+
+    def answered(is_agreed: bool | None) -> None:
+        if not is_agreed:
+            return
+        try:
+            forget(services.keeper.store, key, ids)
+        except (KeeperError, OSError) as error:
+            toast(screen.app, "Not forgotten", str(KeeperError.of(error)), "error")
+        else:
+            toast(screen.app, "Forgotten", "No later note or recall holds it.")
+            then()
+
+    if services.keeper.read_only:
+        toast(screen.app, "Not forgotten", "This dashboard is read-only.", "warning")
+        return
+    facts = [
+        ("Message", line(shorten(safe_line(text[:4_000]), 240))),
+        ("Effect", line("no later note or recall holds it")),
+        ("Stays", line((WHAT_STAYS, MUTED))),
+    ]
+    screen.app.push_screen(ConfirmScreen("Forget a message", facts, "Forget"), answered)
