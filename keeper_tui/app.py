@@ -27,8 +27,8 @@ from keeper_tui.widgets.toasts import crowded_out, toast, toast_outcome
 _PACKAGE = Path(__file__).parent
 
 
-class KeeperApp(App[Literal["demo"]]):
-    """It returns "demo" if the user, having no Gateway, asks for the demo instead."""
+class KeeperApp(App[Literal["demo", "init"]]):
+    """The dashboard. It returns "demo" or "init" if the user leaves it for the demo or for the set-up."""
 
     TITLE = "keeper-tui"
     # All at once: a sheet that is added later makes Textual restyle the whole app.

@@ -15,10 +15,10 @@ def can_ask() -> bool:
     return bool(sys.stdin and sys.stdin.isatty())
 
 
-def is_agreed(args: Namespace, change: str, question: str) -> bool:
+def is_agreed(args: Namespace, change: str, question: str, *, by_default: bool = False) -> bool:
     """Say what will change, and ask unless there is a --yes. Without a terminal, the answer is no."""
     (tell if getattr(args, "json", False) else say)(change)
-    if args.yes or (can_ask() and agrees(question)):
+    if args.yes or (can_ask() and agrees(question, by_default=by_default)):
         return True
     tell("Nothing was changed." + ("" if can_ask() else " Add --yes to do it."))
     return False

@@ -19,42 +19,48 @@ from keeper_core.config import Config, default_config_path, load_config, normal_
 from keeper_tui.log import log_to, report_crash, stop_logging
 from keeper_tui.output import print_json, tell
 
-SUBCOMMANDS = {
+EVERYDAY = {
+    "init": "set the keeper up, or look over the set-up again",
     "status": "say who is watching, and what comes next for each session",
-    "history": "list checkpoints, rollovers, undos and outside resets",
+    "rollover": "preview a session's rollover, ask, and make it",
+    "undo": "bring a session's previous generation back",
+    "spend": "show where the money went, and what rollovers have saved",
+    "advise": "list what would lower the bill, largest saving first",
+    "recall": "ask a session's past a question",
+    "pin": "list, add or remove what every note of a session quotes",
+    "doctor": "check the set-up, and mend it with --fix",
+}
+OTHERS = {
     "manage": "let the keeper roll a session over by itself",
     "unmanage": "leave a session's rollovers to you",
     "snooze": "keep the keeper off a session for a while",
     "set": "change one setting for one session",
-    "spend": "show what each session has cost, and what rollovers have saved",
-    "advise": "find a session's best threshold, from its own requests",
-    "cost": "estimate what rolling over saves",
+    "forget": "keep messages out of notes and recall, or delete it all",
+    "history": "list checkpoints, rollovers, undos and outside resets",
     "archive": "list, read, search and verify archived generations",
-    "pin": "list, add or remove what every note of a session quotes",
-    "recall": "ask a session's past a question",
-    "forget": "keep messages out of notes and recall, or delete all about a session",
-    "mcp": "serve recall to the agent as a tool, over stdio",
-    "undo": "bring a session's previous generation back",
     "resume": "hand a note to a session that OpenClaw has reset",
     "abandon": "close a rollover that cannot be finished",
-    "doctor": "check the set-up, with a fix for each fault",
-    "init": "write a first config",
+    "cost": "estimate what rolling over saves",
     "service": "run --watch under systemd or launchd",
-    "completion": "print the script that completes commands in bash, zsh or fish",
+    "companion": "install the plugin that brings /keeper to your chats",
+    "mcp": "serve recall to the agent as a tool, over stdio",
+    "completion": "print the completion script for bash, zsh or fish",
 }
+SUBCOMMANDS = EVERYDAY | OTHERS
 # These read no config here, as they must work while the file is absent or broken.
 WITHOUT_CONFIG = ("init", "doctor", "service", "completion")
 CHOICES = ("manage", "unmanage", "snooze", "set")
 WITHOUT_JSON = ("init", "service", "mcp", "completion")
 SAVING = (*CHOICES, "pin", "undo", "forget")  # a mistyped key would save a choice that never applies
-ON_ONE_GATEWAY = ("spend", "archive", "recall", "cost")
+ON_ONE_GATEWAY = ("spend", "archive", "recall", "cost", "advise", "companion")
 DESCRIPTION = """\
-Roll long OpenClaw sessions over to a fresh context: archive the transcript, cut over when
-idle, and hand the agent a note to carry on from. With no arguments, open the dashboard.
-Wherever a KEY is asked for, a session's label or a unique short name such as `main` will do."""
+Roll long OpenClaw sessions over to a fresh context without losing the thread.
+With no command, open the dashboard. For a KEY, a session's label or a unique
+short name such as `main` will do."""
 EXIT_STATUSES = """\
-exit status: 0 done, nothing due or deferred; 1 a step failed; 2 bad usage or config;
-3 Gateway unreachable or refusing; 4 a --force, undo, resume or abandon was deferred"""
+exit status: 0 done, nothing due or deferred; 1 a step failed; 2 bad usage or
+config; 3 Gateway unreachable or refusing; 4 a rollover, undo, resume or abandon
+that you asked for was deferred"""
 INTERRUPTED = 130
 
 
@@ -80,7 +86,10 @@ class Parser(argparse.ArgumentParser):
         )
 
         self.add_argument(
-            "--verbose", action="store_true", default=argparse.SUPPRESS, help="log each step and request"
+            "--verbose",
+            action="store_true",
+            default=argparse.SUPPRESS,
+            help="show each step, with hashes and paths",
         )
 
     def error(self, message: str) -> NoReturn:
@@ -91,10 +100,17 @@ def module_of(command: str) -> ModuleType:
     return import_module(f"keeper_tui.commands.{'choices' if command in CHOICES else command}")
 
 
+def _listed(heading: str, commands: dict[str, str]) -> str:
+    return "\n".join([f"{heading}:", *(f"  {name:<12}{summary}" for name, summary in commands.items())])
+
+
 def build_parser(argv: Sequence[str]) -> Parser:
     parser = Parser(
         prog="keeper-tui",
-        description=DESCRIPTION,
+        usage="%(prog)s [COMMAND] [options]",
+        description="\n\n".join(
+            [DESCRIPTION, _listed("everyday commands", EVERYDAY), _listed("other commands", OTHERS)]
+        ),
         epilog=EXIT_STATUSES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
@@ -118,11 +134,11 @@ def build_parser(argv: Sequence[str]) -> Parser:
     parser.set_defaults(command=None)
     if "--run-once" in argv and all(word.startswith("--") and word != "--help" for word in argv):
         return parser  # cron's usual call, which names no command
-    subcommands = parser.add_subparsers(dest="command", metavar="COMMAND", title="commands")
+    subcommands = parser.add_subparsers(
+        dest="command", metavar="COMMAND", prog=parser.prog, help=argparse.SUPPRESS
+    )
     for name, summary in SUBCOMMANDS.items():
-        subparser = subcommands.add_parser(
-            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
-        )
+        subparser = subcommands.add_parser(name, description=f"{summary[0].upper()}{summary[1:]}.")
         if name in argv:
             module_of(name).add_arguments(subparser)
     return parser
@@ -148,7 +164,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         "--gateway needs a name": args.gateway == "",
         "init takes --profile or --url, and no --gateway": args.command == "init" and args.gateway,
         "--force needs --run-once and --session KEY": args.force and not (args.run_once and args.session),
-        "--dry-run needs --run-once": args.dry_run and not args.run_once,
+        "--dry-run needs --run-once": args.dry_run and not (args.run_once or args.command == "rollover"),
         "--json needs --run-once or --watch": args.json and not (args.run_once or args.watch or args.command),
         "--watch takes no --session: list the sessions in the config": args.watch and args.session,
         f"{args.command} does not go with --run-once, --watch, --auto or --read-only": args.command
@@ -229,6 +245,8 @@ def start_logging(args: argparse.Namespace, config: Config) -> None:
 def fail(error: KeeperError, argv: Sequence[str]) -> int:
     tell(f"keeper-tui: {error}")
     if "--json" in argv:
-        contract = {"dry_run": "--dry-run" in argv, "sessions": []} if "--run-once" in argv else {}
+        contract = (
+            {"dry_run": "--dry-run" in argv, "sessions": []} if {"--run-once", "rollover"} & {*argv} else {}
+        )
         print_json(ok=False, **contract, error={"code": error.code, "message": str(error)})
     return error.exit_status

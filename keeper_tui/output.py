@@ -3,14 +3,16 @@
 import errno
 import json
 import os
+import shutil
 import sys
+import textwrap
 import threading
 from argparse import SUPPRESS, ArgumentParser
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TextIO
 
-from keeper_core.base.text import printable
+from keeper_core.base.text import one_line, printable
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -33,6 +35,17 @@ def print_json(**fields: Any) -> None:
 
 def say(text: str) -> None:
     _write_line(printable(text))
+
+
+def say_wrapped(text: str, lead: str = "") -> None:
+    """Print a paragraph after `lead`, wrapped under itself."""
+    say(lead + f"\n{' ' * len(lead)}".join(wrapped(text, len(lead))))
+
+
+def wrapped(text: str, indent: int = 0) -> list[str]:
+    """Break text into lines for a terminal. Paths and keys stay whole, and a pipe gets one line."""
+    width = max(40, shutil.get_terminal_size().columns - indent) if sys.stdout.isatty() else sys.maxsize
+    return textwrap.wrap(one_line(text), width, break_long_words=False, break_on_hyphens=False) or [""]
 
 
 def _write_line(line: str) -> None:

@@ -1,6 +1,7 @@
 """Results as scripts see them: JSON fields and exit statuses."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from keeper_core.base.errors import AccessError, BusyError, KeeperError, UnreachableError
@@ -39,6 +40,17 @@ def result_fields(result: Result, gateway: str = "", *, dry_run: bool = False) -
 
 def warnings_of(result: Result) -> list[str]:
     return [*result.outcome.warnings, *(result.before.warnings if result.before else ())]
+
+
+def each_once(warnings: Iterable[tuple[str, str]]) -> list[str]:
+    """Word pairs of a key and a warning so that a warning which many sessions share takes one line."""
+    keys: dict[str, list[str]] = defaultdict(list)
+    for key, warning in warnings:
+        keys[warning].append(key)
+    return [
+        (", ".join(named) if len(named) < 3 else f"{named[0]} and {len(named) - 1:,} others") + f": {warning}"
+        for warning, named in keys.items()
+    ]
 
 
 def archive_fields(archive: Archive) -> dict[str, str]:

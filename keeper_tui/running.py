@@ -2,15 +2,17 @@
 
 import asyncio
 import signal
+from argparse import Namespace
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, TypeVar
 
 from keeper_core.base.errors import KeeperError
-from keeper_core.base.progress import Progress
+from keeper_core.base.progress import OnProgress, Progress
 from keeper_core.base.text import one_line
 from keeper_core.config import Config
-from keeper_core.keeper import locate
+from keeper_core.keeper import Keeper, locate
 from keeper_tui.output import tell
 
 T = TypeVar("T")
@@ -39,9 +41,23 @@ def run_until_stopped(work: Coroutine[Any, Any, T]) -> T:
         raise KeyboardInterrupt from None
 
 
-def show_progress(progress: Progress) -> None:
-    """One line for each step that ends, and for each page of a long archive."""
-    if progress.state != "running" or progress.detail:
+def with_keeper(config: Config, work: Callable[[Keeper], Awaitable[T]]) -> T:
+    """Connect, do `work`, and hang up. A question is asked between two such calls, as it blocks."""
+
+    async def connected() -> T:
+        async with Keeper(config) as keeper:
+            return await work(keeper)
+
+    return run_until_stopped(connected())
+
+
+def progress_for(args: Namespace) -> OnProgress | None:
+    return None if args.json else partial(_show_progress, verbose=args.verbose)
+
+
+def _show_progress(progress: Progress, *, verbose: bool) -> None:
+    """Print a line for each page of a long archive and, if `verbose`, for each step that ends."""
+    if progress.detail if progress.state == "running" else verbose:
         detail = one_line(progress.detail)
         tell(f"{one_line(progress.key)}  {progress.place:<15}  {progress.state:<8}  {detail}".rstrip())
 

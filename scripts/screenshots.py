@@ -20,6 +20,7 @@ TOUR = [
     (["escape o"], "o: a preview, with the very note that the agent will get"),
     (["y"], "y: archive, cut over, verify, hand over"),
     (["escape 2"], "2: what each rollover has saved"),
+    (["4"], "4: where the money went"),
 ]
 
 
@@ -40,6 +41,7 @@ async def shoot(demo: Demo, clock: Clock) -> None:
         await press(ui, "g", save="sessions")
         await press(ui, "enter", save="details")
         await press(ui, "escape 3", "b", save="cost")
+        await press(ui, "4", save="spend")
         await press(ui, "1 o", save="preview")
         await press(ui, "y", "escape 2", save="history")
 

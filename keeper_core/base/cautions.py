@@ -10,8 +10,7 @@ class Caution(Enum):
 
     OWN_RESET = (
         "OpenClaw resets this session {when}, which drops the note.",
-        'To stop that, set session.reset to {{mode: "idle", idleMinutes: 5256000}} in openclaw.json, and remove '
-        "any resetByType or resetByChannel rule for it.",
+        "To turn off session.reset in openclaw.json, run: keeper-tui doctor --fix",
     )
     COMPACTS_FIRST = (
         "{who} compacts this session at about {tokens:,} tokens, before the rollover at {rollover:,}.",
@@ -45,11 +44,11 @@ class Caution(Enum):
     FAILING = (
         "Its last turn failed, and OpenClaw names no overflow, so that sets off no rollover.",
         "If turns keep failing while the provider is up, roll it over: press o in the dashboard, or run: "
-        "keeper-tui --run-once --force --session {key}",
+        "keeper-tui rollover {key}",
     )
     STUCK = (
         "It has outgrown what its provider accepts, and every turn fails until it is rolled over.",
-        "To do that now, press o in the dashboard, or run: keeper-tui --run-once --force --session {key}",
+        "To do that now, press o in the dashboard, or run: keeper-tui rollover {key}",
     )
     UNWATCHED = (
         "Managed sessions will not be rolled over. {who}",

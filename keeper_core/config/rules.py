@@ -37,6 +37,8 @@ class Rules:
     snoozed_until: float = 0
     held: bool = False
     pins: Sequence[str] = ()
+    is_declined: bool = False  # the user has written managed = false, so nothing suggests otherwise
+    declines_economy: bool = False  # the same for economy = false
     glob_pins: Sequence[str] = ()  # pinned for every session that a glob matches
 
     @property
@@ -46,9 +48,12 @@ class Rules:
     @classmethod
     def layered(cls, layers: Iterable[Table], *, listed: bool) -> "Rules":
         """Later layers win, key by key."""
-        values: dict[str, Any] = {"managed": listed}
+        values: dict[str, Any] = {}
         for layer in layers:
             values |= msgspec.to_builtins(layer)
+        values["is_declined"] = values.get("managed") is False
+        values["declines_economy"] = values.get("economy") is False
+        values.setdefault("managed", listed)
         return cls(**values)
 
     def disorder(self) -> str | None:

@@ -72,7 +72,8 @@ class Estimate:
         if best.rollover_total_tokens:
             never = self.comparison.without_keeper.totals.cost
             gain = money(never - best.cost, self.scenario.pricing.unit)
-            return f"This never rolls over. At {best.rollover_total_tokens:,} it would save {gain} ({1 - best.cost / never:.0%})."
+            at, share = best.rollover_total_tokens, 1 - best.cost / never
+            return f"This never rolls over. At {at:,} it would save {gain} ({share:.0%})."
         return "This run never rolls over."
 
     def rows(self) -> Iterator[Figure]:

@@ -134,7 +134,9 @@ class Advice:
 
 
 def advise(estimator: Estimator, lowest: int = 0) -> Advice:
-    """Find the best thresholds from `lowest` up. It is exact: the cost changes only at a size that some turn reaches, and every such size is tried.
+    """Find the best thresholds from `lowest` up.
+
+    It is exact: the cost changes only at a size that some turn reaches, and every such size is tried.
 
     All generations after the first are alike, so a threshold is priced without playing the run through.
     """

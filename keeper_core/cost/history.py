@@ -183,7 +183,7 @@ class History:
             context, last_at = context if move is Move.NONE else prompt, call.at
 
     def workload(self, defaults: Workload) -> Workload:
-        """A smooth workload like its calls. Growth is the mean, as a few large tool results are what fills a context."""
+        """A smooth workload like its calls. Growth is the mean, as a few large tool results fill a context."""
         grown = [step for step in self.steps if step.move is Move.GREW and step.call.cause != "heartbeat"]
         defaults = replace(
             defaults, post_rollover_prompt_tokens=self.restart.tokens, handover_output_tokens=HANDOVER_OUTPUT

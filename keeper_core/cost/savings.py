@@ -3,7 +3,7 @@
 import math
 import shlex
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Literal
@@ -18,7 +18,7 @@ from keeper_core.cost.replay import Replay
 Kind = Literal["economy", "heartbeats", "long_cache", "heartbeat_model"]
 Steps = Sequence[Played]
 
-ISOLATED_TOKENS = 9_000  # a heartbeat without the conversation and the workspace's files, on a stock Gateway
+ISOLATED_TOKENS = 12_000  # a heartbeat without the conversation and the workspace's files, on a stock Gateway
 _WORTH_IT, _LEAST = 0.05, 0.01  # of a session's bill, and in its unit
 
 
@@ -48,6 +48,11 @@ class Saving:
     detail: str = ""  # the threshold, or the model
 
     @property
+    def words(self) -> str:
+        """The summary, with the session that it is about."""
+        return f"{self.key}: {self.summary}" if self.key else self.summary
+
+    @property
     def is_recommended(self) -> bool:
         """Whether a model of the user's choice stays as it is."""
         return self.kind != "heartbeat_model"
@@ -64,9 +69,9 @@ class Saving:
     @property
     def gives_up(self) -> str:
         return {
-            "economy": "The agent works from a note and from recall sooner, in place of the whole conversation.",
-            "heartbeats": "A heartbeat then has its own checklist, but not the chat or the other workspace files.",
-            "long_cache": "Each write to the cache costs more, so it pays only while the pauses stay like these.",
+            "economy": "The agent works from a note and recall sooner, not the whole conversation.",
+            "heartbeats": "A heartbeat has its checklist, but not the chat or other workspace files.",
+            "long_cache": "A write to the cache costs more, so it pays only with pauses like these.",
             "heartbeat_model": "A smaller model judges what is worth telling you.",
         }[self.kind]
 
@@ -78,9 +83,14 @@ class Saving:
 
 
 def find_savings(spenders: Sequence[Spender], since: float = -math.inf) -> list[Saving]:
-    """List the savings, largest first. What each session adds to a change of the whole Gateway is summed."""
+    """List the savings, largest first."""
+    return merged(saving for spender in spenders for saving in _savings_of(spender, since))
+
+
+def merged(savings: Iterable[Saving]) -> list[Saving]:
+    """Sum what each session adds to a change of the whole Gateway, and put the largest first."""
     found: dict[tuple[Kind, str | None, str, str], Saving] = {}
-    for saving in (saving for spender in spenders for saving in _savings_of(spender, since)):
+    for saving in savings:
         if known := found.get(name := (saving.kind, saving.key, saving.unit, saving.detail)):
             saving = replace(saving, amount=known.amount + saving.amount, recent=known.recent + saving.recent)
         found[name] = saving
@@ -155,7 +165,7 @@ def _savings_of(spender: Spender, since: float) -> Iterator[Saving]:
 
 
 def _isolated(steps: Steps, cache_seconds: float) -> Iterator[Played]:
-    """Heartbeats on a context of their own. They then add nothing to the conversation, and keep no cache warm for it."""
+    """Give heartbeats a context of their own. They then neither grow the conversation nor keep its cache warm."""
     skipped, last_beat = 0.0, -math.inf
     for step in steps:
         call = step.call

@@ -21,6 +21,10 @@ min_idle_seconds = 30
 [memory]
 provider = "openclaw"
 
+[budget]
+daily = 150
+monthly = 1500
+
 [sessions."agent:main:billing-migration"]
 query = "billing migration decisions"
 

@@ -1,8 +1,10 @@
 """The methods that change a session or start a turn."""
 
 import asyncio
+import json
 from collections.abc import Sequence
 from types import EllipsisType
+from typing import Any
 
 from keeper_core.demo.model import text_message
 from keeper_core.demo.protocol import ADMIN, WRITE, Json, Methods, RequestError, without_none
@@ -22,6 +24,21 @@ def create(world: World, key: str, label: str | None = None) -> Json:
     session = world.find_or_create(key)
     session.fields |= without_none(label=label)
     return _changed(world, session, "create")
+
+
+@methods.serve("config.patch", ADMIN)
+def patch_config(world: World, raw: str, base_hash: str, replace_paths: Sequence[str] = ()) -> Json:
+    if base_hash != world.config_hash:
+        raise RequestError("config changed since last load; re-run config.get and retry")
+    world.config = _merged(world.config, json.loads(raw))
+    return {"ok": True}
+
+
+def _merged(old: object, patch: Any) -> Any:
+    if not isinstance(patch, dict):
+        return patch
+    table = old if isinstance(old, dict) else {}
+    return without_none(**(table | {name: _merged(table.get(name), value) for name, value in patch.items()}))
 
 
 @methods.serve("sessions.delete", ADMIN)

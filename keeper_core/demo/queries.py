@@ -160,7 +160,13 @@ def configuration(world: World) -> Json:
     for name, entry in world.models.items():
         provider, _, model = name.partition("/")
         providers.setdefault(provider, {"models": []})["models"].append({**entry, "id": model})
-    return {"config": {**world.config, "models": {"providers": providers}}}
+    config = {**world.config, "models": {"providers": providers}}
+    return {"config": config, "resolved": config, "hash": world.config_hash}
+
+
+@methods.serve("config.schema.lookup", READ)
+def look_up_setting(world: World, path: str) -> Json:
+    return {"reloadKind": "restart" if path.startswith("gateway") else "hot"}
 
 
 def _paging(total: int, end: int) -> Json:

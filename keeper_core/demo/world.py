@@ -1,5 +1,6 @@
 """All that one demo Gateway knows. Only the Gateway's own thread touches it."""
 
+import hashlib
 import random
 import secrets
 import time
@@ -33,6 +34,10 @@ class World:
     cron_jobs: list[Json] = field(default_factory=list)
     deliveries: dict[str, Json] = field(default_factory=dict)  # by idempotency key
     listeners: list[Callable[[str, Json], None]] = field(default_factory=list)
+
+    @property
+    def config_hash(self) -> str:
+        return hashlib.sha256(repr(self.config).encode()).hexdigest()
 
     def new_id(self) -> str:
         return str(uuid.UUID(int=self.chance.getrandbits(128), version=4))

@@ -22,6 +22,8 @@ class Capabilities:
     resumes_cli_by_provenance: bool  # else only a turn with the same delivery mode shares a CLI's thread
     fences_reset: bool  # else it rejects the parameter
     chats_verbatim: bool  # `chat.send` can leave the slash commands in a text alone
+    runs_companion: bool
+    names_heartbeat_agent: bool
     progress_cards: bool
     memory_search: bool
     scheduled_jobs: bool
@@ -42,6 +44,8 @@ class Capabilities:
             resumes_cli_by_provenance=has_new_store,
             fences_reset=is_recent,
             chats_verbatim=is_recent,
+            runs_companion=is_recent,
+            names_heartbeat_agent=is_recent,
             progress_cards="progressCard.get" in methods,
             memory_search="memory.search" in methods,
             scheduled_jobs="cron.list" in methods,

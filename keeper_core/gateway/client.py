@@ -78,7 +78,7 @@ class Gateway:
         own, listed = await asyncio.gather(
             self.read(Configuration, "config.get"), self.read(Agents, "agents.list")
         )
-        return Setup.of(own.config or {}, listed.agents, self.can)
+        return Setup.of(own.config or {}, listed, self.can)
 
     async def sessions(self) -> list[Session]:
         found: dict[str, Session] = {}
@@ -226,10 +226,13 @@ class Gateway:
 
     # Handing over
 
-    async def start_turn(self, session: Session, text: str, once: str, *, may_write: bool = False) -> str:
+    async def start_turn(
+        self, session: Session, text: str, once: str, *, may_write: bool = False, is_held: bool = False
+    ) -> str:
         """Give the agent `text` word for word, with nothing sent to a chat. Returns the run's id.
 
-        For a short while, the Gateway ignores a repeat with the same `once`.
+        For a short while, the Gateway ignores a repeat with the same `once`. While the session's
+        messages are held, the turn goes ahead of them.
         """
         turn: wire.Json = {
             "sessionKey": session.key,
@@ -237,7 +240,7 @@ class Gateway:
             "deliver": False,
             "idempotencyKey": once,
         }
-        if self.can.chats_verbatim:
+        if self.can.chats_verbatim and not is_held:
             # The user's next message queues behind this call. `agent` would swallow one that came too soon.
             how = {
                 "suppressCommandInterpretation": True,
@@ -249,6 +252,7 @@ class Gateway:
             except RefusedError as refusal:
                 if "session policy" not in refusal.reason:  # sendPolicy, which `agent` is exempt from
                     raise
+        if self.can.chats_verbatim:
             turn["forceRestartSafeTools"] = not may_write
         if session.runs_in_cli:  # or the turn begins a thread that the user's next one does not resume
             turn["inputProvenance"] = _OURS
@@ -268,6 +272,10 @@ class Gateway:
 
     async def set_label(self, key: str, label: str) -> None:
         await self._change(dict, "sessions.patch", key=key, label=label)
+
+    async def inject(self, key: str, line: str) -> None:
+        """Show a line in the session's web chat. The model never gets it."""
+        await self._change(dict, "chat.inject", sessionKey=key, message=line)
 
     async def announce(self, route: wire.Route, agent: str, line: str, once: str) -> None:
         place = {"accountId": route.account_id, "threadId": str(route.thread_id or "")}

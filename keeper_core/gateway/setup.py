@@ -42,6 +42,7 @@ class _Agent(Wire, frozen=True):
 
 class Agents(Wire, frozen=True):
     agents: list[_Agent]
+    default_id: str = "main"
 
 
 class Configuration(Wire, frozen=True):
@@ -81,32 +82,35 @@ class Setup:
     compaction_reserve: int = _DEFAULT_COMPACTION_RESERVE
     has_memory: bool = False
     mcp_servers: tuple[str, ...] = ()
+    default_agent: str = "main"
     _resets: Mapping[str, Any] = field(default_factory=dict)
     _config: Json = field(default_factory=dict, repr=False)
 
     @classmethod
-    def of(cls, config: Json, agents: list[_Agent], can: Capabilities) -> "Setup":
-        compaction = _dig(config, "agents", "defaults", "compaction") or {}
+    def of(cls, config: Json, listed: Agents, can: Capabilities) -> "Setup":
+        agents = listed.agents
+        compaction = dig(config, "agents", "defaults", "compaction") or {}
         reserve = compaction.get("reserveTokensFloor", _DEFAULT_COMPACTION_RESERVE)
         default_reset = {"reset": {"mode": "daily"}} if can.resets_daily else {}
         session = config.get("session") or {}
         if "idleMinutes" in session:
             default_reset = {"reset": {"mode": "idle", "idleMinutes": session["idleMinutes"]}}
         plugins = config.get("plugins") or {}
-        memory_off = plugins.get("enabled") is False or _dig(plugins, "slots", "memory") == "none"
-        memory_off |= _dig(config, "memory", "search", "enabled") is False
+        memory_off = plugins.get("enabled") is False or dig(plugins, "slots", "memory") == "none"
+        memory_off |= dig(config, "memory", "search", "enabled") is False
         return cls(
-            default_models={agent.id: model for agent in agents if (model := _dig(agent.model, "primary"))},
+            default_models={agent.id: model for agent in agents if (model := dig(agent.model, "primary"))},
             workspaces={agent.id: Path(agent.workspace) for agent in agents if agent.workspace},
             prices={
                 f"{provider}/{model.id}": model.cost
-                for provider, table in (_dig(config, "models", "providers") or {}).items()
-                for model in decode(list[_Model], _dig(table, "models") or [], "config.get")
+                for provider, table in (dig(config, "models", "providers") or {}).items()
+                for model in decode(list[_Model], dig(table, "models") or [], "config.get")
                 if model.cost
             },
             compaction_reserve=max(reserve, compaction.get("reserveTokens", 0)),
             has_memory=can.memory_search and not memory_off,
-            mcp_servers=tuple(_dig(config, "mcp", "servers") or ()),
+            mcp_servers=tuple(dig(config, "mcp", "servers") or ()),
+            default_agent=listed.default_id,
             _resets=default_reset | session,
             _config=config,
         )
@@ -119,14 +123,14 @@ class Setup:
     @property
     def context_plugin(self) -> str:
         """The plugin that puts each request's context together, in place of OpenClaw."""
-        engine = _dig(self._config, "plugins", "slots", "contextEngine") or "legacy"
-        is_off = engine in ("legacy", "none") or _dig(self._config, "plugins", "enabled") is False
+        engine = dig(self._config, "plugins", "slots", "contextEngine") or "legacy"
+        is_off = engine in ("legacy", "none") or dig(self._config, "plugins", "enabled") is False
         return "" if is_off else one_line(str(engine))
 
     def is_acp(self, session: Session) -> bool:
         """An outside agent keeps its context, which no cutover is known to clear."""
         is_named = session.name.startswith("acp:") or session.runtime.startswith("acp")
-        return is_named or _dig(self._agent(session.agent), "runtime", "type") == "acp"
+        return is_named or dig(self._agent(session.agent), "runtime", "type") == "acp"
 
     def heartbeat_setting(self, agent: str, name: str) -> Any:
         return self._for_agent(agent, "heartbeat", name)
@@ -135,23 +139,34 @@ class Setup:
         return bool(self.heartbeat_setting(agent, "isolatedSession"))
 
     @property
+    def beats_by_default(self) -> bool:
+        """Whether no agent has a heartbeat table, so that the default agent alone gets heartbeats."""
+        tables = [self.setting("agents", "defaults"), *map(self._agent, self.workspaces)]
+        return all(dig(table, "heartbeat") is None for table in tables)
+
+    @property
+    def keeps_idle_servers(self) -> bool:
+        """Whether each session's MCP servers run for as long as the Gateway does."""
+        return not self.setting("mcp", "sessionIdleTtlMs")
+
+    @property
     def named_models(self) -> list[str]:
         """The models that its config prices or lists for its agents."""
-        return sorted({*self.prices, *(_dig(self._config, "agents", "defaults", "models") or ())})
+        return sorted({*self.prices, *(dig(self._config, "agents", "defaults", "models") or ())})
 
     @property
     def short_cache_models(self) -> frozenset[str]:
         """Anthropic's models in the agents' list that have no long cache. Adding one to it would bar the others."""
-        models = _dig(self._config, "agents", "defaults", "models") or {}
-        short = (name for name in models if _dig(models, name, "params", "cacheRetention") != "long")
+        models = dig(self._config, "agents", "defaults", "models") or {}
+        short = (name for name in models if dig(models, name, "params", "cacheRetention") != "long")
         return frozenset(name for name in short if name.startswith("anthropic/"))
 
     def setting(self, *path: str) -> Any:
         """One value of its config, with OpenClaw's own defaults filled in. Secrets come redacted."""
-        return _dig(self._config, *path)
+        return dig(self._config, *path)
 
     def searches_no_memory(self, agent: str) -> bool:
-        return _dig(self._agent(agent), "memory", "search", "enabled") is False
+        return dig(self._agent(agent), "memory", "search", "enabled") is False
 
     def is_sandboxed(self, session: Session) -> bool:
         mode = self._for_agent(session.agent, "sandbox", "mode")
@@ -161,12 +176,12 @@ class Setup:
     def history_limit(self, session: Session) -> int | None:
         """How many of its latest turns the model is shown, where its channel limits that."""
         channel, *place = session.name.split(":thread:")[0].split(":")
-        shared = _dig(self._config, "channels", channel)
+        shared = dig(self._config, "channels", channel)
         account = place[0] if place[1:2] == ["direct"] else session.route and session.route.account_id
-        for table in filter(None, (_dig(shared, "accounts", account or "default"), shared)):
-            limits = [_dig(table, "historyLimit")]
+        for table in filter(None, (dig(shared, "accounts", account or "default"), shared)):
+            limits = [dig(table, "historyLimit")]
             if not session.is_group:
-                limits = [_dig(table, "dms", *place[-1:], "historyLimit"), _dig(table, "dmHistoryLimit")]
+                limits = [dig(table, "dms", *place[-1:], "historyLimit"), dig(table, "dmHistoryLimit")]
             for limit in limits:
                 if isinstance(limit, int):
                     return limit or None
@@ -178,11 +193,11 @@ class Setup:
             return None
         prefix = _SERVER_COMPACTION[session.provider]
         params = {
-            **(_dig(self._config, "agents", "defaults", "params") or {}),
+            **(dig(self._config, "agents", "defaults", "params") or {}),
             **(self._for_agent(session.agent, "models", session.model, "params") or {}),
-            **(_dig(self._agent(session.agent), "params") or {}),
+            **(dig(self._agent(session.agent), "params") or {}),
         }
-        address = _dig(self._config, "models", "providers", session.provider, "baseUrl") or _OPENAI
+        address = dig(self._config, "models", "providers", session.provider, "baseUrl") or _OPENAI
         by_default = session.provider == "openai" and str(address).startswith(_OPENAI)
         if not params.get(f"{prefix}ServerCompaction", by_default):
             return None
@@ -196,27 +211,28 @@ class Setup:
 
     def _agent(self, agent: str) -> Any:
         """2026.7 has a list of agents, and later releases a table."""
-        listed = (one for one in _dig(self._config, "agents", "list") or () if _dig(one, "id") == agent)
-        return _dig(self._config, "agents", "entries", agent) or next(listed, None)
+        listed = (one for one in dig(self._config, "agents", "list") or () if dig(one, "id") == agent)
+        return dig(self._config, "agents", "entries", agent) or next(listed, None)
 
     def _for_agent(self, agent: str, *names: str) -> Any:
-        return _dig(self._agent(agent), *names) or _dig(self._config, "agents", "defaults", *names)
+        return dig(self._agent(agent), *names) or dig(self._config, "agents", "defaults", *names)
 
     def reset_rule(self, session: Session) -> ResetRule:
         """When OpenClaw resets this session by itself, which drops the note."""
         kind = "group" if ":group:" in session.key or ":channel:" in session.key else "direct"
         kind = "thread" if ":thread:" in session.key or ":topic:" in session.key else kind
-        by_channel = _dig(self._resets, "resetByChannel", session.route.channel) if session.route else None
+        by_channel = dig(self._resets, "resetByChannel", session.route.channel) if session.route else None
         rule = by_channel or {
             **self._resets.get("reset", {}),
-            **(_dig(self._resets, "resetByType", kind) or {}),
+            **(dig(self._resets, "resetByType", kind) or {}),
         }
         if (mode := rule.get("mode", "daily" if rule else "none")) == "none":
             return ResetRule()
         return ResetRule(rule.get("atHour", 4) if mode == "daily" else None, rule.get("idleMinutes") or 0)
 
 
-def _dig(table: Any, *names: str) -> Any:
+def dig(table: Any, *names: str) -> Any:
+    """Follow names into nested tables. None where one is missing."""
     for name in names:
         table = table.get(name) if isinstance(table, Mapping) else None
     return table

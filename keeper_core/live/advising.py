@@ -21,12 +21,13 @@ def spender_of(books: Books, key: str, history: History) -> Spender:
     keeper, session = books.keeper, books.sessions.get(key, Session(key))
     rules, setup = keeper.config.rules_for(key), keeper.setup
     is_conversation = key in books.sessions and not (session.is_background or setup.is_acp(session))
+    is_unwanted = rules.held or rules.is_declined or rules.declines_economy
     return Spender(
         key,
         history,
         keeper.assess(session).limits.rollover if rules.managed else math.inf,
         rules.min_idle_seconds,
-        may_economise=is_conversation and not (rules.managed and rules.economy) and not rules.held,
+        may_economise=is_conversation and not (rules.managed and rules.economy) and not is_unwanted,
         may_isolate=is_conversation and not setup.isolates_heartbeats(session.agent),
         long_cache_models=setup.short_cache_models,
         cheaper_model=_cheaper_model(keeper, session),

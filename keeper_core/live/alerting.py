@@ -7,9 +7,7 @@ from contextlib import suppress
 from keeper_core.base.errors import GatewayError
 from keeper_core.config import Config, normal_key
 from keeper_core.config.schema import BudgetTable
-from keeper_core.cost.spend import day_of
 from keeper_core.keeper import Keeper
-from keeper_core.live.accounts import Books
 from keeper_core.live.budget import Alert, alerts
 from keeper_core.live.reconciling import UNATTRIBUTED
 from keeper_core.live.spending import RecentSpend
@@ -23,11 +21,6 @@ def has_budget(config: Config) -> bool:
 def wants_alerts(config: Config) -> bool:
     """Whether spend is worth following without a screen, as that reads every session."""
     return has_budget(config) or bool(webhook_url(config))
-
-
-async def read_recent(keeper: Keeper) -> list[RecentSpend]:
-    books, today = await Books.read(keeper), day_of(keeper.clock())
-    return [RecentSpend.of(books, key, today) for key in books.meters]
 
 
 async def fresh_alerts(keeper: Keeper, recent: Collection[RecentSpend]) -> list[Alert]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from keeper_core.base.errors import ConfigError, GatewayError, NoSessionError
+from keeper_core.base.text import parse_duration
 from keeper_core.config import Config
 from keeper_core.config.keys import is_glob, is_whole_key
 from keeper_core.keeper import Keeper, answering
@@ -12,12 +13,22 @@ from keeper_core.policy.assessment import Assessment, assess
 from keeper_core.policy.foresight import tiny_threshold
 
 _PATIENCE_SECONDS = 5
+_LONGEST_SNOOZE_DAYS = 365
 
 
 @dataclass(frozen=True)
 class Effect:
     starts_rollover: bool = False  # at once, or as soon as the session is idle
     warnings: tuple[str, ...] = ()
+
+
+def snooze_seconds(typed: str) -> float:
+    """Read how long a snooze is to last. 0 ends one."""
+    seconds = 0 if typed.strip().lower() in ("off", "0") else parse_duration(typed)
+    if seconds is None or seconds > _LONGEST_SNOOZE_DAYS * 86_400:
+        fix = f"Write it like 30m, 4h, 1d or 2w, up to {_LONGEST_SNOOZE_DAYS}d; or off."
+        raise ConfigError("That is no duration for a snooze.", fix, code="usage")
+    return seconds
 
 
 def effect_on(keeper: Keeper, before: Assessment, **choices: Any) -> Effect:

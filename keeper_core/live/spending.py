@@ -4,31 +4,35 @@ import asyncio
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 
 from keeper_core.base.errors import KeeperError, UnreachableError
 from keeper_core.base.tasks import timeout
+from keeper_core.cost.history import History
+from keeper_core.cost.pricing import moneys, summed
 from keeper_core.cost.replay import Savings
-from keeper_core.cost.savings import Saving, find_savings
+from keeper_core.cost.savings import Saving, find_savings, merged
 from keeper_core.cost.spend import RECORDED_UNIT, Spend, day_of
+from keeper_core.keeper import Keeper
 from keeper_core.live.accounts import Account, Books
 from keeper_core.live.advising import spender_of
 from keeper_core.live.monitor import Monitor
 from keeper_core.state.meter import other_keys
 
-WEEK_DAYS, MONTH_DAYS = 7, 31
+WEEK_DAYS = 7
 PAUSE_SECONDS = 1  # between two rounds, so that a storm of events costs few reads
 RECONCILE_SECONDS = 60
 _TREND_CALLS = 72
+_LEAST_MISSED = 0.1
 _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class RecentSpend:
-    """One session's last 31 days. `unit` is None where nothing has a price."""
+    """One session's last month. `unit` is None where nothing has a price."""
 
     account: Account = field(default_factory=lambda: Account("", Spend(), RECORDED_UNIT, None))
     unit: str | None = None
@@ -53,7 +57,7 @@ class RecentSpend:
     def of(cls, books: Books, key: str, today: str, *, with_savings: bool = False) -> "RecentSpend":
         history, week_start = books.history(key), days_before(today, WEEK_DAYS - 1)
         account = Account.of(
-            books.meters[key], history, since := midnight(days_before(today, MONTH_DAYS - 1))
+            books.meters[key], history, since := midnight(days_before(today, recent_days(today) - 1))
         )
         bills, main = account.spend.bills, account.spend.main
         spent = {
@@ -68,17 +72,35 @@ class RecentSpend:
         newest = history.newest(2_000)
         return cls(
             account,
-            main and main.unit,
+            main.unit if main else None,
             main.by_day.get(today, 0) if main else 0,
             spent[main.unit] if main else 0,
             {unit: cost for unit, cost in spent.items() if cost},
             {history.unit: gains.since(midnight(week_start))} if gains else {},
             by_hour,
-            tuple(call.prompt for call in newest.calls if not call.is_apart)[-_TREND_CALLS:],
+            _trend(newest),
             tuple(find_savings([spender_of(books, key, newest)], midnight(week_start)))
-            if with_savings and main
+            if with_savings and any(spent.values())
             else (),
         )
+
+
+async def read_recent(keeper: Keeper, savings_of: Collection[str] = ()) -> list[RecentSpend]:
+    """Read every session's recent spend, and the savings that those in `savings_of` miss."""
+    books, today, wanted = await Books.read(keeper), day_of(keeper.clock()), set(savings_of)
+    return [RecentSpend.of(books, key, today, with_savings=key in wanted) for key in books.meters]
+
+
+def missed_savings(recent: Iterable[RecentSpend]) -> list[Saving]:
+    """The recommended savings that the last week has missed, largest first."""
+    found = merged(saving for spend in recent for saving in spend.savings)
+    worthwhile = (saving for saving in found if saving.is_recommended and saving.recent >= _LEAST_MISSED)
+    return sorted(worthwhile, key=lambda saving: -saving.recent)
+
+
+def missed_in_a_week(savings: Iterable[Saving]) -> str:
+    amount = moneys(summed({saving.unit: saving.recent} for saving in savings))
+    return f"{amount} of the last {WEEK_DAYS} days could have been saved."
 
 
 class Spending:
@@ -86,6 +108,7 @@ class Spending:
 
     def __init__(self, monitor: Monitor, *, with_savings: bool = False) -> None:
         self.recent: dict[str, RecentSpend] = {}
+        self.version = 0  # rises whenever `recent` changes
         self.is_reconciled = False  # with the Gateway's own totals, at least once
         self._monitor, self._changes, self._with_savings = monitor, monitor.changes(), with_savings
         self._books = Books(monitor.keeper)
@@ -97,8 +120,12 @@ class Spending:
     def is_current(self) -> bool:
         """Whether it has read all that the link allows."""
         waiting = (self._pending | self._changes.keys) if self._monitor.link == "live" else ()
-        is_read = all(self._read_at.get(key) == self._version(key) for key in waiting)
+        is_read = all(self._read_at.get(key) == self._state_of(key) for key in waiting)
         return is_read and (self.is_reconciled or self._monitor.link != "live")
+
+    def spenders(self) -> list[RecentSpend]:
+        """Those that have made a model call in the last month, listed by the Gateway or not."""
+        return [spend for spend in self.recent.values() if spend.account.spend.calls]
 
     async def run(self, on_news: Callable[..., object]) -> None:
         """`on_news` is given the keys whose figures have changed."""
@@ -126,7 +153,7 @@ class Spending:
         for key in sorted(self._pending, key=lambda key: -sessions[key].updated_at if key in sessions else 0):
             if self._monitor.link != "live":
                 break
-            if self._read_at.get(key, ()) != (version := self._version(key)):
+            if self._read_at.get(key, ()) != (state := self._state_of(key)):
                 has_read = True
                 if found := self._monitor.sessions.get(key):
                     sessions[key] = found.session
@@ -140,7 +167,7 @@ class Spending:
                     self.recent.setdefault(
                         key, RecentSpend(Account(key, Spend(1, {}, {"": 1}), RECORDED_UNIT, None))
                     )
-                self._read_at[key] = version
+                self._read_at[key] = state
                 on_news(key)
             self._pending.discard(key)
         return has_read
@@ -157,6 +184,7 @@ class Spending:
                 await self._sum_up(key)
         except Exception as error:
             _log.debug("the Gateway's totals were not read (%s)", KeeperError.of(error).code)
+        self.version += not self.is_reconciled
         self.is_reconciled = True
         return changed
 
@@ -164,8 +192,9 @@ class Spending:
         self.recent[key] = await asyncio.to_thread(
             RecentSpend.of, self._books, key, self._today, with_savings=self._with_savings
         )
+        self.version += 1
 
-    def _version(self, key: str) -> object:
+    def _state_of(self, key: str) -> object:
         """What must change for a session to be read again. A turn that runs is read once a minute."""
         if (found := self._monitor.sessions.get(key)) is None:
             return None
@@ -175,10 +204,25 @@ class Spending:
             found.pricing,
             rules.managed,
             rules.economy,
-            found.facts.setup.isolates_heartbeats(row.agent),
+            (
+                rules.is_declined,
+                found.facts.setup.isolates_heartbeats(row.agent),
+                found.facts.setup.short_cache_models,
+            ),
             row.session_id,
             moved,
         )
+
+
+def _trend(history: History) -> tuple[int, ...]:
+    """The context's size at the latest model calls, back to a little before the last rollover."""
+    start = min([len(history.calls), *(index + _TREND_CALLS * 2 // 3 for index in history.rollovers[-1:])])
+    return tuple(call.prompt for call in history.calls[max(0, start - _TREND_CALLS) :] if not call.is_apart)
+
+
+def recent_days(today: str) -> int:
+    """How many days count as recent: 30, and one more where the month has had them."""
+    return max(30, date.fromisoformat(today).day)
 
 
 def days_before(day: str, count: int) -> str:

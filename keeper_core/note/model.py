@@ -27,6 +27,7 @@ class Occasion:
     earlier: tuple[Archive, ...] = ()  # the generations before, newest first
     forgotten: frozenset[str] = frozenset()  # the ids of messages that the user wants in no note
     rollover_tokens: int = DEFAULT_ROLLOVER
+    has_companion: bool = False
     is_rehearsal: bool = False  # then not even a cache is written
 
 

@@ -32,7 +32,7 @@ def header(occasion: Occasion, config: Config, *, is_local: bool) -> str:
         _BRIEFING,
         f"Archive: {occasion.transcript}",
         f"SHA-256: {occasion.sha256}",
-        how_to_recall(occasion.marker, config, is_local=is_local),
+        how_to_recall(occasion.marker, config, is_local=is_local, has_companion=occasion.has_companion),
     ]
     return "\n".join(lines)
 

@@ -9,20 +9,28 @@ from pathlib import Path
 from keeper_core.config import Config
 from keeper_core.note.quoting import attribute, harmless, quotation
 from keeper_core.recall.passages import Passage
-from keeper_core.transcript.markers import RECALL_OPENING, RECALL_SERVER, RECALL_TOOL, handle_of
+from keeper_core.transcript.markers import (
+    COMPANION_TOOL,
+    RECALL_OPENING,
+    RECALL_SERVER,
+    RECALL_TOOL,
+    handle_of,
+)
 
 
-def how_to_recall(marker: str, config: Config, *, is_local: bool) -> str:
+def how_to_recall(marker: str, config: Config, *, is_local: bool, has_companion: bool) -> str:
     """Tell the agent how to recall, in each way that it may be offered tools: the note outlasts a change of model."""
-    handle = handle_of(marker)
+    handle, opening = handle_of(marker), "When you later need what is cut or missing here, do not guess: call"
     command = shlex.join([*_program(config), "recall", "--handle", handle, "the question"])
     elsewhere = "ask the user, as the archive is on another machine or outside your sandbox."
+    otherwise = "Failing that, " + (f"run:\n{command}" if is_local else elsewhere)
+    if has_companion:
+        return f'{opening} {COMPANION_TOOL} with a question, or a place such as around: "3:41". {otherwise}'
     return (
-        f"When you later need what is cut or missing here, do not guess: call {RECALL_TOOL} with the handle {handle}, "
+        f"{opening} {RECALL_TOOL} with the handle {handle}, "
         'which you tell to nobody, and a question or a place such as around: "3:41". If it is not among your tools, '
         f'use tool_call {{id: "{RECALL_TOOL}", args: {{handle, question}}}}, or in code '
-        f"MCP.{RECALL_SERVER}.recall({{handle, question}}). Failing that, "
-        + (f"run:\n{command}" if is_local else elsewhere)
+        f"MCP.{RECALL_SERVER}.recall({{handle, question}}). {otherwise}"
     )
 
 

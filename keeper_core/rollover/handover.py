@@ -16,6 +16,7 @@ from keeper_core.note import amend, leaves_a_request_open
 from keeper_core.policy.foresight import kept_context
 from keeper_core.rollover.aftermath import Aftermath, OvertakenError
 from keeper_core.rollover.checks import freshly, settle
+from keeper_core.rollover.hold import Hold
 from keeper_core.state.archive import Archive
 from keeper_core.state.journal import Intent
 from keeper_core.transcript.markers import BRIEF_REQUEST, FLUSH_OPENING, marker_of, new_marker
@@ -59,11 +60,12 @@ class Handover:
         archive: Archive,
         after: Aftermath,
         tolerating: Callable[[], AbstractContextManager[None]],
+        hold: Hold,
     ) -> None:
         self.keeper, self.intent, self.archive, self._after = keeper, intent, archive, after
         self.gateway, self.key, self._tolerating = keeper.gateway, intent.key, tolerating
         self._messages: list[Message] = []
-        self._session, self._busy = after.session, False
+        self._session, self._busy, self._hold = after.session, False, hold
 
     async def deliver(self) -> list[Notice]:
         """Send the note unless it is there, read it back, and return what the user should know."""
@@ -88,6 +90,7 @@ class Handover:
             if not intent.sent:
                 raise
             result = "error"  # 2026.9 refuses for ever to repeat a send that a restart interrupted
+        await self._hold.release()
         if result != "timeout":
             await settle(self.gateway, self.key)
         await self._look()
@@ -135,7 +138,7 @@ class Handover:
 
         async with self.gateway.events(watch):
             self._require_same_generation(await freshly(self._generation))
-            run = await self.gateway.start_turn(self._session, text, once)
+            run = await self.gateway.start_turn(self._session, text, once, is_held=self._hold.is_on)
             stopper = asyncio.create_task(stop_at_work(run))
             try:
                 return await self.gateway.turn_result(run, TURN_SECONDS)
@@ -152,7 +155,8 @@ class Handover:
 
     async def _look(self) -> None:
         status = await self.gateway.status(self.key)
-        self._session, self._busy = status.session, status.session.running or bool(status.queued)
+        self._session, is_working = status.session, status.session.running or bool(status.queued)
+        self._busy = is_working and not await self._hold.waiting()  # a held message counts as a turn
         self._messages = await Transcript(self.gateway, status.session).read_all()
 
     async def _generation(self) -> tuple[Session, list[Message]]:

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from keeper_core.base.errors import BusyError, KeeperError
 from keeper_core.gateway.activity import Activity, Birth, read_activity
+from keeper_core.gateway.companion import ask_companion
 from keeper_core.gateway.ended import Ended, compacted_from, read_ended
 from keeper_core.gateway.sessions import Session
 from keeper_core.keeper import Keeper
@@ -17,6 +18,7 @@ from keeper_core.transcript.speech import is_request
 _CLEARED = "The user cleared the conversation, so it began anew without a note."
 _DELETED = "The session was deleted, and its key is in use again."
 _BY_RULE = "OpenClaw's own rule reset the session, so it began without a note."
+_SAME_MOMENT = 60  # seconds
 
 
 def follow(keeper: Keeper, session: Session, activity: Activity) -> bool:
@@ -80,17 +82,24 @@ async def _archive_seen(keeper: Keeper, seen: Seen, session: Session, activity: 
 
 
 async def mark_reset(keeper: Keeper, archive: Archive) -> Archive:
-    """Mark a generation that a reset ended. It leads on to the live one only if OpenClaw's own rule was due."""
-    gateway = keeper.gateway
-    session = await gateway.session(archive.manifest.key)
-    birth = (await read_activity(gateway, session)).birth
-    if birth and (birth.kept_messages or not gateway.can.keeps_ended):
-        spoke_at = await asyncio.to_thread(_last_request_at, archive)
-        if keeper.setup.reset_rule(session).was_due(spoke_at, birth.at):
-            return archive.marked(
-                "reset", leads_to=birth.first_id if birth.has_reset_row else session.session_id
-            )
+    """Mark a generation that a reset ended. It leads on to the live one only if that was OpenClaw's own."""
+    session = await keeper.gateway.session(archive.manifest.key)
+    birth = (await read_activity(keeper.gateway, session)).birth
+    if birth and await _was_by_rule(keeper, session, birth, archive):
+        return archive.marked("reset", leads_to=birth.first_id if birth.has_reset_row else session.session_id)
     return archive.marked("reset")
+
+
+async def _was_by_rule(keeper: Keeper, session: Session, birth: Birth, ended: Archive) -> bool:
+    """The companion is told why a generation ends. Without it, a rule must have been due."""
+    companion = await ask_companion(keeper.gateway, session.key)
+    if (ending := companion and companion.ending) and abs(ending.at - birth.at) < _SAME_MOMENT:
+        return ending.reason in ("idle", "daily")
+    if keeper.gateway.can.keeps_ended and not birth.kept_messages:
+        return False
+    return keeper.setup.reset_rule(session).was_due(
+        await asyncio.to_thread(_last_request_at, ended), birth.at
+    )
 
 
 def _last_request_at(archive: Archive) -> float:
@@ -111,7 +120,7 @@ def offered(keeper: Keeper, key: str) -> Archive:
     )
 
 
-async def see_afresh(keeper: Keeper, key: str, resumable: Archive | None = None) -> None:
+async def record_generation(keeper: Keeper, key: str, resumable: Archive | None = None) -> None:
     """Record the session's generation after the keeper's own work. A failure leaves it to the next pass."""
     with suppress(KeeperError, OSError):
         if resumable or keeper.config.rules_for(key).managed:

@@ -18,8 +18,9 @@ from keeper_core.rollover.attempt import Attempt
 from keeper_core.rollover.checks import freshly
 from keeper_core.rollover.cutover import CUTOVERS, require_clearable
 from keeper_core.rollover.handover import Handover, flush_memory
+from keeper_core.rollover.hold import Hold
 from keeper_core.rollover.outcome import Outcome
-from keeper_core.rollover.outside import archive_ended, offered, see_afresh
+from keeper_core.rollover.outside import archive_ended, offered, record_generation
 from keeper_core.rollover.plan import Plan, make_plan
 from keeper_core.rollover.restore import keep_a_name, restore_card, restore_settings
 from keeper_core.state.archive import LATE, Archive, last_rollover, own_archives
@@ -48,6 +49,7 @@ class Pipeline(Attempt):
     ) -> None:
         super().__init__(keeper, key, on_progress, operation)
         self.order = order
+        self._hold = Hold(keeper.gateway, key)
 
     async def run(self, kept: Intent | None = None, began: str = "") -> Outcome:
         """Roll the session over. `kept` is an earlier intent, for the generation that `began` with that id."""
@@ -67,18 +69,20 @@ class Pipeline(Attempt):
         return await self._compose(status, archive, kept)
 
     async def commit(self, plan: Plan, intent: Intent) -> Outcome:
-        intent = await self._cut_over(plan, intent)
-        outcome = await self.complete(plan.archive, intent, resumed=False)
+        async with self._hold.taken(intent.marker):
+            intent = await self._cut_over(plan, intent)
+            outcome = await self.complete(plan.archive, intent, resumed=False)
         return replace(
             outcome, note=replace(plan.note, text=(outcome.archive and outcome.archive.note()) or "")
         )
 
     async def complete(self, archive: Archive, intent: Intent, *, resumed: bool) -> Outcome:
-        after, archive, intent = await self._verify(archive, intent)
-        if intent.method != "outside":
-            with self.tolerating():
-                await self._restore(after, intent, resumed=resumed)
-        await self._hand_over(after, archive, intent)
+        async with self._hold.taken(intent.marker):
+            after, archive, intent = await self._verify(archive, intent)
+            if intent.method != "outside":
+                with self.tolerating():
+                    await self._restore(after, intent, resumed=resumed)
+            await self._hand_over(after, archive, intent)
         self.raise_tolerated()
         return await self._close(archive, intent)
 
@@ -159,14 +163,16 @@ class Pipeline(Attempt):
                     # The sync above takes time, so look once more: the gap that is left is one round trip.
                     if not plan.still_shows(await freshly(self.idle_status)):
                         raise BusyError("a message arrived at the last moment", code=CHANGED)
-                    await cutover.cut()
+                    await (
+                        self._hold.through_reset(cutover.cut()) if intent.method == "reset" else cutover.cut()
+                    )
                 except BusyError as busy:
                     self.journal.clear(self.key)
                     if busy.code == STILL_ACTIVE:
                         self.warnings.append(Caution.TURN_ABORTED.about())
                     raise
                 finally:
-                    learnt = _with_strays(cutover.intent, strays)
+                    learnt = _with_strays(cutover.intent, strays, self._hold.cut_off)
                     if learnt != intent and self.journal.is_unfinished(self.key):
                         with self.tolerating():
                             self.journal.save(intent := learnt)
@@ -206,7 +212,7 @@ class Pipeline(Attempt):
     async def _hand_over(self, after: Aftermath, archive: Archive, intent: Intent) -> None:
         """Step 9."""
         with self.step(Step.HAND_OVER):
-            handover = Handover(self.keeper, intent, archive, after, self.tolerating)
+            handover = Handover(self.keeper, intent, archive, after, self.tolerating, self._hold)
             self.warnings += await handover.deliver()
             self.warnings += await handover.announce(after.session)
             self.archive, self.detail = handover.archive, "the note is in the new history"
@@ -219,14 +225,16 @@ class Pipeline(Attempt):
         self.record(action, intent.reason)
         self.journal.forget_generation(self.key)
         self.journal.clear(self.key)
-        await see_afresh(self.keeper, self.key)
+        await record_generation(self.keeper, self.key)
         return replace(
             self.outcome(action, intent.reason), cutover=intent.method if action == "rollover" else None
         )
 
 
-def _with_strays(intent: Intent, strays: list[tuple[str, Message]]) -> Intent:
-    """A /new from a chat may leave no message, but only a session that is neither the old nor the new one."""
+def _with_strays(intent: Intent, strays: list[tuple[str, Message]], cut_off: list[str]) -> Intent:
+    """Add what came during the cutover.
+
+    A /new from a chat may leave no message, but only a session that is neither the old nor the new one."""
     known = ("", intent.session_id, intent.reset_to)
     clearings = {
         session_id: message.id
@@ -234,4 +242,13 @@ def _with_strays(intent: Intent, strays: list[tuple[str, Message]]) -> Intent:
         if is_clearing(message) or (intent.reset_to and session_id not in known)
     }
     caught = tuple(message.raw for _, message in strays if not message.is_reset_row)
+    caught += tuple(
+        {
+            "role": "user",
+            "content": text,
+            "timestamp": intent.started_at * 1000,
+            "__openclaw": {"id": f"held-{number}"},
+        }
+        for number, text in enumerate(cut_off)
+    )
     return replace(intent, caught=caught, clearings=tuple(clearings.items()))

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from keeper_core.base.progress import Progress
+from keeper_core.gateway.companion import ask_companion
 from keeper_core.gateway.history import Transcript
 from keeper_core.gateway.sessions import Settings, Status
 from keeper_core.keeper import Keeper
@@ -160,6 +161,7 @@ async def _occasion(
         transcript=transcript,
         sha256=sha256,
         card=await keeper.gateway.progress_card(key),
+        has_companion=bool(await ask_companion(keeper.gateway)),
         earlier=tuple(ancestors(archives, *outline.links(session_id))),
         forgotten=forgotten_ids(keeper.store, key),
         rollover_tokens=keeper.assess(status.session).limits.rollover,

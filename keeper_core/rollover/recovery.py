@@ -14,7 +14,7 @@ from keeper_core.policy.facts import NOTE_STALE_AFTER
 from keeper_core.rollover.aftermath import OvertakenError, read_aftermath, still_holds
 from keeper_core.rollover.cutover import CUTOVER_SECONDS, CUTOVERS, Cutover
 from keeper_core.rollover.outcome import Outcome
-from keeper_core.rollover.outside import mark_reset, see_afresh
+from keeper_core.rollover.outside import mark_reset, record_generation
 from keeper_core.rollover.pipeline import Pipeline
 from keeper_core.state.archive import Archive
 from keeper_core.state.journal import Intent, Journal, Record
@@ -106,7 +106,7 @@ async def give_way(pipeline: Pipeline, overtaken: OvertakenError, *, unasked_for
     pipeline.record("overtaken", overtaken.cause)
     keeper.journal.clear(key)
     if keeper.journal.seen(key) is None:
-        await see_afresh(keeper, key, archive if offer else None)
+        await record_generation(keeper, key, archive if offer else None)
     if not unasked_for:
         return pipeline.outcome("stopped", str(overtaken), overtaken)
     pipeline.warnings.append(overtaken.notice)

@@ -16,7 +16,7 @@ from keeper_core.rollover.aftermath import still_holds
 from keeper_core.rollover.attempt import Attempt
 from keeper_core.rollover.checks import freshly
 from keeper_core.rollover.outcome import Outcome
-from keeper_core.rollover.outside import see_afresh
+from keeper_core.rollover.outside import record_generation
 from keeper_core.state.archive import Archive, ancestors, own_archives
 from keeper_core.state.journal import PendingUndo, Record
 
@@ -87,7 +87,7 @@ class Undo:
         )
         attempt.record("undo", summary)
         self.keeper.journal.set_pending_undo(key, None)
-        await see_afresh(self.keeper, key)
+        await record_generation(self.keeper, key)
         return attempt.outcome("undo", summary)
 
     async def _target(self, session: Session) -> Archive:

@@ -14,6 +14,7 @@ BRIEF_REQUEST = (
 )
 RECALL_OPENING = "[keeper-tui recall]"
 RECALL_SERVER, RECALL_TOOL = "keeper", "keeper__recall"  # OpenClaw names a tool after its server
+COMPANION_TOOL = "keeper_recall"
 _MARKER = re.compile(r"keeper-handover-[0-9a-f]{16}")
 
 

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from keeper_core.transcript.markers import COMPANION_TOOL
 from keeper_core.transcript.messages import CALL_BLOCKS, Message, strings_in
 from keeper_core.transcript.usage import table
 
 _NESTED = "openclaw.nested-tool.v1"
-_RECALL_CODE = re.compile(r"keeper(?:\.|__)recall\b| recall --handle ")
+_RECALL_CODE = re.compile(r"keeper(?:\.|__?)recall\b| recall --handle ")
 _EXIT_LINE = re.compile(r"\(Command exited with code (\d{1,9})\)\s*$")
 _FILE_TOOLS = {"write": "written", "edit": "edited", "multiedit": "edited", "read": "read"}
 _LOOKING_TOOLS = (
@@ -94,7 +95,9 @@ class ToolCall:
     @property
     def is_recall(self) -> bool:
         """Whether it asks the keeper's recall, in any of the ways to call it."""
-        is_direct = self.name.endswith("recall") and "handle" in self.arguments
+        is_direct = self.name == COMPANION_TOOL or (
+            self.name.endswith("recall") and "handle" in self.arguments
+        )
         return is_direct or bool(_RECALL_CODE.search(self._text("code", "command")))
 
     @property

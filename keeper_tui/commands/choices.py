@@ -1,16 +1,16 @@
 """`keeper-tui manage`, `unmanage`, `snooze` and `set`: the choices that the dashboard saves, as commands."""
 
 import time
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 from dataclasses import replace
 from typing import Any
 
 from keeper_core.base.errors import KeeperError
 from keeper_core.base.masking import mask
-from keeper_core.base.text import iso_stamp, local_time, parse_duration
+from keeper_core.base.text import iso_stamp, local_time
 from keeper_core.config import Config, normal_key
 from keeper_core.config.reading import read_setting
-from keeper_core.live.choosing import Effect, foresee
+from keeper_core.live.choosing import Effect, foresee, snooze_seconds
 from keeper_core.policy.foresight import unwatched
 from keeper_core.state.presence import Presence
 from keeper_core.state.store import Store
@@ -18,7 +18,6 @@ from keeper_tui.asking import add_yes_flag, agrees, can_ask
 from keeper_tui.output import add_json_flag, print_json, say, tell
 from keeper_tui.running import waited_for
 
-_LONGEST_SNOOZE_DAYS = 365
 _DUE = "That makes the session due: a running keeper rolls it over now, or as soon as it is idle."
 
 
@@ -29,19 +28,18 @@ def add_arguments(parser: ArgumentParser) -> None:
     option, command = parser.add_argument, parser.prog.split()[-1]
     option("key", metavar="KEY", type=normal_key, help="the session's key, label or short name")
     if command == "snooze":
-        option("seconds", metavar="DURATION", type=_read_duration, help="such as 30m, 4h, 1d or 2w; or off")
+        option("seconds", metavar="DURATION", type=snooze_seconds, help="such as 30m, 4h, 1d or 2w; or off")
+    elif command == "manage":
+        option(
+            "--economy",
+            action="store_true",
+            help="roll it over sooner, where its model calls show that it pays",
+        )
     elif command == "set":
         option("name", metavar="SETTING", help="a key of a session's table, such as rollover_tokens")
         option("value", metavar="VALUE", nargs="?", help="leave it out to go back to the config's")
     add_yes_flag(parser, "do not ask, even if that starts a rollover")
     add_json_flag(parser)
-
-
-def _read_duration(typed: str) -> float:
-    seconds = 0 if typed.strip().lower() in ("off", "0") else parse_duration(typed)
-    if seconds is None or seconds > _LONGEST_SNOOZE_DAYS * 86_400:
-        raise ArgumentTypeError(f"write it like 30m, 4h, 1d or 2w, up to {_LONGEST_SNOOZE_DAYS}d; or off")
-    return seconds
 
 
 def save_choices(args: Namespace, config: Config, **choices: Any) -> tuple[Config, Effect]:
@@ -77,7 +75,7 @@ def run(args: Namespace, config: Config) -> int:
 def _choices(args: Namespace) -> dict[str, Any]:
     match args.command:
         case "manage":
-            return {"managed": True, "held": None}
+            return {"managed": True, "held": None} | ({"economy": True} if args.economy else {})
         case "unmanage":
             return {"managed": False}
         case "snooze":
@@ -92,7 +90,9 @@ def _shown(value: object) -> object:
 def _describe(args: Namespace, in_force: dict[str, Any]) -> str:
     match args.command:
         case "manage":
-            return "managed, so a running keeper rolls it over when it is due"
+            return (
+                f"managed{' with economy' * args.economy}, so a running keeper rolls it over when it is due"
+            )
         case "unmanage":
             return "not managed, so it is rolled over only when you ask"
         case "snooze":

@@ -8,10 +8,12 @@ from argparse import Namespace
 from typing import Any
 
 from keeper_core.base.errors import ConfigError
-from keeper_core.config import Config
+from keeper_core.config import Config, load_config
 from keeper_core.keeper import Keeper
 from keeper_core.live.webhook import webhook_url
 from keeper_tui.app import KeeperApp
+from keeper_tui.asking import read_answer
+from keeper_tui.cli import main
 from keeper_tui.collector import calm_for_frames
 from keeper_tui.fleet import row_name
 from keeper_tui.output import tell
@@ -43,7 +45,11 @@ def run(args: Namespace, config: Config) -> int:
     app = KeeperApp(
         *keepers, auto=args.auto, select=args.session and row_name(args.session_gateway, args.session)
     )
-    if asyncio.run(_show(app)) == "demo":
+    if (wish := asyncio.run(_show(app))) == "init":
+        main(["init", *(["--config", str(config.path)] if args.config else [])])
+        read_answer("\nEnter goes back to the dashboard. ")
+        return run(args, load_config(args.config))
+    if wish == "demo":
         from keeper_core.demo import running_demo
 
         with running_demo(with_past=True) as demo_config:

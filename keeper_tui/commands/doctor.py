@@ -1,15 +1,17 @@
 """`keeper-tui doctor`: check the set-up, with a fix for each fault."""
 
-import shutil
-import sys
-import textwrap
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 
-from keeper_core.base.text import one_line, plural
-from keeper_core.config import Config
+from keeper_core.base.errors import ConfigError, KeeperError
+from keeper_core.base.text import plural
+from keeper_core.config import Config, load_config
+from keeper_core.setup.changes import Change
 from keeper_core.setup.doctor import Finding, diagnose
-from keeper_tui.output import add_json_flag, print_json, say, show
+from keeper_core.setup.mends import Chore
+from keeper_tui.asking import add_yes_flag
+from keeper_tui.offering import offer, take_back
+from keeper_tui.output import add_json_flag, print_json, say, say_wrapped, show, tell, wrapped
 from keeper_tui.running import run_until_stopped
 
 _STYLES = {"ok": "green", "warning": "bold yellow", "failed": "bold red", "skipped": "dim"}
@@ -22,11 +24,28 @@ def add_arguments(parser: ArgumentParser) -> None:
         "no session. Exit status: 0 nothing failed, whatever the warnings; 1 a check failed; 2 bad config; "
         "3 Gateway unreachable or refusing."
     )
+    mode = parser.add_mutually_exclusive_group().add_argument
+    mode("--fix", action="store_true", help="mend what it can: each change is shown first, and needs a yes")
+    mode(
+        "--take-back",
+        action="store_true",
+        help="undo the keeper's changes to OpenClaw's config, one at a time",
+    )
+    add_yes_flag(parser, "with --fix or --take-back: do not ask")
     add_json_flag(parser)
 
 
 def run(args: Namespace, config: Config) -> int:
+    if args.yes and not (args.fix or args.take_back):
+        raise ConfigError("--yes needs --fix or --take-back.", code="usage")
+    if args.take_back:
+        return _take_back(args, config)
     findings = run_until_stopped(_collect(args, config))
+    is_changed, errors = _mend(args, config, findings) if args.fix else (False, [])
+    if is_changed:
+        tell("\nChecking again.")
+        findings = run_until_stopped(_collect(args, config))
+    findings += [Finding.from_error("fix", error, "") for error in errors]
     failures = [finding for finding in findings if finding.status == "failed"]
     worst = max(failures, key=lambda finding: finding.exit_status, default=None)
     if args.json:
@@ -35,7 +54,44 @@ def run(args: Namespace, config: Config) -> int:
     else:
         counts = Counter(finding.status for finding in findings)
         say(f"\n{counts['ok']} ok, {plural(counts['warning'], 'warning')}, {counts['failed']} failed.")
+        if not args.fix and (count := sum(bool(finding.mend) for finding in findings)):
+            say(f"`keeper-tui doctor --fix` can mend {count} of these.")
     return worst.exit_status if worst else 0
+
+
+def _loaded(args: Namespace, config: Config) -> Config:
+    config = config if args.demo else load_config(args.config)
+    return config.picked(args.gateway) if args.gateway else config
+
+
+def _mend(args: Namespace, config: Config, findings: list[Finding]) -> tuple[bool, list[KeeperError]]:
+    """Offer each mend once, and return whether any was made, and why others failed."""
+    offers = {
+        (finding.mend.purpose, finding.gateway * isinstance(finding.mend, Change)): (
+            finding.gateway,
+            finding.mend,
+        )
+        for finding in findings
+        if finding.mend and not (args.demo and isinstance(finding.mend, Chore))
+    }
+    is_changed, errors = False, []
+    for label, mend in offers.values():
+        try:
+            loaded = _loaded(args, config)
+            is_changed |= offer(args, loaded.picked(label) if label else loaded, mend)
+        except KeeperError as error:
+            tell(f"keeper-tui: {error}")
+            errors.append(error)
+    return is_changed, errors
+
+
+def _take_back(args: Namespace, config: Config) -> int:
+    found = sum(take_back(args, gateway) for gateway in _loaded(args, config).every_gateway)
+    if args.json:
+        print_json(ok=True, changes=found)
+    elif not found:
+        say("The keeper has made no change to OpenClaw's config that still stands.")
+    return 0
 
 
 async def _collect(args: Namespace, config: Config) -> list[Finding]:
@@ -61,14 +117,7 @@ def _show(finding: Finding) -> None:
 
     status = (f"{finding.status:<9}", _STYLES[finding.status])
     about = f"{', '.join(finding.keys)}: " if finding.keys else ""
-    show(Text.assemble(status, f"{finding.check:<12}{_wrapped(about + finding.detail)}"))
+    first, *rest = wrapped(about + finding.detail, len(_INDENT))
+    show(Text.assemble(status, f"\n{_INDENT}".join([f"{finding.check:<12}{first}", *rest])))
     if finding.fix:
-        has_command = " mcp set " in finding.fix  # which must stay one line to be pasted
-        say(f"{'fix':>12}{'':9}{finding.fix if has_command else _wrapped(finding.fix)}")
-
-
-def _wrapped(text: str) -> str:
-    """Paths and keys stay whole, and a pipe gets one line."""
-    width = max(40, shutil.get_terminal_size().columns - len(_INDENT)) if sys.stdout.isatty() else sys.maxsize
-    lines = textwrap.wrap(one_line(text), width, break_long_words=False, break_on_hyphens=False)
-    return f"\n{_INDENT}".join(lines)
+        say_wrapped(finding.fix, lead=f"{'fix':>12}{'':9}")

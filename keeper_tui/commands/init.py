@@ -1,28 +1,28 @@
-"""`keeper-tui init`: find the Gateway, choose sessions, and write a first config."""
+"""`keeper-tui init`: find the Gateway, choose sessions, write the config, and finish the set-up."""
 
+import os
 import re
-import shlex
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
 from keeper_core.base.errors import ConfigError, GatewayError
-from keeper_core.base.text import plural
+from keeper_core.base.text import plural, shorten
 from keeper_core.config import Config, load_config, normal_key
+from keeper_core.config.keys import is_glob
 from keeper_core.config.schema import ConfigFile, ListedGateway, MemoryProvider
 from keeper_core.config.several import DEFAULT_LABEL, environment_for
 from keeper_core.gateway.installation import is_installed, other_profiles
 from keeper_core.note.memory import nmem_program
-from keeper_core.setup.agent_tool import registration
-from keeper_core.setup.init.draft import Draft, require_absent
+from keeper_core.setup.init.draft import Draft, TomlTable, already_exists
 from keeper_core.setup.init.importing import import_script_config
 from keeper_core.setup.init.survey import Survey, survey
-from keeper_tui.asking import can_ask
+from keeper_tui.asking import add_yes_flag, can_ask
+from keeper_tui.commands.init_finish import finish
 from keeper_tui.commands.init_questions import (
     ask_for_sessions,
     known_keys,
-    wants_economy,
     wants_nmem,
     wants_profile,
 )
@@ -32,9 +32,10 @@ from keeper_tui.running import run_until_stopped
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.epilog = (
-        "In a terminal, and without --session or --from, it lists the sessions and asks. It never replaces a "
-        "config. With --demo it prints one."
+        "In a terminal, and without --session or --from, it asks, and Enter takes the advice. Run again, it leaves "
+        "the config as it is, and saves new choices in overrides.toml. With --demo it prints a config."
     )
+    add_yes_flag(parser, "take the advice for the keeper's own config, and change nothing else")
     option = parser.add_argument
     option(
         "--session",
@@ -61,7 +62,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     option(
         "--economy",
         action="store_true",
-        help="roll over sooner where a session's own requests show that it pays",
+        help="roll over sooner where a session's own model calls show that it pays",
     )
     option(
         "--profile",
@@ -96,12 +97,31 @@ def _read_path(typed: str) -> str:
 
 def run(args: Namespace, config: Config) -> int:
     only_print = args.print or args.demo
+    named = [*args.sessions, *filter(None, [args.session])]
+    asks = not (named or args.source or args.yes) and can_ask()
+    if os.path.lexists(config.path) and not only_print:
+        _choose_again(args, config, named, asks=asks)
+    else:
+        _first_config(args, config, named, asks=asks)
     if not only_print:
-        require_absent(config.path)
+        finish(args, load_config(config.path, config.env), asks=asks)
+    return 0
+
+
+def _choose_again(args: Namespace, config: Config, named: list[str], *, asks: bool) -> None:
+    """Save what the user now chooses beside their config, which stays as it is."""
+    places = (args.url, args.token_file, args.ca_file, args.tls_fingerprint)
+    if args.source or args.profiles or args.memory != "auto" or any(places) or any(map(is_glob, named)):
+        raise already_exists(config.path)
+    for gateway in load_config(config.path, config.env).every_gateway[: 1 if named else None]:
+        found = run_until_stopped(survey(gateway))
+        for key, choices in _chosen(args, found, named, asks=asks).items():
+            found.config.with_override(key, managed=True, **choices)
+
+
+def _first_config(args: Namespace, config: Config, named: list[str], *, asks: bool) -> None:
     draft = import_script_config(args.source) if args.source else Draft()
     draft.gateway = _gateway_table(args, config)
-    named = [*args.sessions, *filter(None, [args.session])]
-    asks = not (named or args.source) and can_ask()
     takes_nmem = "nmem_path" in draft.memory or (
         asks and args.memory == "auto" and nmem_program(config) and wants_nmem()
     )
@@ -115,20 +135,17 @@ def run(args: Namespace, config: Config) -> int:
     for profile in profiles:
         _add_profile(draft, args, config, profile, named, asks=asks)
         named = []
-    manages = draft.sessions or any("sessions" in table for table in draft.gateways.values())
-    args.economy = args.economy or (asks and bool(manages) and wants_economy())
     if args.economy:
         draft.thresholds["economy"] = True
-    if only_print:
+    if args.print or args.demo:
         say(draft.text().rstrip())
     else:
         draft.write(config.path)
-        _report(draft, args, config)
+        say(f"Wrote {config.path}")
     if draft.left_out:
         tell("\n  ".join([f"\nNot carried over from {args.source}:", *draft.left_out]))
     for warning in dict.fromkeys(draft.warnings):
         tell(f"warning: {warning}")
-    return 0
 
 
 def _profiles(draft: Draft, args: Namespace, config: Config, *, asks: bool) -> list[str]:
@@ -144,12 +161,29 @@ def _profiles(draft: Draft, args: Namespace, config: Config, *, asks: bool) -> l
 
 
 def _choose_sessions(draft: Draft, args: Namespace, config: Config, named: list[str], *, asks: bool) -> None:
+    chosen: dict[str, TomlTable] = {name: {} for name in named}
     if found := _survey(draft, args, config):
-        draft.warnings += filter(None, map(found.doubt_about, draft.sessions))
-        named = ask_for_sessions(found) if asks and found.sessions else known_keys(named, found)
-        draft.warnings += filter(None, map(found.doubt_about, named))
-    for name in named:
-        draft.sessions.setdefault(name, {}).pop("managed", None)
+        chosen = _chosen(args, found, named, asks=asks)
+        draft.warnings += filter(None, map(found.doubt_about, [*draft.sessions, *chosen]))
+    for name, choices in chosen.items():
+        draft.sessions[name] = draft.sessions.get(name, {}) | choices
+        draft.sessions[name].pop("managed", None)
+
+
+def _chosen(args: Namespace, found: Survey, named: list[str], *, asks: bool) -> dict[str, TomlTable]:
+    """Show the user's own figures, and return the sessions to manage, each with its settings."""
+    tell(f"Found OpenClaw {found.version} at {found.url}, with {plural(len(found.sessions), 'session')}.")
+    tell(found.figures)
+    if asks and found.sessions:
+        keys = ask_for_sessions(found)
+    else:
+        keys = known_keys(named, found) or found.recommended * args.yes
+    if not (keys or asks) and (count := len(found.recommended)):
+        tell(
+            f"With --yes, it would manage {plural(count, 'session')}: {shorten(', '.join(found.recommended), 200)}"
+        )
+    pays = found.economy if asks or args.yes else ()
+    return {key: {"economy": True} if args.economy or key in pays else {} for key in keys}
 
 
 def _add_profile(
@@ -197,7 +231,7 @@ def _gateway_table(args: Namespace, config: Config) -> dict[str, str | None]:
 
 def _survey(draft: Draft, args: Namespace, config: Config) -> Survey | None:
     try:
-        found = run_until_stopped(survey(draft, config))
+        return run_until_stopped(survey(config, draft))
     except ConfigError as error:  # it blames a file that does not exist yet
         blamed = re.escape(f"{config.path}: gateway.") + r"(\w+)"
         raise ConfigError(re.sub(blamed, lambda key: _source_of(key[1], args), str(error))) from None
@@ -208,36 +242,7 @@ def _survey(draft: Draft, args: Namespace, config: Config) -> Survey | None:
             ) from None
         draft.warnings.append(f"The sessions and the memory provider were not checked. {error}")
         return None
-    tell(f"Found OpenClaw {found.version} at {found.url}, with {plural(len(found.sessions), 'session')}.")
-    return found
 
 
 def _source_of(key: str, args: Namespace) -> str:
     return "OPENCLAW_GATEWAY_URL" if key == "url" and not args.url else f"--{key.replace('_', '-')}"
-
-
-def _report(draft: Draft, args: Namespace, config: Config) -> None:
-    managed = [name for name, table in draft.sessions.items() if table.get("managed", True)]
-    managed += [
-        f"{name} on {label}" for label, table in draft.gateways.items() for name in table.get("sessions", ())
-    ]
-    program = f"keeper-tui --config {shlex.quote(str(config.path))}" if args.config else "keeper-tui"
-    say(f"Wrote {config.path}")
-    say(
-        f"  managed  {', '.join(managed) or 'nothing yet: list sessions in it, or press `a` in the dashboard'}"
-    )
-    say(f"  memory   {draft.memory['provider']}")
-    say(f"  economy  {'on' if args.economy else 'off; `keeper-tui advise KEY` shows what it would save'}")
-    say("\nNext:")
-    for arguments, purpose in [
-        ("doctor", "check the set-up"),
-        ("service install", "keep it running"),
-        ("status", "see what comes next"),
-    ]:
-        say(f"  {program} {arguments:<17}# {purpose}")
-    if not args.url:
-        say("\nTo let the agent search what was rolled over, give it the recall tool:")
-        for one in load_config(config.path, config.env).every_gateway:
-            say(f"  {registration(one)}")
-    if args.source:
-        say("\nStop the script's own timer first, or both will roll the same sessions over.")

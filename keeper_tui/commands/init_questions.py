@@ -6,18 +6,12 @@ from keeper_core.base.errors import ConfigError
 from keeper_core.base.text import one_line, printable
 from keeper_core.config import normal_key
 from keeper_core.config.keys import is_glob
+from keeper_core.cost.pricing import money
 from keeper_core.setup.init.survey import Survey
 from keeper_tui.asking import agrees, read_answer
 from keeper_tui.output import tell
 
 _ROWS_OFFERED = 20
-_QUESTION = (
-    "Which should the keeper roll over by itself?\nType numbers (1 3-5), names or globs. Enter for none."
-)
-_ECONOMY_QUESTION = (
-    "Turn on economy? The keeper then rolls over sooner where a session's own requests show that it pays.\n"
-    "That costs less, and loses context more often."
-)
 
 
 def known_keys(names: list[str], found: Survey) -> list[str]:
@@ -29,25 +23,33 @@ def known_keys(names: list[str], found: Survey) -> list[str]:
 
 
 def ask_for_sessions(found: Survey) -> list[str]:
-    rows = [row for row in found.sessions if not row.session.is_background][:_ROWS_OFFERED]
-    tell(f"\n{'':4}{'Tokens':>16}  Session")
+    recommended, economy = found.recommended, found.economy
+    rows = [row for row in found.sessions if not row.session.is_background]
+    rows = sorted(rows, key=lambda row: row.key not in recommended)[: max(_ROWS_OFFERED, len(recommended))]
+    tell(f"\n{'':4}{'Tokens':>9}  {'Advice':<24}Session")
     for number, row in enumerate(rows, start=1):
+        advice = "manage" if row.key in recommended else "is managed" * row.rules.managed
+        if saving := economy.get(row.key):
+            advice = f"economy, saves {money(saving.recent or saving.amount, saving.unit)}"
         label = f"  ({row.session.label})" if row.session.label else ""
-        tell(f"{number:>3} {row.count!s:>16}  {one_line(row.key)}{printable(label)}")
+        tell(f"{number:>3} {row.count.tokens or 0:>9,}  {advice:<24}{one_line(row.key + label)}")
     if unlisted := len(found.sessions) - len(rows):
         tell(f"    and {unlisted:,} more, smaller or run in the background")
-    tell(f"\n{_QUESTION}")
+    if economy:
+        tell("\nEconomy rolls a session over sooner, so its agent works from a note more often.")
+    usual = f"the {len(recommended):,} advised; - for none" if recommended else "none"
+    tell(
+        f"\nWhich should the keeper roll over by itself?\nType numbers (1 3-5), names or globs. Enter for {usual}."
+    )
     while True:
         if not (answer := read_answer()):
             raise ConfigError("No answer was given, so nothing was written.", code="usage")
+        if (word := answer.strip().lower()) in ("", "y", "yes", "-", "n", "no", "none"):
+            return recommended if word in ("", "y", "yes") else []
         try:
             return known_keys(read_choice(answer, [row.key for row in rows]), found)
         except ConfigError as error:
             tell(str(error))
-
-
-def wants_economy() -> bool:
-    return agrees(_ECONOMY_QUESTION)
 
 
 def wants_profile(profile: str) -> bool:

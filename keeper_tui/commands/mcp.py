@@ -8,10 +8,9 @@ import msgspec
 from keeper_core.base.errors import KeeperError
 from keeper_core.base.version import __version__
 from keeper_core.config import Config
-from keeper_core.note.recalled import as_history
-from keeper_core.recall.search import DEFAULT_CHARS, Recall
+from keeper_core.recall.search import DEFAULT_CHARS
 from keeper_core.transcript.markers import RECALL_SERVER
-from keeper_tui.commands.recall import AGENT_PATIENCE_SECONDS, gathering
+from keeper_tui.commands.recall import answer_agent
 
 _MOST_CHARS = 20_000
 _DESCRIPTION = """\
@@ -29,7 +28,7 @@ class _Question(msgspec.Struct):
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.epilog = "OpenClaw starts it. `keeper-tui doctor` gives the command that registers it."
+    parser.epilog = "OpenClaw starts it. `keeper-tui init` and `keeper-tui doctor --fix` register it."
 
 
 def run(args: Namespace, config: Config) -> int:
@@ -68,11 +67,7 @@ async def _serve(config: Config) -> None:
 
 
 async def _recall(config: Config, asked: _Question) -> str:
-    question, around, room = asked.question, asked.around, max(1, min(asked.max_chars, _MOST_CHARS))
-    if not (question.strip() or around.strip()):
-        raise KeeperError("Give a question, or a place as `around`.")
-    async with gathering(config, AGENT_PATIENCE_SECONDS) as found:
-        past = await found.opened_by(asked.handle)
-    if around.strip():
-        return as_history(await asyncio.to_thread(Recall([past]).around, past.key, around, room))
-    return as_history(await asyncio.to_thread(Recall([past]).ask, question, room))
+    room = max(1, min(asked.max_chars, _MOST_CHARS))
+    return await answer_agent(
+        config, lambda found: found.opened_by(asked.handle), asked.question, asked.around, room
+    )

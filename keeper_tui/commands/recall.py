@@ -1,8 +1,9 @@
 """`keeper-tui recall`: ask a session's past a question, or read on from what it found."""
 
+import asyncio
 import time
 from argparse import ArgumentParser, Namespace
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 
@@ -116,6 +117,27 @@ async def gathering(config: Config, patience: float) -> AsyncIterator[Gathering]
         except KeeperError as error:
             found = Gathering(Store.from_config(config), None, [without_gateway(error)])
         yield found
+
+
+async def answer_agent(
+    config: Config,
+    open_past: Callable[[Gathering], Awaitable[Past]],
+    question: str,
+    around: str,
+    room: int = DEFAULT_CHARS,
+) -> str:
+    """Answer a call of the agent's tool. Without the Gateway a /new cannot be seen, so nothing is given."""
+    if not (question.strip() or around.strip()):
+        raise KeeperError("Give a question, or a place as `around`.")
+    async with gathering(config, AGENT_PATIENCE_SECONDS) as found:
+        past = await open_past(found)
+    if past.live is None:
+        raise KeeperError(
+            "Recall cannot read this session from the Gateway.", "Ask the user to run: keeper-tui doctor"
+        )
+    if around.strip():
+        return as_history(await asyncio.to_thread(Recall([past]).around, past.key, around, room))
+    return as_history(await asyncio.to_thread(Recall([past]).ask, question, room))
 
 
 async def _gather(

@@ -3,13 +3,11 @@
 from argparse import ArgumentParser, Namespace
 
 from keeper_core.config import Config, normal_key
-from keeper_core.keeper import Keeper
-from keeper_core.rollover.outcome import Outcome
 from keeper_core.rollover.rollover import Rollover
 from keeper_core.state.archive import Archive
 from keeper_tui.output import add_json_flag
 from keeper_tui.results import report
-from keeper_tui.running import run_until_stopped, show_progress
+from keeper_tui.running import progress_for, with_keeper
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -22,9 +20,7 @@ def run(args: Namespace, config: Config) -> int:
     def describe(archive: Archive) -> str:
         return f"the agent has a note from generation {archive.manifest.generation}."
 
-    return report(run_until_stopped(_resume(config, args.key)), describe, as_json=args.json)
-
-
-async def _resume(config: Config, key: str) -> Outcome:
-    async with Keeper(config) as keeper:
-        return await Rollover(keeper, key, on_progress=show_progress).resume()
+    outcome = with_keeper(
+        config, lambda keeper: Rollover(keeper, args.key, on_progress=progress_for(args)).resume()
+    )
+    return report(outcome, describe, as_json=args.json)

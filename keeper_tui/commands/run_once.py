@@ -1,7 +1,7 @@
 """`keeper-tui --run-once`: one pass, for scripts and cron."""
 
+import shlex
 from argparse import Namespace
-from collections import defaultdict
 from contextlib import suppress
 from functools import partial
 
@@ -10,9 +10,9 @@ from keeper_core.base.text import one_line
 from keeper_core.config import Config
 from keeper_core.keeper import Keeper
 from keeper_core.live.one_pass import Result, run_once
-from keeper_tui.output import print_json, say, show, tell
-from keeper_tui.results import first_failure, result_fields, status_of_stop, warnings_of
-from keeper_tui.running import on_each, run_until_stopped, show_progress
+from keeper_tui.output import print_json, say, say_wrapped, show, tell
+from keeper_tui.results import each_once, first_failure, result_fields, status_of_stop, warnings_of
+from keeper_tui.running import on_each, progress_for, run_until_stopped
 
 _ACTION_STYLES = {"rollover": "bold green", "checkpoint": "cyan", "deferred": "yellow", "stopped": "bold red"}
 
@@ -29,6 +29,11 @@ def run(args: Namespace, config: Config) -> int:
         tell(f"keeper-tui: {error}")
     if not passes:
         raise unreached[0]
+    return report(args, passes, unreached)
+
+
+def report(args: Namespace, passes: dict[str, list[Result]], unreached: list[KeeperError]) -> int:
+    """Print the results of each Gateway that answered, and return the exit status."""
     results = [result for found in passes.values() for result in found]
     stops = [result.outcome for result in results if result.outcome.action == "stopped"]
     errors = [stop.error for stop in stops if stop.error]
@@ -51,7 +56,7 @@ def run(args: Namespace, config: Config) -> int:
         for place, (label, found) in enumerate(passes.items()):
             if label:
                 say("\n" * bool(place) + f"Gateway {label}")
-            _print_report(found, dry_run=args.dry_run)
+            _print_report(found, args)
     for stop in stops:
         tell(f"keeper-tui: {stop.key} stopped. {stop.reason}")
     return status
@@ -59,9 +64,8 @@ def run(args: Namespace, config: Config) -> int:
 
 async def _one_pass(args: Namespace, config: Config) -> list[Result]:
     async with Keeper(config) as keeper:
-        progress = None if args.json else show_progress
         results = await run_once(
-            keeper, only=args.session, force=args.force, dry_run=args.dry_run, on_progress=progress
+            keeper, only=args.session, force=args.force, dry_run=args.dry_run, on_progress=progress_for(args)
         )
         if not args.dry_run:
             await _notify(keeper, results, with_alerts=not args.session)
@@ -69,39 +73,48 @@ async def _one_pass(args: Namespace, config: Config) -> list[Result]:
 
 
 async def _notify(keeper: Keeper, results: list[Result], *, with_alerts: bool) -> None:
-    from keeper_core.live import alerting, webhook
+    from keeper_core.live import alerting, spending, webhook
 
     alerts = []
     with suppress(KeeperError, OSError):  # the pass has done its work, and a bad webhook is named below
         if with_alerts and alerting.wants_alerts(keeper.config):
-            alerts = await alerting.fresh_alerts(keeper, await alerting.read_recent(keeper))
+            alerts = await alerting.fresh_alerts(keeper, await spending.read_recent(keeper))
     for line in (*(alert.text for alert in alerts), await webhook.notify(keeper, results, alerts)):
         if line:
             tell(f"keeper-tui: {line}")
 
 
-def _print_report(results: list[Result], *, dry_run: bool) -> None:
+def _print_report(results: list[Result], args: Namespace) -> None:
     if not results:
         say("The Gateway has no sessions yet.")
-        return
-    _print_table(results, dry_run=dry_run)
-    keys_by_warning = defaultdict(list)
+    elif args.command != "rollover":
+        _print_table(results, dry_run=args.dry_run)
     for result in results:
-        outcome = result.outcome
-        for warning in warnings_of(result):
-            keys_by_warning[warning].append(outcome.key)
-        if outcome.archive:
-            say(
-                f"\n{outcome.key}\n  archive  {outcome.archive.transcript}\n  sha256   {outcome.archive.sha256}"
-            )
-        if outcome.note and outcome.archive:
-            say(f"  memory   {outcome.note.memory_provider}")
-        elif outcome.note:
-            say(
-                f"\nThe note that would be sent (memory: {outcome.note.memory_provider}):\n\n{outcome.note.text}"
-            )
-    for warning, keys in keys_by_warning.items():
-        tell(f"warning: {', '.join(keys)}: {warning}")
+        outcome, archive, note = result.outcome, result.outcome.archive, result.outcome.note
+        if outcome.action == "rollover" and (args.command == "rollover" or not args.dry_run):
+            say_wrapped(_what_happened(result))
+        if archive and args.verbose:
+            say(f"  archive  {archive.transcript}\n  sha256   {archive.sha256}")
+            say(f"  memory   {note.memory_provider if note else 'none'}")
+        if note and not archive and not getattr(args, "hides_note", False):
+            say(f"\nThe note that would be sent (memory: {note.memory_provider}):\n\n{note.text}")
+    for line in each_once(
+        (result.outcome.key, warning) for result in results for warning in warnings_of(result)
+    ):
+        tell(f"warning: {line}")
+
+
+def _what_happened(result: Result) -> str:
+    outcome, before = result.outcome, result.before
+    size = f" at {before.count} tokens" if before else ""
+    if not outcome.archive:
+        return f"{outcome.key} would be rolled over{size}."
+    undo = f" To go back: keeper-tui undo {shlex.quote(outcome.key)}"
+    can_undo = outcome.cutover == "rewind" and not (before and before.session.has_own_thread)
+    return (
+        f"{outcome.key} was rolled over{size}. It is archived ({outcome.archive.manifest.extent}), and the agent "
+        f"has its note. Go on chatting as before.{undo * can_undo}"
+    )
 
 
 def _print_table(results: list[Result], *, dry_run: bool) -> None:

@@ -2,20 +2,18 @@
 
 import re
 import shlex
-import sys
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Sequence
+from contextlib import suppress
 
 from keeper_core.base.errors import ConfigError
 from keeper_core.config import Config, load_config
+from keeper_core.setup.service import MANAGERS, SERVICE_NAME, USUAL_MANAGER
 from keeper_core.setup.service.job import ServiceSpec, require_secrets_in_reach
-from keeper_core.setup.service.launchd import Launchd
 from keeper_core.setup.service.manager import Manager, run_program
-from keeper_core.setup.service.systemd import Systemd
+from keeper_tui.asking import add_yes_flag
+from keeper_tui.offering import take_back
 from keeper_tui.output import say, tell
-
-MANAGERS: dict[str, type[Manager]] = {"systemd": Systemd, "launchd": Launchd}
-_NAME = "keeper-tui"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -23,7 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "The service runs as you, and its file holds no secret: it reads those from service.env beside the "
         "config. With --demo, the commands are shown and not run."
     )
-    parser.set_defaults(act=_status, name=_NAME, manager="launchd" if sys.platform == "darwin" else "systemd")
+    parser.set_defaults(act=_status, name=SERVICE_NAME, manager=USUAL_MANAGER, yes=False)
     actions = parser.add_subparsers(metavar="ACTION", title="actions")
     for name, act, summary in [
         ("install", _install, "write the service file, start it now and at every login"),
@@ -33,6 +31,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     ]:
         action = actions.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
         action.set_defaults(act=act)
+        if act is _uninstall:
+            add_yes_flag(action, "also take back the keeper's changes to OpenClaw's config, without asking")
         action.add_argument(
             "--manager", choices=MANAGERS, default=SUPPRESS, help="default: launchd on macOS, else systemd"
         )
@@ -40,7 +40,7 @@ def add_arguments(parser: ArgumentParser) -> None:
             "--name",
             type=_read_name,
             default=SUPPRESS,
-            help=f"a second service needs its own (default: {_NAME})",
+            help=f"a second service needs its own (default: {SERVICE_NAME})",
         )
 
 
@@ -76,7 +76,7 @@ def _install(args: Namespace, config: Config, manager: Manager) -> int:
         say("Nothing was installed. See the file with: keeper-tui service print")
         return 0
     say("\n".join([f"Installed {manager.path}, and started it.", *manager.advice(spec)]))
-    if not any(one.file.sessions or one.choices for one in config.every_gateway):
+    if not any(gateway.manages_any for gateway in config.every_gateway):
         tell(
             "warning: no session is managed yet. Press `a` on one in the dashboard; the service will notice."
         )
@@ -99,6 +99,9 @@ def _uninstall(args: Namespace, config: Config, manager: Manager) -> int:
         say(f"Stopped {manager.name} and removed {manager.path}. The config and the archives stay.")
     else:
         say(f"{manager.name} is not installed.")
+    with suppress(ConfigError):
+        for gateway in _loaded(args, config).every_gateway:
+            take_back(args, gateway)
     return 0
 
 

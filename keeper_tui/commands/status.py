@@ -1,27 +1,34 @@
 """`keeper-tui status`: who is watching, and each session's size, threshold and next step."""
 
+import asyncio
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
 
 from keeper_core.base.errors import KeeperError
 from keeper_core.base.masking import mask
+from keeper_core.base.tasks import timeout
 from keeper_core.base.text import iso_stamp, one_line, shorten
 from keeper_core.config import Config, normal_key
+from keeper_core.cost.savings import Saving
 from keeper_core.keeper import Keeper
+from keeper_core.live.budget import Standing, alerts, standings
 from keeper_core.live.one_pass import Result, run_once
+from keeper_core.live.spending import RecentSpend, missed_in_a_week, missed_savings, read_recent
 from keeper_core.policy.assessment import Assessment
 from keeper_core.policy.foresight import unwatched
 from keeper_core.policy.wording import describe_task
 from keeper_core.state.presence import KeeperStatus
 from keeper_tui.forecast import Forecast, forecast
-from keeper_tui.output import add_json_flag, print_json, say, show, tell
-from keeper_tui.results import error_fields, first_failure
+from keeper_tui.output import add_json_flag, print_json, say, say_wrapped, show, tell
+from keeper_tui.results import each_once, error_fields, first_failure
 from keeper_tui.running import at_gateway, on_each, run_until_stopped
 
 _UNMANAGED_SHOWN, _TITLE_CHARS = 15, 32
+_SPEND_SECONDS = 20
 _STYLES = {"quiet": "", "busy": "cyan", "waiting": "yellow", "alarm": "bold red"}
 
 
@@ -38,6 +45,21 @@ class _Look:
     keeper: Keeper
     results: list[Result] = field(default_factory=list)
     error: KeeperError | None = None
+    recent: list[RecentSpend] = field(default_factory=list)
+
+    @property
+    def savings(self) -> list[Saving]:
+        return missed_savings(self.recent)
+
+    @property
+    def budgets(self) -> list[Standing]:
+        return list(standings(self.keeper.config.file.budget, self.recent, self.keeper.clock()))
+
+    @property
+    def alerts(self) -> list[str]:
+        return [
+            alert.text for alert in alerts(self.keeper.config.file.budget, self.recent, self.keeper.clock())
+        ]
 
     @property
     def name(self) -> str:
@@ -58,9 +80,13 @@ class _Look:
         managed = self.keeper.config.manages_any if self.error else managed
         if notice := unwatched(self.keeper.presence, managed, self.keeper.clock()):
             yield notice
-        for result in self.results:
-            faults = result.before.warnings if result.before else [result.outcome.reason]
-            yield from (f"{result.outcome.key}: {fault}" for fault in faults)
+        if self.results and not self.recent:
+            yield "Budgets and savings are left out, as the spend is not all read yet. Run: keeper-tui spend"
+        yield from each_once(
+            (result.outcome.key, fault)
+            for result in self.results
+            for fault in (result.before.warnings if result.before else [result.outcome.reason])
+        )
 
 
 def run(args: Namespace, config: Config) -> int:
@@ -93,6 +119,11 @@ async def _look(config: Config, key: str | None) -> _Look:
     try:
         async with look.keeper as keeper:
             look.results = await run_once(keeper, only=key, dry_run=True, also_read=_UNMANAGED_SHOWN)
+            with suppress(KeeperError, asyncio.TimeoutError):  # the sessions are worth showing without it
+                async with timeout(_SPEND_SECONDS):
+                    look.recent = await read_recent(
+                        keeper, savings_of=[result.outcome.key for result in look.results]
+                    )
     except KeeperError as error:
         look.error = at_gateway(config, error)
     if key and look.results and (missing := look.results[0].outcome.error):
@@ -120,6 +151,18 @@ def _gateway_fields(look: _Look) -> dict[str, Any]:
         "watchers": list(map(watcher, presence.watchers)),
         "last_run_once": iso_stamp(presence.last_pass.at) if presence.last_pass else None,
         "warnings": list(look.warnings()),
+        "alerts": look.alerts,
+        "budgets": [budget._asdict() for budget in look.budgets],
+        "missed_savings": [
+            {
+                "kind": saving.kind,
+                "key": saving.key,
+                "amount": saving.recent,
+                "unit": saving.unit,
+                "command": saving.command,
+            }
+            for saving in look.savings
+        ],
         "error": error_fields(look.error) if look.error else None,
     }
 
@@ -150,12 +193,20 @@ def _print(look: _Look, *, in_detail: bool, is_first: bool) -> None:
     link = f"OpenClaw {hello.version}" if hello and not look.error else "offline"
     say("\n" * (not is_first) + f"Gateway  {one_line(look.name)}, {link}")
     say(f"Keeper   {keeper.presence.describe(keeper.clock())}")
+    for budget in look.budgets:
+        say(f"Budget   {budget.figures} of {budget.title}")
     if in_detail and look.sessions:
         _print_session(look, look.sessions[0])
     elif look.sessions:
         _print_table(look)
     elif not look.error:
         say("It has no sessions yet.")
+    if savings := look.savings:
+        say("")
+        say_wrapped(f"{missed_in_a_week(savings)} The largest part: {savings[0].words}")
+        say(f"To take it: {savings[0].command}" + "\nTo see all: keeper-tui advise" * bool(savings[1:]))
+    for alert in look.alerts:
+        tell(f"alert: {alert}")
     for warning in look.warnings():
         tell(f"warning: {warning}")
 

@@ -4,15 +4,13 @@ from argparse import ArgumentParser, Namespace
 
 from keeper_core.base.errors import ConfigError
 from keeper_core.config import Config, normal_key
-from keeper_core.keeper import Keeper
-from keeper_core.rollover.outcome import Outcome
 from keeper_core.rollover.undo import Undo
 from keeper_core.state.archive import Archive
 from keeper_tui.asking import add_yes_flag
 from keeper_tui.commands.choices import save_choices
 from keeper_tui.output import add_json_flag, print_json, say, tell
 from keeper_tui.results import report
-from keeper_tui.running import run_until_stopped, show_progress
+from keeper_tui.running import progress_for, with_keeper
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -39,17 +37,13 @@ def run(args: Namespace, config: Config) -> int:
         else:
             say(f"{args.key}: the keeper may roll it over again.")
         return 0
-    outcome = run_until_stopped(_undo(config, args.key))
+    outcome = with_keeper(config, lambda keeper: Undo(keeper, args.key, progress_for(args)).run())
 
     def describe(archive: Archive) -> str:
+        where = f" in {archive.transcript}" if args.verbose else "."
         return (
-            f"{outcome.reason}.\nThe generation that it replaced is in {archive.transcript}\n"
+            f"{outcome.reason}.\nThe generation that it replaced is archived{where}\n"
             "To let the keeper roll it over again, run this command with --release."
         )
 
     return report(outcome, describe, as_json=args.json)
-
-
-async def _undo(config: Config, key: str) -> Outcome:
-    async with Keeper(config) as keeper:
-        return await Undo(keeper, key, show_progress).run()

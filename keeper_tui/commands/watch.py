@@ -45,7 +45,7 @@ class Reporter:
         standing = result.before.warnings if result.before else ()
         warnings = [*outcome.warnings, *(standing if standing != self._warned.get(outcome.key) else ())]
         self._warned[outcome.key] = standing
-        archive = f" (archive {outcome.archive.transcript})" if outcome.archive else ""
+        archive = f" (archive {outcome.archive.folder.name})" if outcome.archive else ""
         message = " Warning: ".join([f"{outcome.key} {outcome.action}: {outcome.reason}{archive}", *warnings])
         self.line("decision", message, **result_fields(result, self.gateway))
 

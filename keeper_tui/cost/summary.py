@@ -20,7 +20,8 @@ def headline(estimate: Estimate, *, is_in_force: bool) -> Content:
         colour = "$text-success"
         words = (
             f"In force, {estimate.scenario.workload.rollover_total_tokens:,}: {money(cost, unit)}. "
-            f"Advised, {advised.rollover_total_tokens:,}: {money(advised.cost, unit)}, {1 - advised.cost / cost:.0%} less."
+            f"Advised, {advised.rollover_total_tokens:,}: {money(advised.cost, unit)}, "
+            f"{1 - advised.cost / cost:.0%} less."
         )
     return Content.assemble((one_line(words), f"bold {colour}"), " ", (DISCLAIMER, MUTED))
 

@@ -26,7 +26,7 @@ from keeper_tui.services import ACTING
 from keeper_tui.widgets.spans import content, line, safe_line
 from keeper_tui.widgets.toasts import toast, toast_outcome
 
-_ACTIONS = ("roll_over", "undo", "resume", "checkpoint", "manage", "snooze")
+_ACTIONS = ("roll_over", "undo", "explain_undo", "resume", "checkpoint", "manage", "snooze")
 _SNOOZES = {"1 hour": 3_600, "4 hours": 14_400, "1 day": 86_400, "1 week": 604_800}
 
 
@@ -62,10 +62,11 @@ class SessionActions(Vertical):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("o", "roll_over", "Roll over", tooltip="Preview the session's rollover, then confirm it"),
         Binding("u", "undo", "Undo", tooltip="Bring the previous generation back"),
+        Binding("u", "explain_undo", show=False),
         Binding("h", "resume", "Resume", show=False, tooltip="Hand over a note after a reset by OpenClaw"),
         Binding("c", "checkpoint", "Checkpoint", show=False, tooltip="Archive it, and change nothing"),
         Binding("a", "manage", "Manage", tooltip="Let the keeper roll it over by itself, or stop that"),
-        Binding("f", "search", "Search", show=False, tooltip="Ask what was said, in it or in any session"),
+        Binding("f", "search", "Search", tooltip="Ask what was said, in it or in any session"),
         Binding("z", "snooze", "Snooze", show=False, tooltip="Keep the keeper off it for a while"),
     ]
 
@@ -78,7 +79,16 @@ class SessionActions(Vertical):
         raise NotImplementedError
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "undo" and not self._may_undo():
+            return False
         return action not in _ACTIONS or not self.fleet.first.keeper.read_only
+
+    def _may_undo(self) -> bool:
+        """Whether the selected session began with a rewind, as far as is known without asking."""
+        if not ((one := self.selected) and one.activity and (birth := one.activity.birth)):
+            return False
+        by_rewind = self.fleet.of(one).keeper.gateway.can.rewind and not birth.has_reset_row
+        return bool(birth.marker) and by_rewind and not one.session.has_own_thread
 
     def action_roll_over(self) -> None:
         if one := self._free_session():
@@ -93,6 +103,8 @@ class SessionActions(Vertical):
     def action_undo(self) -> None:
         if one := self._free_session():
             self.app.push_screen(UndoScreen(self.fleet.of(one), one.key))
+
+    action_explain_undo = action_undo  # the footer does not offer it, and the dialog says why not
 
     def action_resume(self) -> None:
         if one := self._free_session():

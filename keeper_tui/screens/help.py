@@ -8,7 +8,7 @@ from textual.screen import ModalScreen
 from textual.widgets import Static
 
 from keeper_tui.widgets.facts import Facts
-from keeper_tui.widgets.gauge import CHECKPOINT, ROLLOVER, TIER
+from keeper_tui.widgets.gauge import CHECKPOINT
 from keeper_tui.widgets.pager import Pager
 from keeper_tui.widgets.session_table import MANAGED, OVERRIDE, UNMANAGED
 from keeper_tui.widgets.spans import line
@@ -21,10 +21,11 @@ _SECTIONS = {
         "h": "resume: hand over a note after a reset by OpenClaw",
         "c": "checkpoint: archive it, and change nothing",
         "a": "let the keeper roll it over by itself, or stop that",
+        "e": "take a saving that is being missed, after showing it",
         "z": "snooze: keep the keeper off it for a while",
     },
     "Getting around": {
-        "1 2 3": "Sessions, History, Cost",
+        "1 2 3 4": "Sessions, History, Cost, Spend",
         "j k g G": "down, up, first, last; the arrows and the mouse work too",
         "Enter Esc": "open, and go back",
         "/ s b": "filter, sort, fold background sessions away",
@@ -34,16 +35,16 @@ _SECTIONS = {
     },
     "Signs": {
         f"{MANAGED} {UNMANAGED}": "managed, so a running keeper rolls it over; or not",
-        f"{CHECKPOINT} {ROLLOVER} {TIER}": "in a gauge: the checkpoint, the threshold, the price tier",
+        CHECKPOINT: "in a gauge, which is full at the threshold: archiving begins",
         "~ ≈ ?": "before a count: stale, estimated, suspect; ? alone: unknown",
         OVERRIDE: "before a model: not the agent's default",
-        "+": "after a spend: some requests have no price, or another unit",
+        "+": "after a spend: some model calls have no price, or another unit",
         "!": "before what comes next: a warning, which Enter explains",
     },
     "Words": {
         "watching": "a running keeper; start one with: keeper-tui service install",
         "due": "past its threshold, or older than the config allows",
-        "Trend": "its size over its latest requests; a drop is a rollover",
+        "Trend": "its size over its latest model calls; a drop is a rollover",
         "failing": "its last turn ended in an error",
         "stuck": "too large for its provider, so every turn fails",
         "unfinished": "a rollover stopped midway; o finishes it",

@@ -1,4 +1,4 @@
-"""The main screen: the header, three tabs, and the loop that brings them the monitor's news."""
+"""The main screen: the header, four tabs, and the loop that brings them the monitor's news."""
 
 import asyncio
 from typing import ClassVar, get_args
@@ -7,13 +7,16 @@ from textual import on
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
+from textual.timer import Timer
 from textual.widgets import ContentSwitcher, Footer
 
+from keeper_core.live.budget import alerts
 from keeper_core.policy.decision import Level
 from keeper_tui.fleet import Fleet
 from keeper_tui.screens.cost import CostTab
 from keeper_tui.screens.history import HistoryTab
 from keeper_tui.screens.sessions import SessionsTab
+from keeper_tui.screens.spend import SpendTab
 from keeper_tui.services import Services
 from keeper_tui.widgets.banner import Banner
 from keeper_tui.widgets.header import Header
@@ -21,7 +24,7 @@ from keeper_tui.widgets.session_order import is_failing
 from keeper_tui.widgets.spans import sentence
 from keeper_tui.widgets.toasts import toast
 
-_FRAME_SECONDS = 1 / 30
+_FRAME_SECONDS, _SPEND_SECONDS = 1 / 30, 0.2
 _LEVELS = get_args(Level)
 _MOST_TOASTS_AT_ONCE = 3
 
@@ -55,6 +58,9 @@ class MainScreen(Screen[None]):
         Binding("1", "show_tab('sessions')", "Sessions", show=False, tooltip="Every session, live"),
         Binding("2", "show_tab('history')", "History", show=False, tooltip="Rollovers, notes and archives"),
         Binding("3", "show_tab('cost')", "Cost", show=False, tooltip="What rolling over saves"),
+        Binding(
+            "4", "show_tab('spend')", "Spend", show=False, tooltip="Where the money went, and the budgets"
+        ),
         Binding("r", "refresh", "Refresh", show=False, tooltip="List the sessions again, or reconnect now"),
         Binding("w", "next_gateway", "Gateway", tooltip="Show the Gateways together, or one at a time"),
     ]
@@ -65,11 +71,15 @@ class MainScreen(Screen[None]):
         self._changes = {services: services.monitor.changes() for services in fleet.all}
         self._header, self._banner = Header(fleet), Banner(id="condition")
         self.sessions, self.history, self.cost = SessionsTab(fleet, select), HistoryTab(fleet), CostTab(fleet)
+        self.spend = SpendTab(fleet)
+        self._spend_shown: object = None
+        self._spend_timer: Timer | None = None
+        self._alerted: set[tuple[str, str, str]] = set()
 
     def compose(self) -> ComposeResult:
         yield self._header
         yield self._banner
-        yield ContentSwitcher(self.sessions, self.history, self.cost, initial="sessions")
+        yield ContentSwitcher(self.sessions, self.history, self.cost, self.spend, initial="sessions")
         yield Footer(compact=True)
 
     def on_mount(self) -> None:
@@ -94,11 +104,30 @@ class MainScreen(Screen[None]):
         conditions = (_condition(one, is_listing=bool(self._fleet.sessions)) for one in self._fleet.shown)
         self._banner.say(*next(filter(None, conditions), ()))
         self.sessions.update(rows)
+        if self._spend_timer is None:
+            self._spend_timer = self.set_timer(_SPEND_SECONDS, self._show_spend)
+
+    def _show_spend(self) -> None:
+        """Add the spend up again if it has changed, and tell of each alert once."""
+        self._spend_timer, fleet = None, self._fleet
+        state = [
+            (services, services.spending.version, services.keeper.config.file.budget)
+            for services in fleet.shown
+        ]
+        if state == self._spend_shown:
+            return
+        self._spend_shown = state
+        self.sessions.show_spend()
+        self.spend.add_up()
+        for services in (services for services in fleet.all if services.spending.is_reconciled):
+            keeper = services.keeper
+            for alert in alerts(keeper.config.file.budget, services.spending.spenders(), keeper.clock()):
+                if (name := (services.label, alert.name, alert.occasion)) not in self._alerted:
+                    self._alerted.add(name)
+                    toast(self.app, f"{alert.event.title()} {services.label}".strip(), alert.text, "warning")
 
     def _tick(self) -> None:
         self._header.show_link()
-        for services in self._fleet.all:
-            services.spending.look_at_clock()
         self.sessions.table.repaint()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
@@ -119,7 +148,12 @@ class MainScreen(Screen[None]):
         if tab == "cost":
             await self.cost.enter(self.sessions.selected)
         else:
-            (self.sessions if tab == "sessions" else self.history).enter()
+            {"sessions": self.sessions.enter, "history": self.history.enter, "spend": self.spend.enter}[tab]()
+
+    @on(SpendTab.Chosen)
+    async def _go_to_session(self, event: SpendTab.Chosen) -> None:
+        await self.action_show_tab("sessions")
+        self.sessions.go_to(event.row)
 
     def action_refresh(self) -> None:
         for services in self._fleet.shown:

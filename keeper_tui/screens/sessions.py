@@ -13,6 +13,7 @@ from keeper_core.policy.assessment import Assessment
 from keeper_tui.fleet import Fleet
 from keeper_tui.screens.actions import SessionActions
 from keeper_tui.screens.details import DetailsScreen
+from keeper_tui.screens.saving import MissedSavings
 from keeper_tui.widgets.banner import Banner
 from keeper_tui.widgets.details import Details, Glance
 from keeper_tui.widgets.gauge import LEGEND
@@ -29,8 +30,8 @@ from keeper_tui.widgets.welcome import Welcome
 _SETTLE_SECONDS = 0.08  # the table answers a key first, and what costs requests follows
 _ROOMY_WIDTH, _ROOMY_HEIGHT, _DETAILS_HEIGHT = 110, 32, 23
 _FIRST_START = (
-    "Nothing is managed yet, and nothing changes until you say so. Press o to preview a rollover of the "
-    "selected session, a to have it managed, or ? for all keys. `keeper-tui init` writes a config."
+    "Nothing is managed yet, and nothing changes until you say so. Press i to set the keeper up, o to "
+    "preview a rollover of the selected session, or ? for all keys."
 )
 
 
@@ -38,8 +39,16 @@ class SessionsTab(SessionActions):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "details", "Details", tooltip="The session's chart, facts and last messages"),
         Binding("slash", "filter", "Filter", tooltip="By name, key, model or state"),
-        Binding("s", "sort", "Sort", tooltip="By urgency, size, last activity, name, agent, model or spend"),
+        Binding(
+            "s",
+            "sort",
+            "Sort",
+            show=False,
+            tooltip="By urgency, size, last activity, name, agent, model or spend",
+        ),
         Binding("b", "fold", "Background", show=False, tooltip="Hide or show cron jobs and subagents"),
+        Binding("e", "save", "Save", show=False, tooltip="Take a saving that is being missed"),
+        Binding("i", "init", "Set up", show=False, tooltip="Leave for `keeper-tui init`, and come back"),
         Binding("d", "demo", "Demo", tooltip="Leave for the demo"),
         Binding("escape", "clear", show=False),
     ]
@@ -54,10 +63,10 @@ class SessionsTab(SessionActions):
         self._filter = SearchBox(self.table, "words from a name, key, model or state; is:due; is:managed")
         self._welcome, self._listing, self._hint = Welcome(), Vertical(), Banner()
         self._legend = StatusLine(id="legend")
-        self._totals = Totals(fleet.recent)
+        self._totals, self._missed = Totals(fleet), MissedSavings(fleet)
         self._glance, self._details = Glance(fleet), Details(fleet)
         self._select_at_start = select
-        self._started = False
+        self._started = self._offers_undo = False
         self._is_listing: bool | None = None
         self._is_first_start = not (fleet.first.keeper.read_only or fleet.first.keeper.config.path.exists())
         self._settling: Timer | None = None
@@ -69,7 +78,7 @@ class SessionsTab(SessionActions):
     def compose(self) -> ComposeResult:
         yield self._welcome
         with self._listing:
-            yield from (self._hint, self.table, self._filter, self._totals, self._legend)
+            yield from (self._hint, self.table, self._filter, self._totals, self._missed, self._legend)
             yield from (self._glance, self._details)
 
     def enter(self) -> None:
@@ -78,7 +87,6 @@ class SessionsTab(SessionActions):
     def update(self, changed: set[str]) -> None:
         fleet, monitors = self.fleet, [services.monitor for services in self.fleet.shown]
         self._order.update(changed)
-        self._totals.add_up(changed)
         self.table.measure(changed)
         self._show_rows()
         if not self._started and any(monitor.link == "live" for monitor in monitors):
@@ -95,6 +103,19 @@ class SessionsTab(SessionActions):
         self._hint.say(*(("Welcome.", _FIRST_START) if self._is_first_start else ()))
         self.table.set_class(all(monitor.current_until is not None for monitor in monitors), "-old")
         self._share_height()
+
+    def go_to(self, row: str) -> None:
+        """Select a session, even one that the filter or the folding hides."""
+        if row not in self.table.keys:
+            self._filter.action_close()
+            self._order.words, self._order.folded = [], False
+            self._rearrange()
+        if row in self.table.keys:
+            self.table.select(row)
+
+    def show_spend(self) -> None:
+        self._totals.add_up()
+        self._missed.add_up()
 
     def _select_the_one_named(self) -> None:
         if not (row := self._select_at_start):
@@ -139,11 +160,16 @@ class SessionsTab(SessionActions):
     def _settle(self) -> None:
         self._settling, one = None, self.selected
         self.fleet.want([*self.table.on_screen, self.table.selected or ""])
+        if self._offers_undo != (offers_undo := self.check_action("undo", ())):
+            self._offers_undo = offers_undo
+            self.refresh_bindings()
         (self._details if self.has_class("-roomy") else self._glance).describe(one)
 
     # Actions
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action in ("save", "init"):
+            return not self.fleet.first.keeper.read_only and (action == "save" or self._is_first_start)
         return (action == "demo") != bool(self._is_listing) and super().check_action(action, parameters)
 
     @on(Table.Opened)
@@ -165,6 +191,12 @@ class SessionsTab(SessionActions):
     def action_fold(self) -> None:
         self._order.folded = not self._order.folded
         self._rearrange()
+
+    def action_save(self) -> None:
+        self._missed.take(self.selected)
+
+    def action_init(self) -> None:
+        self.app.exit("init")
 
     def action_demo(self) -> None:
         self.app.exit("demo")

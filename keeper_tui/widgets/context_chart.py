@@ -1,4 +1,4 @@
-"""The context's size at each request, with the thresholds drawn in and the rollovers marked."""
+"""The context's size at each model call, with the thresholds drawn in and the rollovers marked."""
 
 from itertools import groupby
 
@@ -21,9 +21,9 @@ class ContextChart(Widget):
         super().__init__()
         self._shown: tuple[Sizes, Limits | None, str] = (Sizes(), None, "")
 
-    def show(self, course: Sizes, limits: Limits | None, when_empty: str) -> None:
-        if (course, limits, when_empty) != self._shown:
-            self._shown = course, limits, when_empty
+    def show(self, sizes: Sizes, limits: Limits | None, when_empty: str) -> None:
+        if (sizes, limits, when_empty) != self._shown:
+            self._shown = sizes, limits, when_empty
             self.refresh()
 
     def render(self) -> Content:
@@ -49,7 +49,7 @@ class ContextChart(Widget):
         marked = {min(len(bars) - 1, -(-place * len(bars) // len(prompts))) for place in rollovers}
         axis = ((_ROLLED, f"bold {GOOD}") if column in marked else ("─", MUTED) for column in range(width))
         legend = f"{_ROLLED} {plural(len(rollovers), 'rollover')} · " if rollovers else ""
-        caption = f"{legend}{plural(len(prompts), 'request')}".rjust(width + _GUTTER)
+        caption = f"{legend}{plural(len(prompts), 'model call')}".rjust(width + _GUTTER)
         return content(*spans, ("0└".rjust(_GUTTER), MUTED), *axis, (f"\n{caption}", MUTED))
 
 

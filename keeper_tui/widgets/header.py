@@ -14,7 +14,7 @@ from keeper_tui.services import Services
 from keeper_tui.widgets.session_order import is_due, is_failing, is_left_unfinished
 from keeper_tui.widgets.spans import ALARM, BOLD, CALM, GOOD, MUTED, WARNING, Span, content, safe_line
 
-TABS = ("sessions", "history", "cost")
+TABS = ("sessions", "history", "cost", "spend")
 _COUNTS: dict[str, Callable[[Assessment], bool]] = {
     "managed": lambda one: one.rules.managed,
     "due": is_due,

@@ -18,7 +18,9 @@ from keeper_tui.widgets.steps import check_results
 _BRIEF_TOKENS = 600
 
 
-def plan_facts(plan: Plan, outlook: Outlook, config: Config, *, compact: bool) -> Iterator[Fact]:
+def plan_facts(
+    plan: Plan, outlook: Outlook, config: Config, *, compact: bool, has_keys: bool = True
+) -> Iterator[Fact]:
     made, one, method = plan.archive.manifest, outlook.one, plan.intent.method
     note, is_idle = plan.note, all(check.passed for check in plan.checks)
     yield "Size", _sizes(plan, outlook)
@@ -40,7 +42,7 @@ def plan_facts(plan: Plan, outlook: Outlook, config: Config, *, compact: bool) -
         yield "Settings", line(f"kept: {safe_line(str(plan.settings))}")
         yield "Note", line(f"{len(note.text):,} of {plan.budget:,} characters")
     if model := plan.intent.settings.model:
-        yield "Model", _override(plan, safe_line(model))
+        yield "Model", _override(plan, safe_line(model), "; m goes back to the default" * has_keys)
     if note.masked:
         yield "Masked", line((plural(note.masked, "credential"), WARNING))
     for task in plan.status.tasks:
@@ -92,10 +94,10 @@ def _brief_cost(one: Assessment) -> str:
     return f"about {money(warm, unit)}, or {money(cold, unit)} on a cold cache"
 
 
-def _override(plan: Plan, model: str) -> Line:
+def _override(plan: Plan, model: str, hint: str) -> Line:
     if plan.intent.drop_model:
         return line((f"{model} is dropped", BOLD), ", and the agent's default model takes over")
     if (session := plan.status.session).model_source == "auto":
         how = "chose" if session.is_background else "fell back to"
         return line(f"OpenClaw {how} {model} by itself, so that is not kept")
-    return line((f"{model}, not the agent's default", WARNING), ("; m goes back to the default", MUTED))
+    return line((f"{model}, not the agent's default", WARNING), (hint, MUTED))

@@ -51,8 +51,8 @@ SORTS = (
     Sort("name", "Session", lambda one, _: (one.title.casefold(),)),
     Sort("agent", "Agent", lambda one, _: (one.gateway, one.session.agent, one.title.casefold())),
     Sort("model", "Model", lambda one, _: (not one.model_override, one.session.model)),
-    Sort("spend today", "Today", lambda _, recent: _dearest(lately, recent.today)),
-    Sort("spend this week", "Week", lambda _, recent: _dearest(lately, recent.week)),
+    Sort("spend today", "Today", lambda _, recent: _dearest(recent, recent.today)),
+    Sort("spend this week", "Week", lambda _, recent: _dearest(recent, recent.week)),
 )
 _UNREAD = RecentSpend()
 
@@ -65,7 +65,7 @@ class SessionOrder:
         self.words: list[str] = []
         self.folded = False
         self.keys: list[str] = []
-        self._sessions, self._lately = sessions, recent
+        self._sessions, self._recent = sessions, recent
         self._ranks: dict[str, Rank] = {}
 
     def rebuild(self) -> None:
@@ -79,7 +79,7 @@ class SessionOrder:
             one = self._sessions.get(key)
             if one is None or not self._is_listed(one):
                 removed |= ranks.pop(key, None) is not None
-            elif (rank := (*self.sort.rank(one, self._lately.get(key, _UNREAD)), key)) != ranks.get(key):
+            elif (rank := (*self.sort.rank(one, self._recent.get(key, _UNREAD)), key)) != ranks.get(key):
                 added += [] if key in ranks else [key]
                 ranks[key], moved = rank, True
         if removed or moved:

@@ -11,7 +11,7 @@ from keeper_core.policy.tokens import Count
 from keeper_tui.cost.chart import short
 from keeper_tui.fleet import Fleet
 from keeper_tui.forecast import WIDEST, WIDEST_BRIEF
-from keeper_tui.widgets.gauge import LEVEL_STYLES, gauge, sparkline
+from keeper_tui.widgets.gauge import LEVEL_STYLES, SHARE_WIDTH, gauge, sparkline
 from keeper_tui.widgets.session_facts import TONES
 from keeper_tui.widgets.session_order import SessionOrder
 from keeper_tui.widgets.spans import BOLD, CALM, FAINT, GOOD, MUTED, PLAIN, WARNING, Line, line, safe_line
@@ -32,7 +32,7 @@ _TEXTS: dict[str, Callable[[Assessment], str]] = {
     "Gateway": lambda one: one.gateway,
     "Agent": lambda one: one.session.agent,
     "Channel": lambda one: one.session.channel,
-    "Model": lambda one: OVERRIDE + one.session.model,
+    "Model": lambda one: (OVERRIDE if one.model_override else " ") + one.session.model,
 }
 
 
@@ -41,6 +41,7 @@ class SessionTable(Table):
         super().__init__()
         self._fleet, self._order = fleet, order
         self._longest = dict.fromkeys(_TEXTS, 0)
+        self._seen: dict[str, set[str]] = {title: set() for title in _TEXTS}  # until a column has two texts
 
     def measure(self, changed: Iterable[str]) -> None:
         """Columns of names grow to hold the longest. They never shrink, so the table keeps still."""
@@ -49,13 +50,15 @@ class SessionTable(Table):
             dict(self._longest),
         )
         for title, text_of in _TEXTS.items():
-            longest = max(map(cell_len, {text_of(one)[:_LONGEST_NAME] for one in sessions}), default=0)
-            self._longest[title] = max(before[title], longest)
+            texts, seen = {text_of(one)[:_LONGEST_NAME] for one in sessions}, self._seen[title]
+            seen |= texts if len(seen) < 2 else set()
+            if len(seen) > 1 or title in ("Session", "Gateway"):
+                self._longest[title] = max([before[title], *map(cell_len, texts | seen)])
         if self._longest != before:
             self.lay_out()
 
     def _wishes(self) -> list[tuple[str, int]]:
-        """Each column and each widening of one, by importance. A column that nothing would fill has width 0."""
+        """Each column and each widening, by importance. One that says the same in every row has width 0."""
 
         def name(title: str, most: int = _LONGEST_NAME) -> tuple[str, int]:
             longest = self._longest[title]
@@ -63,20 +66,13 @@ class SessionTable(Table):
 
         gateway = [name("Gateway", 10)] if self._fleet.is_several else []
         return [
-            *(("Session", 19), ("Tokens", 6), ("Next", WIDEST_BRIEF), *gateway),
-            *(("Context", 7), ("Due at", 6), ("Today", 5), ("Idle", 4), ("Week", 5)),
-            *(name("Agent", 8), name("Model", 14), ("Trend", 6), ("Next", WIDEST), name("Channel", 8)),
-            *(
-                name("Model"),
-                ("Age", 4),
-                ("Context", 8),
-                name("Session", 24),
-                ("Tokens", 8),
-                ("Today", 6),
-                ("Week", 6),
-            ),
-            *(name("Agent"), name("Channel"), ("Context", 12), ("Trend", 12), name("Session", 40)),
-            *(("Idle", 7), ("Age", 7), ("Due at", 7), ("Context", 24)),
+            *(("Session", 18), ("Tokens", 6), ("Next", WIDEST_BRIEF), *gateway),
+            *(("Context", 10 + SHARE_WIDTH), ("Today", 5), ("Idle", 4), ("Age", 4)),
+            *(("Context", 20 + SHARE_WIDTH), ("Week", 5), ("Trend", 8), name("Session", 24)),
+            *(name("Agent", 8), name("Model", 14), ("Next", WIDEST), name("Channel", 8), ("Due at", 6)),
+            *(name("Model"), ("Tokens", 8), ("Today", 6), ("Week", 6), name("Agent"), name("Channel")),
+            *(("Trend", 12), name("Session", 40), ("Idle", 7), ("Age", 7), ("Due at", 7)),
+            ("Context", 30 + SHARE_WIDTH),
         ]
 
     def columns_for(self, width: int) -> list[Column]:
@@ -98,7 +94,7 @@ class SessionTable(Table):
 
     def cells(self, key: str, columns: Sequence[Column]) -> tuple[Line, ...]:
         one, recent = self._fleet.sessions.get(key), self._fleet.recent.get(key)
-        return tuple(self._cell(one, lately, column) for column in columns) if one else ()
+        return tuple(self._cell(one, recent, column) for column in columns) if one else ()
 
     def _cell(self, one: Assessment, recent: RecentSpend | None, column: Column) -> Line:
         match column.title:
@@ -117,7 +113,7 @@ class SessionTable(Table):
                 due_at = one.limits.rollover
                 return line((f"{due_at:,}" if column.width > 6 and due_at < 1e6 else short(due_at), MUTED))
             case "Today" | "Week":
-                return _spent(lately, column)
+                return _spent(recent, column)
             case "Age":
                 return self._since(one, one.born_at, column.width)
             case "Idle":

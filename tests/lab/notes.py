@@ -47,7 +47,8 @@ def quotes_in(text):
     """Each quotation as (speaker, words)."""
     label = rf"\[(?={LABEL})(?:\d+:\d+ )?([^\]\n]*)\] "
     headings = "|".join(heading.value for heading in Heading)
-    end = rf"\n\[(?:{LABEL}|[\d-]{{10}}\]\n|… [^\n]* for room)|\n\n(?:{headings})\n|\n+End of the quoted|\n- (?:Ledger|Task|Scheduled)|\Z"
+    end = rf"\n\[(?:{LABEL}|[\d-]{{10}}\]\n|… [^\n]* for room)|\n\n(?:{headings})\n|"
+    end += r"\n+End of the quoted|\n- (?:Ledger|Task|Scheduled)|\Z"
     return re.findall(rf"^{label}(.*?)(?={end})", text, re.M | re.S)
 
 

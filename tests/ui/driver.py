@@ -90,7 +90,7 @@ class Driver:
             working = any(worker.name not in _ENDLESS_WORKERS for worker in self.app.workers)
             main = self.app.screen_stack[0]
             pending = main.sessions._settling or any(one.arrived.is_set() for one in main._changes.values())
-            pending = pending or not self.app.services.spending.is_current
+            pending = pending or main._spend_timer or not self.app.services.spending.is_current
             return not (working or pending or self.monitor._refresher._running)
 
         picture, times_seen = None, 0

@@ -75,5 +75,5 @@ def _version(version: str) -> Finding:
         return Finding("version", "ok", f"OpenClaw {version}.")
     place = "newer than" if is_newer_than_tested(version) else "not among"
     detail = f"OpenClaw {version} is {place} the releases that the keeper is tested on, {oldest} to {newest}."
-    fix = "Try it on a session that you can spare: keeper-tui --run-once --session KEY --force"
+    fix = "Try it on a session that you can spare: keeper-tui rollover KEY"
     return Finding("version", "warning", detail, fix)

@@ -4,6 +4,7 @@ import os
 import shlex
 import shutil
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from keeper_core.base.errors import BusyError, KeeperError
@@ -11,6 +12,7 @@ from keeper_core.config import Config
 from keeper_core.live.webhook import webhook_url
 from keeper_core.note.ledger import active_tasks
 from keeper_core.setup.doctor.finding import Finding, Status
+from keeper_core.setup.mends import Chore
 from keeper_core.setup.service.job import environment_file
 from keeper_core.state.archive import own_archives
 from keeper_core.state.journal import Journal
@@ -52,11 +54,17 @@ def _modes(config: Config) -> Iterator[Finding]:
     # Whoever can write the config chooses where the token goes, and which program is run as nmem.
     settings = [path for path in (config.path, config.overrides_path) if path not in secrets]
     faults = [
-        Finding("modes", "failed", f"{path} {problem}.", f"chmod {mode} {shlex.quote(str(path))}")
+        Finding(
+            "modes",
+            "failed",
+            f"{path} {problem}.",
+            f"chmod {mode:o} {shlex.quote(str(path))}",
+            mend=Chore(f"Close {path} to other users.", partial(path.chmod, mode)),
+        )
         for paths, forbidden, problem, mode in [
-            (secrets, _OTHERS_MAY_USE, "holds a secret, and is open to other users", 600),
-            ([config.state_dir / "gateways"], _OTHERS_MAY_USE, "lets other users into the archives", 700),
-            (settings, _OTHERS_MAY_WRITE, "can be changed by other users", 600),
+            (secrets, _OTHERS_MAY_USE, "holds a secret, and is open to other users", 0o600),
+            ([config.state_dir / "gateways"], _OTHERS_MAY_USE, "lets other users into the archives", 0o700),
+            (settings, _OTHERS_MAY_WRITE, "can be changed by other users", 0o600),
         ]
         for path in paths
         if path.exists() and path.stat().st_mode & forbidden

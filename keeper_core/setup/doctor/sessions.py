@@ -7,12 +7,15 @@ from collections.abc import AsyncIterator, Iterator
 from keeper_core.base.cautions import Caution
 from keeper_core.base.errors import KeeperError, UnreachableError
 from keeper_core.config.keys import is_glob, matches_glob
+from keeper_core.gateway.history import read_tail
 from keeper_core.gateway.sessions import Session
 from keeper_core.keeper import Keeper
 from keeper_core.live.naming import likely_key
+from keeper_core.note.folding import fold
 from keeper_core.note.memory import nmem_program, provider_for, recall
 from keeper_core.policy.assessment import Assessment
 from keeper_core.policy.foresight import unwatched
+from keeper_core.setup import mends
 from keeper_core.setup.doctor.finding import Finding, Status
 from keeper_core.setup.doctor.recall import check_recall
 from keeper_core.setup.doctor.setups import check_setups
@@ -20,6 +23,12 @@ from keeper_core.setup.doctor.setups import check_setups
 _LIST_KEYS = "List the sessions with: keeper-tui status"
 
 _LONG_WAIT_SECONDS = 3_600
+_SHARED = (
+    "Somebody else has written in this direct chat. They share its context, so its notes quote no memory."
+)
+_UNSHARE = (
+    'To give each person a session of their own, set session.dmScope to "per-channel-peer" in openclaw.json.'
+)
 _CHECKS = {
     Caution.OWN_RESET: "resets",
     Caution.NO_NOTE: "resets",
@@ -35,15 +44,16 @@ async def check_sessions(keeper: Keeper) -> AsyncIterator[Finding]:
     sessions = await keeper.gateway.sessions()
     managed = [session for session in sessions if keeper.config.rules_for(session.key).managed]
     yield await _memory(keeper, sorted({session.agent for session in managed or sessions[:1]}))
-    yield await check_recall(keeper, managed or sessions[:1])
+    async for finding in check_recall(keeper, managed or sessions[:1]):
+        yield finding
     for finding in _absent(keeper, [session.key for session in sessions]):
         yield finding
     if not managed:
-        fix = f"List one under [sessions] in {keeper.config.path}, or press `a` on it in the dashboard."
+        fix = "Choose some: keeper-tui init"
         yield Finding("sessions", "warning", "No session is managed, so none is rolled over by itself.", fix)
         return
     if notice := unwatched(keeper.presence, len(managed), keeper.clock()):
-        yield Finding("watching", "warning", notice.cause, notice.fix)
+        yield Finding("watching", "warning", notice.cause, notice.fix, mend=mends.service(keeper.config))
     else:
         yield Finding("watching", "ok", keeper.presence.describe(keeper.clock()))
     assessments = []
@@ -56,7 +66,9 @@ async def check_sessions(keeper: Keeper) -> AsyncIterator[Finding]:
             yield Finding.from_error("sessions", error, "Look for the cause in the Gateway's log.", (key,))
         else:
             yield _session(keeper, assessments[-1])
-    for finding in (*_warnings(assessments), *check_setups(keeper, assessments)):
+            if await _is_shared(keeper, assessments[-1].session):
+                yield Finding("shared", "warning", _SHARED, _UNSHARE, (key,))
+    for finding in (*_warnings(keeper, assessments), *check_setups(keeper, assessments)):
         yield finding
 
 
@@ -87,6 +99,12 @@ async def _memory(keeper: Keeper, agents: list[str]) -> Finding:
     return Finding("memory", "ok", f"{works} {off}".strip(), hint)
 
 
+async def _is_shared(keeper: Keeper, session: Session) -> bool:
+    if session.is_group or not session.route:
+        return False
+    return fold(await read_tail(keeper.gateway, session.key), 1).has_guests
+
+
 def _absent(keeper: Keeper, keys: list[str]) -> Iterator[Finding]:
     """A mistyped key protects nothing, and nothing else would fail because of it."""
     for key in sorted(keeper.config.listed_keys.difference(keys)):
@@ -110,7 +128,7 @@ def _session(keeper: Keeper, assessment: Assessment) -> Finding:
         return Finding("sessions", "warning", "It has been left alone since an undo.", fix, keys)
     history = keeper.journal.history(assessment.key)
     if history and history[0].kind == "stop" and not assessment.unfinished:
-        fix = history[0].fix or f"Try again: keeper-tui --run-once --session {shlex.quote(assessment.key)}"
+        fix = history[0].fix or f"Try again: keeper-tui rollover {shlex.quote(assessment.key)}"
         detail = f"Its last attempt stopped: {history[0].cause or history[0].summary}"
         return Finding("sessions", "warning", detail, fix, keys)
     limits, decision = assessment.limits, assessment.decision
@@ -121,7 +139,7 @@ def _session(keeper: Keeper, assessment: Assessment) -> Finding:
     return Finding("sessions", "ok", detail, keys=keys)
 
 
-def _warnings(assessments: list[Assessment]) -> Iterator[Finding]:
+def _warnings(keeper: Keeper, assessments: list[Assessment]) -> Iterator[Finding]:
     """One finding for all the sessions that share a warning."""
     keys_by_warning = defaultdict(list)
     for assessment in assessments:
@@ -130,7 +148,12 @@ def _warnings(assessments: list[Assessment]) -> Iterator[Finding]:
     for warning, keys in keys_by_warning.items():
         status: Status = "failed" if warning.kind is Caution.ACP else "warning"
         yield Finding(
-            _CHECKS.get(warning.kind, "thresholds"), status, warning.cause, warning.fix, tuple(keys)
+            _CHECKS.get(warning.kind, "thresholds"),
+            status,
+            warning.cause,
+            warning.fix,
+            tuple(keys),
+            mend=mends.no_own_reset(keeper) if warning.kind is Caution.OWN_RESET else None,
         )
     if not any(warning.kind is Caution.OWN_RESET for warning in keys_by_warning):
         yield Finding("resets", "ok", "OpenClaw resets no managed session by itself.")

@@ -69,16 +69,11 @@ class Draft:
             try:
                 os.link(file.name, path)
             except FileExistsError:
-                raise _exists(path) from None
+                raise already_exists(path) from None
         sync_folder(path.parent)
 
 
-def require_absent(path: Path) -> None:
-    if os.path.lexists(path):
-        raise _exists(path)
-
-
-def _exists(path: Path) -> ConfigError:
+def already_exists(path: Path) -> ConfigError:
     return ConfigError(
         f"{path} exists, and init never replaces a config. Edit it, name another with --config, or add --print "
         "to see what init would write.",

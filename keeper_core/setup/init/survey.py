@@ -1,4 +1,4 @@
-"""What a first config can learn from the Gateway and from this machine."""
+"""What `init` can learn from the Gateway and from this machine."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,11 +6,16 @@ from pathlib import Path
 from keeper_core.base.errors import KeeperError, NoSessionError
 from keeper_core.config import Config
 from keeper_core.config.keys import is_glob, matches_glob
+from keeper_core.cost.pricing import moneys, summed
+from keeper_core.cost.savings import Saving, merged
 from keeper_core.keeper import Keeper
 from keeper_core.live.naming import ambiguity, likely_key, named
+from keeper_core.live.spending import WEEK_DAYS, RecentSpend, read_recent
 from keeper_core.note.memory import nmem_program, provider_for, recall
 from keeper_core.policy.assessment import Assessment
 from keeper_core.setup.init.draft import Draft
+
+_LARGE = 0.25  # of the threshold
 
 
 @dataclass(frozen=True)
@@ -19,6 +24,42 @@ class Survey:
     version: str
     sessions: list[Assessment]  # the largest first
     config: Config
+    recent: list[RecentSpend]
+
+    @property
+    def savings(self) -> list[Saving]:
+        """Those that are recommended."""
+        found = merged(saving for spend in self.recent for saving in spend.savings)
+        return [saving for saving in found if saving.is_recommended]
+
+    @property
+    def economy(self) -> dict[str, Saving]:
+        """The sessions in which economy pays, by key."""
+        return {saving.key: saving for saving in self.savings if saving.key}
+
+    @property
+    def recommended(self) -> list[str]:
+        """The conversations worth a change: where economy pays, and those that are large or never end."""
+        economy = self.economy
+
+        def is_worth_managing(row: Assessment) -> bool:
+            is_large = (row.count.tokens or 0) >= row.limits.rollover * _LARGE
+            is_conversation = not (row.session.is_background or row.facts.setup.is_acp(row.session))
+            is_open = not (row.rules.managed or row.rules.is_declined)
+            return is_open and is_conversation and (is_large or row.session.name == "main")
+
+        return [row.key for row in self.sessions if row.key in economy or is_worth_managing(row)]
+
+    @property
+    def figures(self) -> str:
+        """What the last week cost, and what the recommended changes would have saved of it."""
+        if not (cost := moneys(summed(spend.spent for spend in self.recent))):
+            return f"No cost is on record for the last {WEEK_DAYS} days."
+        saved = moneys(summed({saving.unit: saving.recent} for saving in self.savings if saving.recent > 0))
+        verdict = (
+            f"The changes below would have saved {saved}." if saved else "No further saving shows so far."
+        )
+        return f"The last {WEEK_DAYS} days cost {cost}. {verdict}"
 
     def key_of(self, name: str) -> str:
         """A glob, and a name that no session has, stay as they are."""
@@ -37,14 +78,16 @@ class Survey:
         return str(NoSessionError(name, meant=likely_key(name, (row.session for row in self.sessions))))
 
 
-async def survey(draft: Draft, base: Config) -> Survey:
-    """Connects as the keeper will, so pairing is settled now. Names the memory provider in `draft`."""
-    async with Keeper(draft.applied_to(base)) as keeper:
+async def survey(base: Config, draft: Draft | None = None) -> Survey:
+    """Look at the Gateway as the keeper will, which settles pairing. A `draft` gains the memory provider."""
+    async with Keeper(draft.applied_to(base) if draft else base) as keeper:
         rows = [keeper.assess(session) for session in await keeper.gateway.sessions()]
         rows.sort(key=lambda row: (-(row.count.tokens or 0), row.key))
-        await _name_memory(draft, keeper, agent=rows[0].session.agent if rows else "main")
+        if draft:
+            await _name_memory(draft, keeper, agent=rows[0].session.agent if rows else "main")
+        recent = await read_recent(keeper, savings_of=[row.key for row in rows])
         return Survey(
-            keeper.gateway.connection.endpoint.url, keeper.gateway.hello.version, rows, keeper.config
+            keeper.gateway.connection.endpoint.url, keeper.gateway.hello.version, rows, keeper.config, recent
         )
 
 

@@ -16,7 +16,9 @@ from keeper_core.gateway.discovery import discover, gateway_host
 from keeper_core.live.webhook import URL_VARIABLE, webhook_url
 
 RESTART_SECONDS = 30
-STOP_SECONDS = 180  # long enough to hand over the note of a rollover that is past its cutover
+STOP_SECONDS = (
+    60  # the most that launchd grants; a keeper that is told to stop needs GRACE_SECONDS for its note
+)
 
 # These say where things are. With others than the shell's, the service would keep another Gateway or state.
 _PLACES = (

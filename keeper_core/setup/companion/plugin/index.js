@@ -6,14 +6,14 @@ import { readFileSync } from "node:fs";
 
 /** @typedef {{ command: string[], env: Record<string, string>, digest: string, answerMs: number }} Settings */
 /** @typedef {{ text: string, followUp?: boolean }} Answer */
-/** @typedef {{ marker: string, timer?: NodeJS.Timeout, waiting: (() => void)[], isOver: boolean }} Hold */
+/** @typedef {{ text: string, resume: (result?: { handled: boolean }) => void }} Waiting */
+/** @typedef {{ marker: string, timer?: NodeJS.Timeout, waiting: Waiting[], isOver: boolean }} Hold */
 /** @typedef {{ holds: Map<string, Hold>, endings: Map<string, { reason: string, at: number }> }} State */
 
 const WORK_MS = 600_000;
 const LONGEST_HOLD_MS = 30_000;
 const BETWEEN_RELEASES_MS = 400;
 const ENDINGS_KEPT = 1_000;
-const NOTE_OPENING = "[keeper-tui handover note]";
 const NO_ANSWER = "keeper-tui did not answer. On the Gateway's machine, run: keeper-tui doctor";
 
 // OpenClaw registers a plugin again after each change of its config, and a hold must outlast that.
@@ -89,7 +89,7 @@ function release(key) {
     return;
   }
   Object.assign(held, { isOver: true, timer: setTimeout(release, BETWEEN_RELEASES_MS, key).unref() });
-  next();
+  next.resume();
 }
 
 /** @param {import("openclaw/plugin-sdk/core").OpenClawPluginApi} api */
@@ -106,9 +106,9 @@ export default function register(api) {
     description: "Size, cost and rollover of this conversation",
     acceptsArgs: true,
     requiredScopes: ["operator.admin"], // without it, a stranger could run the command
-    handler: async ({ sessionKey, args, channel, to, accountId, messageThreadId }) => {
+    handler: async ({ sessionKey, agentId, args, channel, to, accountId, messageThreadId }) => {
       const route = { channel, to, accountId, threadId: messageThreadId };
-      const request = { sessionKey, words: args ?? "", route };
+      const request = { sessionKey, agentId, words: args ?? "", route };
       const { text, followUp } = await ask({ kind: "command", ...request });
       // A command counts as a running turn, so a rollover can only begin after this reply.
       if (followUp) void ask({ kind: "follow-up", ...request }, WORK_MS);
@@ -117,7 +117,7 @@ export default function register(api) {
   });
 
   api.registerTool(
-    ({ sessionKey }) => ({
+    ({ sessionKey, agentId }) => ({
       name: "keeper_recall",
       label: "Recall",
       description:
@@ -127,7 +127,7 @@ export default function register(api) {
       catalogMode: "direct-only",
       execute: async (_id, params) => {
         const { question, around } = /** @type {Record<string, unknown>} */ (params ?? {});
-        const request = { sessionKey, words: String(question ?? ""), around: String(around ?? "") };
+        const request = { sessionKey, agentId, words: String(question ?? ""), around: String(around ?? "") };
         const { text } = await ask({ kind: "recall", ...request });
         return { content: [{ type: "text", text }], details: {} };
       },
@@ -137,8 +137,7 @@ export default function register(api) {
 
   api.on("before_dispatch", ({ content }, { sessionKey }) => {
     const held = holds.get(sessionKey ?? "");
-    if (!held || (content.startsWith(NOTE_OPENING) && content.includes(held.marker))) return;
-    return new Promise((resolve) => held.waiting.push(() => resolve(undefined)));
+    if (held) return new Promise((resume) => held.waiting.push({ text: content, resume }));
   });
 
   api.on("before_tool_call", (_event, { sessionKey, runId }) => {
@@ -158,17 +157,19 @@ export default function register(api) {
   api.registerGatewayMethod(
     "keeper.hold",
     ({ params, respond }) => {
-      const key = String(params.sessionKey);
+      const key = String(params.session);
+      // A reset has aborted these already, and waits for them to end. The keeper tells their senders.
+      if (params.drop) for (const { resume } of holds.get(key)?.waiting.splice(0) ?? []) resume({ handled: true });
       if (params.marker) hold(key, String(params.marker));
       else if (!holds.get(key)?.isOver) release(key);
-      respond(true, { waiting: holds.get(key)?.waiting.length ?? 0 });
+      respond(true, { waiting: holds.get(key)?.waiting.map(({ text }) => text) ?? [] });
     },
     { scope: "operator.admin" },
   );
 
   api.registerGatewayMethod(
     "keeper.status",
-    ({ params, respond }) => respond(true, { digest, ending: endings.get(String(params.sessionKey)) ?? null }),
+    ({ params, respond }) => respond(true, { digest, ending: endings.get(String(params.session)) ?? null }),
     { scope: "operator.read" },
   );
 }

@@ -1,0 +1,72 @@
+"""Holding a session's incoming messages from the last check until the note is in. It takes the companion."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable
+from contextlib import asynccontextmanager, suppress
+
+from keeper_core.base.errors import GatewayError
+from keeper_core.gateway.client import Gateway
+from keeper_core.gateway.companion import hold_messages
+
+_RENEW_SECONDS = 5  # the companion ends a hold that has not been renewed for 30 s
+_STALL_SECONDS = 2
+
+
+class Hold:
+    """Without the companion it holds nothing, and `is_on` stays False."""
+
+    def __init__(self, gateway: Gateway, key: str) -> None:
+        self.gateway, self.key = gateway, key
+        self.cut_off: list[str] = []  # the texts of held messages that a reset aborted
+        self._marker = ""
+        self._asking = asyncio.Lock()  # or a renewal could overtake the release
+
+    @property
+    def is_on(self) -> bool:
+        return bool(self._marker)
+
+    @asynccontextmanager
+    async def taken(self, marker: str) -> AsyncIterator[None]:
+        """Hold messages until the block ends, or until `release`. A block inside another changes nothing."""
+        if self.is_on or await hold_messages(self.gateway, self.key, marker) is None:
+            yield
+            return
+        self._marker, renewing = marker, asyncio.create_task(self._keep_renewing())
+        try:
+            yield
+        finally:
+            renewing.cancel()
+            await self.release()
+
+    async def waiting(self) -> tuple[str, ...]:
+        """Renew the hold, and return the texts that it holds."""
+        async with self._asking:
+            return (self.is_on and await hold_messages(self.gateway, self.key, self._marker)) or ()
+
+    async def release(self) -> None:
+        async with self._asking:
+            was_on, self._marker = self.is_on, ""
+            with suppress(GatewayError):  # it then ends by itself
+                if was_on:
+                    await hold_messages(self.gateway, self.key, "")
+
+    async def through_reset(self, cutover: Awaitable[None]) -> None:
+        """Wait for a reset. It aborts a message that got in just before it, and stalls while that is held."""
+        task = asyncio.ensure_future(cutover)
+        try:
+            while self.is_on and not (await asyncio.wait([task], timeout=_STALL_SECONDS))[0]:
+                async with self._asking:
+                    if (
+                        texts := await hold_messages(self.gateway, self.key, self._marker)
+                    ) and not task.done():
+                        self.cut_off += texts
+                        await hold_messages(self.gateway, self.key, self._marker, drop=True)
+            await task
+        finally:
+            task.cancel()
+
+    async def _keep_renewing(self) -> None:
+        while True:
+            await asyncio.sleep(_RENEW_SECONDS)
+            with suppress(GatewayError):
+                await self.waiting()

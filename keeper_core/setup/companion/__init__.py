@@ -1,0 +1,103 @@
+"""Installing the companion: a plugin that brings /keeper to the chat. Its JavaScript is in plugin/."""
+
+import hashlib
+import json
+import shutil
+from enum import Enum
+from pathlib import Path
+from typing import Any
+
+from keeper_core.base.errors import KeeperError
+from keeper_core.base.files import write_file
+from keeper_core.gateway.companion import ask_companion
+from keeper_core.keeper import Keeper
+from keeper_core.setup.changes import Change
+from keeper_core.setup.mends import keeper_command, server_environment
+from keeper_core.state.store import Store
+
+CHANGE, PLUGIN = "companion", "keeper-tui"
+ANSWER_MS = 45_000
+
+_SOURCE = Path(__file__).with_name("plugin")
+_PURPOSE = (
+    "Install the companion, a small plugin. It adds /keeper to your chats, gives the agent recall, "
+    "and holds messages during a rollover."
+)
+
+
+class State(Enum):
+    ABSENT = "The companion is not installed."
+    NOT_LOADED = "The companion is in OpenClaw's config, but the Gateway has not loaded it."
+    STALE = "The companion is loaded, but it belongs to another version or installation of the keeper."
+    CURRENT = "The companion is loaded, and up to date."
+
+    @property
+    def is_loaded(self) -> bool:
+        return self in (State.STALE, State.CURRENT)
+
+
+async def state_of(keeper: Keeper) -> State:
+    if loaded := await ask_companion(keeper.gateway):
+        return State.CURRENT if loaded.digest == _digest(keeper) else State.STALE
+    return State.NOT_LOADED if keeper.setup.setting("plugins", "entries", PLUGIN) else State.ABSENT
+
+
+def obstacle(keeper: Keeper) -> KeeperError | None:
+    """Why the companion cannot run on this Gateway, if it cannot."""
+    if not keeper.gateway.can.runs_companion:
+        cause = f"The companion needs OpenClaw 2026.9.6 or later, and this is {keeper.gateway.hello.version}."
+        fix = "Upgrade it with: openclaw update"
+    elif not keeper.gateway.is_on_this_machine:
+        cause = "The companion starts keeper-tui, so the Gateway must run on this machine."
+        fix = "Install the keeper on the Gateway's host."
+    elif keeper.setup.setting("plugins", "enabled") is False:
+        cause, fix = "Plugins are turned off in OpenClaw.", "Set plugins.enabled to true in openclaw.json."
+    else:
+        return None
+    return KeeperError(cause, fix, code="unsupported")
+
+
+def installation(keeper: Keeper) -> Change:
+    """Each version gets a folder of its own, as Node never loads a path twice."""
+    digest, home = _digest(keeper), _home(keeper.store)
+    paths = [
+        path for path in keeper.setup.setting("plugins", "load", "paths") or () if Path(path).parent != home
+    ]
+    values: dict[tuple[str, ...], Any] = {
+        ("plugins", "load", "paths"): [*paths, str(home / digest)],
+        ("plugins", "entries", PLUGIN, "enabled"): True,
+    }
+    if (allowed := keeper.setup.setting("plugins", "allow")) and PLUGIN not in allowed:
+        values["plugins", "allow"] = [*allowed, PLUGIN]
+
+    def copy_files() -> None:
+        settings = json.dumps(_settings(keeper) | {"digest": digest}, indent=2).encode()
+        for name, content in (_files() | {"settings.json": settings}).items():
+            write_file(home / digest / name, content)
+
+    return Change(CHANGE, _PURPOSE, values, copy_files)
+
+
+def remove_unused_files(keeper: Keeper) -> None:
+    """Delete the copies that OpenClaw's config no longer names."""
+    for folder in _home(keeper.store).glob("*"):
+        if str(folder) not in (keeper.setup.setting("plugins", "load", "paths") or ()):
+            shutil.rmtree(folder)
+
+
+def _home(store: Store) -> Path:
+    return store.root.parent.parent / "companion" / store.root.name
+
+
+def _files() -> dict[str, bytes]:
+    return {path.name: path.read_bytes() for path in sorted(_SOURCE.glob("*.js*"))}
+
+
+def _settings(keeper: Keeper) -> dict[str, Any]:
+    command = keeper_command(keeper.config, "companion", "answer")
+    return {"command": command, "env": server_environment(keeper.config), "answerMs": ANSWER_MS}
+
+
+def _digest(keeper: Keeper) -> str:
+    content = b"".join([*_files().values(), json.dumps(_settings(keeper)).encode()])
+    return hashlib.sha256(content).hexdigest()[:16]

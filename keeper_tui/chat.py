@@ -1,0 +1,151 @@
+"""The answers to /keeper in a chat. They are short, for a phone, and none of the chat's text is ever run."""
+
+import asyncio
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+
+from keeper_core.base.errors import KeeperError
+from keeper_core.base.text import local_time
+from keeper_core.cost.pricing import moneys
+from keeper_core.cost.spend import Spend, day_of
+from keeper_core.gateway.scope import global_agent
+from keeper_core.gateway.wire import Route
+from keeper_core.keeper import Keeper
+from keeper_core.live.accounts import Account, Books, caught_up
+from keeper_core.live.breakdown import families
+from keeper_core.live.budget import standings
+from keeper_core.live.choosing import snooze_seconds
+from keeper_core.live.spending import WEEK_DAYS, RecentSpend, days_before, midnight
+from keeper_core.note.pins import WHEN_PINS_ARRIVE, pin_added
+from keeper_core.rollover.checks import idle_checks
+from keeper_core.rollover.rollover import Rollover
+from keeper_core.rollover.undo import Undo
+from keeper_core.transcript.markers import new_marker
+from keeper_tui.forecast import forecast
+
+HELP = """\
+/keeper: size, cost and what comes next
+/keeper rollover: archive this conversation, and go on from a note
+/keeper undo: bring the conversation back as it was before that
+/keeper pin TEXT: quote this in every note
+/keeper spend: what was spent lately
+/keeper snooze 4h: no automatic rollover for so long; or off"""
+
+_CELLS, _DEAREST_SHOWN = 10, 3
+_IDLE_TRIES, _IDLE_PAUSE = 240, 0.5
+_USUAL_SNOOZE = "4h"
+
+
+@dataclass(frozen=True)
+class Chat:
+    """One command of the owner, in one session."""
+
+    keeper: Keeper
+    key: str
+    words: str
+    route: Route
+
+    @property
+    def _verb_and_rest(self) -> tuple[str, str]:
+        verb, rest, *_ = [*self.words.split(maxsplit=1), "", ""]
+        return verb.lower(), rest
+
+    async def answer(self) -> tuple[str, bool]:
+        """Return the reply, and whether `follow_up` is to run after it."""
+        match self._verb_and_rest:
+            case "" | "status", "":
+                return await self._status(), False
+            case "rollover", "":
+                await self.keeper.gateway.session(self.key)
+                return "Rolling over. I will tell you here when it is done.", True
+            case "undo", "":
+                await Undo(self.keeper, self.key).target()
+                return "Undoing the last rollover. I will tell you here when it is done.", True
+            case "pin", text:
+                self.keeper.config.changed(lambda config: pin_added(config, self.key, text))
+                return f"Pinned. {WHEN_PINS_ARRIVE}", False
+            case "spend", "":
+                return await self._spend(), False
+            case "snooze", span:
+                until = time.time() + seconds if (seconds := snooze_seconds(span or _USUAL_SNOOZE)) else None
+                self.keeper.choose(self.key, snoozed_until=until)
+                return (
+                    f"No automatic rollover until {local_time(until)}." if until else "No longer snoozed.",
+                    False,
+                )
+        return HELP, False
+
+    async def follow_up(self) -> None:
+        """Roll over or undo, once the command's own turn has ended, and report to the chat that asked."""
+        keeper, is_undo = self.keeper, self._verb_and_rest[0] == "undo"
+        for _ in range(_IDLE_TRIES):
+            await asyncio.sleep(_IDLE_PAUSE)
+            if all(check.passed for check in idle_checks(await keeper.gateway.status(self.key))):
+                break
+        before = await keeper.examine(self.key)
+        outcome = await (Undo(keeper, self.key) if is_undo else Rollover(keeper, self.key)).run()
+        if outcome.error:
+            line = f"The {'undo' if is_undo else 'rollover'} was {outcome.action}: {outcome.error.cause}"
+        elif is_undo:
+            line = "Undone. The conversation is back, and the keeper now leaves it alone."
+        else:
+            line = f"Rolled over from {before.count} tokens. It is all archived, and the agent has its note."
+            with suppress(KeeperError):
+                await Undo(keeper, self.key).target()
+                line += " /keeper undo brings it back."
+        line = "\n".join([line, *outcome.warnings])
+        if self.route.to and self.route.channel != "webchat":
+            await keeper.gateway.announce(self.route, before.session.agent, line, once=new_marker())
+        else:
+            await keeper.gateway.inject(self.key, line)
+
+    async def _status(self) -> str:
+        keeper, now = self.keeper, self.keeper.clock()
+        found = await keeper.examine(self.key)
+        meter = await caught_up(keeper, self.key, found.session)
+        today = Account.of(meter, keeper.sources.history(meter, found.session), midnight(day_of(now)))
+        share = (found.count.tokens or 0) / found.limits.rollover
+        gauge = ("▰" * min(_CELLS, round(share * _CELLS))).ljust(_CELLS, "▱")
+        coming = forecast(found, now, is_watched=keeper.presence.protects(now))
+        is_exposed = found.rules.managed and not keeper.presence.protects(now)
+        return "\n".join(
+            [
+                f"{gauge} {share:.0%}",
+                f"{found.count} of {found.limits.rollover:,} tokens",
+                f"Today: {_cost(today.spend)}",
+                f"Next: {coming.steady or coming.words}",
+                *["No keeper is running, so nothing happens by itself."] * is_exposed,
+            ]
+        )
+
+    async def _spend(self) -> str:
+        """In a group, and in a session that all chats share, it tells of that session alone."""
+        books, now = await Books.read(self.keeper), self.keeper.clock()
+        starts = {"today": day_of(now), f"in {WEEK_DAYS} days": days_before(day_of(now), WEEK_DAYS - 1)}
+
+        def costs(key: str | None) -> str:
+            found = {
+                name: books.family(key, midnight(day)) if key else books.accounts(midnight(day))
+                for name, day in starts.items()
+            }
+            return ", ".join(
+                f"{_cost(Spend.total(each.spend for each in found[name]))} {name}" for name in found
+            )
+
+        lines, session = [f"This chat: {costs(self.key)}"], books.sessions[self.key]
+        if not (session.is_group or global_agent(self.key)):
+            lines.append(f"All: {costs(None)}")
+            dearest = families(books.accounts(midnight(min(starts.values()))))[:_DEAREST_SHOWN]
+            lines += [
+                f"• {family.head.name.removeprefix('agent:')}: {_cost(family.spend)}" for family in dearest
+            ]
+            recent = [RecentSpend.of(books, key, day_of(now)) for key in books.meters]
+            budgets = standings(self.keeper.config.file.budget, recent, now)
+            lines += [f"{budget.title.capitalize()}: {budget.figures}" for budget in budgets]
+        return "\n".join(lines)
+
+
+def _cost(spend: Spend) -> str:
+    known = moneys({unit: bill.cost for unit, bill in spend.bills.items()})
+    return known or ("no price is known" if spend.unpriced else "nothing")
