@@ -4,14 +4,14 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 OTHER_PYTHONS := 3.10 3.13
 RELEASES ?= 2026.6.35 2026.7.35 2026.8.2 2026.9.2 latest
-BENCHES := startup archive scaling races generations dashboard cost_panel spend
+BENCHES := startup archive scaling races companion generations dashboard cost_panel spend
 
 # Three keep two cores busy while one of them waits. Each real Gateway belongs to one worker.
 WORKERS ?= 3
 PYTEST := $(BIN)/pytest --numprocesses $(WORKERS)
 
 .PHONY: run help test test-real test-releases test-pythons test-install gateways
-.PHONY: lint secrets bench bench-continuity bench-recall soak screenshots hooks
+.PHONY: lint secrets bench bench-continuity bench-recall bench-savings soak screenshots hooks
 
 run: $(VENV)/.run ## open the dashboard on a stand-in Gateway
 	@$(BIN)/keeper-tui --demo
@@ -23,6 +23,7 @@ test: lint secrets ## lint, types, the secret scan and every test that needs no 
 	$(PYTEST) -m "not real and not soak"
 
 test-real: gateways ## the contract and the guarantees on real Gateways, which it installs
+	$(BIN)/python -m tests.lab.javascript
 	$(PYTEST) -m real
 
 test-releases: $(VENV)/.dev ## the contract and the main tests on each OpenClaw in RELEASES; not part of CI
@@ -59,6 +60,9 @@ bench-continuity: $(VENV)/.dev ## what the note keeps of the conversations in DA
 
 bench-recall: $(VENV)/.dev ## what recall finds in the chats in DATA=FOLDER, and its cost at 400 MB
 	$(BIN)/python -m tests.bench.recall "$(DATA)"
+
+bench-savings: gateways ## a week of the conversations in DATA=FOLDER, untouched and after `init`
+	$(BIN)/python -m tests.bench.savings "$(DATA)"
 
 soak: gateways ## every fault in every step, the slow tests, --watch under load and the random walk
 	$(PYTEST) -m soak

@@ -5,7 +5,6 @@ import signal
 from argparse import Namespace
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from typing import Any, TypeVar
 
 from keeper_core.base.errors import KeeperError
@@ -52,12 +51,12 @@ def with_keeper(config: Config, work: Callable[[Keeper], Awaitable[T]]) -> T:
 
 
 def progress_for(args: Namespace) -> OnProgress | None:
-    return None if args.json else partial(_show_progress, verbose=args.verbose)
+    return _show_progress if args.verbose else None
 
 
-def _show_progress(progress: Progress, *, verbose: bool) -> None:
-    """Print a line for each page of a long archive and, if `verbose`, for each step that ends."""
-    if progress.detail if progress.state == "running" else verbose:
+def _show_progress(progress: Progress) -> None:
+    """Print a line for each step that ends, and for each page of a long archive."""
+    if progress.state != "running" or progress.detail:
         detail = one_line(progress.detail)
         tell(f"{one_line(progress.key)}  {progress.place:<15}  {progress.state:<8}  {detail}".rstrip())
 

@@ -21,6 +21,7 @@ KINDS = {
     "second": RealGateway,
     "own": RealGateway,  # started for one test, which may restart it
     "lived-in": LivedInGateway,
+    "companion": LivedInGateway,
     "set-ups": SetUpsGateway,
 }
 

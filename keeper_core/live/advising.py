@@ -1,7 +1,6 @@
 """The savings that are open on a Gateway, given how it and its sessions are set up."""
 
 import math
-from collections.abc import Iterable
 
 from keeper_core.cost.history import History
 from keeper_core.cost.pricing import Pricing
@@ -11,17 +10,17 @@ from keeper_core.keeper import Keeper
 from keeper_core.live.accounts import Books
 
 
-def savings_in(books: Books, since: float = -math.inf, keys: Iterable[str] | None = None) -> list[Saving]:
-    """Every saving among the sessions that the Gateway lists, or among `keys`, largest first."""
-    wanted = books.sessions if keys is None else keys
-    return find_savings([spender_of(books, key, books.history(key)) for key in wanted], since)
+def savings_in(books: Books) -> list[Saving]:
+    """Every saving among the sessions that the Gateway lists, largest first."""
+    return find_savings([spender_of(books, key, books.history(key)) for key in books.sessions])
 
 
-def spender_of(books: Books, key: str, history: History) -> Spender:
+def spender_of(books: Books, key: str, history: History, *, heeds_no: bool = False) -> Spender:
+    """Describe how a session is set up. If it `heeds_no`, economy is not suggested against the user's word."""
     keeper, session = books.keeper, books.sessions.get(key, Session(key))
     rules, setup = keeper.config.rules_for(key), keeper.setup
     is_conversation = key in books.sessions and not (session.is_background or setup.is_acp(session))
-    is_unwanted = rules.held or rules.is_declined or rules.declines_economy
+    is_unwanted = rules.held or (heeds_no and (rules.is_declined or rules.declines_economy))
     return Spender(
         key,
         history,

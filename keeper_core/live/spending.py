@@ -79,7 +79,7 @@ class RecentSpend:
             {history.unit: gains.since(midnight(week_start))} if gains else {},
             by_hour,
             _trend(newest),
-            tuple(find_savings([spender_of(books, key, newest)], midnight(week_start)))
+            tuple(find_savings([spender_of(books, key, newest, heeds_no=True)], midnight(week_start)))
             if with_savings and any(spent.values())
             else (),
         )
@@ -91,10 +91,13 @@ async def read_recent(keeper: Keeper, savings_of: Collection[str] = ()) -> list[
     return [RecentSpend.of(books, key, today, with_savings=key in wanted) for key in books.meters]
 
 
+def recommended_savings(recent: Iterable[RecentSpend]) -> list[Saving]:
+    return merged(saving for spend in recent for saving in spend.savings if saving.is_recommended)
+
+
 def missed_savings(recent: Iterable[RecentSpend]) -> list[Saving]:
-    """The recommended savings that the last week has missed, largest first."""
-    found = merged(saving for spend in recent for saving in spend.savings)
-    worthwhile = (saving for saving in found if saving.is_recommended and saving.recent >= _LEAST_MISSED)
+    """The recommended savings that the last week has missed by enough to be worth a line, largest first."""
+    worthwhile = (saving for saving in recommended_savings(recent) if saving.recent >= _LEAST_MISSED)
     return sorted(worthwhile, key=lambda saving: -saving.recent)
 
 

@@ -74,10 +74,13 @@ def _advise_gateway(args: Namespace, config: Config) -> list[str]:
         f"Together, these changes would have saved {saved}." if savings else "No change would have saved 5%."
     )
     say_wrapped(f"{plural(paid.calls, 'model call')} cost {cost}. {verdict}")
+    explained = set()
     for saving in savings if args.all else savings[:_SAVINGS_SHOWN]:
         say("")
         say_wrapped(saving.words, lead=f"{money(saving.amount, saving.unit):>9}  ")
-        say_wrapped(saving.gives_up, lead=" " * 11)
+        if saving.kind not in explained:
+            explained.add(saving.kind)
+            say_wrapped(saving.gives_up, lead=" " * 11)
         say(" " * 11 + _command(saving, config))
     if savings[_SAVINGS_SHOWN:] and not args.all:
         say(

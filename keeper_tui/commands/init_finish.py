@@ -11,7 +11,7 @@ from keeper_core.base.text import shorten
 from keeper_core.config import Config
 from keeper_core.cost.savings import Saving
 from keeper_core.keeper import Keeper
-from keeper_core.live.spending import missed_in_a_week, missed_savings, read_recent
+from keeper_core.live.spending import missed_in_a_week, read_recent, recommended_savings
 from keeper_core.policy.assessment import Assessment
 from keeper_core.setup import companion, mends
 from keeper_core.setup.changes import Change, standing_changes
@@ -56,7 +56,7 @@ class _Found:
     @classmethod
     async def read(cls, keeper: Keeper) -> "_Found":
         rows = [keeper.assess(session) for session in await keeper.sessions()]
-        savings = missed_savings(await read_recent(keeper, savings_of=[row.key for row in rows]))
+        savings = recommended_savings(await read_recent(keeper, savings_of=[row.key for row in rows]))
         has_companion = await companion.state_of(keeper) is companion.State.CURRENT
         return cls(keeper, [row for row in rows if row.rules.managed], savings, has_companion)
 

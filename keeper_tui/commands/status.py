@@ -194,7 +194,7 @@ def _print(look: _Look, *, in_detail: bool, is_first: bool) -> None:
     say("\n" * (not is_first) + f"Gateway  {one_line(look.name)}, {link}")
     say(f"Keeper   {keeper.presence.describe(keeper.clock())}")
     for budget in look.budgets:
-        say(f"Budget   {budget.figures} of {budget.title}")
+        say(f"Budget   {budget.figures}, {budget.name}{budget.agent and f' for {budget.agent}'}")
     if in_detail and look.sessions:
         _print_session(look, look.sessions[0])
     elif look.sessions:

@@ -192,7 +192,7 @@ def _totals(total: Spend, bill: Bill, accounts: list[Account], today: str) -> It
             ),
             *(
                 f"{total.cached_tokens / (total.prompt_tokens or 1):.0%}",
-                (" of the input came from the cache", MUTED),
+                (" of input cached", MUTED),
             ),
             *([("; rollovers saved ", MUTED), (safe_line(moneys(saved)), GOOD)] if saved else []),
         ),

@@ -1,14 +1,14 @@
-"""What 30 generations cost the Gateway in disk and in turn time, by rewind and by reset. It has no target."""
+"""What 30 and 300 generations cost the Gateway in disk and in time, with the default cutover."""
 
 import asyncio
 import random
 import time
 from statistics import median
 
-from tests.bench.rig import prose, real_gateway, run
+from tests.bench.rig import prose, real_gateway, run, verdict
 from tests.lab.scene import Scene
 
-GENERATIONS, TURNS, CHARS = 30, 4, 25_000
+FEW, MANY, CHARS = 30, 300, 100_000
 
 
 def megabytes(lab):
@@ -18,40 +18,31 @@ def megabytes(lab):
     return size / 1e6
 
 
-async def measure(cutover):
-    dice, turn_times, rollover_times = random.Random(0), [], []
+async def main():
+    dice, times, stored = random.Random(0), [], {}
     async with real_gateway() as rig:
         scene = Scene(rig.home, rig.user("long"))
-        scene.configure({"note": {}}, cutover=cutover)
-        await rig.user("warm-up").say("hello")
-        for _ in range(GENERATIONS):
-            for _ in range(TURNS):
-                request, answer = prose(dice, CHARS), prose(dice, CHARS)
-                rig.model.when(request[:200], text=answer)
-                start = time.perf_counter()
-                assert await scene.user.say(request) == "ok"
-                turn_times.append(time.perf_counter() - start)
+        scene.configure({"note": {}})
+        for generation in range(1, MANY + 1):
+            request, answer = prose(dice, CHARS), prose(dice, CHARS)
+            rig.model.when(request[:200], text=answer)
+            assert await scene.user.say(request) == "ok"
             start = time.perf_counter()
-            assert (await scene.roll()).cutover == cutover
-            rollover_times.append(time.perf_counter() - start)
-        said = sum(archive.manifest.size for archive in scene.archives()) / 1e6
-        stored = await asyncio.to_thread(megabytes, rig.lab)
-    print(
-        f"{cutover}: {said:.1f} MB of transcript, {stored:.1f} MB in the Gateway's store; "
-        f"first 5 and last 5 generations: a turn {ends(turn_times)}, a rollover {ends(rollover_times)}",
-        flush=True,
-    )
-
-
-def ends(times):
-    sixth = len(times) // 6
-    return f"{median(times[:sixth]):.2f} s and {median(times[-sixth:]):.2f} s"
-
-
-async def main():
-    for cutover in ("rewind", "reset"):
-        await measure(cutover)
-    return []
+            outcome = await scene.roll()
+            assert outcome.action == "rollover", outcome.reason
+            times.append(time.perf_counter() - start)
+            del rig.model.requests[:], rig.model.metered[:]
+            if generation in (FEW, MANY):
+                said = sum(archive.manifest.size for archive in scene.archives()) / 1e6
+                stored[generation] = await asyncio.to_thread(megabytes, rig.lab)
+                print(
+                    f"{generation} generations: {said:.1f} MB of transcript, {stored[generation]:.1f} MB in the "
+                    f"Gateway's store; the last five rollovers took {median(times[-5:]):.2f} s each",
+                    flush=True,
+                )
+                await asyncio.to_thread(rig.lab.start)
+    growth = stored[MANY] / stored[FEW]
+    return [verdict(f"the store grew {growth:.1f} times", f"{MANY // FEW} at most", growth <= MANY / FEW)]
 
 
 if __name__ == "__main__":

@@ -31,10 +31,10 @@ class Rig:
 
 
 @asynccontextmanager
-async def real_gateway(version=NEW, model=None, config=None):
+async def real_gateway(version=NEW, model=None, config=None, env=None):
     with tempfile.TemporaryDirectory(prefix="keeper-bench-") as folder:
         model = model or ModelServer()
-        lab = await asyncio.to_thread(RealGateway(version, Path(folder, "gateway"), model, config).start)
+        lab = await asyncio.to_thread(RealGateway(version, Path(folder, "gateway"), model, config, env).start)
         gateway = Gateway.from_config(Home(Path(folder, "user"), lab.url, lab.token).config)
         try:
             await gateway.connection.open()

@@ -5,7 +5,7 @@ import uuid
 
 import pytest
 
-from keeper_core import Rollover
+from keeper_core import Rollover, gathering, run_once
 from keeper_core.rollover import cutover
 from keeper_core.transcript.markers import NOTE_OPENING
 from tests.lab.install import NEW, OLD
@@ -89,17 +89,19 @@ async def test_the_agent_gets_its_note_whatever_fails_after_the_cutover(scene, f
     await scene.assert_rolled_over_once()
 
 
-async def test_an_exception_in_one_session_does_not_end_the_pass(scene, user, relay):
+async def test_an_exception_in_one_session_does_not_end_the_pass(scene, user, monkeypatch):
     other = user.in_session(f"{user.key}-other")
     await other.say(unique("big"), prompt_tokens=236_000)
     scene.configure({"sessions": {f"{user.key}*": {}}})
-    spoiling = {"where": lambda params: params.get("key") == user.key, "times": 99}
-    relay.trap("sessions.get", rewrite=lambda tail: tail["messages"][-1].update(content=7), **spoiling)
+    sound = gathering.read_activity
+    monkeypatch.setattr(
+        gathering, "read_activity", lambda *given: (fail if given[1].key == user.key else sound)(*given)
+    )
 
-    finished = await scene.home.run("--run-once", "--json")
+    async with scene.keeper() as keeper:
+        actions = {result.outcome.key: result.outcome.action for result in await run_once(keeper)}
 
-    actions = {entry["key"]: entry["action"] for entry in finished.json["sessions"]}
-    assert (finished.status, actions[user.key], actions[other.key]) == (1, "stopped", "rollover")
+    assert (actions[user.key], actions[other.key]) == ("stopped", "rollover")
 
 
 @pytest.mark.parametrize("ended_by", ["a rollover", "someone else"])

@@ -1,13 +1,10 @@
 """Recall from the command line and as the agent's tool, over archives that real rollovers made."""
 
-import asyncio
 import base64
-import json
 import re
 import shlex
 import sys
 from contextlib import asynccontextmanager
-from pathlib import Path
 
 import pytest
 
@@ -20,7 +17,6 @@ from tests.lab.openclaw import free_port
 from tests.lab.scene import Scene
 from tests.lab.user import eventually, unique
 
-ROOT = Path(__file__).parents[2]
 FACT = "The locker's combination is 31-07-58."
 
 
@@ -140,19 +136,14 @@ async def doctors_word(home):
 
 
 @asynccontextmanager
-async def registered(lab, command):
-    """Runs doctor's command. The Gateway is shared, so its config is put back."""
-    path = lab.home / ".openclaw/openclaw.json"
-    before, (_, *arguments, server) = path.read_bytes(), shlex.split(command)
-    server = json.dumps({**json.loads(server), "cwd": str(ROOT)})  # this checkout, whichever is installed
+async def registered(home):
+    """The Gateway is shared, so the change is taken back."""
+    home.env["PATH"] = str(home.folder)  # so that no service is started
+    await home.run("doctor", "--fix", "--yes")
     try:
-        process = await asyncio.create_subprocess_exec(
-            lab.program, *arguments, server, env=lab.env, cwd=lab.home
-        )
-        assert await asyncio.wait_for(process.wait(), 120) == 0
         yield
     finally:
-        path.write_bytes(before)
+        assert (await home.run("doctor", "--take-back", "--yes")).status == 0
 
 
 async def tool_result(user, **arguments):
@@ -175,7 +166,7 @@ async def test_the_agent_recalls_with_its_handle_and_no_other_session_can(rolled
 
     absent = await doctors_word(home)
     assert "has no recall tool" in absent.detail
-    async with registered(lab, absent.fix.partition(": ")[2]):
+    async with registered(home):
 
         async def doctor_says(words):
             return words in (await doctors_word(home)).detail
@@ -186,6 +177,13 @@ async def test_the_agent_recalls_with_its_handle_and_no_other_session_can(rolled
 
         assert "31-07-58" in await tool_result(user, handle=handle)
         assert await doctor_says("The agent has the tool")
+        if lab.version == NEW:
+            await user.choose(model="lab/coder")
+            code = f'return await MCP.keeper.recall({{handle: "{handle}", question: "locker combination"}})'
+            await user.say(prompt := unique("in-code"), tool=("exec", {"code": code}))
+            assert "31-07-58" in newest_input(user.model.requests_for(prompt)[-1])
+            answer = await recalled(home, user.key, "locker combination")
+            assert not holds(answer, handle), "recall's own calls and results are not recalled"
         own = await tool_result(stranger, handle=strangers_handle)
         assert "Our locker has no combination" in own
         assert "opens nothing" in await tool_result(stranger, handle=user.key)

@@ -108,6 +108,6 @@ async def test_init_adds_a_profile(scenes, home):
 
     written = await home.run("init", "--profile", "work", "--session", scenes[1].key.rpartition(":")[2])
 
-    assert (written.status, "openclaw --profile work mcp set" in written.stdout) == (0, True)
+    assert (written.status, "Gateway   work" in written.stdout) == (0, True)
     (work,) = home.config.every_gateway
     assert (work.label, work.listed_keys) == ("work", {scenes[1].key})

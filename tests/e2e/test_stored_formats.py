@@ -9,7 +9,9 @@ import pytest
 from keeper_core import Keeper, Rollover, list_archives
 from keeper_core.recall.generations import Past
 from keeper_core.recall.search import Recall
+from keeper_core.setup.changes import standing_changes
 from keeper_core.state.archive import own_archives
+from keeper_core.state.meter import Meter
 from keeper_core.state.store import FORMAT
 
 KEY = "agent:main:plan"
@@ -66,3 +68,15 @@ async def test_a_later_format_stops_its_session_and_says_to_upgrade(stored):
         intent.write_text(f'{{"format": {FORMAT + 1}}}')
         outcome = await Rollover(keeper, KEY).run()
     assert (outcome.error.code, intent.read_text()) == ("format", f'{{"format": {FORMAT + 1}}}')
+
+
+@pytest.mark.parametrize("stored", [3], indirect=True)
+def test_spend_what_was_forgotten_and_the_changes_to_openclaw_open_whole(stored):
+    store = Keeper(stored).store
+    assert [call.prompt for call in Meter.open(store, KEY).calls if call.cause != "keeper"] == [
+        1_000,
+        2_000,
+        3_000,
+    ]
+    assert Recall([Past(store, KEY, own_archives(store, KEY), None)]).ask("salary") == []
+    assert standing_changes(store) == ["idle servers"]

@@ -4,10 +4,8 @@ import asyncio
 import json
 import math
 import signal
-import threading
 from contextlib import asynccontextmanager
 from datetime import datetime
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from itertools import pairwise
 
 import pytest
@@ -18,6 +16,7 @@ from tests.lab.install import NEW, OLD
 from tests.lab.openclaw import free_port
 from tests.lab.relay import CUTOVERS, TURNS
 from tests.lab.user import eventually, unique
+from tests.lab.webhook import webhook_for
 
 
 class Log(list):
@@ -164,22 +163,8 @@ async def test_verbose_logs_each_step_and_request_but_no_words_and_no_secret(sce
 
 @pytest.fixture
 def posts(scene):
-    received = []
-
-    class Hook(BaseHTTPRequestHandler):
-        def do_POST(self):
-            received.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.send_response(204)
-            self.end_headers()
-
-        def log_message(self, *_):
-            pass
-
-    with HTTPServer(("127.0.0.1", 0), Hook) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        scene.home.env["KEEPER_TUI_WEBHOOK_URL"] = f"http://127.0.0.1:{server.server_port}/hook"
+    with webhook_for(scene.home) as received:
         yield received
-        server.shutdown()
 
 
 async def test_the_webhook_hears_once_of_an_emergency_a_stop_and_a_rollover(scene, user, relay, posts):

@@ -113,6 +113,9 @@ class Completions(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers["Content-Length"]))
         request = json.loads(body)
         reply = self.server.take(request)
+        offered = {tool["function"]["name"] for tool in request.get("tools", ())}
+        if reply.tool and reply.tool[0] not in offered and "tool_call" in offered:  # Tool Search hides it
+            reply.tool = "tool_call", {"id": reply.tool[0], "args": reply.tool[1]}
         reply.asked.set()
         if reply.held:
             reply.released.wait(300)

@@ -13,7 +13,7 @@ from keeper_tui.screens.operation import Stage
 PATIENCE = 60
 BILLING, SEARCH = "agent:main:billing-migration", "agent:main:project-search"
 INCIDENT, CONTRACT, MAIN = "agent:ops:incident-review", "agent:main:contract-review", "agent:main:main"
-_ENDLESS_WORKERS = ("run", "_follow", "_watch_session")
+_ENDLESS_WORKERS = ("run", "_follow", "_watch_session", "take")
 
 
 def notes_in(gateway, key):

@@ -67,7 +67,13 @@ def test_a_piped_run_prints_a_plain_table_and_leaves_the_home_folder_empty():
     finished = keeper_tui("--demo", "--run-once")
     assert finished.returncode == 0
     assert finished.stdout.split()[:4] == ["Session", "Tokens", "Managed", "Action"]
-    assert re.search(r"9/9 hand over +done", finished.stderr)
+    assert "was rolled over at 241,000 tokens" in finished.stdout
+    assert not re.search(r"hand over|sha256|transcript\.jsonl", finished.stdout + finished.stderr)
+    verbose = keeper_tui("--demo", "rollover", "billing-migration", "--yes", "--verbose")
+    assert (bool(re.search(r"9/9 hand over +done", verbose.stderr)), "sha256" in verbose.stdout) == (
+        True,
+        True,
+    )
     assert "\x1b" not in finished.stdout + finished.stderr
     assert list(Path.home().iterdir()) == []
 

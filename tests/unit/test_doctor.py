@@ -75,7 +75,7 @@ def test_the_demo_is_sound_and_touches_nothing(faults):
         ({"memory": {"provider": "nmem", "nmem_path": "./absent"}}, 1, "failed memory", "Install nmem-cli"),
         ({"sessions": {KEY: {}, KEY[:-1]: {}}}, 1, "failed sessions", f"Did you mean {KEY}?"),
         ({"sessions": {KEY: {}, "agent:nobody:*": {}}}, 0, "warning sessions", "keeper-tui status"),
-        ({"sessions": {}}, 0, "warning sessions", "under [sessions]"),
+        ({"sessions": {}}, 0, "warning sessions", "keeper-tui init"),
         (
             {"sessions": {KEY: {"rollover_tokens": "50M"}}},
             0,
@@ -182,7 +182,7 @@ def test_a_gateway_that_is_not_ready_is_still_checked(faults, monkeypatch, body,
 def test_people_get_the_fix_under_the_fault(home, capsys):
     home.configure(sessions={KEY: {}, "[bold]agent\x1b": {}})
     assert main(["doctor"]) == 0
-    *_, fault, fix, _, _, _, _, _, summary = capsys.readouterr().out.splitlines()
+    *_, fault, fix, _, _, _, _, _, summary, _ = capsys.readouterr().out.splitlines()
     assert fault.split()[:3] == ["warning", "sessions", r"[bold]agent\x1b"]
     assert fix.split()[:4] == ["fix", "List", "the", "sessions"]
     assert summary.endswith("2 warnings, 0 failed.")

@@ -53,6 +53,9 @@ def test_the_defaults_that_it_shows_are_the_real_ones(switched_on):
         "rollover_tokens": DEFAULT_ROLLOVER,
         "emergency_tokens": DEFAULT_EMERGENCY,
     }
-    assert asdict(switched_on.rules_for("unlisted")) | {"flush_prompt": ""} == asdict(Rules()) | tokens
+    assert (
+        asdict(switched_on.rules_for("unlisted")) | {"flush_prompt": ""}
+        == asdict(Rules(declines_economy=True)) | tokens
+    )
     assert file.memory == MemoryTable()
     assert file.gateway.timeout_seconds == ConfigFile().gateway.timeout_seconds

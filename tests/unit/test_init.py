@@ -9,12 +9,14 @@ from pathlib import Path
 import pytest
 
 from keeper_core.base.errors import ConfigError
+from keeper_core.base.files import write_file
 from keeper_core.config import default_config_path, load_config
 from keeper_core.demo import open_demo
 from keeper_core.setup.init.draft import Draft
 from keeper_tui.cli import main
 
 BILLING, SEARCH = "agent:main:billing-migration", "agent:main:project-search"
+FAMILY = "agent:main:telegram:group:-1001234567890"
 SCRIPT_CONFIG = {
     "workflowTaskDir": "ledger/tasks",
     "nmemBin": "~/bin/nmem",
@@ -87,7 +89,7 @@ def test_it_writes_a_private_config_that_names_the_memory_and_holds_no_secret(ga
 def test_it_never_replaces_a_config_even_one_that_appears_meanwhile(gateway, init, tmp_path):
     path = tmp_path / "mine.toml"
     path.write_text("not even TOML")
-    assert "never replaces" in init("--config", path, status=2)
+    assert "never replaces" in init("--config", path, "--memory", "none", status=2)
     with pytest.raises(ConfigError, match="never replaces"):
         Draft().write(path)
     assert 'provider = "openclaw"' in init("--config", path, "--print")
@@ -104,7 +106,7 @@ def test_the_picker_asks_again_until_the_answer_makes_sense(gateway, init):
     assert len(offered) == 2
 
 
-@pytest.mark.parametrize("typed", ["\n", None])
+@pytest.mark.parametrize("typed", ["-\n", None])
 def test_nothing_is_managed_unless_it_is_chosen(gateway, init, typed):
     assert "nothing yet" in init(typed=typed)
     assert not load_config().file.sessions
@@ -244,7 +246,40 @@ def test_a_file_that_is_not_the_scripts_is_refused(imported, content, expected):
     assert not default_config_path().exists()
 
 
-@pytest.mark.parametrize(("typed", "economy"), [("1\nperhaps\nY\n", True), ("1\n\n", None)])
-def test_it_offers_economy_which_is_off_unless_taken(gateway, init, typed, economy):
-    assert "Turn on economy?" in init(typed=typed)
-    assert load_config().file.thresholds.economy is economy
+@pytest.mark.parametrize(("arguments", "typed"), [([], "\n"), (["--yes"], None)])
+def test_the_advice_manages_what_is_large_with_economy_where_it_pays(gateway, init, arguments, typed):
+    shown = init(*arguments, typed=typed)
+
+    assert re.search(r"The last 7 days cost \$\d+\.\d\d\. The changes below would have saved \$\d+", shown)
+    sessions = load_config().file.sessions
+    assert (sessions[BILLING].economy, sessions[FAMILY].economy) == (True, None)
+    assert not [key for key in sessions if "cron" in key or "scratch" in key]
+    assert gateway.requests["config.patch"] == 0
+
+
+def test_run_again_it_keeps_what_the_user_wrote(gateway, init):
+    written = f'# Mine.\n[sessions."{BILLING}"]\nmanaged = false\n[sessions."{SEARCH}"]\nlabel = "Search"\n'
+    write_file(default_config_path(), written.encode())
+
+    assert "With --yes, it would manage" in init()
+    assert not load_config().choices
+    init("--yes")
+
+    config = load_config()
+    assert default_config_path().read_text() == written
+    assert (config.rules_for(BILLING).managed, config.rules_for(SEARCH).economy) == (False, True)
+
+
+def test_enter_finishes_the_set_up_and_a_step_that_fails_leaves_the_others(init, monkeypatch, tmp_path):
+    with open_demo(live=False) as demo:
+        monkeypatch.setenv("OPENCLAW_GATEWAY_PORT", str(demo.gateway.port))
+        monkeypatch.setenv("OPENCLAW_GATEWAY_TOKEN", demo.gateway.token)
+        monkeypatch.setenv("PATH", str(tmp_path))
+        demo.gateway.apply(lambda world: world.config.update(session={"reset": {"mode": "daily"}}))
+
+        shown = init(typed="\n\nn\n\n\n")
+
+        config = demo.gateway.apply(lambda world: world.config)
+    assert "That failed." in shown
+    assert "Keeper    not running" in shown
+    assert (config["session"], list(config["mcp"]["servers"])) == ({"reset": {"mode": "none"}}, ["keeper"])

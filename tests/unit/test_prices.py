@@ -9,7 +9,7 @@ from keeper_core.cost.bundled import price_list
 from keeper_core.cost.prices import PriceBook
 from keeper_core.cost.pricing import Pricing, Rates, Tier, money
 from keeper_core.gateway.capabilities import Capabilities
-from keeper_core.gateway.setup import ModelCost, Setup
+from keeper_core.gateway.setup import Agents, ModelCost, Setup
 from scripts.update_prices import build, dearest_prices, entry_of
 
 BUNDLED = PriceBook({}, {})
@@ -68,7 +68,7 @@ def test_a_gateways_range_includes_its_start():
         return {"input": price, "output": price, "cacheRead": 0, "cacheWrite": 0, "range": list(edges)}
 
     model = {"id": "m", "cost": {"tieredPricing": [band(1, 0, 200_000), band(2, 200_000)]}}
-    setup = Setup.of({"models": {"providers": {"p": {"models": [model]}}}}, [], Capabilities.of([]))
+    setup = Setup.of({"models": {"providers": {"p": {"models": [model]}}}}, Agents([]), Capabilities.of([]))
     pricing = PriceBook({}, setup.prices).lookup("p/m")
     assert [pricing.rates_at(prompt).input for prompt in (199_999, 200_000)] == [1, 2]
 
@@ -126,7 +126,7 @@ def test_requests_cost_what_genai_prices_says():
 
 
 def test_the_generated_table_has_no_alias_that_hides_a_model():
-    models, aliases = build(date(2026, 12, 1))
+    models, aliases, _ = build()
     assert aliases
     assert not aliases.keys() & models.keys()
 

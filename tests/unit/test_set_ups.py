@@ -12,9 +12,9 @@ from keeper_core.config import Rules
 from keeper_core.gateway.capabilities import Capabilities, is_newer_than_tested, require_supported
 from keeper_core.gateway.discovery import discover
 from keeper_core.gateway.sessions import Session
-from keeper_core.gateway.setup import Setup
+from keeper_core.gateway.setup import Agents, Setup
 from keeper_core.gateway.tls import Pin
-from keeper_core.live.webhook import _payload
+from keeper_core.live.webhook import _about_session
 from keeper_core.policy.foresight import kept_context
 from keeper_core.policy.limits import limits_for
 from keeper_core.state.overflows import Overflow, Overflows
@@ -23,7 +23,7 @@ GPT = Session("agent:main:x", provider="openai", model_name="gpt")
 
 
 def setup_of(**config):
-    return Setup.of(config, [], Capabilities.of([]))
+    return Setup.of(config, Agents([]), Capabilities.of([]))
 
 
 def with_params(**params):
@@ -151,7 +151,7 @@ def test_a_webhook_suits_slack_and_discord_and_mentions_nobody():
     keeper = SimpleNamespace(config=SimpleNamespace(label=""), clock=lambda: 0)
     key = "agent:main:@everyone <!channel> <@123> @here" + "x" * 3_000
 
-    payload = _payload(keeper, Result(None, Outcome(key, "rollover", "")), "rollover")
+    payload = _about_session(keeper, Result(None, Outcome(key, "rollover", "")), "rollover")
 
     assert (payload["key"], payload["allowed_mentions"]) == (key, {"parse": []})
     assert 0 < len(payload["content"]) <= 2_000

@@ -105,6 +105,6 @@ def test_advise_gives_the_candidates_and_the_threshold_in_force(run):
     assert run("advise", SCRATCH, "--json")["recommended"] is None
 
 
-def test_the_fit_of_cost_uses_earlier_generations(demo, run):
+def test_the_replay_of_cost_uses_earlier_generations(demo, run):
     roll_over(demo)
-    assert "Fitted to 71 requests" in run("cost", "--session", BILLING)
+    assert "A replay of 70 model calls" in run("cost", "--session", BILLING)

@@ -7,10 +7,10 @@ from keeper_core.base.errors import KeeperError, NoSessionError
 from keeper_core.config import Config
 from keeper_core.config.keys import is_glob, matches_glob
 from keeper_core.cost.pricing import moneys, summed
-from keeper_core.cost.savings import Saving, merged
+from keeper_core.cost.savings import Saving
 from keeper_core.keeper import Keeper
 from keeper_core.live.naming import ambiguity, likely_key, named
-from keeper_core.live.spending import WEEK_DAYS, RecentSpend, read_recent
+from keeper_core.live.spending import WEEK_DAYS, RecentSpend, read_recent, recommended_savings
 from keeper_core.note.memory import nmem_program, provider_for, recall
 from keeper_core.policy.assessment import Assessment
 from keeper_core.setup.init.draft import Draft
@@ -27,15 +27,9 @@ class Survey:
     recent: list[RecentSpend]
 
     @property
-    def savings(self) -> list[Saving]:
-        """Those that are recommended."""
-        found = merged(saving for spend in self.recent for saving in spend.savings)
-        return [saving for saving in found if saving.is_recommended]
-
-    @property
     def economy(self) -> dict[str, Saving]:
         """The sessions in which economy pays, by key."""
-        return {saving.key: saving for saving in self.savings if saving.key}
+        return {saving.key: saving for saving in recommended_savings(self.recent) if saving.key}
 
     @property
     def recommended(self) -> list[str]:
@@ -55,7 +49,13 @@ class Survey:
         """What the last week cost, and what the recommended changes would have saved of it."""
         if not (cost := moneys(summed(spend.spent for spend in self.recent))):
             return f"No cost is on record for the last {WEEK_DAYS} days."
-        saved = moneys(summed({saving.unit: saving.recent} for saving in self.savings if saving.recent > 0))
+        saved = moneys(
+            summed(
+                {saving.unit: saving.recent}
+                for saving in recommended_savings(self.recent)
+                if saving.recent > 0
+            )
+        )
         verdict = (
             f"The changes below would have saved {saved}." if saved else "No further saving shows so far."
         )
