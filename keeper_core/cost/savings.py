@@ -15,7 +15,7 @@ from keeper_core.cost.history import LONG_CACHE, SHORT_CACHE, History, Move, Pla
 from keeper_core.cost.pricing import Pricing, Tier
 from keeper_core.cost.replay import Replay
 
-Kind = Literal["economy", "heartbeats", "long_cache", "heartbeat_model"]
+Kind = Literal["economy", "heartbeats", "heartbeat_interval", "long_cache", "heartbeat_model"]
 Steps = Sequence[Played]
 
 ISOLATED_TOKENS = 12_000  # a heartbeat without the conversation and the workspace's files, on a stock Gateway
@@ -32,6 +32,7 @@ class Spender:
     min_idle_seconds: float
     may_economise: bool
     may_isolate: bool
+    may_beat_less: bool = False
     long_cache_models: frozenset[str] = frozenset()  # those that could have a longer cache, and have none
     cheaper_model: tuple[str, Pricing] | None = None  # for heartbeats
 
@@ -62,6 +63,7 @@ class Saving:
         return {
             "economy": f"Roll it over at about {self.detail} tokens.",
             "heartbeats": "Run heartbeats without the conversation.",
+            "heartbeat_interval": "Run heartbeats every hour, in place of every half hour.",
             "long_cache": f"Keep the prompt cache of {self.detail} for an hour.",
             "heartbeat_model": f"Run heartbeats on {self.detail}.",
         }[self.kind]
@@ -71,6 +73,7 @@ class Saving:
         return {
             "economy": "The agent works from a note and recall sooner, not the whole conversation.",
             "heartbeats": "A heartbeat has its checklist, but not the chat or other workspace files.",
+            "heartbeat_interval": "What a heartbeat looks for may be noticed half an hour later.",
             "long_cache": "A write to the cache costs more, so it pays only with pauses like these.",
             "heartbeat_model": "A smaller model judges what is worth telling you.",
         }[self.kind]
@@ -136,6 +139,10 @@ def _savings_of(spender: Spender, since: float) -> Iterator[Saving]:
         changes.append(
             ("heartbeats", with_steps(lambda steps: list(_isolated(steps, history.cache_seconds))))
         )
+    if beats and spender.may_beat_less:
+        changes.append(
+            ("heartbeat_interval", with_steps(lambda steps: list(_hourly(steps, history.cache_seconds))))
+        )
     if history.cache_seconds == SHORT_CACHE:
         for model in sorted(spender.long_cache_models & history.spend.main.by_model.keys()):
             changes.append(
@@ -177,6 +184,28 @@ def _isolated(steps: Steps, cache_seconds: float) -> Iterator[Played]:
         else:
             is_cold = skipped and skipped + step.pause >= cache_seconds
             yield structs.replace(step, pause=skipped + step.pause, hit=0, paid=None) if is_cold else step
+            skipped = 0
+
+
+def _hourly(steps: Steps, cache_seconds: float) -> Iterator[Played]:
+    """Leave out each heartbeat that comes about half an hour after the one before. The cache may expire for that."""
+    skipped, last_beat, is_left_out = 0.0, -math.inf, False
+    for step in steps:
+        call = step.call
+        if call.cause == "heartbeat" and call.opens_turn:
+            is_left_out = 20 * 60 < call.at - last_beat < 50 * 60
+            last_beat = last_beat if is_left_out else call.at
+        if call.cause == "heartbeat" and is_left_out:
+            skipped += step.pause
+            yield structs.replace(
+                step, call=structs.replace(call, cause="scheduled"), move=Move.NONE, scale=0, paid=0
+            )
+        elif step.pause < cache_seconds <= skipped + step.pause:
+            cold = structs.replace(call, uncached=call.uncached + call.cached, cached=0)
+            yield structs.replace(step, call=cold, pause=skipped + step.pause, hit=0, paid=None)
+            skipped = 0
+        else:
+            yield structs.replace(step, pause=skipped + step.pause) if skipped else step
             skipped = 0
 
 

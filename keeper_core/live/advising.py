@@ -28,6 +28,7 @@ def spender_of(books: Books, key: str, history: History, *, heeds_no: bool = Fal
         rules.min_idle_seconds,
         may_economise=is_conversation and not (rules.managed and rules.economy) and not is_unwanted,
         may_isolate=is_conversation and not setup.isolates_heartbeats(session.agent),
+        may_beat_less=not setup.heartbeat_setting(session.agent, "every"),  # or the user has chosen it
         long_cache_models=setup.short_cache_models,
         cheaper_model=_cheaper_model(keeper, session),
     )

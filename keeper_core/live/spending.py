@@ -209,7 +209,7 @@ class Spending:
             rules.economy,
             (
                 rules.is_declined,
-                found.facts.setup.isolates_heartbeats(row.agent),
+                str(found.facts.setup.setting("agents", "defaults", "heartbeat")),
                 found.facts.setup.short_cache_models,
             ),
             row.session_id,

@@ -18,7 +18,7 @@ class Hold:
     def __init__(self, gateway: Gateway, key: str) -> None:
         self.gateway, self.key = gateway, key
         self.cut_off: list[str] = []  # the texts of held messages that a reset aborted
-        self._marker = ""
+        self._marker, self._was_taken = "", False
         self._asking = asyncio.Lock()  # or a renewal could overtake the release
 
     @property
@@ -27,8 +27,9 @@ class Hold:
 
     @asynccontextmanager
     async def taken(self, marker: str) -> AsyncIterator[None]:
-        """Hold messages until the block ends, or until `release`. A block inside another changes nothing."""
-        if self.is_on or await hold_messages(self.gateway, self.key, marker) is None:
+        """Hold messages until the block ends, or until `release`. Only the first such block counts."""
+        is_first, self._was_taken = not self._was_taken, True
+        if not is_first or await hold_messages(self.gateway, self.key, marker) is None:
             yield
             return
         self._marker, renewing = marker, asyncio.create_task(self._keep_renewing())

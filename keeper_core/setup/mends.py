@@ -90,10 +90,12 @@ def for_saving(keeper: Keeper, saving: Saving) -> Change:
     if saving.kind == "long_cache":
         values |= {(*defaults, "models", saving.detail, "params", "cacheRetention"): "long"}
     else:
-        isolated = {"isolatedSession": True, "lightContext": True}
-        settings = _same_agents(keeper) | (
-            isolated if saving.kind == "heartbeats" else {"model": saving.detail}
-        )
+        by_kind: dict[str, dict[str, Any]] = {
+            "heartbeats": {"isolatedSession": True, "lightContext": True},
+            "heartbeat_interval": {"every": "1h"},
+            "heartbeat_model": {"model": saving.detail},
+        }
+        settings = _same_agents(keeper) | by_kind[saving.kind]
         values |= {(*defaults, "heartbeat", name): value for name, value in settings.items()}
     return Change(saving.kind, f"{saving.summary} {saving.gives_up}", values)
 

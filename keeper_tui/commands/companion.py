@@ -63,7 +63,8 @@ def run(args: Namespace, config: Config) -> int:
     state = with_keeper(config, companion.state_of)
     is_fine = args.action != "status" or state is companion.State.CURRENT
     if args.json:
-        print_json(ok=is_fine, state=state.name.lower())
+        failure = {} if is_fine else {"error": {"code": "companion", "message": state.value}}
+        print_json(ok=is_fine, state=state.name.lower(), **failure)
     else:
         say(state.value + (" Send /keeper in a chat." if state.is_loaded else ""))
     return 0 if is_fine else 1

@@ -7,6 +7,7 @@ import pytest
 from rich.cells import cell_len
 
 from keeper_core.gateway.setup import ResetRule, Setup
+from keeper_tui.widgets.gauge import sparkline
 from keeper_tui.widgets.toasts import toast
 from tests.ui.driver import BILLING, CONTRACT, INCIDENT, MAIN, SEARCH, Driver
 
@@ -18,7 +19,7 @@ async def test_the_most_urgent_come_first_and_say_why(ui):
     assert ui.table.keys[:4] == [BILLING, INCIDENT, CONTRACT, SEARCH]
     assert ui.table.selected == BILLING
     await ui.see_in_row("Incident review", "waits for its subagent (4m)")
-    for words in ("●", "main", "241,000", "235k", " 2d ", " 14m ", "*demo/large", "nobody is watching"):
+    for words in ("●", "main", "241k", "102%", " 2d ", " 14m ", "*demo/large", "nobody is watching"):
         await ui.see_in_row("Billing migration", words)
     for words in ("○", "*demo/pro", "due, but not managed"):
         assert words in ui.row("Contract review")
@@ -26,13 +27,13 @@ async def test_the_most_urgent_come_first_and_say_why(ui):
 
 
 async def test_counts_in_doubt_are_marked(ui, gateway):
-    await ui.see_in_row("Literature review", "~118,900")
+    await ui.see_in_row("Literature review", "~119k")
     await ui.see_in_row("Scratch", "≈")
     gateway.say("agent:research:lifetime", "hello", tokens=900_000)
     gateway.call("sessions.create", key="agent:main:empty")
-    await ui.see_in_row("lifetime", "?900,000")
-    await ui.see_in_row("○ empty", "unknown")
-    assert "■" not in ui.row("lifetime")
+    await ui.see_in_row("lifetime", "?900k")
+    await ui.see_in_row("○ empty", " ? ")
+    assert "█" not in ui.row("lifetime")
     await ui.select("agent:research:lifetime")
     await ui.see("suspect: the transcript is too small", "its size is in doubt")
 
@@ -52,7 +53,7 @@ async def test_a_turn_shows_as_running_and_a_crossing_is_announced_once(ui, gate
     finish()
     await ui.see_in_row("Search rewrite", "due when idle, in 0:30")
     gateway.say(SEARCH, "more", tokens=237_000)
-    await ui.see_in_row("Search rewrite", "237,000")
+    await ui.see_in_row("Search rewrite", "237k")
     (toast,) = ui.toasts
     assert toast.startswith("Search rewrite: 236,000 tokens reach the rollover threshold of 235,000")
 
@@ -137,7 +138,7 @@ async def test_chinese_and_emoji_labels_line_up(ui, gateway):
     gateway.call("sessions.patch", key=MAIN, label="很长的名字" * 9)
     await ui.see("很长的名字")
     rows = [ui.row(label) for label in ("产品发布计划", "🚀", "很长的名字", "Search rewrite")]
-    assert len({cell_len(row.partition("┃")[0]) for row in rows}) == 1
+    assert len({cell_len(row.partition("%")[0]) for row in rows}) == 1
 
 
 async def test_markup_and_escapes_stay_text_and_credentials_are_masked(ui, gateway):
@@ -167,7 +168,7 @@ async def test_the_details_say_where_a_session_is_heading(ui):
     await ui.select(SEARCH)
     await ui.press("enter")
     await ui.see(
-        "╌ threshold", "╌ checkpoint", "╌ price tier", "tokens a request, so about 3 requests", "repaid in"
+        "╌ threshold", "╌ checkpoint", "╌ price tier", "tokens a call, so about 3 model calls", "repaid in"
     )
     await ui.see("thinking medium", "Last messages")
     await ui.press("escape")
@@ -179,7 +180,7 @@ async def test_openclaws_own_reset_is_a_warning_with_its_fix(new_app, monkeypatc
     monkeypatch.setattr(Setup, "reset_rule", lambda *_: ResetRule(at_hour=4))
     async with Driver.running(new_app()) as ui:
         await ui.see_in_row("Billing migration", "! due")
-        await ui.see("OpenClaw resets this session daily at 04:00", "session.reset")
+        await ui.see("OpenClaw resets this session daily at 04:00", "doctor --fix")
         assert "!" not in ui.row("Contract review")
 
 
@@ -205,3 +206,31 @@ async def test_a_storm_of_toasts_leaves_the_gravest_three_and_no_empty_holders(n
 async def test_the_cost_line_fits_80_columns(new_app):
     async with Driver.running(new_app(), (80, 24)) as ui:
         await ui.until(lambda: re.search(r" cold; .* repaid in \d+ calls?", ui.row(" a call, ")))
+
+
+@pytest.mark.parametrize(("size", "cells"), [((80, 24), 10), ((140, 45), 20)])
+async def test_the_gauge_takes_the_room_and_shows_the_share(new_app, size, cells):
+    async with Driver.running(new_app(), size) as ui:
+        await ui.see_in_row("Billing migration", "█" * cells + " 102%")
+        assert re.search(r"█[▏▎▍▌▋▊▉]", ui.row("Search rewrite"))
+
+
+async def test_a_column_that_says_the_same_in_every_row_gives_way(new_app, gateway):
+    for other in gateway.apply(
+        lambda world: [key for key in world.sessions if not key.startswith("agent:main:")]
+    ):
+        gateway.call("sessions.delete", key=other)
+    async with Driver.running(new_app()) as ui:
+        await ui.see_in_row("Tokens", "Model")
+        assert "Agent" not in ui.row("Tokens")
+
+
+def test_the_trend_shows_a_rollovers_drop_however_narrow():
+    assert "".join(text for text, _ in sparkline((150, 200, 20, 60, 90, 100), 200, 3)) == "▆▁▃"
+
+
+async def test_the_footer_offers_undo_only_where_it_can_work(ui):
+    await ui.see("f Search")
+    assert "u Undo" not in ui.text
+    await ui.roll_over()
+    await ui.see("u Undo")

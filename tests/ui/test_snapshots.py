@@ -70,6 +70,8 @@ def refuse(monkeypatch, method, error):
         pytest.param(["2"], {}, id="history-empty"),
         pytest.param(["c", "2", "n"], {}, id="note"),
         pytest.param(["c", "2", "enter", "slash t a x"], {}, id="transcript"),
+        pytest.param(["4"], {}, id="spend"),
+        pytest.param(["e"], {}, id="saving"),
         pytest.param(["3", "s"], {}, id="cost"),
         pytest.param(["3", "b t"], {}, id="cost-apply"),
         pytest.param(["3", "s home"], {}, id="cost-higher"),
