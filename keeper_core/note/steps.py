@@ -39,14 +39,14 @@ def step_text(call: ToolCall) -> str:
 
 
 def _gist(result: Result) -> str:
-    """The lines that say most about the outcome: the first error and the last tally, or else the last line."""
+    """The lines that say most about the outcome: the first and last error and the last tally, or the end."""
     lines = [
         line for line in result.output.splitlines() if line.strip() and "Command exited with" not in line
     ]
     lines = lines[-_LINES_SEARCHED:]
-    error = next((line for line in lines if _ERROR.search(line[:300]) and len(line) > 20), "")
+    errors = [] if result.worked else [line for line in lines if _ERROR.search(line[:300]) and len(line) > 20]
     tally = next((line for line in reversed(lines) if _TALLY.search(line[:300])), "")
-    telling = dict.fromkeys(filter(None, ("" if result.worked else error, tally))) or lines[-1:]
+    telling = dict.fromkeys(filter(None, (*errors[:1], *errors[-1:], tally))) or lines[-1:]
     telling = lines if sum(map(len, lines)) < 120 else telling
     # A key block is masked only as a whole, so no line is taken from an output that has one.
     return (
