@@ -29,7 +29,10 @@ _LOCATE_SECONDS = 2
 
 
 class Keeper:
-    """Use as `async with Keeper(load_config()) as keeper`. With `read_only` it can change no session."""
+    """One Gateway with its config and its stored state.
+
+    Use as `async with Keeper(load_config()) as keeper`. With `read_only` it can change no session.
+    """
 
     def __init__(
         self, config: Config, *, read_only: bool = False, clock: Callable[[], float] = time.time

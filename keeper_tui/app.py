@@ -80,7 +80,10 @@ class KeeperApp(App[Literal["demo", "init"]]):
             await services.keeper.close()
 
     def _handle_exception(self, error: Exception) -> None:
-        """Textual would print a traceback with each frame's locals, conversations and secrets among them."""
+        """Keep a crash for the command line to report.
+
+        Textual would print a traceback with each frame's locals, conversations and secrets among them.
+        """
         self.crash = self.crash or (error.error if isinstance(error, WorkerFailed) else error)
         super()._handle_exception(error)
         self._exit_renderables.clear()

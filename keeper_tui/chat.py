@@ -120,7 +120,7 @@ class Chat:
         )
 
     async def _spend(self) -> str:
-        """In a group, and in a session that all chats share, it tells of that session alone."""
+        """Sum up the spend. In a group, or a session that all chats share, only that session's."""
         books, now = await Books.read(self.keeper), self.keeper.clock()
         starts = {"today": day_of(now), f"in {WEEK_DAYS} days": days_before(day_of(now), WEEK_DAYS - 1)}
 

@@ -4,6 +4,9 @@ import gc
 
 
 def calm_for_frames() -> None:
-    """Call it once the imports are done. A frame makes thousands of objects, and the default is for 700."""
+    """Make the garbage collector run less often.
+
+    Call it once the imports are done. A frame makes thousands of objects, and the default is for 700.
+    """
     gc.freeze()
     gc.set_threshold(3_000)

@@ -9,12 +9,15 @@ from keeper_tui.services import Services
 
 
 def row_name(gateway: str, key: str) -> str:
-    """Two Gateways may have the same key. A Gateway's name has no space, and is empty where there is only one."""
+    """Name a session's row in the table.
+
+    Two Gateways may have the same key. A Gateway's name has no space, and is empty where there is only one.
+    """
     return f"{gateway} {key}" if gateway else key
 
 
 class Fleet:
-    """`sessions` and `recent` go by row, and hold what `take_in` has been told of."""
+    """The dashboard's Gateways. `sessions` and `recent` go by row, and hold what `take_in` was told of."""
 
     def __init__(self, keepers: Sequence[Keeper], *, auto: bool = False) -> None:
         self.all = self.shown = [Services(keeper, auto=auto) for keeper in keepers]
@@ -23,8 +26,8 @@ class Fleet:
         self.recent: dict[str, RecentSpend] = {}
         self._by_label = {services.label: services for services in self.all}
 
-    def of(self, one: Assessment) -> Services:
-        return self._by_label[one.gateway]
+    def of(self, assessment: Assessment) -> Services:
+        return self._by_label[assessment.gateway]
 
     def place(self, row: str) -> tuple[Services, str]:
         """A row's Gateway, and its key there."""
@@ -32,20 +35,20 @@ class Fleet:
         return self._by_label.get(label, self.first), key
 
     def now(self, row: str | None) -> Assessment | None:
-        """As its monitor has it, which may be a frame ahead of the table."""
+        """A row's session as its monitor has it, which may be a frame ahead of the table."""
         services, key = self.place(row or "")
         return services.monitor.sessions.get(key)
 
     def take_in(self, services: Services, keys: Iterable[str]) -> set[str]:
-        """Gives the rows that have changed."""
+        """Take in a monitor's news, and return the rows that have changed."""
         rows, is_shown = set(), services in self.shown
         for key in keys:
             rows.add(row := row_name(services.label, key))
             self.recent.pop(row, None)
-            if not (is_shown and (one := services.monitor.sessions.get(key))):
+            if not (is_shown and (assessment := services.monitor.sessions.get(key))):
                 self.sessions.pop(row, None)
                 continue
-            self.sessions[row] = one
+            self.sessions[row] = assessment
             if recent := services.spending.recent.get(key):
                 self.recent[row] = recent
         return rows

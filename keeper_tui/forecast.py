@@ -30,11 +30,13 @@ _OF_STATES = {
 }
 
 
-def forecast(one: Assessment, now: float, *, is_watched: bool, key_hint: str = "") -> Forecast:
-    """`key_hint` is the key that rolls a session over, for a view that has one."""
-    decision, state = one.decision, one.decision.state
-    if one.step:
-        return Forecast("busy", f"{one.step.operation}: {one.step.place}", one.step.place)
+def forecast(assessment: Assessment, now: float, *, is_watched: bool, key_hint: str = "") -> Forecast:
+    """Say what comes next for a session. `key_hint` is the key that rolls it over, if the view has one."""
+    decision, state = assessment.decision, assessment.decision.state
+    if assessment.step:
+        return Forecast(
+            "busy", f"{assessment.step.operation}: {assessment.step.place}", assessment.step.place
+        )
     if state in _OF_STATES:
         return _OF_STATES[state]
     if state in (State.FAILING, State.STUCK):
@@ -46,23 +48,23 @@ def forecast(one: Assessment, now: float, *, is_watched: bool, key_hint: str = "
             "alarm", "stuck: too large to answer" if state is State.STUCK else "failing: its last turn failed"
         )
     if state is State.SNOOZED:
-        until = one.rules.snoozed_until
+        until = assessment.rules.snoozed_until
         return Forecast(
             "quiet", f"snoozed for {duration(until - now)}", "", f"snoozed until {local_time(until)}"
         )
     if decision.level in ("rollover", "emergency"):
-        return _when_due(one, now, is_watched=is_watched)
-    if not one.rules.managed:
+        return _when_due(assessment, now, is_watched=is_watched)
+    if not assessment.rules.managed:
         return Forecast("quiet", "not managed")
-    if one.count.tokens is None or one.count.is_in_doubt:
+    if assessment.count.tokens is None or assessment.count.is_in_doubt:
         return Forecast("waiting", "waits until its size is known", "size unknown")
-    left = f"{-((one.count.tokens - one.limits.rollover) // 1000):,}k"
+    left = f"{-((assessment.count.tokens - assessment.limits.rollover) // 1000):,}k"
     return Forecast("quiet", f"rolls over in {left} tokens", f"{left} tokens to go")
 
 
-def _when_due(one: Assessment, now: float, *, is_watched: bool) -> Forecast:
-    decision, verb = one.decision, "rolls over" if is_watched else "due"
-    if not one.rules.managed:
+def _when_due(assessment: Assessment, now: float, *, is_watched: bool) -> Forecast:
+    decision, verb = assessment.decision, "rolls over" if is_watched else "due"
+    if not assessment.rules.managed:
         return Forecast("alarm", "due, but not managed", "due, not managed")
     if awaited := decision.obstacle and _AWAITED.get(decision.obstacle):
         age = f" ({rough_duration(now - decision.blocked_since)})" if decision.blocked_since else ""

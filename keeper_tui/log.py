@@ -37,7 +37,7 @@ class _PrivateFile(RotatingFileHandler):
 
 
 def log_to(folder: Path | None, level: int) -> None:
-    """To the file in `folder`, which is made with its first line; without a folder, to stderr."""
+    """Send the log to the file in `folder`, which is made with its first line, or else to stderr."""
     handler = _file_in(folder) if folder else logging.StreamHandler()
     handler.setFormatter(_Format("%(asctime)s %(process)d %(levelname)s %(name)s: %(message)s"))
     for logger in map(logging.getLogger, _OWN_LOGGERS):
@@ -48,7 +48,7 @@ def log_to(folder: Path | None, level: int) -> None:
 def stop_logging() -> None:
     for logger in map(logging.getLogger, _OWN_LOGGERS):
         logger.setLevel(logging.NOTSET)
-        for handler in [one for one in logger.handlers if isinstance(one.formatter, _Format)]:
+        for handler in [handler for handler in logger.handlers if isinstance(handler.formatter, _Format)]:
             logger.removeHandler(handler)
             with suppress(OSError):
                 handler.close()

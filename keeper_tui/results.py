@@ -72,7 +72,7 @@ def status_of_stop(error: KeeperError) -> int:
 
 
 def report(outcome: Outcome, describe: Callable[[Archive], str], *, as_json: bool) -> int:
-    """For a command on one session, whose success `describe` puts in words. Gives the exit status."""
+    """Print the outcome of a command on one session, and return the exit status."""
     if outcome.error:
         tell(f"keeper-tui: {outcome.key} {outcome.action}. {outcome.error}")
         if as_json:

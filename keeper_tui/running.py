@@ -70,22 +70,22 @@ def at_gateway(config: Config, error: KeeperError) -> KeeperError:
 async def on_each(
     config: Config, work: Callable[[Config], Awaitable[T]]
 ) -> list[tuple[Config, T | KeeperError]]:
-    """On every Gateway at once, so that one that is down holds up no other."""
+    """Do `work` on every Gateway at once, so that one that is down holds up no other."""
     configs, results = config.every_gateway, list[tuple[Config, T | KeeperError]]()
-    for one, result in zip(
+    for gateway, result in zip(
         configs, await asyncio.gather(*map(work, configs), return_exceptions=True), strict=True
     ):
         if isinstance(result, KeeperError | OSError):
-            results.append((one, at_gateway(one, KeeperError.of(result))))
+            results.append((gateway, at_gateway(gateway, KeeperError.of(result))))
         elif isinstance(result, BaseException):
             raise result
         else:
-            results.append((one, result))
+            results.append((gateway, result))
     return results
 
 
 def waited_for(work: Coroutine[Any, Any, T]) -> T:
-    """On a thread of its own, as a program may call these commands from inside an event loop."""
+    """Run `work` on a thread of its own, as a program may call these commands inside an event loop."""
     with ThreadPoolExecutor() as thread:
         return thread.submit(asyncio.run, work).result()
 

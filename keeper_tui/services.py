@@ -30,9 +30,9 @@ class Sizes(NamedTuple):
     @classmethod
     def of(cls, history: History) -> "Sizes":
         rolled = {history.calls[index].id for index in history.rollovers}
-        requests = [one for one in history.calls if not one.is_apart]
-        places = (place for place, one in enumerate(requests) if one.id in rolled)
-        return cls(tuple(one.prompt for one in requests), tuple(places))
+        requests = [call for call in history.calls if not call.is_apart]
+        places = (place for place, call in enumerate(requests) if call.id in rolled)
+        return cls(tuple(call.prompt for call in requests), tuple(places))
 
 
 class _Fetched(NamedTuple):
@@ -58,11 +58,13 @@ class Services:
     def is_watched(self) -> bool:
         return self.auto or self.keeper.presence.protects(self.keeper.clock())
 
-    def forecast(self, one: Assessment) -> Forecast:
-        """This keeper's own step is known sooner than its sign shows it."""
-        one = replace(one, step=step) if (step := self.under_way.get(one.key)) else one
+    def forecast(self, assessment: Assessment) -> Forecast:
+        """Say what comes next. This keeper's own step is known sooner than its sign shows it."""
+        assessment = (
+            replace(assessment, step=step) if (step := self.under_way.get(assessment.key)) else assessment
+        )
         key_hint = "" if self.keeper.read_only else "o"
-        return forecast(one, self.keeper.clock(), is_watched=self.is_watched, key_hint=key_hint)
+        return forecast(assessment, self.keeper.clock(), is_watched=self.is_watched, key_hint=key_hint)
 
     def report(self, progress: Progress) -> None:
         if progress.state in ("deferred", "failed"):
@@ -71,8 +73,8 @@ class Services:
             self.under_way[progress.key] = progress
         self.monitor.announce(progress.key)
 
-    def is_busy_with(self, one: Assessment) -> bool:
-        return one.step is not None or one.key in self.under_way
+    def is_busy_with(self, assessment: Assessment) -> bool:
+        return assessment.step is not None or assessment.key in self.under_way
 
     def finish(self, key: str) -> None:
         self.under_way.pop(key, None)
@@ -110,13 +112,15 @@ class Services:
     def sizes(self, key: str) -> Sizes:
         return self._histories[key].sizes if key in self._histories else Sizes()
 
-    async def fetch_history(self, one: Assessment) -> None:
+    async def fetch_history(self, assessment: Assessment) -> None:
         """The Gateway is asked only when the session's count has moved."""
-        version = (one.session.session_id, one.session.tokens, one.pricing)
-        if one.key not in self._histories or self._histories[one.key].version != version:
-            meter = await caught_up(self.keeper, one.key, one.session)
-            self._histories.pop(one.key, None)
-            history = self.keeper.sources.history(meter, one.session)
-            self._histories[one.key] = _Fetched(version, history.newest(_REQUESTS_KEPT), Sizes.of(history))
+        version = (assessment.session.session_id, assessment.session.tokens, assessment.pricing)
+        if assessment.key not in self._histories or self._histories[assessment.key].version != version:
+            meter = await caught_up(self.keeper, assessment.key, assessment.session)
+            self._histories.pop(assessment.key, None)
+            history = self.keeper.sources.history(meter, assessment.session)
+            self._histories[assessment.key] = _Fetched(
+                version, history.newest(_REQUESTS_KEPT), Sizes.of(history)
+            )
             if len(self._histories) > _HISTORIES_KEPT:
                 del self._histories[next(iter(self._histories))]

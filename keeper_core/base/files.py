@@ -26,7 +26,10 @@ def make_folder(folder: Path) -> None:
 
 
 def sync(descriptor: int) -> None:
-    """On macOS, fsync leaves the data in the drive's cache. Network drives there offer nothing stronger."""
+    """Write a file through to the disk.
+
+    On macOS, fsync leaves the data in the drive's cache. Network drives there offer nothing stronger.
+    """
     if full_sync := getattr(fcntl, "F_FULLFSYNC", None):
         with suppress(OSError):
             fcntl.fcntl(descriptor, full_sync)
@@ -76,7 +79,10 @@ def read_typed_file(path: Path) -> str:
 
 
 def _read_bounded(path: Path) -> io.BytesIO:
-    """It may be a pipe, as from `<(command)`, and so may never begin or never end."""
+    """Read a file up to a size and a deadline.
+
+    It may be a pipe, as from `<(command)`, and so may never begin or never end.
+    """
     content, waiting, deadline = io.BytesIO(), select.poll(), time.monotonic() + PIPE_SECONDS
     with io.FileIO(path, opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
         waiting.register(file, select.POLLIN)

@@ -47,7 +47,7 @@ class Progress:
 
     @property
     def place(self) -> str:
-        """Such as `3/9 archive`. Each operation counts its own steps."""
+        """The step with its number, such as `3/9 archive`. Each operation counts its own steps."""
         steps = STEPS[self.operation]
         return f"{steps.index(self.step) + 1}/{len(steps)} {name_of(self.step, self.operation)}"
 

@@ -32,7 +32,7 @@ class Supervisor:
         task.add_done_callback(self._ended)
 
     async def run(self, *works: Work) -> None:
-        """Until a task fails or the caller is cancelled. Either way, no task outlives it."""
+        """Run these tasks until one fails or the caller is cancelled. Either way, no task outlives it."""
         for work in works:
             self.start(work)
         try:
@@ -51,7 +51,7 @@ class Supervisor:
 
 
 async def finish_despite_cancel(work: Coroutine[Any, Any, T]) -> T:
-    """When cancelled, as by Ctrl+C, give `work` a little longer: an agent is waiting for its note."""
+    """Run `work`, and give it a little longer when cancelled, as by Ctrl+C: an agent waits for its note."""
     task = asyncio.ensure_future(work)
     try:
         return await asyncio.shield(task)

@@ -46,10 +46,14 @@ def _save_what_outlasts(store: Store, key: str, archives: Sequence[Archive], old
 
 
 def _beyond(archives: Sequence[Archive], keep: int) -> list[Archive]:
-    ended = [one for one in archives if one.manifest.kind != "checkpoint"]
-    kept = {one.folder for one in [*ended[-keep:], *_in_use(ended)]}
+    ended = [archive for archive in archives if archive.manifest.kind != "checkpoint"]
+    kept = {archive.folder for archive in [*ended[-keep:], *_in_use(ended)]}
     first_kept = ended[-keep:][0].manifest.generation if ended else 0
-    return [one for one in archives if one.manifest.generation < first_kept and one.folder not in kept]
+    return [
+        archive
+        for archive in archives
+        if archive.manifest.generation < first_kept and archive.folder not in kept
+    ]
 
 
 def _in_use(ended: Sequence[Archive]) -> Iterator[Archive]:

@@ -27,14 +27,17 @@ class Addresses:
         else:
             installation = " ".join(env.get(f"OPENCLAW_{name}", "").strip() for name in _INSTALLATION)
             addresses = [env.get("OPENCLAW_GATEWAY_URL", "").strip() or f"{env.get('HOME')} {installation}"]
-        digests = (hashlib.sha256(one.encode(errors="replace")).hexdigest()[:16] for one in addresses)
+        digests = (hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16] for text in addresses)
         return cls(state_dir / "addresses", tuple(digests))
 
     def gateway_id(self) -> str:
         return next(filter(None, map(self._read, self.digests)), "")
 
     def remember(self, gateway_id: str) -> None:
-        """It only spares a question to the Gateway, so a full disk may cost it."""
+        """Record which Gateway answered at this address.
+
+        It only spares a question to the Gateway, so a full disk may cost it.
+        """
         with suppress(OSError):
             for digest in self.digests:
                 if gateway_id and self._read(digest) != gateway_id:

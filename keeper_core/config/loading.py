@@ -58,8 +58,8 @@ class Config:
         if not whole.file.gateways:
             return self
         file, env = file_for(whole.file, label), environment_for(whole.file, label, whole.env)
-        one = Config(self.path, file, self.overrides, env, label=label, whole=whole, is_picked=True)
-        return replace(one, gateway_id=one.addresses.gateway_id())
+        gateway = Config(self.path, file, self.overrides, env, label=label, whole=whole, is_picked=True)
+        return replace(gateway, gateway_id=gateway.addresses.gateway_id())
 
     def with_environment(self, env: Mapping[str, str]) -> "Config":
         return replace(self, env=environment_for(self.file, self.label, env))
@@ -235,9 +235,9 @@ def _read(path: Path, env: Mapping[str, str]) -> Config:
         ("thresholds",): Rules.layered([config.file.thresholds], listed=False)
     }
     for label in labels_in(config.file, path):
-        one = replace(config, file=file_for(config.file, label))
+        gateway = replace(config, file=file_for(config.file, label))
         under = ("gateways", label, "sessions") if label in config.file.gateways else ("sessions",)
-        places |= {(*under, name): one.rules_for(name) for name in one.file.sessions}
+        places |= {(*under, name): gateway.rules_for(name) for name in gateway.file.sessions}
     for place, rules in places.items():
         if disorder := rules.disorder():
             raise ConfigError(f"{path}: in [{spell(place)}], {disorder}.", "Keep them in rising order.")

@@ -32,7 +32,7 @@ def is_long_enough(history: History) -> bool:
 
 @dataclass(frozen=True)
 class Candidates:
-    """Not rolling over comes first, then each threshold that would have been reached, highest first."""
+    """What each threshold would have cost: no rollover first, then each that was reached, highest first."""
 
     options: tuple[PricedThreshold, ...]
 
@@ -69,7 +69,7 @@ class Candidates:
 
 @dataclass(frozen=True)
 class Recommendation:
-    """`best` is None where rolling over does not pay, or the history cannot tell."""
+    """A session's advised threshold. `best` is None where none pays, or the history cannot tell."""
 
     history: History
     candidates: Candidates

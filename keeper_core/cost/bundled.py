@@ -79,7 +79,7 @@ def price_list() -> PriceList:
 
 
 def _spellings(model: str) -> Iterator[str]:
-    """From the most exact to the least."""
+    """List the names that a model may have in the table, the most exact first."""
     provider, _, name = model.partition("/")
     model = f"{_PROVIDERS.get(provider, provider)}/{name}"
     yield model

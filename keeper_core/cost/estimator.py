@@ -28,7 +28,7 @@ class Totals:
 
 @dataclass(frozen=True)
 class Run:
-    """`prompts` and `spent` have one entry for each turn; `spent` is the cost so far."""
+    """One simulated run. `prompts` and `spent`, the cost so far, have one entry for each turn."""
 
     totals: Totals
     prompts: list[int]
@@ -75,7 +75,10 @@ class Estimator:
         return self.run(math.inf)
 
     def run(self, threshold: float) -> Run:
-        """Nothing follows the last turn, and a rollover that is due comes before a compaction."""
+        """Simulate the workload with this threshold.
+
+        Nothing follows the last turn, and a rollover that is due comes before a compaction.
+        """
         workload, pricing = self.workload, self.pricing
         ends_at = min(threshold, workload.compaction_tokens or math.inf)
         prompts: list[int] = []
@@ -127,7 +130,10 @@ class PricedThreshold:
 
 @dataclass(frozen=True)
 class Advice:
-    """Each rollover loses context, so the highest threshold near the cheapest is usually the better one."""
+    """The cheapest threshold, and the highest that costs nearly as little.
+
+    Each rollover loses context, so the highest threshold near the cheapest is usually the better one.
+    """
 
     cheapest: PricedThreshold
     highest_within_5_percent: PricedThreshold
@@ -161,7 +167,7 @@ def advise(estimator: Estimator, lowest: int = 0) -> Advice:
 
 
 def curve(estimator: Estimator) -> list[PricedThreshold]:
-    """Not rolling over, then some thresholds spread over all that would fire, highest first."""
+    """Price no rollover, and then some thresholds spread over all that would fire, highest first."""
     thresholds = _thresholds(estimator)
     runs = (
         (at, estimator.run(at or math.inf).totals) for at in (None, *thresholds[:: len(thresholds) // 24 + 1])

@@ -34,7 +34,9 @@ class ExtraRequest(NamedTuple):
 
 
 class SmoothGeneration:
-    """As if it lasted the whole run. Any real one is its first few turns, so it is worked out only once.
+    """One generation of a smooth workload.
+
+    As if it lasted the whole run. Any real one is its first few turns, so it is worked out only once.
 
     Its first request has `start` tokens, wholly uncached. With `handover_output`, that request is the
     handover, and the first turn builds on it. `spent[n]` is the cost of the handover and n turns.

@@ -27,7 +27,10 @@ _COMMON_PROPORTIONS = Pricing(Rates(1, 0.1, 5, 1.25))  # to spread a recorded to
 
 
 class Restart(NamedTuple):
-    """`handover` is the system prompt and the note. `measured` counts the rollovers that the sizes come from."""
+    """The size of a context after a rollover.
+
+    `handover` is the system prompt and the note. `measured` counts the rollovers that the sizes come from.
+    """
 
     handover: int
     rereading: int
@@ -73,7 +76,10 @@ class Played(Struct, frozen=True, gc=False):
 
 @dataclass(frozen=True, eq=False)
 class History:
-    """`resumed` has the markers of notes that followed no rollover. OpenClaw compacts at `compaction_tokens`."""
+    """A session's model calls with their prices.
+
+    `resumed` has the markers of notes that followed no rollover. OpenClaw compacts at `compaction_tokens`.
+    """
 
     calls: Sequence[ModelCall]
     prices: PriceBook
@@ -94,7 +100,7 @@ class History:
 
     @cached_property
     def unit(self) -> str:
-        """Requests in any other unit cost nothing in a replay, like those without a price."""
+        """The unit of its bill. Calls in any other cost nothing in a replay, like those without a price."""
         return self.spend.main.unit if self.spend.main else RECORDED_UNIT
 
     @cached_property
@@ -139,7 +145,7 @@ class History:
 
     @cached_property
     def _rereading(self) -> list[dict[str, float]]:
-        """After each rollover, how much more its first calls grew than calls usually do, by their ids."""
+        """Measure how much more than usual the first calls after each rollover grew, by their ids."""
         windows = []
         for start in self.rollovers:
             window: list[ModelCall] = []
@@ -206,7 +212,7 @@ class History:
         )
 
     def pricing_of(self, model: str) -> Pricing | None:
-        """Without a table, the rates that its recorded costs imply."""
+        """Look a model's prices up, or else work them out from its recorded costs."""
         if pricing := self.prices.lookup(model):
             return pricing
         split = [(call, call.parts) for call in self.calls if call.model == model and call.parts]

@@ -18,7 +18,7 @@ _SIGNS: dict[Quantity, str] = {"percent": "%", "multiplier": "x"}
 
 @dataclass(frozen=True)
 class Parameter:
-    """`zero` is the word for 0, where that turns something off."""
+    """One input of the estimate. `zero` is the word for 0, where that turns something off."""
 
     name: str
     label: str

@@ -12,7 +12,10 @@ _HORIZON = range(1, 1_001)  # turns
 
 @dataclass(frozen=True)
 class Payback:
-    """`turns` is None if the handover is not earned back within 1,000 turns, which is as good as never."""
+    """What a rollover now would cost, and how soon it would pay.
+
+    `turns` is None if the handover is not earned back within 1,000 turns, which is as good as never.
+    """
 
     next_request: float
     next_request_after: float

@@ -31,7 +31,7 @@ class Tier:
 
 @dataclass(frozen=True)
 class Pricing:
-    """`tiers` ascend. `source` tells the user where the figures come from."""
+    """A model's prices. `tiers` ascend, and `source` tells the user where the figures come from."""
 
     base: Rates
     tiers: tuple[Tier, ...] = ()
@@ -55,7 +55,7 @@ class Pricing:
 
 
 def amount(cost: float) -> str:
-    """Two decimals, or two significant digits where that says more: a small cost never reads as 0."""
+    """Format a cost with two decimals, or two significant digits: a small one never reads as 0."""
     decimals = next((places for places in range(2, 8) if abs(cost) >= 10 ** (1 - places)), 8) if cost else 2
     return f"{cost:,.{decimals}f}"
 
@@ -69,7 +69,7 @@ def moneys(by_unit: Mapping[str, float]) -> str:
 
 
 def summed(amounts: Iterable[Mapping[str, float]]) -> dict[str, float]:
-    """Each unit by itself."""
+    """Add amounts up, each unit by itself."""
     total: dict[str, float] = {}
     for by_unit in amounts:
         for unit, cost in by_unit.items():

@@ -98,7 +98,7 @@ class Savings:
 
     @classmethod
     def of(cls, history: History) -> "Savings | None":
-        """None before the first rollover, and where nothing has a price."""
+        """Work the savings out. There are none before the first rollover, or where nothing has a price."""
         return cls(history) if history.rollovers and history.spend.main else None
 
     def since(self, moment: float = -math.inf) -> float:
@@ -106,7 +106,7 @@ class Savings:
         return self._so_far[-1] - self._so_far[first]
 
     def cuts(self) -> dict[str, Cut]:
-        """By the marker of each rollover's note."""
+        """Each rollover's sizes and saving, by the marker of its note."""
         calls, starts = self._history.calls, self._history.rollovers
         found = {}
         for start, end in zip(starts, [*starts[1:], len(calls)], strict=True):

@@ -39,7 +39,7 @@ class Spender:
 
 @dataclass(frozen=True)
 class Saving:
-    """`amount` is what it would have saved beside the larger ones, so the amounts may be added."""
+    """One change that lowers the bill. `amount` is on top of the larger ones, so amounts may be added."""
 
     kind: Kind
     key: str | None  # None for a change to the whole Gateway

@@ -22,7 +22,7 @@ def _sums() -> dict[str, float]:
 
 
 class Charge(NamedTuple):
-    """`parts` is None for a recorded total that no price table can split."""
+    """What one call cost. `parts` is None for a recorded total that no price table can split."""
 
     cost: float
     unit: str
@@ -54,7 +54,7 @@ def charge(call: ModelCall, prices: PriceBook) -> Charge | None:
 
 
 def day_of(moment: float) -> str:
-    """In local time."""
+    """The date of a moment, in local time."""
     return _day_of(moment // _QUARTER_HOUR)
 
 
@@ -80,7 +80,7 @@ class Bill:
 
 @dataclass
 class Spend:
-    """`bills` has one for each unit, as units are never added."""
+    """What some calls cost. `bills` has one for each unit, as units are never added."""
 
     calls: int = 0
     bills: dict[str, Bill] = field(default_factory=dict)
@@ -153,7 +153,7 @@ class Spend:
 
 
 def _split(charges: list[Charge], into: dict[str, float]) -> None:
-    """Parts give the proportions, and the charge gives the amount."""
+    """Add charges up by kind of token. Parts give the proportions, and the charge gives the amount."""
     on_input = on_output = on_reads = on_writes = 0.0
     for cost, _, _, parts in charges:
         if parts and (listed := sum(parts)):

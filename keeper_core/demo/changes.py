@@ -128,7 +128,9 @@ def chat(
     run = start_turn(world, session, message, idempotency_key)
     run.message |= without_none(provenance=system_input_provenance)
     if attachments:  # a transcript holds only a reference to an upload
-        media = [{"url": f"media://{world.new_id()}", "fileName": one.get("fileName")} for one in attachments]
+        media = [
+            {"url": f"media://{world.new_id()}", "fileName": entry.get("fileName")} for entry in attachments
+        ]
         run.message["__openclaw"] = {"media": media}
     return {"runId": run.id, "status": "started"}
 

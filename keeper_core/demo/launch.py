@@ -65,7 +65,7 @@ def open_demo(
 
 
 async def _play_past(playback: Playback, config: Config, now: float) -> None:
-    """On the Gateway's own thread, with its clock turned back."""
+    """Play and roll over the earlier generations, on the Gateway's thread and with its clock turned back."""
     world, clock = playback.world, playback.world.clock
     async with Keeper(config, clock=lambda: world.clock()) as keeper:
         for chapter in earlier_chapters(now):

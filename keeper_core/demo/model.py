@@ -22,7 +22,10 @@ class ToolCall:
 
 @dataclass(frozen=True)
 class Answer:
-    """`prompt_tokens` includes the cached ones, and is None from a model that reports no usage."""
+    """The model's reply to one call.
+
+    `prompt_tokens` includes the cached ones, and is None from a model that reports no usage.
+    """
 
     text: str = ""
     thinking: str = ""

@@ -28,7 +28,7 @@ class Method:
     handler: Callable[..., Any]
 
     def check_scope(self, granted: Collection[str]) -> None:
-        """Each scope includes the ones before it."""
+        """Refuse a caller that lacks the method's scope. Each scope includes the ones before it."""
         if not any(scope in granted for scope in SCOPES[SCOPES.index(self.scope) :]):
             raise RequestError(f"missing scope: {self.scope}", "FORBIDDEN")
 

@@ -26,7 +26,7 @@ _LOGGER.addHandler(logging.NullHandler())  # or a client that hangs up leaves a 
 
 
 class DemoGateway:
-    """Any thread may call these methods. Each returns once its work is done."""
+    """A running demo Gateway. Any thread may call its methods, and each returns once its work is done."""
 
     def __init__(self, world: World) -> None:
         self.token = secrets.token_hex(16)
@@ -81,7 +81,7 @@ class DemoGateway:
         return self._await(act())
 
     def call(self, method: str, **params: Any) -> Any:
-        """Any method of the protocol, as an admin who needs no socket."""
+        """Call any method of the protocol, as an admin who needs no socket."""
         return self._await(self._sockets.call(method, params, SCOPES))
 
     def say(self, key: str, text: str, reply: str = "Done.", *, tokens: int | None = None) -> None:
@@ -108,7 +108,7 @@ class DemoGateway:
         return lambda: self._await(finish())
 
     def submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
-        """Unlike the others, it does not wait."""
+        """Start work on the Gateway's thread, without waiting for it."""
         return asyncio.run_coroutine_threadsafe(work, self._loop)
 
     def _await(self, work: Coroutine[Any, Any, T]) -> T:

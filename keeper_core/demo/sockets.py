@@ -27,7 +27,7 @@ class SocketHandler:
         world.listeners.append(self._publish)
 
     async def attend(self, socket: ServerConnection) -> None:
-        """Requests are answered side by side, so that one that waits holds up no other."""
+        """Serve one socket. Requests are answered side by side, so that one that waits holds up no other."""
         answering: set[asyncio.Task[None]] = set()
         try:
             with suppress(ConnectionClosed):

@@ -44,7 +44,7 @@ class StoredSession:
         return self.model_override or self.default_model
 
     def row(self, window: int) -> Json:
-        """As `sessions.describe` gives it: silent on whether a turn runs."""
+        """The session's row as `sessions.describe` gives it: silent on whether a turn runs."""
         provider, _, model = self.model.partition("/")
         return {
             "key": self.key,

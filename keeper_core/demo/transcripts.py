@@ -69,7 +69,7 @@ def one_message(world: World, session_key: str, message_id: str, max_chars: int 
 
 
 def _page(messages: Messages, offset: int, limit: int, max_chars: int) -> Json:
-    """`offset` counts hidden messages too, back from the newest."""
+    """Cut out one page. `offset` counts hidden messages too, back from the newest."""
     older = messages[: max(0, len(messages) - offset)]
     visible = [message for message in older if not _is_hidden(message)]
     shown = _displayed(visible[-limit:], max_chars)
@@ -101,7 +101,7 @@ def _displayed(messages: Messages, max_chars: int) -> Messages:
 
 
 def _abridged(message: Json, max_chars: int) -> Json:
-    """Without image bytes, and with each text cut to `max_chars`."""
+    """Drop a message's image bytes, and cut each of its texts to `max_chars`."""
     blocks, meta = [], message["__openclaw"]
     for block in message["content"]:
         if block["type"] == "image":

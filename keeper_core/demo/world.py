@@ -18,7 +18,10 @@ from keeper_core.demo.store import Run, StoredSession
 
 @dataclass
 class World:
-    """`agents` gives each agent's default model, and `models` each `provider/id`'s entry in the config."""
+    """The state of one demo Gateway.
+
+    `agents` gives each agent's default model, and `models` each `provider/id`'s entry in the config.
+    """
 
     home: Path
     model: Model

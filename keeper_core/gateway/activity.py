@@ -75,7 +75,9 @@ async def read_activity(gateway: Gateway, session: Session, earlier: Activity | 
     ):
         earlier = Activity()
     left_off, pages, skipped = earlier.newest.id if earlier.newest else None, [newest], False
-    while (offset := pages[-1].older_at) is not None and sum(len(one.messages) for one in pages) < _MAX_SHOWN:
+    while (offset := pages[-1].older_at) is not None and sum(
+        len(page.messages) for page in pages
+    ) < _MAX_SHOWN:
         if any(is_request(message) or message.id == left_off for message in pages[-1].messages):
             break
         if earlier.newest and earlier.newest.seq < newest.total - offset <= earlier.total:
@@ -148,11 +150,11 @@ async def failed_size(gateway: Gateway, session: Session) -> tuple[int, int] | N
                 added = []
             elif not (usage := message.usage).prompt:
                 added.append(message)
-            elif any(one.media or one.lacks_media for one in added):
+            elif any(message.media or message.lacks_media for message in added):
                 return None
             else:
                 return (usage.context or usage.prompt) + usage.output, sum(
-                    len(one.text.encode()) for one in added
+                    len(message.text.encode()) for message in added
                 )
     return None
 
@@ -190,7 +192,7 @@ def _birth(session: Session, oldest: list[Message]) -> Birth | None:
     birth = replace(
         birth,
         kept_messages=first.is_reset_row and first.seq > 1,
-        anchor_id=next((one.id for one in opening if not one.is_reset_row), ""),
+        anchor_id=next((message.id for message in opening if not message.is_reset_row), ""),
     )
     for index, message in enumerate(opening):
         if marker := marker_of(message):

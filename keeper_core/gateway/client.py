@@ -57,7 +57,7 @@ class Gateway:
 
     @property
     def is_on_this_machine(self) -> bool:
-        """Loopback alone does not tell: it may be an SSH tunnel or a container."""
+        """Whether it sees the keeper's files. Loopback alone does not tell: it may be a tunnel or a container."""
         if self._same_machine is not None:
             return self._same_machine
         return self.connection.endpoint.is_loopback and self.hello.shares_hostname
@@ -94,7 +94,7 @@ class Gateway:
             offset = max(offset + 1, end - len(page.sessions) // 50)
         if found.pop(GLOBAL, None):  # one row stands for those of all agents
             agents = (await self.read(Agents, "agents.list")).agents
-            for session in filter(None, await asyncio.gather(*(self._global(one.id) for one in agents))):
+            for session in filter(None, await asyncio.gather(*(self._global(agent.id) for agent in agents))):
                 found.pop(f"agent:{session.agent}:{GLOBAL}", None)  # an empty twin, on 2026.7
                 found[session.key] = session
         return list(found.values())
@@ -116,7 +116,7 @@ class Gateway:
         return session
 
     async def _global(self, agent: str) -> Session | None:
-        """From the list, as 2026.7 cannot describe any but the default agent's."""
+        """Find an agent's global session in the list, as 2026.7 can describe only the default agent's."""
         wanted = {"includeGlobal": True, "agentId": agent, "search": GLOBAL, "limit": _ROWS_PER_PAGE}
         for session in _sessions_in(await self.read(wire.Listing, "sessions.list", **wanted)):
             if session.key == GLOBAL:
@@ -125,7 +125,7 @@ class Gateway:
         return None
 
     async def status(self, key: str) -> Status:
-        """Takes one round trip, as the requests go out together."""
+        """Read all that could make a session busy, in one round trip."""
         session, page, tail, tasks = await asyncio.gather(
             self.session(key),
             self.read(wire.Page, "chat.history", sessionKey=key, limit=1, maxChars=500_000),
@@ -204,7 +204,7 @@ class Gateway:
         return Settings(session.model if chosen else None, session.thinking, session.fast)
 
     async def patch_settings(self, key: str, wanted: Settings, current: Settings) -> None:
-        """Sends only what differs."""
+        """Give a session these settings, and send only what differs."""
         before = asdict(current)
         changes = {
             _SETTING_FIELDS[name]: value for name, value in asdict(wanted).items() if value != before[name]
@@ -215,7 +215,10 @@ class Gateway:
             await self._change(dict, "sessions.patch", key=key, **changes)
 
     async def patch_without_admin(self, key: str, **changes: object) -> None:
-        """Some releases write an admin's choice of model into the user's openclaw.json, as the default."""
+        """Patch a session over a connection that has only the write scope.
+
+        Some releases write an admin's choice of model into the user's openclaw.json, as the default.
+        """
         own = self.connection
         writer = Connection(own.endpoint, own.device, WRITE_SCOPES, own.timeout)
         writer.hello = own.hello  # so that it accepts no other Gateway
@@ -290,7 +293,8 @@ class Gateway:
         if (card := (await self.read(wire.Carded, "progressCard.get", sessionKey=key)).card) is None:
             return None
         return ProgressCard(
-            card.markdown or "", tuple(CardStep(one.step, one.status) for one in card.steps or ())
+            card.markdown or "",
+            tuple(CardStep(card_step.step, card_step.status) for card_step in card.steps or ()),
         )
 
     async def put_progress_card(self, key: str, card: ProgressCard) -> None:

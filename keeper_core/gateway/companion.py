@@ -8,7 +8,7 @@ from keeper_core.gateway.scope import GLOBAL, global_agent
 from keeper_core.gateway.wire import Wire, decode
 
 
-class Ending(Wire, frozen=True):
+class EndReason(Wire, frozen=True):
     """Why a session's generation last ended: `new`, `reset`, `idle` or `daily`."""
 
     reason: str
@@ -17,7 +17,7 @@ class Ending(Wire, frozen=True):
 
 class Companion(Wire, frozen=True):
     digest: str  # of the files that were loaded
-    ending: Ending | None = None
+    ending: EndReason | None = None
 
 
 class _Held(Wire, frozen=True):

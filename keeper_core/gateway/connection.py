@@ -207,7 +207,7 @@ class Connection:
 
 
 def _decoded(text: str | bytes) -> Any:
-    """None for what is not JSON."""
+    """Decode a frame. None for what is not JSON."""
     try:
         # Not msgspec: it rejects the half emoji that OpenClaw leaves when it cuts a tool's output.
         return json.loads(text)

@@ -21,7 +21,10 @@ _SAME_RESET_SECONDS = 0.25  # between the end of one file and the start of the n
 
 @dataclass
 class Ended(Transcript):
-    """It has no `messages` where the Gateway no longer gives them, as 2026.7 never does to another machine."""
+    """A generation that has ended.
+
+    It has no `messages` where the Gateway no longer gives them, as 2026.7 never does to another machine.
+    """
 
     messages: list[Message] = field(default_factory=list)
     was_deleted: bool = False
@@ -52,7 +55,7 @@ class Ended(Transcript):
 
 
 async def read_ended(gateway: Gateway, session: Session, anchor_id: str, *, whole: bool = False) -> Ended:
-    """From `anchor_id`, a message that the history shows, to the end; if `whole`, from the start too."""
+    """Read an ended generation from `anchor_id`, which the history shows; if `whole`, from its start."""
     ended = Ended(gateway, session)
     if path := transcript_file(gateway, session):
         how, _, stamp = path.name.partition(".jsonl.")[2].partition(".")
@@ -76,7 +79,7 @@ async def read_ended(gateway: Gateway, session: Session, anchor_id: str, *, whol
 
 
 async def has_had(gateway: Gateway, session: Session, message_id: str) -> bool:
-    """True only if this very Gateway has had that generation."""
+    """Whether this very Gateway has had that generation."""
     if gateway.can.keeps_ended:
         return bool(await _window(gateway, session, message_id, 1))
     return transcript_file(gateway, session) is not None
@@ -110,7 +113,10 @@ def reset_time(gateway: Gateway, live: Session, messages: Sequence[Message]) -> 
 
 @asynccontextmanager
 async def collecting_messages(gateway: Gateway, key: str) -> AsyncIterator[list[tuple[str, Message]]]:
-    """Each message that is stored meanwhile, with its session's id. Some leave no other trace after a reset."""
+    """Collect the messages that are stored during the block.
+
+    Each message that is stored meanwhile, with its session's id. Some leave no other trace after a reset.
+    """
     collected: list[tuple[str, Message]] = []
 
     def collect(event: SessionEvent) -> None:

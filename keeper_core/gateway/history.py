@@ -27,7 +27,7 @@ _EVERYTHING = 1_000_000
 async def read_page(
     gateway: Gateway, key: str, *, offset: int = 0, limit: int = PAGE_MESSAGES, chars: int = PAGE_CHARS
 ) -> Page:
-    """`offset` counts back from the newest message."""
+    """Read one page of history. `offset` counts back from the newest message."""
     return await gateway.read(
         Page, "chat.history", sessionKey=key, offset=offset, limit=limit, maxChars=chars
     )
@@ -57,9 +57,9 @@ class Transcript:
         imports, shown_from = await self._imports() if self.session.runs_in_cli else ({}, 0)
         async for run in self._own_pages(first):
             if shown_from:
-                unshown = (one.seq for one in run if one.seq < shown_from and is_request(one))
+                unshown = (message.seq for message in run if message.seq < shown_from and is_request(message))
                 self.without_tools = self.without_tools or max(unshown, default=0)
-                run = [row for one in run for row in (one, *imports.get(one.seq, ()))]
+                run = [row for message in run for row in (message, *imports.get(message.seq, ()))]
             yield await self._with_interrupted(run) if any(map(is_restart_prompt, run)) else run
 
     async def turns(self, first: int | None = None) -> AsyncIterator[Turn]:
@@ -199,7 +199,7 @@ def _replaced_requests(path: Path) -> dict[str, Message]:
 
 
 def file_entries(path: Path, start: int = 0) -> Iterator[tuple[int, Json]]:
-    """Each whole line from byte `start` on, with its own start."""
+    """Yield each whole line from byte `start` on, with its own start."""
     with path.open("rb") as file:
         file.seek(start)
         yield from (

@@ -42,7 +42,10 @@ class Device:
 
 
 def key_path(state_dir: Path, *, read_only: bool) -> Path:
-    """2026.7 holds a device to the scopes that it was paired with, so a reader never pairs the main key."""
+    """The file of the device key.
+
+    2026.7 holds a device to the scopes that it was paired with, so a reader never pairs the main key.
+    """
     main = state_dir / "device.key"
     is_new = not os.path.exists(main)
     return state_dir / "device-read-only.key" if read_only and is_new else main

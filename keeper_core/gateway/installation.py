@@ -75,7 +75,7 @@ class Installation:
         return DEFAULT_PORT
 
     def secret(self, section: str, kind: str) -> str | None:
-        """`gateway.<section>.<kind>`, with a reference to the environment resolved."""
+        """Read `gateway.<section>.<kind>`, and resolve a reference to the environment."""
         value = self._written("gateway", section, kind)
         stand_in = f"OPENCLAW_GATEWAY_{kind.upper()}"
         if isinstance(value, dict) and value.get("source") == "env":

@@ -17,7 +17,7 @@ class Readiness:
 
 
 async def readiness(endpoint: Endpoint) -> Readiness | None:
-    """None when nothing at `/readyz` answers as a Gateway does."""
+    """Ask `/readyz`. None when nothing there answers as a Gateway does."""
     import httpx  # slow to import, and seldom needed
 
     url = f"http{endpoint.url.removeprefix('ws').rstrip('/')}/readyz"

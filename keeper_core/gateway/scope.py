@@ -13,7 +13,7 @@ def global_key(agent: str | None) -> str:
 
 
 def global_agent(key: str) -> str | None:
-    """None for an ordinary key."""
+    """The agent whose global session this is. None for an ordinary key."""
     name, _, agent = key.partition(":")
     return agent or "main" if name == GLOBAL else None
 

@@ -74,22 +74,25 @@ class Session:
 
     @property
     def failed_ending(self) -> Ending | None:
-        """2026.9 stores no message for a turn that is aborted before its first word. Only the row says so."""
+        """How its last turn ended, if badly.
+
+        2026.9 stores no message for a turn that is aborted before its first word. Only the row says so.
+        """
         return _ENDINGS.get(self.run_status, Ending.ABORTED if self.aborted_last_run else None)
 
     @property
     def has_overflowed(self) -> bool:
-        """2026.7 never names that cause."""
+        """Whether its last turn was too large for the provider. 2026.7 never names that cause."""
         return self.failed_ending is Ending.FAILED and self.last_error.startswith("Context overflow")
 
     @property
     def runs_in_cli(self) -> bool:
-        """As with Claude's. 2026.7 names the program as the provider."""
+        """Whether a CLI such as Claude's takes its turns. 2026.7 names the program as the provider."""
         return self.runtime.endswith("-cli") or self.provider.endswith("-cli")
 
     @property
     def has_own_thread(self) -> bool:
-        """Another program holds its context, and OpenClaw's transcript is only a copy."""
+        """Whether another program holds its context, so that OpenClaw's transcript is only a copy."""
         return self.runs_in_cli or self.runtime not in _OWN_RUNTIMES
 
     @property

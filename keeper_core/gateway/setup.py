@@ -58,7 +58,7 @@ class ResetRule:
 
     @property
     def words(self) -> str:
-        """Such as `daily at 04:00`. Empty for a rule that as good as never applies."""
+        """The rule in words, such as `daily at 04:00`. Empty for one that as good as never applies."""
         if self.at_hour is not None:
             return f"daily at {self.at_hour:02}:00"
         return f"after {self.idle_minutes:,} idle minutes" if 0 < self.idle_minutes < _MINUTES_A_YEAR else ""
@@ -205,13 +205,13 @@ class Setup:
         return chosen if isinstance(chosen, int) and chosen > 0 else window * 7 // 10
 
     def compacts_at(self, session: Session, window: int | None) -> int:
-        """By OpenClaw or by the provider, whichever comes first. 0 where that is unknown."""
+        """The size at which OpenClaw or the provider first compacts it. 0 where that is unknown."""
         own = max(0, (window or 0) - self.compaction_reserve)
         return min(own, self.provider_compacts_at(session, window) or own)
 
     def _agent(self, agent: str) -> Any:
-        """2026.7 has a list of agents, and later releases a table."""
-        listed = (one for one in dig(self._config, "agents", "list") or () if dig(one, "id") == agent)
+        """Find an agent's own table. 2026.7 has a list of agents, and later releases a table."""
+        listed = (entry for entry in dig(self._config, "agents", "list") or () if dig(entry, "id") == agent)
         return dig(self._config, "agents", "entries", agent) or next(listed, None)
 
     def _for_agent(self, agent: str, *names: str) -> Any:

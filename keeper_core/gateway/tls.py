@@ -46,7 +46,10 @@ class Pin:
 
 
 def tls_context(ca_file: Path | None, pin: Pin | None) -> ssl.SSLContext:
-    """With a pin it accepts any certificate, so the caller checks the pin before it sends a secret."""
+    """Make the TLS settings for a Gateway.
+
+    With a pin it accepts any certificate, so the caller checks the pin before it sends a secret.
+    """
     if pin:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE

@@ -20,7 +20,7 @@ class _Toolbox(Wire, frozen=True):
 
 
 async def has_tool(gateway: Gateway, key: str, name: str) -> bool | None:
-    """None until a turn of that session has started its MCP servers."""
+    """Whether a session's agent has this tool. None until a turn has started its MCP servers."""
     toolbox = await gateway.read(_Toolbox, "tools.effective", sessionKey=key)
     if any(tool.id == name for group in toolbox.groups for tool in group.tools):
         return True

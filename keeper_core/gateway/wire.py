@@ -141,7 +141,7 @@ class Page(Wire, frozen=True):
 
     @property
     def messages(self) -> list[Message]:
-        """Without the rows that are imported from a CLI's own thread, which have no place in the transcript."""
+        """Its messages, without those imported from a CLI's own thread, which are not in the transcript."""
         return [row for row in self.rows if not row.is_imported]
 
     @property

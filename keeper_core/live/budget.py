@@ -33,7 +33,7 @@ class Standing(NamedTuple):
 
 
 class Alert(NamedTuple):
-    """It is told once for each `name` and `occasion`."""
+    """A warning about spend. It is told once for each `name` and `occasion`."""
 
     event: str
     name: str

@@ -16,7 +16,7 @@ class Changes:
         self.arrived.set()
 
     async def next(self) -> set[str]:
-        """Empty when only the link or the config's state has changed."""
+        """Wait for news, and return the keys that changed: none if only the link or the config did."""
         await self.arrived.wait()
         self.arrived.clear()
         keys, self.keys = self.keys, set()

@@ -37,7 +37,10 @@ _log = logging.getLogger(__name__)
 
 
 class Monitor:
-    """Call `run` in a task. It reads only; transcripts only for managed sessions and those that are wanted."""
+    """Keeps every session's assessment current.
+
+    Call `run` in a task. It reads only; transcripts only for managed sessions and those that are wanted.
+    """
 
     def __init__(self, keeper: Keeper) -> None:
         self.keeper = keeper

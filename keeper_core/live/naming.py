@@ -66,8 +66,10 @@ async def find_session(config: Config, typed: str, *, must_exist: bool = False) 
         return config, typed
     gateways = await asyncio.gather(*map(Known.of, configs))
     # What only the keeper remembers gives way to a live session, unless its Gateway cannot say.
-    present = [(one.config, one.remembered if one.listed is None else one.listed) for one in gateways]
-    for pools in (present, [(one.config, one.remembered) for one in gateways]):
+    present = [
+        (known.config, known.remembered if known.listed is None else known.listed) for known in gateways
+    ]
+    for pools in (present, [(known.config, known.remembered) for known in gateways]):
         found = [(where, session) for where, pool in pools for session in named(typed, pool, where)]
         if not found and must_exist:  # a glob stands for itself, on each Gateway where it matches
             found = [
@@ -79,7 +81,7 @@ async def find_session(config: Config, typed: str, *, must_exist: bool = False) 
             raise ambiguity(typed, found)
         if found:
             return found[0][0], found[0][1].key
-    if configs[1:] and (down := ", ".join(one.config.label for one in gateways if one.listed is None)):
+    if configs[1:] and (down := ", ".join(known.config.label for known in gateways if known.listed is None)):
         fix = f"If it is on one that is offline ({down}), add --gateway NAME."
         raise KeeperError(f"No Gateway that answers has a session {typed!r}.", fix, code="no_session")
     is_unchecked = gateways[0].listed is None or typed in gateways[0].config.choices
@@ -105,7 +107,7 @@ def ambiguity(typed: str, found: list[tuple[Config, Session]]) -> ConfigError:
         words = one_line(session.key) + (where.label and f" --gateway {where.label}")
         return words + (label and f"  # {one_line(label)}")
 
-    choices = sorted(choice(*one) for one in found)
+    choices = sorted(choice(*match) for match in found)
     more = [f"and {len(choices) - _CANDIDATES_LISTED:,} more"] if choices[_CANDIDATES_LISTED:] else []
     fix = "\n  ".join(["Name one of them:", *choices[:_CANDIDATES_LISTED], *more])
     return ConfigError(f"{typed!r} could mean {len(found):,} sessions.", fix, code="ambiguous")

@@ -17,7 +17,10 @@ _READS_AT_ONCE = 8
 
 @dataclass(frozen=True)
 class Result:
-    """`before` is the session as it was before acting; None if it does not exist or could not be read."""
+    """What a pass did with one session.
+
+    `before` is the session as it was before acting; None if it does not exist or could not be read.
+    """
 
     before: Assessment | None
     outcome: Outcome
@@ -52,10 +55,12 @@ async def run_once(
     async def examine(key: str) -> Assessment | Result:
         try:
             async with turns:
-                one = await keeper.examine(key, remember=not dry_run)
+                assessment = await keeper.examine(key, remember=not dry_run)
                 if not dry_run:
-                    await upkeep.catch_up(keeper, one)
-                return keeper.assess(one.session, one.facts.reading, unfinished=one.unfinished)
+                    await upkeep.catch_up(keeper, assessment)
+                return keeper.assess(
+                    assessment.session, assessment.facts.reading, unfinished=assessment.unfinished
+                )
         except Exception as failure:
             outcome = Outcome.of_error(key, error := KeeperError.of(failure))
             if error.code == "no_session" and not only and key not in unfinished:
@@ -68,19 +73,21 @@ async def run_once(
             return Result(None, outcome, listed=keeper.config.rules_for(key).managed)
 
     found = await asyncio.gather(*map(examine, sorted(closer_look)))
-    assessments = [one for one in found if isinstance(one, Assessment)]
+    assessments = [assessment for assessment in found if isinstance(assessment, Assessment)]
     assessments += [keeper.assess(session) for key, session in listed.items() if key not in closer_look]
-    assessments.sort(key=lambda one: (not one.unfinished, -(one.count.tokens or 0), one.key))
+    assessments.sort(
+        key=lambda assessment: (not assessment.unfinished, -(assessment.count.tokens or 0), assessment.key)
+    )
     forced = force and only is not None
     results = []
-    for one in assessments:
+    for assessment in assessments:
         if not dry_run:
-            outcome = await acting.act(keeper, one, forced, on_progress)
-        elif forced and not one.unfinished:
-            outcome = await acting.rehearse_forced(keeper, one.key)
+            outcome = await acting.act(keeper, assessment, forced, on_progress)
+        elif forced and not assessment.unfinished:
+            outcome = await acting.rehearse_forced(keeper, assessment.key)
         else:
-            outcome = Outcome(one.key, one.decision.action, one.decision.reason)
-        results.append(Result(one, outcome))
+            outcome = Outcome(assessment.key, assessment.decision.action, assessment.decision.reason)
+        results.append(Result(assessment, outcome))
     if not (only or dry_run or keeper.read_only):
         record_pass(keeper.config, keeper.store, keeper.clock())
-    return results + [one for one in found if isinstance(one, Result)]
+    return results + [assessment for assessment in found if isinstance(assessment, Result)]

@@ -11,7 +11,10 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 30
 
 
 class Refresher:
-    """`look(key, has_news)` reads one session, and says whether to look again though no event comes."""
+    """Schedules the reading of sessions.
+
+    `look(key, has_news)` reads one session, and says whether to look again though no event comes.
+    """
 
     def __init__(
         self, look: Callable[[str, bool], Awaitable[bool]], matters: Callable[[str], bool], tasks: Supervisor

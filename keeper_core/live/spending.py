@@ -107,7 +107,10 @@ def missed_in_a_week(savings: Iterable[Saving]) -> str:
 
 
 class Spending:
-    """Run it beside `Monitor.run`. It reads one session at a time, the most recently active first."""
+    """Keeps each session's recent spend current.
+
+    Run it beside `Monitor.run`. It reads one session at a time, the most recently active first.
+    """
 
     def __init__(self, monitor: Monitor, *, with_savings: bool = False) -> None:
         self.recent: dict[str, RecentSpend] = {}
@@ -127,11 +130,11 @@ class Spending:
         return is_read and (self.is_reconciled or self._monitor.link != "live")
 
     def spenders(self) -> list[RecentSpend]:
-        """Those that have made a model call in the last month, listed by the Gateway or not."""
+        """The sessions that have made a model call in the last month, listed by the Gateway or not."""
         return [spend for spend in self.recent.values() if spend.account.spend.calls]
 
     async def run(self, on_news: Callable[..., object]) -> None:
-        """`on_news` is given the keys whose figures have changed."""
+        """Follow the monitor for ever. `on_news` is given the keys whose figures have changed."""
         monitor = self._monitor
         while True:
             if (

@@ -13,26 +13,26 @@ from keeper_core.rollover.undo import settle_undo
 _log = logging.getLogger(__name__)
 
 
-async def catch_up(keeper: Keeper, one: Assessment) -> bool:
+async def catch_up(keeper: Keeper, assessment: Assessment) -> bool:
     """Record what others have done to a session. False on a fault, which the next step to meet it names."""
-    if keeper.read_only or not (one.rules.managed and one.activity):
+    if keeper.read_only or not (assessment.rules.managed and assessment.activity):
         return True
     keeper.config.addresses.remember(keeper.config.gateway_id)
     try:
-        if one.rules.held and keeper.journal.pending_undo(one.key):
-            with keeper.store.lock(one.key):
-                await settle_undo(keeper, one.key)
-        if not follow(keeper, one.session, one.activity):
-            with keeper.store.lock(one.key):
-                await archive_ended(keeper, await keeper.gateway.session(one.key))
+        if assessment.rules.held and keeper.journal.pending_undo(assessment.key):
+            with keeper.store.lock(assessment.key):
+                await settle_undo(keeper, assessment.key)
+        if not follow(keeper, assessment.session, assessment.activity):
+            with keeper.store.lock(assessment.key):
+                await archive_ended(keeper, await keeper.gateway.session(assessment.key))
     except Exception as error:
-        _log.warning("%s: the journal is behind (%s)", one.key, KeeperError.of(error).code)
+        _log.warning("%s: the journal is behind (%s)", assessment.key, KeeperError.of(error).code)
         return False
     return True
 
 
 class Upkeep:
-    """Run it beside `Monitor.run`, to catch up with each managed session when it begins a generation."""
+    """Catches up with each managed session when it begins a generation. Run it beside `Monitor.run`."""
 
     def __init__(self, monitor: Monitor, on_news: Callable[[str], object] = lambda key: None) -> None:
         self._monitor, self._changes, self._on_news = monitor, monitor.changes(), on_news
@@ -42,13 +42,13 @@ class Upkeep:
         changed = set(self._monitor.sessions)
         while True:
             for key in changed:
-                before, one = self._seen.pop(key, None), self._monitor.sessions.get(key)
-                if one and one.rules.managed and one.activity:
-                    generation = one.session.session_id, one.activity.birth
-                    now = generation, one.unfinished, one.rules.held
+                before, assessment = self._seen.pop(key, None), self._monitor.sessions.get(key)
+                if assessment and assessment.rules.managed and assessment.activity:
+                    generation = assessment.session.session_id, assessment.activity.birth
+                    now = generation, assessment.unfinished, assessment.rules.held
                     if now == before:
                         self._seen[key] = now
-                    elif await catch_up(self._monitor.keeper, one):
+                    elif await catch_up(self._monitor.keeper, assessment):
                         self._seen[key] = now
                         self._monitor.reassess(key)
                         self._on_news(key)

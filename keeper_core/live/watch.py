@@ -30,7 +30,10 @@ _LONGEST_DEFERRAL_PAUSE, _LONGEST_STOP_PAUSE = 30, 1800
 
 
 class Watcher:
-    """Run it beside `Monitor.run`. `on_result` hears of every action, and of every change of decision."""
+    """Rolls managed sessions over as they fall due.
+
+    Run it beside `Monitor.run`. `on_result` hears of every action, and of every change of decision.
+    """
 
     def __init__(
         self,
@@ -54,7 +57,7 @@ class Watcher:
         self._turns = asyncio.Semaphore(_ACTIONS_AT_ONCE)
 
     async def run(self) -> None:
-        """When cancelled, it lets a rollover that is past its cutover hand over first."""
+        """Watch until cancelled. A rollover that is past its cutover then hands over first."""
         await self._tasks.run(
             self._follow(), self._show_life(), Upkeep(self.monitor).run(), self._raise_alerts()
         )

@@ -7,7 +7,7 @@ from keeper_core.base.errors import KeeperError
 from keeper_core.note import parts
 from keeper_core.note.conversation import AGENT, TOOL, Kind
 from keeper_core.note.folding import fold
-from keeper_core.note.layout import Entry, Part
+from keeper_core.note.layout import Item, Section
 from keeper_core.note.quoting import LABEL, QUOTATION, Heading, cut_before, open_fence
 from keeper_core.note.thread import label_of
 from keeper_core.transcript.envelopes import disarmed
@@ -84,7 +84,7 @@ def with_brief(text: str, fresh: str, budget: int) -> str:
 
 def _end_of_part(text: str, start: int) -> int:
     following = (*(f"\n\n{heading.value}\n" for heading in Heading), parts.FOOTER)
-    return min((place for one in following if (place := text.find(one, start + 1)) > 0), default=len(text))
+    return min((place for name in following if (place := text.find(name, start + 1)) > 0), default=len(text))
 
 
 def _within(text: str, budget: int) -> str:
@@ -108,8 +108,8 @@ def _caught(messages: Sequence[Message], generation: int, room: int) -> str:
         lead += f" The true last request is here, and replaces the one below. {conversation.fate.sentence}"
     newest = conversation.said[-_CAUGHT_MESSAGES:]
     kept = [said for said in conversation.said if said.kind is Kind.REQUEST or said in newest]
-    entries = [Entry(said.text, label_of(said)) for said in kept[-max(1, room // 300) :]]
-    return Part(Heading.CAUGHT, 1, lead, entries).fitted(room)
+    entries = [Item(said.text, label_of(said)) for said in kept[-max(1, room // 300) :]]
+    return Section(Heading.CAUGHT, 1, lead, entries).fitted(room)
 
 
 def _end_of_header(text: str, latest: int) -> int:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from keeper_core.note.choosing import Choice
+from keeper_core.note.choosing import Selection
 from keeper_core.note.conversation import AGENT, Conversation, Kind, Said
 from keeper_core.note.layout import even_shares
 from keeper_core.note.quoting import Heading, shortened
@@ -43,7 +43,7 @@ def chosen(
     said, last = conversation.said, _last_request(conversation.said)
     room -= min(room // 20, DATE_SIZE * len(set(map(day_of, said))))
     exchange = _exchange(said, room if recent == 0 else room // 2)
-    choice = Choice(
+    choice = Selection(
         said, generation, room - sum(frame_size(each) + len(each.text) for each in exchange.values())
     )
     choice.hold(exchange)

@@ -22,7 +22,7 @@ _WORTH = {Kind.REQUEST: 1.2, Kind.ANSWER: 1.0, Kind.WORK: 0.8, Kind.STEP: 0.75, 
 _REPEAT = 0.35  # what a term still counts for, each time that the note already has it
 
 
-class Choice:
+class Selection:
     """The pieces that fit `room` characters. `generation` is the current one, whose requests come first."""
 
     def __init__(self, conversation: Sequence[Said], generation: int, room: int) -> None:
@@ -215,12 +215,12 @@ def _own_words(request: Sequence[Piece]) -> Iterator[Piece]:
     yield from (request[0], request[-1]) if is_pasted else request
 
 
-def _reading(piece: Piece) -> cues.Reading:
+def _reading(piece: Piece) -> cues.Wording:
     """An instruction is mostly short, and among many sentences of talk one has a cue by chance."""
     readings = [cues.read(sentence) for sentence in cues.sentences_in(piece.text)] or [cues.read("")]
     weight, size = max(reading.weight for reading in readings), piece.end - piece.start
     talk = min(2 * sum(reading.weight < 0 for reading in readings), 2 if weight > _STANDING else 4)
-    return cues.Reading(
+    return cues.Wording(
         weight + (size <= 120) - (size > 240) - talk,
         max(reading.change for reading in readings),
         any(reading.names_language for reading in readings),

@@ -22,7 +22,7 @@ from keeper_core.note.conversation import Conversation, RequestFate, Said
 from keeper_core.note.earlier import conversation_through
 from keeper_core.note.files import file_lines
 from keeper_core.note.folding import fold
-from keeper_core.note.layout import Part
+from keeper_core.note.layout import Section
 from keeper_core.note.ledger import CONVENTIONAL_FOLDER, LedgerTask, active_tasks
 from keeper_core.note.memory import provider_for, recall
 from keeper_core.note.model import Note, Occasion, Shown
@@ -103,9 +103,12 @@ def _conversation(occasion: Occasion, messages: Iterable[Message]) -> Conversati
 
 
 def _fitted(
-    beside: Sequence[Part], conversation: Conversation, generation: int, room: int, recent: int | None
+    beside: Sequence[Section], conversation: Conversation, generation: int, room: int, recent: int | None
 ) -> Body:
-    """Each part gets its share, the conversation the rest, and what that leaves goes back to the parts."""
+    """Fit the conversation and the parts beside it into `room`.
+
+    Each part gets its share, the conversation the rest, and what that leaves goes back to the parts.
+    """
     texts = [part.fitted(part.share * (room - _LEAST_BODY // 2)) for part in beside]
     body = body_of(conversation, generation, room - sum(map(len, texts)), recent)
     for index, part in enumerate(beside):

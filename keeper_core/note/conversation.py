@@ -62,7 +62,10 @@ class Said(Struct, frozen=True, omit_defaults=True):
 
 
 class Conversation(Struct):
-    """It is stored beside an archive, and outlasts those that are pruned: a new field needs a default."""
+    """All that a note could quote.
+
+    It is stored beside an archive, and outlasts those that are pruned: a new field needs a default.
+    """
 
     said: list[Said] = []  # oldest first
     fate: RequestFate = RequestFate.UNANSWERED

@@ -115,7 +115,7 @@ _LANGUAGES = _cues("""
     englisch, 中文, 英文, 英语, 德语, 日语""")
 
 
-class Reading(NamedTuple):
+class Wording(NamedTuple):
     weight: int  # how much it sounds like something laid down for good
     change: int  # 2 if it takes something back, 1 if it may
     names_language: bool
@@ -130,7 +130,7 @@ def is_a_promise(reply: str) -> bool:
     return len(reply) <= 300 and bool(_PROMISE.search(reply))
 
 
-def read(sentence: str) -> Reading:
+def read(sentence: str) -> Wording:
     words = _words(sentence)
     terms = {*words, *map(" ".join, pairwise(["^", *words]))}
     terms.add(f"^ {next((word for word in words if word not in _LEAD_IN), '')}")
@@ -139,4 +139,4 @@ def read(sentence: str) -> Reading:
     weight -= sentence.endswith("!")
     if terms & _QUESTION and not terms & _POLITE:
         weight, change = weight - 3, 0
-    return Reading(weight, change, bool(terms & _LANGUAGES))
+    return Wording(weight, change, bool(terms & _LANGUAGES))

@@ -85,7 +85,7 @@ def _fate(turn: Turn) -> RequestFate:
 
 
 def _said_in(turn: Turn, generation: int, *, in_full: bool) -> Iterator[Said]:
-    """Its words and steps in order. `in_full` adds the last tool calls, even those that only looked."""
+    """List a turn's words and steps. `in_full` adds the last tool calls, even those that only looked."""
     if turn.prompt and turn.words:
         kind = Kind.REQUEST if turn.is_request else Kind.OTHER
         yield _said(kind, turn.speaker, turn.words, turn.prompt, generation)
@@ -99,7 +99,10 @@ def _said_in(turn: Turn, generation: int, *, in_full: bool) -> Iterator[Said]:
 
 
 def _spoken(turn: Turn, speech: Speech, generation: int) -> Said:
-    """Of a passing remark, what the agent found out is kept, and "let me look" is not."""
+    """Take what is worth quoting from the agent's words.
+
+    Of a passing remark, what the agent found out is kept, and "let me look" is not.
+    """
     text, kind = speech.text, Kind.ANSWER if turn.is_request else Kind.OTHER
     aside = f"sent to {speech.recipient}" if speech.recipient else _ASIDES.get(turn.cause, "")
     if speech.part is Part.POSTED:

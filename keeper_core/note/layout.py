@@ -10,7 +10,7 @@ _LEAST = 160  # cut shorter than this, an entry is not worth its room
 _OMISSION = "\n[… {count:,} more cut for room …]"
 
 
-class Entry(NamedTuple):
+class Item(NamedTuple):
     """A quotation if it has a `label`, and else a line of a list. Both are already harmless."""
 
     text: str
@@ -23,14 +23,14 @@ class Entry(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Part:
+class Section:
     heading: Heading
     share: float  # of the room after the header, which it gets if it needs it
     lead: str
-    entries: Sequence[Entry]  # the most important first
+    entries: Sequence[Item]  # the most important first
 
     def fitted(self, room: float) -> str:
-        """At most `room` characters. Long entries shrink, and the last ones go if that is not enough."""
+        """Write it in `room` characters at most. Long items shrink, and the last go if that is not enough."""
         opening, entries = f"\n\n{self.heading.value}\n{self.lead}", list(self.entries)
         sizes = [len(entry.render(2**30)) for entry in entries]
         room = int(room) - len(opening)

@@ -89,12 +89,15 @@ def _spelled(value: Any, depth: int = 1) -> str:
 
 
 def _words(text: str) -> str:
-    """`Project-X`, `project_x` and `project x` are one name."""
+    """Split a name into words, so that `Project-X`, `project_x` and `project x` are one name."""
     return " ".join(re.sub("[-_]", " ", text.casefold()).split())
 
 
 def _whole_words(name: str) -> re.Pattern[str]:
-    """`api` is not in `capital`. Chinese has no spaces, so only Latin letters and digits extend a word."""
+    """Match a name only as whole words.
+
+    `api` is not in `capital`. Chinese has no spaces, so only Latin letters and digits extend a word.
+    """
     words = _words(name)
     before, after = (sign.isascii() for sign in (words[0], words[-1]))
     return re.compile("(?<![a-z0-9])" * before + re.escape(words) + "(?![a-z0-9])" * after)

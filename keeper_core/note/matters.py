@@ -20,7 +20,7 @@ _LANGUAGE = " language"  # "in English again" shares no word with "answer in Ger
 class Matters:
     """Finds them by what two pieces name. A term counts for more the fewer pieces have it."""
 
-    def __init__(self, pieces: Sequence[Sequence[Piece]], readings: Mapping[Piece, cues.Reading]) -> None:
+    def __init__(self, pieces: Sequence[Sequence[Piece]], readings: Mapping[Piece, cues.Wording]) -> None:
         self._readings = readings
         self._by_place = {
             own[0].said.place: own for own in pieces if own and own[0].said.kind is Kind.REQUEST

@@ -24,7 +24,10 @@ _FIXES = {
 
 
 def provider_for(config: Config, setup: Setup, agent: str = "") -> str:
-    """`nmem`, `openclaw` or `none`. `auto` never picks nmem, whose memories may not be meant for this Gateway."""
+    """Choose the memory provider.
+
+    `nmem`, `openclaw` or `none`. `auto` never picks nmem, whose memories may not be meant for this Gateway.
+    """
     provider: str = config.file.memory.provider
     if provider == "auto":
         provider = "openclaw" if setup.has_memory else "none"
@@ -115,7 +118,9 @@ def _nmem_environment(config: Config) -> dict[str, str]:
     """The keeper's own, without the Gateway's credentials."""
     file = (config.whole or config).file
     named = (
-        name for one in (file.gateway, *file.gateways.values()) for name in (one.token_env, one.password_env)
+        name
+        for gateway_table in (file.gateway, *file.gateways.values())
+        for name in (gateway_table.token_env, gateway_table.password_env)
     )
     private = {"OPENCLAW_GATEWAY_TOKEN", "OPENCLAW_GATEWAY_PASSWORD", *named}
     shared = {name: value for name, value in config.env.items() if name not in private}

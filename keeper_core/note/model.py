@@ -60,7 +60,7 @@ class Note:
 
     @property
     def coverage(self) -> str:
-        """Such as `52 whole, 9 shortened, 207 left out`."""
+        """How the messages are shown, such as `52 whole, 9 shortened, 207 left out`."""
         return ", ".join(
             f"{sum(how is shown for _, how in self.messages):,} {shown.value}" for shown in Shown
         )

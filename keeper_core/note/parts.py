@@ -9,7 +9,7 @@ from keeper_core.gateway.jobs import Job
 from keeper_core.gateway.memory import Memory
 from keeper_core.gateway.wire import Task
 from keeper_core.note.conversation import Said
-from keeper_core.note.layout import Entry, Part
+from keeper_core.note.layout import Item, Section
 from keeper_core.note.ledger import LedgerTask
 from keeper_core.note.model import Occasion
 from keeper_core.note.quoting import Heading, attribute, harmless, phrase, shortened
@@ -37,23 +37,23 @@ def header(occasion: Occasion, config: Config, *, is_local: bool) -> str:
     return "\n".join(lines)
 
 
-def pinned(pins: Sequence[str]) -> Part:
-    entries = [Entry(text, "pin") for pin in pins if (text := harmless(pin).strip())]
-    return Part(Heading.PINNED, 0.5, "These hold for every later turn.", entries)
+def pinned(pins: Sequence[str]) -> Section:
+    entries = [Item(text, "pin") for pin in pins if (text := harmless(pin).strip())]
+    return Section(Heading.PINNED, 0.5, "These hold for every later turn.", entries)
 
 
-def brief(said: Said | None) -> Part:
+def brief(said: Said | None) -> Section:
     lead = "Your own words, unchecked. Where the quoted messages differ or are newer, they are right."
-    return Part(Heading.BRIEF, 0.15, lead, [Entry(said.text, "your brief")] if said else [])
+    return Section(Heading.BRIEF, 0.15, lead, [Item(said.text, "your brief")] if said else [])
 
 
 def workflows(
     occasion: Occasion, tasks: Sequence[Task], jobs: Sequence[Job], ledger: Sequence[LedgerTask]
-) -> Part:
+) -> Section:
     entries = [_line(f"Goal: {goal}")] if (goal := occasion.status.session.goal) else []
     if card := occasion.card:
         steps = (f"[{step.status}] {step.step}" for step in card.steps)
-        entries.append(Entry(harmless("\n".join([card.markdown, *steps]).strip()), "your progress card"))
+        entries.append(Item(harmless("\n".join([card.markdown, *steps]).strip()), "your progress card"))
     entries += map(_task, tasks)
     for task in ledger:
         details = (f"{name}: {value}" for name, value in task.details.items())
@@ -63,29 +63,29 @@ def workflows(
         for job in jobs
     ]
     lead = "As they stood when this note was written. Do not start one a second time."
-    return Part(Heading.WORKFLOWS, 0.1, lead, entries)
+    return Section(Heading.WORKFLOWS, 0.1, lead, entries)
 
 
-def files(lines: Sequence[str], folder: Path | None) -> Part:
+def files(lines: Sequence[str], folder: Path | None) -> Section:
     start = f" Relative paths start at {phrase(str(folder), 200)}" if folder else ""
-    return Part(Heading.FILES, 0.05, f"Newest first.{start}", [Entry(line) for line in lines])
+    return Section(Heading.FILES, 0.05, f"Newest first.{start}", [Item(line) for line in lines])
 
 
-def memory(hits: Sequence[Memory], provider: str) -> Part:
+def memory(hits: Sequence[Memory], provider: str) -> Section:
     entries = [
-        Entry(shortened(harmless(hit.content), 1_000), f"memory: {attribute(hit.title)}") for hit in hits
+        Item(shortened(harmless(hit.content), 1_000), f"memory: {attribute(hit.title)}") for hit in hits
     ]
-    return Part(
+    return Section(
         Heading.MEMORY, 0.05, f"Search results from {provider}. They may be old or unrelated.", entries
     )
 
 
-def _task(task: Task) -> Entry:
+def _task(task: Task) -> Item:
     if not task.is_process:
         return _line(f"Task, {task.status} ({task.kind}): {task.title}")
     since = time.strftime(" since %Y-%m-%d %H:%M", time.gmtime(task.began)) if task.began else ""
     return _line(f"Background command, {task.status}{since} (process id {task.source_id}): {task.title}")
 
 
-def _line(text: str) -> Entry:
-    return Entry(phrase(text, 1_000))
+def _line(text: str) -> Item:
+    return Item(phrase(text, 1_000))

@@ -63,7 +63,7 @@ def attribute(text: str) -> str:
 
 
 def bounded(text: str, room: int) -> str:
-    """Without the middle of a huge text, so that masking is quick. The cut lies far from what `room` shows."""
+    """Drop the middle of a huge text, so that masking is quick. The cut lies far from what `room` shows."""
     reach = room + _SECRET_CHARS
     return text if len(text) <= 3 * reach else text[:reach] + _gap(text[reach:-reach]) + text[-reach:]
 
@@ -112,7 +112,7 @@ def cut_before(text: str, index: int) -> int:
 
 
 def cut_after(text: str, index: int) -> int:
-    """As `cut_before`, at or after `index`."""
+    """Find the first place at or after `index` where the text may be cut."""
     latest = index + min(_NEAR, (len(text) - index) // 3)
     for separator in "\n ":
         if (found := text.find(separator, index - 1, latest)) > 0:
@@ -121,7 +121,7 @@ def cut_after(text: str, index: int) -> int:
 
 
 def _gap(cut: str) -> str:
-    """It counts what an earlier cut took from the same stretch."""
+    """Word the mark for a cut. It counts what an earlier cut took from the same stretch."""
     size = len(cut) + sum(
         int(gap[1].replace(",", "") or 0) - len(gap[0]) for gap in _COUNTED_GAP.finditer(cut)
     )
@@ -129,7 +129,7 @@ def _gap(cut: str) -> str:
 
 
 def _is_boundary(text: str, index: int) -> bool:
-    """False inside what a reader sees as one character: an accented letter, a flag, a joined emoji."""
+    """Whether a cut here splits no accented letter, flag or joined emoji."""
     if not 0 < index < len(text):
         return True
     sign = text[index]

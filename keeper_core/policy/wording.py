@@ -12,7 +12,7 @@ _TITLE_CHARS = 60
 
 
 class State(str, Enum):
-    """To scripts, each is its own words."""
+    """The state that a session is shown in. To scripts, each is its own words."""
 
     IDLE = "idle"
     RUNNING = "running"
@@ -86,7 +86,7 @@ def explain(size: Size, obstacle: Obstacle | None, count: Count, rules: Rules, l
 
 
 def describe_task(task: Task, now: float) -> str:
-    """Its title is the agent's own, and may be a command with a secret in it."""
+    """Name a task with its age. Its title is masked, as it may be a command with a secret in it."""
     from keeper_core.base.masking import mask  # its patterns are slow to compile, and tasks are rare
 
     title = one_line(mask(task.title[:1000])[0]) or task.kind

@@ -17,7 +17,10 @@ _READS_AT_ONCE = 4
 
 @dataclass
 class Gathering:
-    """`gateway` is None when it is known not to answer. `faults` says which live generations are missing."""
+    """Collects the pasts that recall searches.
+
+    `gateway` is None when it is known not to answer. `faults` says which live generations are missing.
+    """
 
     store: Store
     gateway: Gateway | None
@@ -57,7 +60,7 @@ class Gathering:
                     past = await self.session(made.key)
                     if past.live is None:
                         break
-                    if archive.folder in {one.folder for one in past.lineage()}:
+                    if archive.folder in {archive.folder for archive in past.lineage()}:
                         return past
             else:
                 raise KeeperError(

@@ -41,7 +41,7 @@ class DamagedIndexError(KeeperError):
         self.index = index
 
 
-class Piece(NamedTuple):
+class Chunk(NamedTuple):
     """Where a row's text is."""
 
     generation: Generation
@@ -96,17 +96,26 @@ class Shelf:
         )
         return [row for (row,) in found]
 
-    def pieces(self, rows: Sequence[int]) -> Iterator[tuple[int, Piece]]:
+    def pieces(self, rows: Sequence[int]) -> Iterator[tuple[int, Chunk]]:
         marks = ",".join("?" * len(rows))
         with self.index.opened() as database:
             for row, *place in database.execute(
                 f"SELECT * FROM {self.voice.value} WHERE id IN ({marks})", rows
             ):
-                yield row, Piece(next(one for first, last, one in self.spans if first <= row <= last), *place)
+                yield (
+                    row,
+                    Chunk(
+                        next(generation for first, last, generation in self.spans if first <= row <= last),
+                        *place,
+                    ),
+                )
 
 
 class Index:
-    """Without a `path` it lives in memory. On disk it is open only while in use, as there may be thousands."""
+    """A full-text index of some generations.
+
+    Without a `path` it lives in memory. On disk it is open only while in use, as there may be thousands.
+    """
 
     def __init__(self, path: Path | None = None) -> None:
         self.path = path
@@ -145,8 +154,8 @@ class Index:
         if _is_spent(indexed := self._indexed(), existing):
             self.drop()
             indexed = self._indexed()
-        missing = [one for one in wanted if one.stamp not in indexed]
-        done, due = 0, sum(one.size for one in missing)
+        missing = [generation for generation in wanted if generation.stamp not in indexed]
+        done, due = 0, sum(generation.size for generation in missing)
         for generation in missing:
             on_next(done, due)
             with self.opened() as database, database:
@@ -169,7 +178,7 @@ class Index:
             return {stamp: (number, size) for stamp, number, size in rows}
 
     def shelves(self, generations: Sequence[Generation]) -> list[Shelf]:
-        by_stamp = {one.stamp: one for one in generations}
+        by_stamp = {generation.stamp: generation for generation in generations}
         spans: dict[str, list[tuple[int, int, Generation]]] = {}
         with self.opened() as database:
             for stamp, voice, first, last in database.execute("SELECT * FROM spans"):
@@ -198,10 +207,16 @@ def _version(database: sqlite3.Connection) -> int:
 
 
 def _is_spent(indexed: dict[str, tuple[int, int]], existing: Sequence[Generation]) -> bool:
-    """Rows cannot be deleted without their text. Those of a replaced checkpoint may stay until they add up."""
-    stamps, numbers = {one.stamp for one in existing}, {one.number for one in existing}
+    """Whether the index should be built anew.
+
+    Rows cannot be deleted without their text. Those of a replaced checkpoint may stay until they add up.
+    """
+    stamps, numbers = (
+        {generation.stamp for generation in existing},
+        {generation.number for generation in existing},
+    )
     dead = [made for stamp, made in indexed.items() if stamp not in stamps]
-    is_bloated = sum(size for _, size in dead) * 4 > sum(one.size for one in existing)
+    is_bloated = sum(size for _, size in dead) * 4 > sum(generation.size for generation in existing)
     return is_bloated or any(number not in numbers for number, _ in dead)
 
 
@@ -225,7 +240,9 @@ def _add(database: sqlite3.Connection, generation: Generation) -> None:
             database.execute(f"INSERT INTO {voice.value} VALUES (?, ?, ?, ?, ?)", place)
             database.execute(f"INSERT INTO {voice.value}_terms (rowid, terms) VALUES (?, ?)", (row, terms))
     spans = [
-        (generation.stamp, one.value, before[one] + 1, rows[one]) for one in Voice if rows[one] > before[one]
+        (generation.stamp, voice.value, before[voice] + 1, rows[voice])
+        for voice in Voice
+        if rows[voice] > before[voice]
     ]
     database.executemany("INSERT INTO spans VALUES (?, ?, ?, ?)", spans)
     made = (generation.stamp, generation.number, generation.size, len(damage))

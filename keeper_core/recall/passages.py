@@ -23,7 +23,10 @@ class Voice(Enum):
 
 @dataclass(frozen=True)
 class Passage:
-    """`text` is masked, and stands for the characters from `start` to `end` of a message of `length`."""
+    """One result of recall.
+
+    `text` is masked, and stands for the characters from `start` to `end` of a message of `length`.
+    """
 
     key: str
     generation: int
@@ -73,7 +76,7 @@ class Entry:
         return cls(message, seq, text, len(said))
 
     def pieces(self) -> Iterator[tuple[Voice, int, int]]:
-        """Each is ranked by itself, so that a long message yields the part that matched."""
+        """Split it into spans that are ranked by themselves, so that a long message yields what matched."""
         for voice, start, stop in (
             (Voice.SAID, 0, self.said),
             (Voice.TOOL, self.said + bool(self.said), len(self.text)),
@@ -110,7 +113,10 @@ def entries_of(turn: Turn) -> Iterator[Entry]:
 
 
 def _texts(message: Message) -> tuple[list[str], list[str]]:
-    """Its speech, and all else. Recall's own calls and answers are neither, or each question would find the last."""
+    """Split a message into its speech and all else.
+
+    Its speech, and all else. Recall's own calls and answers are neither, or each question would find the last.
+    """
     if message.is_reset_row or message.is_compaction_row:
         return [], []
     if cause := cause_of(message):

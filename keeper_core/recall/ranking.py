@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from keeper_core.recall.index import Piece, Shelf
+from keeper_core.recall.index import Chunk, Shelf
 from keeper_core.recall.passages import Voice
 from keeper_core.recall.terms import Term
 
@@ -22,7 +22,7 @@ _TOOL_WEIGHT = 0.75
 
 class Hit(NamedTuple):
     score: float
-    piece: Piece
+    piece: Chunk
     is_match: bool  # else only its neighbours hold a term
 
 

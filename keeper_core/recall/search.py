@@ -8,7 +8,7 @@ from itertools import zip_longest
 from keeper_core.base.errors import ConfigError, KeeperError
 from keeper_core.base.text import plural
 from keeper_core.recall.generations import Generation, Past
-from keeper_core.recall.index import INDEX, DamagedIndexError, Index, Piece, Shelf
+from keeper_core.recall.index import INDEX, Chunk, DamagedIndexError, Index, Shelf
 from keeper_core.recall.passages import Entry, Passage
 from keeper_core.recall.ranking import Hit, ranked
 from keeper_core.recall.terms import Term, pattern_for, question_terms
@@ -33,7 +33,10 @@ class _Reach:
 
 
 class Recall:
-    """It stops where a conversation last began anew, unless `cleared`. Its methods block, one at a time."""
+    """Searches the pasts of some sessions.
+
+    It stops where a conversation last began anew, unless `cleared`. Its methods block, one at a time.
+    """
 
     def __init__(
         self, pasts: Sequence[Past], *, cleared: bool = False, on_indexing: OnIndexing = lambda *_: None
@@ -97,9 +100,10 @@ class Recall:
         index.update(reach.generations, reach.existing, tell)
         damaged = index.damaged()
         self.faults += [
-            f"{plural(damaged[one.stamp], 'damaged line')} of {one.source!s} left out. Restore it from a backup."
-            for one in reach.generations
-            if one.stamp in damaged and index.path
+            f"{plural(damaged[generation.stamp], 'damaged line')} of {generation.source!s} left out. "
+            "Restore it from a backup."
+            for generation in reach.generations
+            if generation.stamp in damaged and index.path
         ]
         return index.shelves(reach.generations)
 
@@ -122,11 +126,11 @@ class Recall:
         )
 
 
-def _read(hits: list[Hit], question: str, room: int) -> list[tuple[Piece, Entry]]:
+def _read(hits: list[Hit], question: str, room: int) -> list[tuple[Chunk, Entry]]:
     """Best first, without copies. The index knows no word order, so a piece with the very phrase gains here."""
     phrase = " ".join(question.casefold().split()).strip("?？\"'` ")
     entries: dict[tuple[Generation, int], Entry | None] = {}
-    best: dict[tuple[str, str], tuple[float, float, Piece, Entry]] = {}
+    best: dict[tuple[str, str], tuple[float, float, Chunk, Entry]] = {}
     hits = sorted(hits, key=lambda hit: (-hit.score, -hit.piece.generation.number))
     for score, piece, is_match in hits:
         if score < hits[0].score and sum(len(text) for _, text in best) > 2 * room:
@@ -143,11 +147,12 @@ def _read(hits: list[Hit], question: str, room: int) -> list[tuple[Piece, Entry]
             if same not in best or (best[same][2].generation.mark and not piece.generation.mark):
                 best[same] = score * bonus, entry.message.at, piece, entry
     return [
-        (piece, entry) for *_, piece, entry in sorted(best.values(), key=lambda one: one[:2], reverse=True)
+        (piece, entry)
+        for *_, piece, entry in sorted(best.values(), key=lambda entry: entry[:2], reverse=True)
     ]
 
 
-def _near_match(entry: Entry, piece: Piece, terms: list[Term], room: int) -> int:
+def _near_match(entry: Entry, piece: Chunk, terms: list[Term], room: int) -> int:
     """Where to begin when even the best piece does not fit."""
     pattern = pattern_for(terms)
     found = pattern and pattern.search(entry.text, piece.start, piece.end)

@@ -144,7 +144,10 @@ def _is_filler(word: str) -> bool:
 
 
 def _date_terms(year: int, month: int, day: int) -> Iterator[str]:
-    """No word holds a `§`, so a message from May is told from one that says "may"."""
+    """Make the search terms for a date.
+
+    No word holds a `§`, so a message from May is told from one that says "may".
+    """
     if year:
         yield f"§y{year}"
     if month:

@@ -33,12 +33,12 @@ class Aftermath:
 
     @property
     def reset_id(self) -> str:
-        """Of a reset since the archive was made."""
+        """The id of a reset row since the archive was made, if there is one."""
         return next((message.id for message in reversed(self.new) if message.is_reset_row), "")
 
     @property
     def generation(self) -> str:
-        """It changes with every rewind, reset and deletion."""
+        """A name for the live generation, which changes with every rewind, reset and deletion."""
         return f"{self.session.session_id} {self.reset_id}"
 
 

@@ -48,7 +48,7 @@ class Cutover(ABC):
         """Whether this cutover alone would leave the session so."""
 
     async def verify(self) -> tuple[Aftermath, list[Message]]:
-        """Raises unless this cutover has removed the archived conversation. Gives what arrived late, too."""
+        """Check that this cutover has removed the archived conversation, and find what arrived late."""
         after, ended = await read_aftermath(self.gateway, self.archive), await self.ended()
         if any(message.id == self.outline.anchor_id for message in after.old):
             raise _removed_nothing()
@@ -130,7 +130,7 @@ class Rewind(Cutover):
         return after
 
     async def _take_back(self, ended: Ended) -> None:
-        """No call gives a large message of a branch that was left, so the branch is made current again."""
+        """Switch back to the branch that the rewind left, as no call gives a large message of it."""
         if leaves := await self.gateway.branch_leaves(self.key):
             with suppress(BusyError):  # the user was quicker, so the archive names what it lacks
                 leaf = ended.messages[-1].id

@@ -167,7 +167,7 @@ class Handover:
         (session, messages), after = now, self._after
         known = {message.id for message in (*after.old, *after.new)}
         news = [message for message in messages if message.id not in known]
-        if session.session_id != after.session.session_id or any(one.is_reset_row for one in news):
+        if session.session_id != after.session.session_id or any(message.is_reset_row for message in news):
             raise OvertakenError(Caution.CLEARED if any(map(is_clearing, news)) else Caution.NOT_OURS)
 
     @property

@@ -13,7 +13,7 @@ _STALL_SECONDS = 2
 
 
 class Hold:
-    """Without the companion it holds nothing, and `is_on` stays False."""
+    """Holds one session's messages. Without the companion it holds nothing, and `is_on` stays False."""
 
     def __init__(self, gateway: Gateway, key: str) -> None:
         self.gateway, self.key = gateway, key

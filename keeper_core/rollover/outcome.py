@@ -14,7 +14,7 @@ if TYPE_CHECKING:  # a pass with nothing to do should not load these
 
 @dataclass(frozen=True)
 class Outcome:
-    """`error` is set when the action is "stopped" or "deferred"."""
+    """How an operation ended. `error` is set when the action is "stopped" or "deferred"."""
 
     key: str
     action: Action | Literal["undo", "resume"]

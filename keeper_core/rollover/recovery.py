@@ -124,9 +124,9 @@ async def _with_its_end(cutover: Cutover, why: Caution) -> tuple[Archive, bool]:
 def abandon(journal: Journal, key: str, now: float) -> Archive | None:
     """Close an unfinished rollover and keep its files. Needs no Gateway. Returns its archive, if readable."""
     journals = [Journal(store) for store in journal.store.with_shared]
-    journal = next((one for one in journals if one.is_unfinished(key)), journal)
+    journal = next((journal for journal in journals if journal.is_unfinished(key)), journal)
     if not journal.is_unfinished(key):
-        others = ", ".join(sorted(key for one in journals for key in one.unfinished_keys()))
+        others = ", ".join(sorted(key for journal in journals for key in journal.unfinished_keys()))
         hint = others and f"Unfinished: {others}"
         raise KeeperError(f"No rollover of {key!r} is unfinished.", hint, code="nothing_to_abandon")
     with journal.store.lock(key):

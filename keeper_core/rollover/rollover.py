@@ -76,7 +76,7 @@ class Rollover:
             final, intent = plan, await pipeline.recheck(plan)
             if intent and await flush_memory(self.keeper, plan.status.session):
                 final = await pipeline.prepare(plan.intent)
-                approved, now = (one.archive.manifest.outline.last_request_id for one in (plan, final))
+                approved, now = (made.archive.manifest.outline.last_request_id for made in (plan, final))
                 intent = await pipeline.recheck(final) if now == approved else None
             if intent is None:
                 raise BusyError("the session changed after the preview was made", code=CHANGED)

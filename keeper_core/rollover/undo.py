@@ -95,7 +95,9 @@ class Undo:
             fix = "Finish it, or run `keeper-tui abandon` first."
             raise KeeperError("Its last rollover is unfinished.", fix, code="no_undo")
         ended = [
-            one for one in own_archives(self.keeper.store, self.key) if one.manifest.kind != "checkpoint"
+            archive
+            for archive in own_archives(self.keeper.store, self.key)
+            if archive.manifest.kind != "checkpoint"
         ]
         if not ended:
             why = "The keeper has never rolled this session over, so there is nothing to undo."

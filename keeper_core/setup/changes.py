@@ -64,14 +64,14 @@ class Made:
 
 
 @dataclass(frozen=True)
-class Record:
+class ChangeLog:
     """The changes that stand, oldest first, and the tables that exist only for them."""
 
     changes: list[Made] = field(default_factory=list)
     tables: list[Path] = field(default_factory=list)
 
     @classmethod
-    def load(cls, store: Store) -> "Record":
+    def load(cls, store: Store) -> "ChangeLog":
         try:
             return load_record(store.root / _RECORD, cls)
         except FileNotFoundError:
@@ -87,7 +87,7 @@ class Proposal:
     restarts: bool
     old: Written = field(repr=False)
     new: Json = field(repr=False)
-    record: Record  # as it is to be afterwards
+    record: ChangeLog  # as it is to be afterwards
     prepare: Callable[[], object] = lambda: None
 
     @property
@@ -97,7 +97,7 @@ class Proposal:
 
     async def apply(self, keeper: Keeper) -> None:
         """Patch the config, and read it back. The record comes first, so that a crash leaves a way back."""
-        path, earlier = keeper.store.root / _RECORD, Record.load(keeper.store)
+        path, earlier = keeper.store.root / _RECORD, ChangeLog.load(keeper.store)
         self.prepare()
         if len(self.record.changes) > len(earlier.changes):
             save_record(path, self.record)
@@ -120,19 +120,19 @@ class Proposal:
 
 async def propose(keeper: Keeper, change: Change) -> Proposal:
     """Work out a change. A value that the Gateway hides is a secret, and is left alone."""
-    old, record = await read_written(keeper.gateway), Record.load(keeper.store)
+    old, record = await read_written(keeper.gateway), ChangeLog.load(keeper.store)
     edits = [Edit(path, dig(old.resolved, *path), value) for path, value in change.values.items()]
     edits = [edit for edit in edits if edit.before != edit.after and REDACTED not in json.dumps(edit.before)]
     above = {edit.path[:length] for edit in edits for length in range(1, len(edit.path))}
     tables = sorted({*record.tables, *(path for path in above if dig(old.resolved, *path) is None)})
-    record = Record([*record.changes, *[Made(change.name, change.purpose, edits)] * bool(edits)], tables)
+    record = ChangeLog([*record.changes, *[Made(change.name, change.purpose, edits)] * bool(edits)], tables)
     new, restarts = _edited(old.resolved, edits), await _restarts(keeper, edits)
     return Proposal(change.purpose, edits, restarts, old, new, record, change.prepare)
 
 
 async def propose_taking_back(keeper: Keeper, name: str) -> Proposal:
     """Work out how to undo every change with this name."""
-    old, record = await read_written(keeper.gateway), Record.load(keeper.store)
+    old, record = await read_written(keeper.gateway), ChangeLog.load(keeper.store)
     changes, new = [made for made in record.changes if made.name == name], old.resolved
     made_edits = [edit for made in changes for edit in made.edits]
     for edit in reversed(made_edits):
@@ -143,7 +143,7 @@ async def propose_taking_back(keeper: Keeper, name: str) -> Proposal:
     paths = dict.fromkeys(edit.path for edit in made_edits)
     edits = [Edit(path, dig(old.resolved, *path), dig(new, *path)) for path in paths]
     edits = [edit for edit in edits if edit.before != edit.after]
-    left = Record(
+    left = ChangeLog(
         [made for made in record.changes if made.name != name],
         [path for path in record.tables if dig(new, *path) is not None],
     )
@@ -153,7 +153,7 @@ async def propose_taking_back(keeper: Keeper, name: str) -> Proposal:
 
 def standing_changes(store: Store) -> list[str]:
     """The names of the changes that can be taken back, newest first."""
-    return list(dict.fromkeys(made.name for made in reversed(Record.load(store).changes)))
+    return list(dict.fromkeys(made.name for made in reversed(ChangeLog.load(store).changes)))
 
 
 def _edited(config: Json, edits: Iterable[Edit]) -> Json:

@@ -117,15 +117,20 @@ class Archive:
 
 
 def own_archives(store: Store, key: str | None = None) -> list[Archive]:
-    """Of one session or of all, by generation: the clock may have been wrong. Only these may be quoted."""
+    """List this Gateway's archives.
+
+    Of one session or of all, by generation: the clock may have been wrong. Only these may be quoted.
+    """
     found = load_readable(store.files(f"{FOLDERS}/{MANIFEST}", key), Manifest)
     archives = [Archive(path.parent, manifest) for path, manifest in found]
-    return sorted(archives, key=lambda one: (one.manifest.generation, one.manifest.created_at, one.folder))
+    return sorted(
+        archives, key=lambda entry: (entry.manifest.generation, entry.manifest.created_at, entry.folder)
+    )
 
 
 def list_archives(store: Store, key: str | None = None) -> list[Archive]:
-    """Of one session or of all, oldest first, with those of which nobody knows whose they are."""
-    archives = [archive for one in reversed(store.with_shared) for archive in own_archives(one, key)]
+    """List one session's archives or all, oldest first, with those of which nobody knows whose they are."""
+    archives = [archive for place in reversed(store.with_shared) for archive in own_archives(place, key)]
     return archives if key else sorted(archives, key=lambda archive: archive.manifest.created_at)
 
 
@@ -137,14 +142,17 @@ def require_readable(store: Store, key: str) -> None:
 
 def current_generation(archives: Iterable[Archive]) -> int:
     return 1 + max(
-        (one.manifest.generation for one in archives if one.manifest.kind != "checkpoint"), default=0
+        (archive.manifest.generation for archive in archives if archive.manifest.kind != "checkpoint"),
+        default=0,
     )
 
 
 def last_rollover(archives: Iterable[Archive]) -> int:
     """The newest generation that a keeper has ended, or 0."""
     by_keeper = ("rollover", "undo", "abandoned")
-    return max((one.manifest.generation for one in archives if one.manifest.kind in by_keeper), default=0)
+    return max(
+        (archive.manifest.generation for archive in archives if archive.manifest.kind in by_keeper), default=0
+    )
 
 
 def ancestors(archives: Iterable[Archive], *links: str) -> Iterator[Archive]:

@@ -46,7 +46,9 @@ async def write_archive(
         shutil.rmtree(left_by_a_crash, ignore_errors=True)
     earlier = own_archives(store, session.key)
     checkpoints = {
-        one.manifest.outline.newest_id: one for one in earlier if one.manifest.kind == "checkpoint"
+        archive.manifest.outline.newest_id: archive
+        for archive in earlier
+        if archive.manifest.kind == "checkpoint"
     }
     superseded: list[Archive] = []
     outline = Outline()

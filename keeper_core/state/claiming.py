@@ -26,9 +26,11 @@ async def claim_proven(store: Store, gateway: Gateway) -> None:
     if (shared := store.shared) is None or not os.path.isdir(shared.root):
         return
     unclaimed = own_archives(shared)
-    for key in sorted({one.manifest.key for one in [*unclaimed, *own_archives(store)]}):
+    for key in sorted({archive.manifest.key for archive in [*unclaimed, *own_archives(store)]}):
         try:
-            proven = await _proven(store, gateway, key, [one for one in unclaimed if one.manifest.key == key])
+            proven = await _proven(
+                store, gateway, key, [archive for archive in unclaimed if archive.manifest.key == key]
+            )
             if os.path.isdir(shared.folder(key)):
                 await asyncio.to_thread(claim, store, key, proven)
         except UnreachableError:
@@ -38,7 +40,10 @@ async def claim_proven(store: Store, gateway: Gateway) -> None:
 
 
 def claim(store: Store, key: str, archives: Iterable[Archive]) -> None:
-    """Each leaves a link, as notes name its path. The link is made first, so a later call finishes the move."""
+    """Move shared archives into this Gateway's folder.
+
+    Each leaves a link, as notes name its path. The link is made first, so a later call finishes the move.
+    """
     assert store.shared is not None
     old, new = store.shared.folder(key), store.folder(key)
     way = os.path.relpath(new, old)

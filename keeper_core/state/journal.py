@@ -56,7 +56,10 @@ class Intent:
 
 @dataclass(frozen=True)
 class Record:
-    """`archive` names a folder in the session's own; a checkpoint's goes when a newer one replaces it."""
+    """One entry of a session's history.
+
+    `archive` names a folder in the session's own; a checkpoint's goes when a newer one replaces it.
+    """
 
     key: str
     at: float
@@ -71,7 +74,7 @@ class Record:
 
 @dataclass(frozen=True)
 class PendingUndo:
-    """On disk from the hold until the switch is known to have happened, or not to have."""
+    """An undo under way. It is on disk from the hold until the switch is known to have happened or not."""
 
     archive: str  # the folder of the generation that it replaces
     was_held: bool
@@ -111,7 +114,7 @@ class Journal:
         return found
 
     def is_unfinished(self, key: str) -> bool:
-        """True for a damaged intent too."""
+        """Whether the session has an intent on disk, even a damaged one."""
         return os.path.exists(self.store.folder(key) / _INTENT)
 
     def intent(self, key: str) -> Intent | None:
@@ -134,7 +137,10 @@ class Journal:
         return not os.path.exists(self.store.folder(key) / _UNASKED)
 
     def set_asked(self, key: str, asked: bool) -> None:
-        """Not synced, as nothing slow may come between the last check and the cutover."""
+        """Record whether the cutover has been requested.
+
+        Not synced, as nothing slow may come between the last check and the cutover.
+        """
         if asked:
             (self.store.folder(key) / _UNASKED).unlink(missing_ok=True)
         else:
@@ -163,7 +169,7 @@ class Journal:
             path.unlink(missing_ok=True)
 
     def history(self, key: str | None = None) -> list[Record]:
-        """Newest first."""
+        """List the records of one session or of all, newest first."""
         found = (path for store in self.store.with_shared for path in store.files(_HISTORY, key))
         paths = sorted(found, key=lambda path: path.name, reverse=True)
         return [record for _, record in load_readable(paths, Record)]
@@ -191,7 +197,7 @@ class Journal:
         (self.store.folder(key) / _SEEN).unlink(missing_ok=True)
 
     def first_time(self, key: str, what: str, generation_id: str) -> bool:
-        """True once per generation for each `what`."""
+        """Record that `what` has happened in this generation, and return whether that is new."""
         path = self.store.folder(key) / f"{what}.json"
         if any(done.get("generation") == generation_id for _, done in load_readable([path], dict)):
             return False

@@ -68,7 +68,7 @@ class Outline:
             self.oldest_seq = message.seq
 
     def close(self, missing: list[Span]) -> None:
-        """Every sequence number is now archived, hidden or missing."""
+        """Finish the outline, so that every sequence number is archived, hidden or missing."""
         self.missing = missing
         first_read = missing[-1][1] + 1 if missing else 1
         if first_read < self.oldest_seq:

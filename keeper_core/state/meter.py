@@ -132,7 +132,9 @@ class Meter:
     @property
     def resumed(self) -> set[str]:
         """The markers of notes that followed no rollover, but a reset by OpenClaw."""
-        return {one.marker for one in self.archives.values() if one.kind == "reset" and one.marker}
+        return {
+            counted.marker for counted in self.archives.values() if counted.kind == "reset" and counted.marker
+        }
 
     def add(self, *rows: Entry) -> None:
         new = [row for row in rows if not (isinstance(row, ModelCall) and row.id in self._by_id)]
@@ -178,7 +180,7 @@ class Meter:
         job = session.label.partition(": ")[2] or session.label if session.name.startswith("cron:") else ""
         if (about := About(job, session.parent, self.about.forked_at or forked_at)) != self.about:
             self.add(about)
-        if last and last.newest_id and all(one.id != last.newest_id for one in requests):
+        if last and last.newest_id and all(call.id != last.newest_id for call in requests):
             # That generation has ended, and may have gone on after the last look.
             ended = Session(self.key, last.session_id)
             self.add(*await read_last_calls(gateway, ended, last.newest_id, self._by_id))

@@ -86,7 +86,7 @@ class Beacon:
 
 @dataclass(frozen=True)
 class Presence:
-    """Only a watcher with the same config counts, as another may manage other sessions."""
+    """The keepers that run now. Only a watcher with this config counts, as another manages other sessions."""
 
     watchers: tuple[KeeperStatus, ...] = ()
     last_pass: KeeperStatus | None = None
@@ -96,15 +96,18 @@ class Presence:
     def read(cls, config: Config, store: Store, now: float) -> "Presence":
         own = KeeperStatus.of(config, store, RUN_ONCE, now)
         signs = [sign for sign in _live_signs(config.state_dir / _FOLDER) if sign.gateway == own.gateway]
-        watchers = (one for one in signs if one.mode and one.config == own.config)
+        watchers = (status for status in signs if status.mode and status.config == own.config)
         last_pass = None
         with suppress(OSError, ValueError):
             last_pass = msgspec.json.decode(_pass_file(config, own).read_bytes(), type=KeeperStatus)
-        steps = {one.progress.key: one.progress for one in signs if one.progress}
-        return cls(tuple(sorted(watchers, key=lambda one: one.pid)), last_pass, steps)
+        steps = {status.progress.key: status.progress for status in signs if status.progress}
+        return cls(tuple(sorted(watchers, key=lambda entry: entry.pid)), last_pass, steps)
 
     def working(self, now: float) -> KeeperStatus | None:
-        return next((one for one in self.watchers if one.is_connected and now - one.at < _HUNG_AFTER), None)
+        return next(
+            (status for status in self.watchers if status.is_connected and now - status.at < _HUNG_AFTER),
+            None,
+        )
 
     def protects(self, now: float) -> bool:
         return bool(self.working(now) or (self.last_pass and now - self.last_pass.at < _PASS_COUNTS_FOR))
@@ -148,7 +151,7 @@ def _live_signs(folder: Path) -> Iterator[KeeperStatus]:
 
 
 def _held_content(path: Path) -> bytes | None:
-    """None once its keeper is gone."""
+    """Read a sign. None once its keeper is gone."""
     with suppress(FileNotFoundError), path.open("rb") as file:
         try:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)

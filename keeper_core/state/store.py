@@ -35,7 +35,7 @@ class Store:
 
     @property
     def with_shared(self) -> list["Store"]:
-        """For listing and reading only: what is shared may be another Gateway's."""
+        """This store and the shared one, for reading only: what is shared may be another Gateway's."""
         return [self, self.shared] if self.shared else [self]
 
     def folder(self, key: str) -> Path:
@@ -61,7 +61,7 @@ class Store:
 
 class _Shared(Store):
     def files(self, pattern: str, key: str | None = None) -> list[Path]:
-        """Without the links that claimed archives leave behind."""
+        """List the files, without the links that claimed archives leave behind."""
         found = super().files(pattern, key)
         return [path for path in found if not (path.is_symlink() or path.parent.is_symlink())]
 
@@ -96,7 +96,7 @@ def load_record(path: Path, kind: type[T]) -> T:
 
 
 def load_readable(paths: list[Path], kind: type[T]) -> Iterator[tuple[Path, T]]:
-    """For listings, which one damaged file must not empty. `archive verify` reports what is left out."""
+    """Load the records that can be read. `archive verify` reports those that are left out."""
     for path in paths:
         try:
             yield path, load_record(path, kind)

@@ -44,7 +44,7 @@ class Result:
 
     @property
     def exit_code(self) -> int | None:
-        """Of a command. Older pages of history give it only as the output's last line."""
+        """A command's exit code. Older pages of history give it only as the output's last line."""
         if isinstance(code := self.details.get("exitCode"), int):
             return code
         return int(found[1]) if (found := _EXIT_LINE.search(self.output[-60:])) else None

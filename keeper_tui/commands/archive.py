@@ -30,16 +30,22 @@ def add_arguments(parser: ArgumentParser) -> None:
     actions = parser.add_subparsers(metavar="ACTION", title="actions")
 
     def action(name: str, act: Callable[[Namespace, Store], int], summary: str) -> ArgumentParser:
-        one = actions.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
-        one.set_defaults(act=act)
+        argument_parser = actions.add_parser(
+            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
+        )
+        argument_parser.set_defaults(act=act)
         if act in (_list, _verify, _prune):
-            one.add_argument("key", metavar="KEY", type=normal_key, nargs="?", help="only this session")
+            argument_parser.add_argument(
+                "key", metavar="KEY", type=normal_key, nargs="?", help="only this session"
+            )
         else:
-            one.add_argument("key", metavar="KEY", type=normal_key, help="the session's key")
+            argument_parser.add_argument("key", metavar="KEY", type=normal_key, help="the session's key")
         if act is not _prune:
-            one.add_argument("--generation", type=_count, metavar="N", help="only this generation")
-        add_json_flag(one)
-        return one
+            argument_parser.add_argument(
+                "--generation", type=_count, metavar="N", help="only this generation"
+            )
+        add_json_flag(argument_parser)
+        return argument_parser
 
     add_json_flag(parser)
     action("list", _list, "list archives (the default)")
@@ -80,7 +86,7 @@ def _output_file(typed: str) -> Path | None:
 
 
 def _folders(args: Namespace, store: Store) -> list[Path]:
-    return [folder for one in store.with_shared for folder in one.files(FOLDERS, args.key)]
+    return [folder for place in store.with_shared for folder in place.files(FOLDERS, args.key)]
 
 
 def _is_own(archive: Archive, store: Store) -> bool:
@@ -105,7 +111,9 @@ def _chosen(args: Namespace, store: Store) -> list[Archive]:
             tell(
                 f"warning: {folder} is left out, as its manifest cannot be read. grep still reads its files."
             )
-    archives = [one for one in readable.values() if args.generation in (None, one.manifest.generation)]
+    archives = [
+        archive for archive in readable.values() if args.generation in (None, archive.manifest.generation)
+    ]
     if args.key is not None and not archives:
         which = "" if args.generation is None else f" of generation {args.generation}"
         raise ConfigError(
@@ -131,10 +139,13 @@ def _summary(archive: Archive) -> str:
 def _list(args: Namespace, store: Store) -> int:
     archives = _chosen(args, store)
     if args.json:
-        print_json(ok=True, archives=[{**_fields(one), "claimed": _is_own(one, store)} for one in archives])
+        print_json(
+            ok=True,
+            archives=[{**_fields(archive), "claimed": _is_own(archive, store)} for archive in archives],
+        )
     else:
         unknown = "\n  unclaimed: the first release did not record whose Gateway it came from"
-        listed = (_summary(one) + ("" if _is_own(one, store) else unknown) for one in archives)
+        listed = (_summary(archive) + ("" if _is_own(archive, store) else unknown) for archive in archives)
         say("\n".join(listed) or "No archives yet. A checkpoint or a rollover makes one.")
     return 0
 
@@ -235,7 +246,7 @@ def _verify(args: Namespace, store: Store) -> int:
             faults[folder] = ["manifest.json is missing"]
     if not faults:
         _chosen(args, store)
-    journal = [fault for one in store.with_shared for fault in Journal(one).damage(args.key).values()]
+    journal = [fault for place in store.with_shared for fault in Journal(place).damage(args.key).values()]
     damaged = sum(map(bool, faults.values()))
     if args.json:
         archives = [{"folder": folder, "faults": found} for folder, found in faults.items()]
@@ -259,10 +270,12 @@ def _prune(args: Namespace, store: Store) -> int:
             tell(f"keeper-tui: {one_line(key)} was not pruned: {error}")
             errors.append(error)
     if args.json:
-        archives = [_fields(one) for one in pruned]
+        archives = [_fields(archive) for archive in pruned]
         print_json(ok=not errors, deleted=args.yes, archives=archives, **first_failure(errors))
     else:
-        amount = f"{plural(len(pruned), 'archive')}, {file_size(sum(one.manifest.size for one in pruned))}"
+        amount = (
+            f"{plural(len(pruned), 'archive')}, {file_size(sum(archive.manifest.size for archive in pruned))}"
+        )
         verdict = f"Deleted {amount}." if args.yes else f"Would delete {amount}. Add --yes to do it."
         say("\n".join([*map(_summary, pruned), verdict if pruned else "Nothing to delete."]))
     return KeeperError.exit_status if errors else 0

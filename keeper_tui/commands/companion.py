@@ -61,7 +61,7 @@ def run(args: Namespace, config: Config) -> int:
     elif args.action == "uninstall":
         _uninstall(args, config)
     state = with_keeper(config, companion.state_of)
-    is_fine = args.action != "status" or state is companion.State.CURRENT
+    is_fine = args.action != "status" or state is companion.Condition.CURRENT
     if args.json:
         failure = {} if is_fine else {"error": {"code": "companion", "message": state.value}}
         print_json(ok=is_fine, state=state.name.lower(), **failure)
@@ -76,13 +76,13 @@ def install(args: Namespace, config: Config, *, by_default: bool = False) -> boo
     async def change(keeper: Keeper) -> Change | None:
         if obstacle := companion.obstacle(keeper):
             raise obstacle
-        is_current = await companion.state_of(keeper) is companion.State.CURRENT
+        is_current = await companion.state_of(keeper) is companion.Condition.CURRENT
         return None if is_current else companion.installation(keeper)
 
     if not (needed := with_keeper(config, change)):
         return True
     if is_done := offer(args, config, needed, by_default=by_default):
-        with_keeper(config, partial(_wait_for, companion.State.CURRENT))
+        with_keeper(config, partial(_wait_for, companion.Condition.CURRENT))
     return is_done
 
 
@@ -90,16 +90,16 @@ def _uninstall(args: Namespace, config: Config) -> None:
     async def proposal(keeper: Keeper) -> Proposal | None:
         if companion.CHANGE in standing_changes(keeper.store):
             return await propose_taking_back(keeper, companion.CHANGE)
-        if await companion.state_of(keeper) is not companion.State.ABSENT:
+        if await companion.state_of(keeper) is not companion.Condition.ABSENT:
             fix = f"Remove {companion.PLUGIN} from plugins.entries and plugins.load.paths in openclaw.json."
             raise KeeperError("This keeper has no record of installing the companion.", fix)
         return None
 
     if (found := with_keeper(config, proposal)) and offer_proposal(args, config, found):
-        with_keeper(config, partial(_wait_for, companion.State.ABSENT))
+        with_keeper(config, partial(_wait_for, companion.Condition.ABSENT))
 
 
-async def _wait_for(wanted: companion.State, keeper: Keeper) -> None:
+async def _wait_for(wanted: companion.Condition, keeper: Keeper) -> None:
     for _ in range(_LOAD_TRIES):
         if (state := await companion.state_of(keeper)) is wanted:
             return companion.remove_unused_files(keeper)

@@ -44,7 +44,9 @@ def _values(*, prefix: str, action: Any, parsed_args: Namespace, **context: Any)
         return list(SessionTable.__struct_fields__)
     with suppress(KeeperError, OSError):
         if action.dest == "gateway":
-            return [one.label for one in load_config(parsed_args.config).every_gateway if one.label]
+            return [
+                gateway.label for gateway in load_config(parsed_args.config).every_gateway if gateway.label
+            ]
         if str(action.metavar).startswith("KEY"):
             return sorted(set(_names(load_config(parsed_args.config))))
     is_path = action.metavar in ("PATH", "FILE")
@@ -53,7 +55,9 @@ def _values(*, prefix: str, action: Any, parsed_args: Namespace, **context: Any)
 
 def _names(config: Config) -> Iterator[str]:
     async def ask() -> list[Known]:
-        return await asyncio.gather(*(Known.of(one, _PATIENCE_SECONDS) for one in config.every_gateway))
+        return await asyncio.gather(
+            *(Known.of(gateway, _PATIENCE_SECONDS) for gateway in config.every_gateway)
+        )
 
     for known in asyncio.run(ask()):
         for session in (*(known.listed or ()), *known.remembered):

@@ -20,7 +20,10 @@ from keeper_tui.output import tell
 
 
 class _Terminal(io.FileIO):
-    """Textual's writer dies when the terminal has closed, and the app then blocks on its next frames."""
+    """The terminal, as a file whose writes never fail.
+
+    Textual's writer dies when the terminal has closed, and the app then blocks on its next frames.
+    """
 
     def write(self, data: Any, /) -> int:
         try:
@@ -41,7 +44,7 @@ def run(args: Namespace, config: Config) -> int:
     calm_for_frames()
     terminal = io.BufferedWriter(_Terminal(2, "w", closefd=False))
     sys.__stderr__ = io.TextIOWrapper(terminal, "utf-8", "replace")  # type: ignore[misc]  # Textual draws there
-    keepers = [Keeper(one, read_only=args.read_only) for one in config.every_gateway]
+    keepers = [Keeper(gateway, read_only=args.read_only) for gateway in config.every_gateway]
     app = KeeperApp(
         *keepers, auto=args.auto, select=args.session and row_name(args.session_gateway, args.session)
     )
@@ -57,7 +60,7 @@ def run(args: Namespace, config: Config) -> int:
     if app.crash:
         raise app.crash
     for key in sorted(
-        key for one in keepers for key in one.journal.unfinished_keys() - one.presence.steps.keys()
+        key for keeper in keepers for key in keeper.journal.unfinished_keys() - keeper.presence.steps.keys()
     ):
         tell(f"The rollover of {key} is unfinished. `keeper-tui --run-once` finishes it.")
     return app.return_code or 0

@@ -31,11 +31,11 @@ class _Entry(NamedTuple):
 
 def run(args: Namespace, config: Config) -> int:
     key, entries = args.key, []
-    for _, one in waited_for(on_each(config, locate)):
-        if isinstance(one, KeeperError):
-            raise one
-        journal = Journal(Store.from_config(one))
-        entries += [_Entry(one.label, journal.store, record) for record in journal.history(key)]
+    for _, gateway in waited_for(on_each(config, locate)):
+        if isinstance(gateway, KeeperError):
+            raise gateway
+        journal = Journal(Store.from_config(gateway))
+        entries += [_Entry(gateway.label, journal.store, record) for record in journal.history(key)]
         for fault in journal.damage(key).values():
             tell(f"warning: {fault}")
     if key and not (entries or is_whole_key(key)):

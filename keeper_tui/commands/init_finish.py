@@ -57,7 +57,7 @@ class _Found:
     async def read(cls, keeper: Keeper) -> "_Found":
         rows = [keeper.assess(session) for session in await keeper.sessions()]
         savings = recommended_savings(await read_recent(keeper, savings_of=[row.key for row in rows]))
-        has_companion = await companion.state_of(keeper) is companion.State.CURRENT
+        has_companion = await companion.state_of(keeper) is companion.Condition.CURRENT
         return cls(keeper, [row for row in rows if row.rules.managed], savings, has_companion)
 
     @property

@@ -184,7 +184,7 @@ def _fields(passage: Passage) -> dict[str, object]:
 
 
 def _shown(passage: Passage, *, with_key: bool) -> str:
-    """Its text is indented, so none of it can pass for a heading."""
+    """Format a passage. Its text is indented, so none of it can pass for a heading."""
     when = local_time(passage.at.timestamp()) if passage.at else ""
     facts = (passage.key * with_key, passage.place, when, passage.speaker, passage.mark.upper())
     text = "…" * bool(passage.start) + passage.text + (f"… (on at {passage.rest})" if passage.rest else "")

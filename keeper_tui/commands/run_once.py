@@ -20,11 +20,11 @@ _ACTION_STYLES = {"rollover": "bold green", "checkpoint": "cyan", "deferred": "y
 def run(args: Namespace, config: Config) -> int:
     passes: dict[str, list[Result]] = {}
     unreached: list[KeeperError] = []
-    for one, found in run_until_stopped(on_each(config, partial(_one_pass, args))):
+    for gateway, found in run_until_stopped(on_each(config, partial(_one_pass, args))):
         if isinstance(found, KeeperError):
             unreached.append(found)
         else:
-            passes[one.label] = found
+            passes[gateway.label] = found
     for error in unreached if passes else unreached[1:]:
         tell(f"keeper-tui: {error}")
     if not passes:

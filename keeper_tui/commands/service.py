@@ -61,7 +61,7 @@ def _pretend(command: Sequence[str]) -> str:
 
 
 def _loaded(args: Namespace, config: Config) -> Config:
-    """Only some actions read the config, so that a broken one cannot prevent an uninstall."""
+    """Load the config. Only some actions need it, so that a broken one cannot prevent an uninstall."""
     config = config if args.demo else load_config(args.config)
     return config.picked(args.gateway) if args.gateway else config
 

@@ -69,11 +69,13 @@ class _Look:
     @property
     def sessions(self) -> list[Assessment]:
         found = (result.before for result in self.results if result.before)
-        return sorted(found, key=lambda one: (not one.rules.managed, self.next_for(one).tone != "alarm"))
+        return sorted(
+            found, key=lambda entry: (not entry.rules.managed, self.next_for(entry).tone != "alarm")
+        )
 
-    def next_for(self, one: Assessment) -> Forecast:
+    def next_for(self, assessment: Assessment) -> Forecast:
         now = self.keeper.clock()
-        return forecast(one, now, is_watched=self.keeper.presence.protects(now))
+        return forecast(assessment, now, is_watched=self.keeper.presence.protects(now))
 
     def warnings(self) -> Iterator[str]:
         managed = sum(result.before.rules.managed for result in self.results if result.before)
@@ -93,7 +95,7 @@ def run(args: Namespace, config: Config) -> int:
     key, printed = args.key, count()
 
     async def report(gateway: Config) -> _Look:
-        """Each is printed as it answers, so one that hangs holds up no other."""
+        """Print one Gateway as soon as it answers, so that one that hangs holds up no other."""
         look = await _look(gateway, key)
         if not args.json:
             _print(look, in_detail=bool(key), is_first=not next(printed))
@@ -106,7 +108,7 @@ def run(args: Namespace, config: Config) -> int:
         print_json(
             ok=not errors,
             gateways=list(map(_gateway_fields, looks)),
-            sessions=[_session_fields(look, one) for look in looks for one in look.sessions],
+            sessions=[_session_fields(look, assessment) for look in looks for assessment in look.sessions],
             **first_failure(errors),
         )
     for error in errors:
@@ -167,24 +169,24 @@ def _gateway_fields(look: _Look) -> dict[str, Any]:
     }
 
 
-def _session_fields(look: _Look, one: Assessment) -> dict[str, Any]:
+def _session_fields(look: _Look, assessment: Assessment) -> dict[str, Any]:
     return {
-        "key": one.key,
-        "gateway": one.gateway or None,
-        "label": mask(one.title)[0],
-        "agent": one.session.agent,
-        "channel": one.session.channel or None,
-        "model": one.session.model,
-        "managed": one.rules.managed,
-        "tokens": one.count.tokens,
-        "tokens_trust": one.count.trust,
-        "rollover_tokens": one.limits.rollover,
-        "rollover_why": one.limits.why,
-        "state": one.decision.state,
-        "step": one.step.step.value if one.step else None,
-        "next": look.next_for(one).words,
-        "reason": one.decision.reason,
-        "warnings": one.warnings,
+        "key": assessment.key,
+        "gateway": assessment.gateway or None,
+        "label": mask(assessment.title)[0],
+        "agent": assessment.session.agent,
+        "channel": assessment.session.channel or None,
+        "model": assessment.session.model,
+        "managed": assessment.rules.managed,
+        "tokens": assessment.count.tokens,
+        "tokens_trust": assessment.count.trust,
+        "rollover_tokens": assessment.limits.rollover,
+        "rollover_why": assessment.limits.why,
+        "state": assessment.decision.state,
+        "step": assessment.step.step.value if assessment.step else None,
+        "next": look.next_for(assessment).words,
+        "reason": assessment.decision.reason,
+        "warnings": assessment.warnings,
     }
 
 
@@ -211,15 +213,15 @@ def _print(look: _Look, *, in_detail: bool, is_first: bool) -> None:
         tell(f"warning: {warning}")
 
 
-def _print_session(look: _Look, one: Assessment) -> None:
-    tasks = one.activity.tasks if one.activity else ()
+def _print_session(look: _Look, assessment: Assessment) -> None:
+    tasks = assessment.activity.tasks if assessment.activity else ()
     facts = [
-        ("Session", f"{mask(one.title)[0]} ({one.key})"),
-        ("Model", one.session.model),
-        ("Size", f"{one.count} tokens"),
-        ("Due at", f"{one.limits.rollover:,} tokens ({one.limits.why})"),
-        ("Next", look.next_for(one).words),
-        ("Why", one.decision.reason),
+        ("Session", f"{mask(assessment.title)[0]} ({assessment.key})"),
+        ("Model", assessment.session.model),
+        ("Size", f"{assessment.count} tokens"),
+        ("Due at", f"{assessment.limits.rollover:,} tokens ({assessment.limits.why})"),
+        ("Next", look.next_for(assessment).words),
+        ("Why", assessment.decision.reason),
         *(("Running", describe_task(task, look.keeper.clock())) for task in tasks),
     ]
     say("\n".join(f"{name:<9}{one_line(value)}" for name, value in facts))
@@ -232,14 +234,17 @@ def _print_table(look: _Look) -> None:
     figures = (Column(title, justify="right", no_wrap=True) for title in ("Tokens", "Due at"))
     table = Table(Column("Session", overflow="fold"), "Agent", *figures, "Next", box=None, pad_edge=False)
     sessions = look.sessions
-    shown = sessions[: sum(one.rules.managed for one in sessions) + _UNMANAGED_SHOWN]
-    for one in shown:
+    shown = sessions[: sum(assessment.rules.managed for assessment in sessions) + _UNMANAGED_SHOWN]
+    for assessment in shown:
         coming, names = (
-            look.next_for(one),
-            map(one_line, (shorten(mask(one.title)[0], _TITLE_CHARS), one.session.agent)),
+            look.next_for(assessment),
+            map(one_line, (shorten(mask(assessment.title)[0], _TITLE_CHARS), assessment.session.agent)),
         )
         table.add_row(
-            *names, str(one.count), f"{one.limits.rollover:,}", Text(coming.words, _STYLES[coming.tone])
+            *names,
+            str(assessment.count),
+            f"{assessment.limits.rollover:,}",
+            Text(coming.words, _STYLES[coming.tone]),
         )
     say("")
     show(table)

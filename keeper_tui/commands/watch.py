@@ -36,7 +36,7 @@ class Reporter:
             self.unread.set()
 
     async def end_when_unread(self) -> None:
-        """As in `--watch | head`. A rollover that is past its cutover still hands over."""
+        """End the watch when its reader leaves, as in `--watch | head`."""
         await self.unread.wait()
         raise BrokenPipeError
 
@@ -52,7 +52,7 @@ class Reporter:
 
 def run(args: Namespace, config: Config) -> int:
     webhook_url(config)  # a bad one should fail now, and not at the first rollover
-    keepers = [Keeper(one) for one in config.every_gateway]
+    keepers = [Keeper(gateway) for gateway in config.every_gateway]
     with suppress(KeyboardInterrupt, BrokenPipeError):
         run_until_stopped(Supervisor().run(*(_watch(keeper, as_json=args.json) for keeper in keepers)))
     Reporter(as_json=args.json).line("stopped", "stopped")
@@ -90,7 +90,7 @@ async def _report_conditions(monitor: Monitor, reporter: Reporter) -> None:
             )
             missing = ", ".join(sorted(monitor.missing))
             conditions["missing"] = missing and f"listed in the config, but not on the Gateway: {missing}"
-            managed = sum(one.rules.managed for one in monitor.sessions.values())
+            managed = sum(assessment.rules.managed for assessment in monitor.sessions.values())
             advice = "" if managed else "; list some in the config, or run `keeper-tui init`"
             conditions["managed"] = f"managing {plural(managed, 'session')}{advice}"
         elif monitor.error and monitor.error.code == "other_gateway":

@@ -51,7 +51,7 @@ class RunChart(Widget):
         self._lines: list[Strip] | None = None
 
     def show(self, without: Sequence[float], with_keeper: Sequence[float], tiers: Sequence[int] = ()) -> None:
-        """Each series has one value for each turn."""
+        """Draw these series, which have one value for each turn."""
         self._without, self._with, self._tiers = without, with_keeper, tiers
         self._invalidate()
 
@@ -129,7 +129,7 @@ class CurveChart(RunChart):
         self._marks: dict[str, int] = {}
 
     def plot(self, curve: Callable[[], Sequence[PricedThreshold]], marks: Mapping[str, int]) -> None:
-        """`curve` begins with not rolling over. Of two marks at one threshold, the later one is named."""
+        """Draw `curve`, which begins with no rollover. Of two marks at one threshold, the later is named."""
         self._curve, self._marks = (
             curve,
             {name: at for at, name in {at: name for name, at in marks.items()}.items()},
@@ -175,7 +175,7 @@ def _gutter(label: str) -> str:
 
 
 def short(value: float) -> str:
-    """At most five characters: `272k`, `1.05M`, `0.042`."""
+    """Format a number in five characters at most: `272k`, `1.05M`, `0.042`."""
     for scale, suffix in ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")):
         if value >= scale * 0.9995:
             return f"{value / scale:.3g}{suffix}"

@@ -30,7 +30,7 @@ _PER_TURN = ("growth_per_turn", "output_per_turn", "handover_output_tokens")
 
 
 class Track(Slider):
-    """Its value is the index of a stop. It is drawn with characters, so it shows without colour."""
+    """A slider's track, drawn with characters so that it shows without colour. Its value is a stop's index."""
 
     COMPONENT_CLASSES: ClassVar[set[str]] = {"track--filled", "track--empty"}
 

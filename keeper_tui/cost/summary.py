@@ -27,7 +27,10 @@ def headline(estimate: Estimate, *, is_in_force: bool) -> Content:
 
 
 def figures(estimate: Estimate, width: int) -> Content:
-    """Where the numbers are too wide for `width`, the percentages go first: the headline has the main one."""
+    """Lay out the table of both runs.
+
+    Where the numbers are too wide for `width`, the percentages go first: the headline has the main one.
+    """
     rows = [_HEADINGS, *(Figure(*map(one_line, row)) for row in estimate.rows())]
     label, without, with_keeper, change = (max(map(len, column)) for column in zip(*rows, strict=True))
     spare = width - (label + without + with_keeper + change)

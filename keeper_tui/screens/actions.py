@@ -85,95 +85,108 @@ class SessionActions(Vertical):
 
     def _may_undo(self) -> bool:
         """Whether the selected session began with a rewind, as far as is known without asking."""
-        if not ((one := self.selected) and one.activity and (birth := one.activity.birth)):
+        if not (
+            (assessment := self.selected) and assessment.activity and (birth := assessment.activity.birth)
+        ):
             return False
-        by_rewind = self.fleet.of(one).keeper.gateway.can.rewind and not birth.has_reset_row
-        return bool(birth.marker) and by_rewind and not one.session.has_own_thread
+        by_rewind = self.fleet.of(assessment).keeper.gateway.can.rewind and not birth.has_reset_row
+        return bool(birth.marker) and by_rewind and not assessment.session.has_own_thread
 
     def action_roll_over(self) -> None:
-        if one := self._free_session():
+        if assessment := self._free_session():
             self.app.push_screen(
-                (UnfinishedScreen if one.unfinished else PreviewScreen)(self.fleet.of(one), one.key)
+                (UnfinishedScreen if assessment.unfinished else PreviewScreen)(
+                    self.fleet.of(assessment), assessment.key
+                )
             )
 
     def action_search(self) -> None:
-        if one := self.selected:
-            self.app.push_screen(SearchScreen(self.fleet.of(one), one.key))
+        if assessment := self.selected:
+            self.app.push_screen(SearchScreen(self.fleet.of(assessment), assessment.key))
 
     def action_undo(self) -> None:
-        if one := self._free_session():
-            self.app.push_screen(UndoScreen(self.fleet.of(one), one.key))
+        if assessment := self._free_session():
+            self.app.push_screen(UndoScreen(self.fleet.of(assessment), assessment.key))
 
     action_explain_undo = action_undo  # the footer does not offer it, and the dialog says why not
 
     def action_resume(self) -> None:
-        if one := self._free_session():
-            self.app.push_screen(ResumeScreen(self.fleet.of(one), one.key))
+        if assessment := self._free_session():
+            self.app.push_screen(ResumeScreen(self.fleet.of(assessment), assessment.key))
 
     def action_checkpoint(self) -> None:
         app = self.app
 
-        async def checkpoint(one: Assessment) -> None:
-            services = self.fleet.of(one)
-            rollover = Rollover(services.keeper, one.key, on_progress=services.report)
-            toast_outcome(app, one.title, await services.perform(one.key, rollover.checkpoint()))
+        async def checkpoint(assessment: Assessment) -> None:
+            services = self.fleet.of(assessment)
+            rollover = Rollover(services.keeper, assessment.key, on_progress=services.report)
+            toast_outcome(
+                app, assessment.title, await services.perform(assessment.key, rollover.checkpoint())
+            )
 
-        if one := self._free_session():
-            app.run_worker(checkpoint(one), group=ACTING)
+        if assessment := self._free_session():
+            app.run_worker(checkpoint(assessment), group=ACTING)
 
     def action_manage(self) -> None:
-        if (one := self.selected) is None:
+        if (assessment := self.selected) is None:
             return
-        if one.rules.held:
-            self._choose(one, "Released", "The keeper may roll it over again.", held=None)
-        elif one.rules.managed:
-            self._choose(one, "Not managed", "It is rolled over only by hand.", managed=False)
+        if assessment.rules.held:
+            self._choose(assessment, "Released", "The keeper may roll it over again.", held=None)
+        elif assessment.rules.managed:
+            self._choose(assessment, "Not managed", "It is rolled over only by hand.", managed=False)
         else:
-            self._choose(one, "Managed", "A running keeper rolls it over when it is due.", managed=True)
+            self._choose(
+                assessment, "Managed", "A running keeper rolls it over when it is due.", managed=True
+            )
 
     def action_snooze(self) -> None:
-        if (one := self.selected) is None:
+        if (assessment := self.selected) is None:
             return
-        if one.rules.managed:
-            snoozed = one.rules.snoozed_until > self.fleet.of(one).keeper.clock()
-            self.app.push_screen(SnoozeScreen(one.title, snoozed=snoozed), partial(self._snooze, one))
+        if assessment.rules.managed:
+            snoozed = assessment.rules.snoozed_until > self.fleet.of(assessment).keeper.clock()
+            self.app.push_screen(
+                SnoozeScreen(assessment.title, snoozed=snoozed), partial(self._snooze, assessment)
+            )
         else:
             toast(
                 self.app,
-                f"Nothing to snooze: {one.title}",
+                f"Nothing to snooze: {assessment.title}",
                 "It is not managed, so the keeper leaves it alone.",
             )
 
-    def _snooze(self, one: Assessment, seconds: float | None) -> None:
+    def _snooze(self, assessment: Assessment, seconds: float | None) -> None:
         if seconds:
-            until = self.fleet.of(one).keeper.clock() + seconds
+            until = self.fleet.of(assessment).keeper.clock() + seconds
             self._choose(
-                one, "Snoozed", f"The keeper leaves it alone until {local_time(until)}.", snoozed_until=until
+                assessment,
+                "Snoozed",
+                f"The keeper leaves it alone until {local_time(until)}.",
+                snoozed_until=until,
             )
         elif seconds == 0:
-            self._choose(one, "Awake", "The keeper may roll it over again.", snoozed_until=None)
+            self._choose(assessment, "Awake", "The keeper may roll it over again.", snoozed_until=None)
 
-    def _choose(self, one: Assessment, headline: str, text: str, **choices: object) -> None:
+    def _choose(self, assessment: Assessment, headline: str, text: str, **choices: object) -> None:
         """Save choices for a session, after asking if they would start a rollover."""
-        services = self.fleet.of(one)
+        services = self.fleet.of(assessment)
 
         def save(confirmed: bool | None) -> None:
             try:
                 if confirmed:
-                    services.choose(one.key, **choices)
-                    toast(self.app, f"{headline}: {one.title}", text)
+                    services.choose(assessment.key, **choices)
+                    toast(self.app, f"{headline}: {assessment.title}", text)
             except KeeperError as error:
-                toast(self.app, f"Not saved: {one.title}", str(error), "error")
+                toast(self.app, f"Not saved: {assessment.title}", str(error), "error")
 
-        if effect_on(services.keeper, one, **choices).starts_rollover:
-            due = f"at {one.count} tokens it is due. A running keeper rolls it over now, or as soon as it is idle."
-            self.app.push_screen(ConfirmScreen(one.title, [("Effect", line(due))]), save)
+        if effect_on(services.keeper, assessment, **choices).starts_rollover:
+            due = f"at {assessment.count} tokens it is due. A running keeper rolls it over as soon as it is idle."
+            self.app.push_screen(ConfirmScreen(assessment.title, [("Effect", line(due))]), save)
         else:
             save(confirmed=True)
 
     def _free_session(self) -> Assessment | None:
-        one = self.selected
-        if one and self.fleet.of(one).is_busy_with(one):
-            toast(self.app, f"Not now: {one.title}", "A keeper is already working on it.", "warning")
+        assessment = self.selected
+        if assessment and self.fleet.of(assessment).is_busy_with(assessment):
+            toast(self.app, f"Not now: {assessment.title}", "A keeper is already working on it.", "warning")
             return None
-        return one
+        return assessment

@@ -37,20 +37,20 @@ class CostTab(Vertical):
         self.panel.focus()
 
     @work(exclusive=True)
-    async def _read_history(self, one: Assessment) -> None:
+    async def _read_history(self, assessment: Assessment) -> None:
         try:
-            await self._fleet.of(one).fetch_history(one)
+            await self._fleet.of(assessment).fetch_history(assessment)
         except KeeperError as error:
-            toast(self.app, f"No usage: {one.title}", str(error), "warning")
+            toast(self.app, f"No usage: {assessment.title}", str(error), "warning")
         else:
-            self._offer(one)
+            self._offer(assessment)
 
-    def _offer(self, one: Assessment) -> None:
-        services, row = self._fleet.of(one), row_name(one.gateway, one.key)
+    def _offer(self, assessment: Assessment) -> None:
+        services, row = self._fleet.of(assessment), row_name(assessment.gateway, assessment.key)
         if row in self._replaced or self._chosen(row):
             self.panel.applied_to.add(row)
-        title, history = services.title_of(one.key), services.history(one.key)
-        self.panel.set_session(row, title, one.session.model, history, one.limits.rollover)
+        title, history = services.title_of(assessment.key), services.history(assessment.key)
+        self.panel.set_session(row, title, assessment.session.model, history, assessment.limits.rollover)
 
     def _chosen(self, row: str) -> int | None:
         services, key = self._fleet.place(row)
@@ -59,34 +59,35 @@ class CostTab(Vertical):
 
     @on(CostPanel.ApplyThreshold)
     def _ask(self, event: CostPanel.ApplyThreshold) -> None:
-        if one := self._fleet.now(event.key):
+        if assessment := self._fleet.now(event.key):
             try:
                 dialog = ConfirmScreen(
-                    f"Threshold: {one.title}", list(self._consequences(one, event.rollover_tokens))
+                    f"Threshold: {assessment.title}",
+                    list(self._consequences(assessment, event.rollover_tokens)),
                 )
             except KeeperError as error:
-                toast(self.app, f"Not saved: {one.title}", str(error), "error")
+                toast(self.app, f"Not saved: {assessment.title}", str(error), "error")
                 return
             self.app.push_screen(dialog, partial(self._apply, event.key, event.rollover_tokens))
 
-    def _consequences(self, one: Assessment, tokens: int) -> Iterator[Fact]:
-        yield "Now", line(f"{one.limits.rollover:,} tokens", (f" ({one.limits.why})", MUTED))
+    def _consequences(self, assessment: Assessment, tokens: int) -> Iterator[Fact]:
+        yield "Now", line(f"{assessment.limits.rollover:,} tokens", (f" ({assessment.limits.why})", MUTED))
         yield "New", line((f"{tokens:,} tokens", BOLD))
-        yield "Effect", self._effect(one, tokens)
+        yield "Effect", self._effect(assessment, tokens)
         if tokens < (lowest := lowest_threshold(self.panel.scenario.workload.post_rollover_prompt_tokens)):
             yield "Warning", line((f"under {lowest:,}, the agent keeps losing its context", WARNING))
-        if one.rules.economy:
+        if assessment.rules.economy:
             yield "Economy", line("is on, and keeps to its own threshold where that is lower")
         yield "Way back", line("u on this tab takes the threshold back")
 
-    def _effect(self, one: Assessment, tokens: int) -> Line:
-        effect = effect_on(self._fleet.of(one).keeper, one, rollover_tokens=tokens)
-        if (one.count.tokens or 0) < tokens:
-            return line(f"no rollover from this yet: its size is {one.count}")
-        due = f"at {one.count} tokens it is due at once"
-        if not one.rules.managed:
+    def _effect(self, assessment: Assessment, tokens: int) -> Line:
+        effect = effect_on(self._fleet.of(assessment).keeper, assessment, rollover_tokens=tokens)
+        if (assessment.count.tokens or 0) < tokens:
+            return line(f"no rollover from this yet: its size is {assessment.count}")
+        due = f"at {assessment.count} tokens it is due at once"
+        if not assessment.rules.managed:
             return line(f"{due}, but it is not managed, so no rollover starts")
-        if not (effect.starts_rollover or one.is_about_to_roll_over):
+        if not (effect.starts_rollover or assessment.is_about_to_roll_over):
             return line(f"{due}, but no rollover starts yet")
         who = "This dashboard" if self._fleet.first.auto else "Any running --watch or --run-once"
         return line((f"{due}. {who} starts a rollover now, or as soon as it is idle.", f"bold {ALARM}"))
@@ -100,7 +101,7 @@ class CostTab(Vertical):
 
     @on(CostPanel.TakeBack)
     def _take_back(self, event: CostPanel.TakeBack) -> None:
-        """To the one before it; after a restart of the dashboard, to the config's."""
+        """Go back to the threshold before; after a restart of the dashboard, to the config's."""
         if self._choose(event.key, self._replaced.pop(event.key, None), "Threshold taken back"):
             if not self._chosen(event.key):
                 self.panel.applied_to.discard(event.key)
@@ -114,6 +115,6 @@ class CostTab(Vertical):
         except KeeperError as error:
             toast(self.app, f"Not saved: {title}", str(error), "error")
             return False
-        if one := services.monitor.sessions.get(key):
-            toast(self.app, f"{headline}: {title}", f"It is due at {one.limits.rollover:,} tokens.")
+        if assessment := services.monitor.sessions.get(key):
+            toast(self.app, f"{headline}: {title}", f"It is due at {assessment.limits.rollover:,} tokens.")
         return True

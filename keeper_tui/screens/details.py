@@ -16,9 +16,9 @@ from keeper_tui.widgets.pager import Pager
 
 
 class OneSession(SessionActions):
-    def __init__(self, fleet: Fleet, one: Assessment) -> None:
+    def __init__(self, fleet: Fleet, assessment: Assessment) -> None:
         super().__init__(fleet)
-        self._key, self.services = one.key, fleet.of(one)
+        self._key, self.services = assessment.key, fleet.of(assessment)
         self._banner, self._details = Banner(), Details(fleet)
 
     @property
@@ -49,9 +49,9 @@ class OneSession(SessionActions):
 class DetailsScreen(Screen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss", "Back")]
 
-    def __init__(self, fleet: Fleet, one: Assessment) -> None:
+    def __init__(self, fleet: Fleet, assessment: Assessment) -> None:
         super().__init__()
-        self._session = OneSession(fleet, one)
+        self._session = OneSession(fleet, assessment)
 
     def compose(self) -> ComposeResult:
         yield self._session

@@ -15,7 +15,7 @@ from keeper_tui.widgets.banner import Banner
 
 
 class EditorScreen(ModalScreen[None]):
-    """`accept` takes the text, or raises KeeperError to say what is wrong with it."""
+    """Edits the note. `accept` takes the text, or raises KeeperError to say what is wrong with it."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("ctrl+s", "save", show=False, priority=True),

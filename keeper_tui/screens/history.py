@@ -62,7 +62,7 @@ class HistoryTab(Vertical):
 
     @property
     def _services(self) -> Services:
-        """Of the selected entry."""
+        """The Gateway of the selected entry."""
         return (
             listed.services
             if (listed := self.table.entries.get(self.table.selected or ""))
@@ -82,7 +82,7 @@ class HistoryTab(Vertical):
         self.reload()
 
     def update(self, services: Services, changed: set[str]) -> None:
-        entries = (one.record for one in self.table.entries.values())
+        entries = (listed.record for listed in self.table.entries.values())
         still_open = {entry.key for entry in takewhile(lambda entry: isinstance(entry, Unfinished), entries)}
         if changed & (services.acted_on | still_open):
             services.acted_on.clear()
@@ -102,11 +102,11 @@ class HistoryTab(Vertical):
         await self._read_effects()
 
     async def _read_effects(self) -> None:
-        """Only for a session that has moved since they were last read."""
+        """Read what each rollover has saved, for the sessions that have moved since the last time."""
         entries = self.table.entries.values()
         rollovers = Counter((services, entry.key) for services, entry in entries if entry.kind == "rollover")
         for (services, key), count in rollovers.items():
-            session = one.session if (one := services.monitor.sessions.get(key)) else None
+            session = assessment.session if (assessment := services.monitor.sessions.get(key)) else None
             if self._effects_read.get((services, key)) != (count, session):
                 with suppress(KeeperError, OSError):  # the row then has its summary alone
                     self.table.effects[services, key] = await read_effects(services.keeper, key, session)

@@ -28,7 +28,7 @@ _SHOWN_CHARS = 20_000
 
 
 class _Messages(Table):
-    """Its keys are positions in `messages`."""
+    """A table of messages. Its keys are positions in `messages`."""
 
     def __init__(self, messages: Sequence[tuple[Said, Shown]]) -> None:
         super().__init__()
@@ -64,7 +64,7 @@ class _Messages(Table):
 
 
 class LeftOutScreen(Screen[None]):
-    """`pin` takes a text, or raises KeeperError to say why not."""
+    """Lists what the note leaves out. `pin` takes a text, or raises KeeperError to say why not."""
 
     AUTO_FOCUS = "Table"
     BINDINGS: ClassVar[list[BindingType]] = [

@@ -40,16 +40,19 @@ class Crossings:
         crossed = []
         for key in sorted(changed):
             before = self._alarms.pop(key, None)
-            if one := services.monitor.sessions.get(key):
+            if assessment := services.monitor.sessions.get(key):
                 # A retry that is running has not mended it yet.
-                fails = is_failing(one) or bool(before and before[1] and one.session.running)
-                level, _ = self._alarms[key] = _LEVELS.index(one.decision.level), fails
+                fails = is_failing(assessment) or bool(before and before[1] and assessment.session.running)
+                level, _ = self._alarms[key] = _LEVELS.index(assessment.decision.level), fails
                 if before and (level > before[0] or fails > before[1]):
-                    crossed.append(one)
+                    crossed.append(assessment)
         if len(crossed) > _MOST_TOASTS_AT_ONCE:
-            names = ", ".join(one.title for one in crossed[:_MOST_TOASTS_AT_ONCE])
+            names = ", ".join(assessment.title for assessment in crossed[:_MOST_TOASTS_AT_ONCE])
             return [(f"{len(crossed):,} sessions crossed a threshold or failed", f"{names} and others.")]
-        return [(services.title_of(one.key), sentence(one.decision.reason)) for one in crossed]
+        return [
+            (services.title_of(assessment.key), sentence(assessment.decision.reason))
+            for assessment in crossed
+        ]
 
 
 class MainScreen(Screen[None]):
@@ -101,7 +104,9 @@ class MainScreen(Screen[None]):
     def _update(self, rows: set[str]) -> None:
         self._header.count(rows)
         self._header.show_link()
-        conditions = (_condition(one, is_listing=bool(self._fleet.sessions)) for one in self._fleet.shown)
+        conditions = (
+            _condition(services, is_listing=bool(self._fleet.sessions)) for services in self._fleet.shown
+        )
         self._banner.say(*next(filter(None, conditions), ()))
         self.sessions.update(rows)
         if self._spend_timer is None:

@@ -105,8 +105,8 @@ class OperationScreen(ModalScreen[None]):
 
     def explain(self, outcome: Outcome) -> str:
         if outcome.action == "rollover":
-            one = self.services.monitor.sessions.get(self.key)
-            can_undo = outcome.cutover == "rewind" and not (one and one.session.has_own_thread)
+            assessment = self.services.monitor.sessions.get(self.key)
+            can_undo = outcome.cutover == "rewind" and not (assessment and assessment.session.has_own_thread)
             way_back = " Undo (u) brings the old one back." if can_undo else ""
             return f"The agent has its note, and carries on in a fresh generation.{way_back}"
         return sentence(outcome.reason) + (

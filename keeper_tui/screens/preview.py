@@ -81,9 +81,9 @@ class PreviewScreen(OperationScreen):
     @work(group="preparing", exclusive=True)
     async def _prepare(self) -> None:
         earlier = self.plan
-        if one := self.services.monitor.sessions.get(self.key):
+        if assessment := self.services.monitor.sessions.get(self.key):
             with suppress(KeeperError):  # typical figures stand in
-                await self.services.fetch_history(one)
+                await self.services.fetch_history(assessment)
         plan = await self.services.perform(self.key, self._rollover.preview())
         if isinstance(plan, Outcome):
             self.end(plan)
@@ -99,8 +99,8 @@ class PreviewScreen(OperationScreen):
 
     def _show(self, plan: Plan) -> None:
         self.plan, services = plan, self.services
-        one = services.monitor.sessions.get(self.key) or services.keeper.assess(plan.status.session)
-        outlook = Outlook(one, services.history(self.key))
+        assessment = services.monitor.sessions.get(self.key) or services.keeper.assess(plan.status.session)
+        outlook = Outlook(assessment, services.history(self.key))
         compact = self.has_class("-narrow")
         self.facts.show(plan_facts(plan, outlook, services.keeper.config, compact=compact))
         self._note.update(as_conversation(plan.note.text))

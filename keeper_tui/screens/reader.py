@@ -115,7 +115,7 @@ class TranscriptScreen(Screen[None]):
 
 
 def _highlighted(text: str, pattern: re.Pattern[str] | None) -> Content:
-    """Of a huge message, the part around the first match."""
+    """Mark the matches in a message. Of a huge one, show the part around the first."""
     found = pattern and pattern.search(text)
     start = max(0, found.start() - 200) if found and len(text) > _SHOWN_CHARS else 0
     before, after = start, len(text) - start - _SHOWN_CHARS

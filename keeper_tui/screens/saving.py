@@ -19,7 +19,7 @@ from keeper_tui.widgets.toasts import toast
 
 
 class MissedSavings(StatusLine):
-    """It takes no room while no saving is missed."""
+    """The line about missed savings. It takes no room while there are none."""
 
     DEFAULT_CSS = "MissedSavings { display: none; padding: 0 1; }"
 

@@ -24,7 +24,7 @@ from keeper_tui.widgets.session_table import MANAGED, SessionTable
 from keeper_tui.widgets.spans import content
 from keeper_tui.widgets.table import Table
 from keeper_tui.widgets.toasts import toast
-from keeper_tui.widgets.totals import Totals
+from keeper_tui.widgets.totals import SpendLine
 from keeper_tui.widgets.welcome import Welcome
 
 _SETTLE_SECONDS = 0.08  # the table answers a key first, and what costs requests follows
@@ -63,7 +63,7 @@ class SessionsTab(SessionActions):
         self._filter = SearchBox(self.table, "words from a name, key, model or state; is:due; is:managed")
         self._welcome, self._listing, self._hint = Welcome(), Vertical(), Banner()
         self._legend = StatusLine(id="legend")
-        self._totals, self._missed = Totals(fleet), MissedSavings(fleet)
+        self._totals, self._missed = SpendLine(fleet), MissedSavings(fleet)
         self._glance, self._details = Glance(fleet), Details(fleet)
         self._select_at_start = select
         self._started = self._offers_undo = False
@@ -158,12 +158,12 @@ class SessionsTab(SessionActions):
             self._settling = self.set_timer(_SETTLE_SECONDS, self._settle)
 
     def _settle(self) -> None:
-        self._settling, one = None, self.selected
+        self._settling, assessment = None, self.selected
         self.fleet.want([*self.table.on_screen, self.table.selected or ""])
         if self._offers_undo != (offers_undo := self.check_action("undo", ())):
             self._offers_undo = offers_undo
             self.refresh_bindings()
-        (self._details if self.has_class("-roomy") else self._glance).describe(one)
+        (self._details if self.has_class("-roomy") else self._glance).describe(assessment)
 
     # Actions
 
@@ -174,8 +174,8 @@ class SessionsTab(SessionActions):
 
     @on(Table.Opened)
     def action_details(self) -> None:
-        if one := self.selected:
-            self.app.push_screen(DetailsScreen(self.fleet, one))
+        if assessment := self.selected:
+            self.app.push_screen(DetailsScreen(self.fleet, assessment))
 
     def action_filter(self) -> None:
         self._filter.open()

@@ -22,7 +22,7 @@ class DayChart(Widget):
         self._sign = ""
 
     def show(self, days: Sequence[tuple[str, Mapping[str, float]]], unit: str) -> None:
-        """`days` has each day's cost by cause, oldest first."""
+        """Draw each day's cost by cause, oldest first."""
         self._days, self._sign = days, "$" * (unit == "USD")
         self.refresh()
 

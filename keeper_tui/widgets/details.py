@@ -21,12 +21,12 @@ from keeper_tui.widgets.spans import MUTED, WARNING, content, line, safe_line
 
 
 class Details(Container):
-    """Its chart, facts and last messages. The usage and the archives follow when they have been read."""
+    """A session's chart, facts and last messages. Usage and archives follow when they have been read."""
 
     def __init__(self, fleet: Fleet) -> None:
         super().__init__()
         self._fleet = fleet
-        self._one: Assessment | None = None
+        self._assessment: Assessment | None = None
         self._archives: list[Archive] = []
         self._chart, self._facts, self._messages = ContextChart(), Facts(id="facts"), Facts(id="messages")
         self._no_usage, self._is_watched = "", False
@@ -37,41 +37,51 @@ class Details(Container):
         for panel in (self._chart, self._facts, self._messages):
             yield panel.add_class("panel")
 
-    def describe(self, one: Assessment | None) -> None:
-        if one is self._one:
-            if one and self._is_watched != self._fleet.of(one).is_watched:
-                self._draw(one)
+    def describe(self, assessment: Assessment | None) -> None:
+        if assessment is self._assessment:
+            if assessment and self._is_watched != self._fleet.of(assessment).is_watched:
+                self._draw(assessment)
             return
-        if not (one and self._one and (one.gateway, one.key) == (self._one.gateway, self._one.key)):
+        if not (
+            assessment
+            and self._assessment
+            and (assessment.gateway, assessment.key) == (self._assessment.gateway, self._assessment.key)
+        ):
             self._archives, self._no_usage = [], "Reading its usage…"
-        self._one = one
-        self.visible = one is not None
-        if one:
-            self._draw(one)
-            self._read_more(one)
+        self._assessment = assessment
+        self.visible = assessment is not None
+        if assessment:
+            self._draw(assessment)
+            self._read_more(assessment)
 
     @work(exclusive=True)
-    async def _read_more(self, one: Assessment) -> None:
+    async def _read_more(self, assessment: Assessment) -> None:
         with suppress(OSError):
-            self._archives = await asyncio.to_thread(own_archives, self._fleet.of(one).keeper.store, one.key)
+            self._archives = await asyncio.to_thread(
+                own_archives, self._fleet.of(assessment).keeper.store, assessment.key
+            )
         try:
-            await self._fleet.of(one).fetch_history(one)
+            await self._fleet.of(assessment).fetch_history(assessment)
             self._no_usage = "No usage is on record."
         except KeeperError as error:
             self._no_usage = safe_line(str(error))
-        self._draw(one)
+        self._draw(assessment)
 
-    def _draw(self, one: Assessment) -> None:
-        if one is not self._one:  # a reading can end in the instant in which it is cancelled
+    def _draw(self, assessment: Assessment) -> None:
+        if assessment is not self._assessment:  # a reading can end in the instant in which it is cancelled
             return
-        services = self._fleet.of(one)
-        outlook = Outlook(one, services.history(one.key))
+        services = self._fleet.of(assessment)
+        outlook = Outlook(assessment, services.history(assessment.key))
         self._is_watched = services.is_watched
-        title = content(safe_line(services.title_of(one.key)), " ", (safe_line(one.key), f"not bold {MUTED}"))
+        title = content(
+            safe_line(services.title_of(assessment.key)),
+            " ",
+            (safe_line(assessment.key), f"not bold {MUTED}"),
+        )
         self._facts.border_title = title
         self._facts.show(session_facts(outlook, self._archives, services))
-        self._chart.show(services.sizes(one.key), one.limits, self._no_usage)
-        self._messages.show(last_messages(one))
+        self._chart.show(services.sizes(assessment.key), assessment.limits, self._no_usage)
+        self._messages.show(last_messages(assessment))
 
 
 class Glance(StatusLine):
@@ -80,29 +90,34 @@ class Glance(StatusLine):
     def __init__(self, fleet: Fleet) -> None:
         super().__init__(id="glance")
         self._fleet = fleet
-        self._one: Assessment | None = None
+        self._assessment: Assessment | None = None
 
-    def describe(self, one: Assessment | None) -> None:
-        if one is not self._one:
-            self._one = one
-            self.visible = one is not None
-            if one:
-                self._draw(one)
-                self._read_usage(one)
+    def describe(self, assessment: Assessment | None) -> None:
+        if assessment is not self._assessment:
+            self._assessment = assessment
+            self.visible = assessment is not None
+            if assessment:
+                self._draw(assessment)
+                self._read_usage(assessment)
 
     @work(exclusive=True)
-    async def _read_usage(self, one: Assessment) -> None:
+    async def _read_usage(self, assessment: Assessment) -> None:
         with suppress(KeeperError):  # typical figures stand in
-            await self._fleet.of(one).fetch_history(one)
-            self._draw(one)
+            await self._fleet.of(assessment).fetch_history(assessment)
+            self._draw(assessment)
 
-    def _draw(self, one: Assessment) -> None:
-        if one is not self._one:  # a reading can end in the instant in which it is cancelled
+    def _draw(self, assessment: Assessment) -> None:
+        if assessment is not self._assessment:  # a reading can end in the instant in which it is cancelled
             return
-        outlook = Outlook(one, self._fleet.of(one).history(one.key))
-        warning = line((f"! {safe_line(one.warnings[0])}", WARNING)) if one.warnings else None
-        lines = [decision(one, self._fleet.of(one)), warning or outlook.growth(), outlook.cost()]
+        outlook = Outlook(assessment, self._fleet.of(assessment).history(assessment.key))
+        warning = line((f"! {safe_line(assessment.warnings[0])}", WARNING)) if assessment.warnings else None
+        lines = [
+            decision(assessment, self._fleet.of(assessment)),
+            warning or outlook.growth(),
+            outlook.cost(),
+        ]
         self.border_title = content(
-            safe_line(one.key), (one.gateway and f" on {one.gateway}", f"not bold {MUTED}")
+            safe_line(assessment.key),
+            (assessment.gateway and f" on {assessment.gateway}", f"not bold {MUTED}"),
         )
         self.show(Content("\n").join(content(*spans) for spans in lines))

@@ -18,7 +18,7 @@ _GAP = 2
 
 
 class Facts(Widget):
-    """It wraps its own lines, as a Rich table takes several frames' time to do the same."""
+    """Shows labelled facts. It wraps its own lines, as a Rich table takes several frames to do the same."""
 
     DEFAULT_CSS = "Facts { height: auto; }"
 

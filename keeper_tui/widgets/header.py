@@ -16,7 +16,7 @@ from keeper_tui.widgets.spans import ALARM, BOLD, CALM, GOOD, MUTED, WARNING, Sp
 
 TABS = ("sessions", "history", "cost", "spend")
 _COUNTS: dict[str, Callable[[Assessment], bool]] = {
-    "managed": lambda one: one.rules.managed,
+    "managed": lambda assessment: assessment.rules.managed,
     "due": is_due,
     "failing": is_failing,
     "unfinished": is_left_unfinished,
@@ -72,7 +72,7 @@ class Header(Vertical):
         if len(self._fleet.shown) == 1:
             self._gateway.show(_link(self._fleet.shown[0]))
         else:
-            links = ((_LINKS[one.monitor.link], one.label) for one in self._fleet.shown)
+            links = ((_LINKS[services.monitor.link], services.label) for services in self._fleet.shown)
             self._gateway.show(
                 content(*((f"  {words[0]} {label}", style) for (words, style), label in links))
             )
@@ -82,19 +82,19 @@ class Header(Vertical):
         if fleet.first.auto:
             return [(" AUTO ", f"bold reverse {WARNING}")]
         badge = [(" READ-ONLY ", "bold reverse"), ("  ", MUTED)] if fleet.first.keeper.read_only else []
-        unwatched = [one for one in fleet.shown if not one.is_watched]
+        unwatched = [services for services in fleet.shown if not services.is_watched]
         if exposed := list(filter(self._has_managed, unwatched)):
-            whom = f" {', '.join(one.label for one in exposed)}" if len(fleet.shown) > 1 else ""
+            whom = f" {', '.join(services.label for services in exposed)}" if len(fleet.shown) > 1 else ""
             fault = f"nobody is watching{whom}"
-            if all(signs := [one.keeper.presence.watchers for one in exposed]):
+            if all(signs := [services.keeper.presence.watchers for services in exposed]):
                 fault = f"{signs[0][0].mode} is cut off" + (whom and f" from{whom}")
             return [*badge, (f"! {fault}", f"bold {WARNING}")]
-        for keeper in (one.keeper for one in fleet.shown if one.is_watched):
+        for keeper in (services.keeper for services in fleet.shown if services.is_watched):
             if sign := keeper.presence.working(keeper.clock()):
                 return [*badge, (f"✓ {sign.mode} is running", GOOD)]
             if sign := keeper.presence.last_pass:
                 return [*badge, (f"✓ {sign.mode} ran {rough_duration(keeper.clock() - sign.at)} ago", GOOD)]
-        is_running = any(one.keeper.presence.watchers for one in fleet.shown)
+        is_running = any(services.keeper.presence.watchers for services in fleet.shown)
         return [*badge, ("nothing is managed" if is_running else "no keeper is running", MUTED)]
 
     def _has_managed(self, services: Services) -> bool:
@@ -105,9 +105,13 @@ class Header(Vertical):
     def count(self, changed: set[str]) -> None:
         sessions = self._fleet.sessions
         for row in changed:
-            one = sessions.get(row)
+            assessment = sessions.get(row)
             for name, belongs in _COUNTS.items():
-                (self._counted[name].add if one and belongs(one) else self._counted[name].discard)(row)
+                (
+                    self._counted[name].add
+                    if assessment and belongs(assessment)
+                    else self._counted[name].discard
+                )(row)
         spans: list[Span] = [(plural(len(sessions), "session"), MUTED)] if sessions else []
         for name, rows in self._counted.items():
             if rows:

@@ -59,14 +59,14 @@ class Listed(NamedTuple):
 
 
 def read_history(gateways: Sequence[Services]) -> dict[str, Listed]:
-    """By a name that stays the same as entries are added."""
+    """Read the history's entries, by a name that stays the same as others are added."""
     found = [
-        Listed(one, record)
-        for one in gateways
-        for record in (*_unfinished(one.keeper), *one.keeper.journal.history())
+        Listed(services, record)
+        for services in gateways
+        for record in (*_unfinished(services.keeper), *services.keeper.journal.history())
     ]
     if gateways[1:]:
-        found.sort(key=lambda one: (not isinstance(one.record, Unfinished), -one.record.at))
+        found.sort(key=lambda entry: (not isinstance(entry.record, Unfinished), -entry.record.at))
     named: dict[str, Listed] = {}
     for listed in reversed(found):
         name = f"{listed.record.at} {listed.record.kind} {listed.services.label} {listed.record.key}"
@@ -114,7 +114,7 @@ def entry_facts(entry: Record, keeper: Keeper) -> Iterator[Fact]:
         yield "Warning", line((safe_line(warning), WARNING))
     # Records of earlier releases do not name their operation.
     operation = _OPERATIONS.get(entry.kind, entry.steps[0].operation if entry.steps else "rollover")
-    yield from step_facts(operation, {one.step: one for one in entry.steps}, with_rest=False)
+    yield from step_facts(operation, {progress.step: progress for progress in entry.steps}, with_rest=False)
     try:
         if archive := open_archive(entry, keeper):
             made = archive.manifest

@@ -28,7 +28,7 @@ class MessageText(NamedTuple):
 
 
 class MessageTable(Table):
-    """Its keys are positions in `messages`."""
+    """A table of a transcript's messages. Its keys are positions in `messages`."""
 
     def __init__(self) -> None:
         super().__init__()

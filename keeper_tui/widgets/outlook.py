@@ -15,23 +15,23 @@ from keeper_tui.widgets.spans import BOLD, GOOD, MUTED, Line, line, safe_line
 
 @dataclass(frozen=True)
 class Outlook:
-    one: Assessment
+    assessment: Assessment
     history: History | None
 
     @cached_property
     def workload(self) -> Workload | None:
-        """None until there are enough model calls to tell how it grows."""
+        """A smooth workload like its calls. None until there are enough to tell how it grows."""
         has_grown = self.history and sum(step.move is Move.GREW for step in self.history.steps) >= 2
         return self.history.workload(Workload()) if self.history and has_grown else None
 
     @property
     def _tokens(self) -> int | None:
-        return None if self.one.count.trust == "suspect" else self.one.count.tokens
+        return None if self.assessment.count.trust == "suspect" else self.assessment.count.tokens
 
     def growth(self) -> Line:
         if self.workload is None or self._tokens is None:
             return line(("too few model calls so far to tell how fast it grows", MUTED))
-        growth, room = self.workload.growth_per_turn, self.one.limits.rollover - self._tokens
+        growth, room = self.workload.growth_per_turn, self.assessment.limits.rollover - self._tokens
         if room <= 0 or not growth:
             return line(
                 f"{growth:+,} tokens a call", "; it is already past its threshold" if room <= 0 else ""
@@ -41,7 +41,7 @@ class Outlook:
 
     def restart_tokens(self, note_tokens: int | None = None) -> int:
         """The size of a fresh generation: as measured, or else its smallest prompt and the note."""
-        birth = self.one.activity and self.one.activity.birth
+        birth = self.assessment.activity and self.assessment.activity.birth
         if (birth and birth.tokens) or not self.history:
             return (birth and birth.tokens) or TYPICAL_START_TOKENS
         return (
@@ -49,7 +49,7 @@ class Outlook:
         ).restart.handover
 
     def cost(self) -> Line:
-        pricing = self.one.pricing
+        pricing = self.assessment.pricing
         if pricing is None or self._tokens is None:
             unknown = "its size is in doubt" if pricing else "no price is known for its model"
             return line((f"unknown: {unknown}", MUTED))

@@ -11,7 +11,7 @@ from keeper_tui.widgets.table import Column, Table
 
 
 class PassageTable(Table, can_focus=False):
-    """Its keys are positions in `passages`."""
+    """A table of recall's results. Its keys are positions in `passages`."""
 
     def __init__(self, title_of: Callable[[str], str]) -> None:
         super().__init__()

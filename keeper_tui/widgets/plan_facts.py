@@ -21,7 +21,7 @@ _BRIEF_TOKENS = 600
 def plan_facts(
     plan: Plan, outlook: Outlook, config: Config, *, compact: bool, has_keys: bool = True
 ) -> Iterator[Fact]:
-    made, one, method = plan.archive.manifest, outlook.one, plan.intent.method
+    made, assessment, method = plan.archive.manifest, outlook.assessment, plan.intent.method
     note, is_idle = plan.note, all(check.passed for check in plan.checks)
     yield "Size", _sizes(plan, outlook)
     yield "Cost", outlook.cost()
@@ -49,19 +49,19 @@ def plan_facts(
         yield "Runs on", line(describe_task(task, plan.status.at), ("; the note lists it", MUTED))
     if note.memory_provider != "none":
         yield "Memory", line(f"{note.memory_provider}, {plural(note.memory_hits, 'result')}")
-    if config.rules_for(one.key).flush_prompt:
+    if config.rules_for(assessment.key).flush_prompt:
         yield (
             "Flush",
             line("the agent first gets one more turn to save its memory, and the note is made again"),
         )
-    if config.rules_for(one.key).brief:
+    if config.rules_for(assessment.key).brief:
         yield (
             "Brief",
-            line(f"the agent is first asked for one, which is added to the note: {_brief_cost(one)}"),
+            line(f"the agent is first asked for one, which is added to the note: {_brief_cost(assessment)}"),
         )
-    if config.rules_for(one.key).announce and (route := plan.status.session.route):
+    if config.rules_for(assessment.key).announce and (route := plan.status.session.route):
         yield "Announce", line(f"one line goes to the {safe_line(route.channel)} chat")
-    for warning in one.warnings:
+    for warning in assessment.warnings:
         yield "Warning", line((safe_line(warning), WARNING))
 
 
@@ -69,7 +69,7 @@ def _sizes(plan: Plan, outlook: Outlook) -> Line:
     note_tokens = len(plan.note.text) // CHARS_PER_TOKEN
     after = f"about {outlook.restart_tokens(note_tokens):,} tokens"
     return line(
-        (str(outlook.one.count), BOLD),
+        (str(outlook.assessment.count), BOLD),
         " → ",
         (after, f"bold {GOOD}"),
         (f", {note_tokens:,} of them the note", MUTED),
@@ -86,11 +86,11 @@ def _left_out(note: Note) -> Line:
     return line((lost and f"{lost}, ", WARNING), "tool output and thinking", ("; recall finds them", MUTED))
 
 
-def _brief_cost(one: Assessment) -> str:
-    if not (one.pricing and (tokens := one.count.tokens)):
+def _brief_cost(assessment: Assessment) -> str:
+    if not (assessment.pricing and (tokens := assessment.count.tokens)):
         return "one turn on the full context"
-    warm, cold = (one.pricing.request_cost(tokens, cached, _BRIEF_TOKENS) for cached in (tokens, 0))
-    unit = safe_line(one.pricing.unit)
+    warm, cold = (assessment.pricing.request_cost(tokens, cached, _BRIEF_TOKENS) for cached in (tokens, 0))
+    unit = safe_line(assessment.pricing.unit)
     return f"about {money(warm, unit)}, or {money(cold, unit)} on a cold cache"
 
 

@@ -41,60 +41,60 @@ _GENERATIONS_LISTED = 5
 _EXCERPT_CHARS = 240
 
 
-def decision(one: Assessment, services: Services) -> Line:
+def decision(assessment: Assessment, services: Services) -> Line:
     """What comes next for the session, and why."""
-    coming = services.forecast(one)
+    coming = services.forecast(assessment)
     words = coming.steady or coming.words
-    speaks_for_itself = coming.tone == "quiet" and not one.count.is_in_doubt
-    why = "" if speaks_for_itself else f": {safe_line(one.decision.reason)}"
+    speaks_for_itself = coming.tone == "quiet" and not assessment.count.is_in_doubt
+    why = "" if speaks_for_itself else f": {safe_line(assessment.decision.reason)}"
     return line((words, PLAIN if speaks_for_itself else TONES[coming.tone]), why)
 
 
 def session_facts(outlook: Outlook, archives: Sequence[Archive], services: Services) -> Iterator[Fact]:
-    one, now = outlook.one, services.keeper.clock()
-    limits, session = one.limits, one.session
-    yield "Next", decision(one, services)
-    for warning in one.warnings:
+    assessment, now = outlook.assessment, services.keeper.clock()
+    limits, session = assessment.limits, assessment.session
+    yield "Next", decision(assessment, services)
+    for warning in assessment.warnings:
         yield "Warning", line((safe_line(warning), WARNING))
-    yield "Size", _size(one)
+    yield "Size", _size(assessment)
     yield "Growth", outlook.growth()
     yield "Cost", outlook.cost()
     yield "Due at", line((f"{limits.rollover:,} tokens", BOLD), (f" ({limits.why})", MUTED))
-    yield "Keeper", _policy(one, services)
-    yield "Settings", _settings(one)
-    for pin in one.rules.all_pins:
+    yield "Keeper", _policy(assessment, services)
+    yield "Settings", _settings(assessment)
+    for pin in assessment.rules.all_pins:
         yield "Pinned", line(_excerpt(pin))
     if session.goal:
         yield "Goal", line(_excerpt(session.goal))
-    for task in one.activity.tasks if one.activity else ():
+    for task in assessment.activity.tasks if assessment.activity else ():
         kind = "in the background; delays no rollover" if task.is_process else f"{task.kind}, {task.status}"
         yield "Running", line(describe_task(task, now), " ", (safe_line(f"({kind})"), MUTED))
-    yield from _generations(one, archives)
+    yield from _generations(assessment, archives)
 
 
-def last_messages(one: Assessment) -> Iterator[Fact]:
-    """Newest first, so a short pane loses the oldest."""
-    for is_user, words in reversed(one.activity.recent if one.activity else ()):
+def last_messages(assessment: Assessment) -> Iterator[Fact]:
+    """List the last messages, newest first, so that a short pane loses the oldest."""
+    for is_user, words in reversed(assessment.activity.recent if assessment.activity else ()):
         yield "user" if is_user else "agent", line((_excerpt(words), BOLD if is_user else PLAIN))
 
 
-def _settings(one: Assessment) -> Line:
-    session = one.session
+def _settings(assessment: Assessment) -> Line:
+    session = assessment.session
     settings = safe_line(str(Settings(session.model, session.thinking, session.fast)))
     fell_back = session.model_source == "auto" and not session.is_background
     why = "OpenClaw fell back to that model" if fell_back else "that is not the agent's default model"
-    return line(settings, (f"; {why}" if one.model_override else "", WARNING))
+    return line(settings, (f"; {why}" if assessment.model_override else "", WARNING))
 
 
-def _size(one: Assessment) -> Line:
-    if one.count.tokens is None:
+def _size(assessment: Assessment) -> Line:
+    if assessment.count.tokens is None:
         return line(("unknown: the Gateway has no count for it", MUTED))
-    doubt = MUTED if one.count.trust == "fresh" else WARNING
-    return line((f"{one.count.tokens:,} tokens", BOLD), (f", {_TRUST[one.count.trust]}", doubt))
+    doubt = MUTED if assessment.count.trust == "fresh" else WARNING
+    return line((f"{assessment.count.tokens:,} tokens", BOLD), (f", {_TRUST[assessment.count.trust]}", doubt))
 
 
-def _policy(one: Assessment, services: Services) -> Line:
-    rules, limits = one.rules, one.limits
+def _policy(assessment: Assessment, services: Services) -> Line:
+    rules, limits = assessment.rules, assessment.limits
     if rules.held:
         return line(("leaves it alone since an undo, until you press a", WARNING))
     if not rules.managed:
@@ -107,9 +107,9 @@ def _policy(one: Assessment, services: Services) -> Line:
     )
 
 
-def _generations(one: Assessment, archives: Sequence[Archive]) -> Iterator[Fact]:
-    if one.born_at:
-        yield "Began", line(local_time(one.born_at))
+def _generations(assessment: Assessment, archives: Sequence[Archive]) -> Iterator[Fact]:
+    if assessment.born_at:
+        yield "Began", line(local_time(assessment.born_at))
     for position, archive in enumerate(reversed(archives[-_GENERATIONS_LISTED:])):
         made = archive.manifest
         summary = line(

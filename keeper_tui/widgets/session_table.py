@@ -28,11 +28,11 @@ _FIGURES = ("Tokens", "Due at", "Today", "Week", "Age", "Idle")
 _ESSENTIAL = 3  # of the wishes, however narrow the terminal
 _LONGEST_NAME = 60
 _TEXTS: dict[str, Callable[[Assessment], str]] = {
-    "Session": lambda one: f"{MANAGED} {one.title}",
-    "Gateway": lambda one: one.gateway,
-    "Agent": lambda one: one.session.agent,
-    "Channel": lambda one: one.session.channel,
-    "Model": lambda one: (OVERRIDE if one.model_override else " ") + one.session.model,
+    "Session": lambda assessment: f"{MANAGED} {assessment.title}",
+    "Gateway": lambda assessment: assessment.gateway,
+    "Agent": lambda assessment: assessment.session.agent,
+    "Channel": lambda assessment: assessment.session.channel,
+    "Model": lambda assessment: (OVERRIDE if assessment.model_override else " ") + assessment.session.model,
 }
 
 
@@ -44,13 +44,13 @@ class SessionTable(Table):
         self._seen: dict[str, set[str]] = {title: set() for title in _TEXTS}  # until a column has two texts
 
     def measure(self, changed: Iterable[str]) -> None:
-        """Columns of names grow to hold the longest. They never shrink, so the table keeps still."""
+        """Widen the columns of names to hold the longest. They never shrink, so the table keeps still."""
         sessions, before = (
-            [one for row in changed if (one := self._fleet.sessions.get(row))],
+            [assessment for row in changed if (assessment := self._fleet.sessions.get(row))],
             dict(self._longest),
         )
         for title, text_of in _TEXTS.items():
-            texts, seen = {text_of(one)[:_LONGEST_NAME] for one in sessions}, self._seen[title]
+            texts, seen = {text_of(assessment)[:_LONGEST_NAME] for assessment in sessions}, self._seen[title]
             seen |= texts if len(seen) < 2 else set()
             if len(seen) > 1 or title in ("Session", "Gateway"):
                 self._longest[title] = max([before[title], *map(cell_len, texts | seen)])
@@ -93,50 +93,50 @@ class SessionTable(Table):
         return line((indent + column.title, CALM if column.title == self._order.sort.column else MUTED))
 
     def cells(self, key: str, columns: Sequence[Column]) -> tuple[Line, ...]:
-        one, recent = self._fleet.sessions.get(key), self._fleet.recent.get(key)
-        return tuple(self._cell(one, recent, column) for column in columns) if one else ()
+        assessment, recent = self._fleet.sessions.get(key), self._fleet.recent.get(key)
+        return tuple(self._cell(assessment, recent, column) for column in columns) if assessment else ()
 
-    def _cell(self, one: Assessment, recent: RecentSpend | None, column: Column) -> Line:
+    def _cell(self, assessment: Assessment, recent: RecentSpend | None, column: Column) -> Line:
         match column.title:
             case "Session":
-                sign = (f"{MANAGED} ", CALM) if one.rules.managed else (f"{UNMANAGED} ", MUTED)
-                return sign, (safe_line(one.title), BOLD if one.rules.managed else PLAIN)
+                sign = (f"{MANAGED} ", CALM) if assessment.rules.managed else (f"{UNMANAGED} ", MUTED)
+                return sign, (safe_line(assessment.title), BOLD if assessment.rules.managed else PLAIN)
             case "Context":
                 # A count that is in doubt fills nothing: it would read as a full context.
-                tokens = None if one.count.trust == "suspect" else one.count.tokens
-                return gauge(tokens, one.limits, LEVEL_STYLES[one.decision.level], column.width)
+                tokens = None if assessment.count.trust == "suspect" else assessment.count.tokens
+                return gauge(tokens, assessment.limits, LEVEL_STYLES[assessment.decision.level], column.width)
             case "Trend":
-                return sparkline(recent.sizes if recent else (), one.limits.rollover, column.width)
+                return sparkline(recent.sizes if recent else (), assessment.limits.rollover, column.width)
             case "Tokens":
-                return _count(one.count, exact=column.width > 6)
+                return _count(assessment.count, exact=column.width > 6)
             case "Due at":
-                due_at = one.limits.rollover
+                due_at = assessment.limits.rollover
                 return line((f"{due_at:,}" if column.width > 6 and due_at < 1e6 else short(due_at), MUTED))
             case "Today" | "Week":
                 return _spent(recent, column)
             case "Age":
-                return self._since(one, one.born_at, column.width)
+                return self._since(assessment, assessment.born_at, column.width)
             case "Idle":
                 return (
                     line(("busy", GOOD))
-                    if one.session.running
-                    else self._since(one, one.idle_since, column.width)
+                    if assessment.session.running
+                    else self._since(assessment, assessment.idle_since, column.width)
                 )
             case "Model":
-                return _model(one, column.width)
+                return _model(assessment, column.width)
             case "Next":
-                return self._next(one, column.width)
-        return line((safe_line(_TEXTS[column.title](one)), MUTED))
+                return self._next(assessment, column.width)
+        return line((safe_line(_TEXTS[column.title](assessment)), MUTED))
 
-    def _since(self, one: Assessment, then: float | None, width: int) -> Line:
+    def _since(self, assessment: Assessment, then: float | None, width: int) -> Line:
         if then is None:
-            return line(("–" if one.activity else "…", FAINT))
-        monitor = self._fleet.of(one).monitor
+            return line(("–" if assessment.activity else "…", FAINT))
+        monitor = self._fleet.of(assessment).monitor
         words = duration((monitor.current_until or monitor.keeper.clock()) - then)
         return line(words if len(words) <= width else words.split()[0])
 
-    def _next(self, one: Assessment, width: int) -> Line:
-        coming, mark = self._fleet.of(one).forecast(one), "! " if one.warnings else ""
+    def _next(self, assessment: Assessment, width: int) -> Line:
+        coming, mark = self._fleet.of(assessment).forecast(assessment), "! " if assessment.warnings else ""
         words = (
             coming.words
             if width >= WIDEST and len(mark + coming.words) <= width
@@ -153,7 +153,7 @@ def _count(count: Count, *, exact: bool) -> Line:
 
 
 def _spent(recent: RecentSpend | None, column: Column) -> Line:
-    """Another unit than dollars has no sign here: the totals and the Cost tab name it."""
+    """Format a day's or a week's cost. Only dollars get a sign: the totals name any other unit."""
     if recent is None:
         return line(("…", FAINT))
     if not (cost := recent.today if column.title == "Today" else recent.week):
@@ -164,9 +164,13 @@ def _spent(recent: RecentSpend | None, column: Column) -> Line:
     return line(sign + next(fitting, short(cost)), (more, WARNING))
 
 
-def _model(one: Assessment, width: int) -> Line:
+def _model(assessment: Assessment, width: int) -> Line:
     """The provider gives way before the model's own name is cut."""
-    sign = OVERRIDE if one.model_override else ""
-    names = (one.session.model, one.session.model_name, one.session.model_name.rpartition("/")[2])
+    sign = OVERRIDE if assessment.model_override else ""
+    names = (
+        assessment.session.model,
+        assessment.session.model_name,
+        assessment.session.model_name.rpartition("/")[2],
+    )
     name = next((name for name in names if cell_len(sign + name) <= width), names[-1])
     return line((sign + safe_line(name), WARNING if sign else MUTED))

@@ -23,7 +23,7 @@ class Column(NamedTuple):
     right: bool = False
 
 
-class Row(NamedTuple):
+class DrawnRow(NamedTuple):
     look: str  # "header", "cursor" or "row"
     cells: tuple[Line, ...]
 
@@ -69,7 +69,7 @@ class Table(ScrollView, can_focus=True):
         self.when_empty = ""
         self._index = self._laid_out_for = 0
         self._columns: list[Column] = []
-        self._drawn: dict[int, tuple[Row, Strip]] = {}
+        self._drawn: dict[int, tuple[DrawnRow, Strip]] = {}
         self._styles: dict[tuple[str, str], RichStyle] = {}
 
     def columns_for(self, width: int) -> list[Column]:
@@ -91,7 +91,7 @@ class Table(ScrollView, can_focus=True):
         return max(1, self.size.height - 1)
 
     def show(self, keys: Sequence[str]) -> None:
-        """If the selected key has gone, the row that takes its place is selected."""
+        """List these rows. If the selected key has gone, the row that takes its place is selected."""
         was_in_view = 0 <= self._index - self.scroll_offset.y < self._page
         self.keys = keys
         if self.virtual_size.height != len(keys) + 1:
@@ -157,16 +157,16 @@ class Table(ScrollView, can_focus=True):
             self._drawn[y] = row, self._strip(row)
         return self._drawn[y][1]
 
-    def _row_at(self, y: int) -> Row:
+    def _row_at(self, y: int) -> DrawnRow:
         index = self.scroll_offset.y + y - 1
         if y == 0:
-            return Row("header", tuple(map(self.heading, self._columns)))
+            return DrawnRow("header", tuple(map(self.heading, self._columns)))
         if index < len(self.keys):
             look = "cursor" if index == self._index else "row"
-            return Row(look, self.cells(self.keys[index], self._columns))
-        return Row("row", (((self.when_empty, MUTED),),) if y == 2 and not self.keys else ())
+            return DrawnRow(look, self.cells(self.keys[index], self._columns))
+        return DrawnRow("row", (((self.when_empty, MUTED),),) if y == 2 and not self.keys else ())
 
-    def _strip(self, row: Row) -> Strip:
+    def _strip(self, row: DrawnRow) -> Strip:
         spans: list[Span] = [("▌", CALM) if row.look == "cursor" else (" ", PLAIN)]
         if len(row.cells) == len(self._columns):
             for column, cell in zip(self._columns, row.cells, strict=True):

@@ -7,7 +7,7 @@ from keeper_tui.widgets.header import StatusLine
 from keeper_tui.widgets.spans import BOLD, GOOD, MUTED, WARNING, Span, content, safe_line
 
 
-class Totals(StatusLine):
+class SpendLine(StatusLine):
     def __init__(self, fleet: Fleet) -> None:
         super().__init__()
         self._fleet = fleet

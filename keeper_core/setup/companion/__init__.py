@@ -25,7 +25,7 @@ _PURPOSE = (
 )
 
 
-class State(Enum):
+class Condition(Enum):
     ABSENT = "The companion is not installed."
     NOT_LOADED = "The companion is in OpenClaw's config, but the Gateway has not loaded it."
     STALE = "The companion is loaded, but it belongs to another version or installation of the keeper."
@@ -33,13 +33,13 @@ class State(Enum):
 
     @property
     def is_loaded(self) -> bool:
-        return self in (State.STALE, State.CURRENT)
+        return self in (Condition.STALE, Condition.CURRENT)
 
 
-async def state_of(keeper: Keeper) -> State:
+async def state_of(keeper: Keeper) -> Condition:
     if loaded := await ask_companion(keeper.gateway):
-        return State.CURRENT if loaded.digest == _digest(keeper) else State.STALE
-    return State.NOT_LOADED if keeper.setup.setting("plugins", "entries", PLUGIN) else State.ABSENT
+        return Condition.CURRENT if loaded.digest == _digest(keeper) else Condition.STALE
+    return Condition.NOT_LOADED if keeper.setup.setting("plugins", "entries", PLUGIN) else Condition.ABSENT
 
 
 def obstacle(keeper: Keeper) -> KeeperError | None:
@@ -58,7 +58,7 @@ def obstacle(keeper: Keeper) -> KeeperError | None:
 
 
 def installation(keeper: Keeper) -> Change:
-    """Each version gets a folder of its own, as Node never loads a path twice."""
+    """The change that installs it. Each version gets its own folder, as Node never loads a path twice."""
     digest, home = _digest(keeper), _home(keeper.store)
     paths = [
         path for path in keeper.setup.setting("plugins", "load", "paths") or () if Path(path).parent != home

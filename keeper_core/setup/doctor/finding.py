@@ -25,5 +25,5 @@ class Finding:
 
     @classmethod
     def from_error(cls, check: str, error: KeeperError, fix: str, keys: tuple[str, ...] = ()) -> "Finding":
-        """`fix` stands in where the error has no advice of its own."""
+        """Turn an error into a failure. `fix` stands in where the error has no advice of its own."""
         return cls(check, "failed", error.cause, error.fix or fix, keys, error.exit_status)

@@ -37,7 +37,10 @@ async def check_gateway(config: Config) -> AsyncIterator[Finding]:
 
 
 def _readiness(probe: Readiness) -> Finding:
-    """Only a warning: one broken chat channel is enough for a no, and rollovers work without it."""
+    """Report what `/readyz` said.
+
+    Only a warning: one broken chat channel is enough for a no, and rollovers work without it.
+    """
     if probe.is_ready:
         return Finding("ready", "ok", "The Gateway reports that it is ready.")
     failing = f" Failing: {', '.join(probe.failing)}." if probe.failing else ""

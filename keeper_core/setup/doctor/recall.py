@@ -20,10 +20,10 @@ _WAYS = (
 
 
 async def check_recall(keeper: Keeper, sessions: list[Session]) -> AsyncIterator[Finding]:
-    """`sessions` come with the most recently active first."""
+    """Check the companion and the recall tool. `sessions` come with the most recently active first."""
     state = await companion.state_of(keeper)
-    if state is not companion.State.ABSENT:
-        if state is companion.State.CURRENT:
+    if state is not companion.Condition.ABSENT:
+        if state is companion.Condition.CURRENT:
             yield Finding("companion", "ok", state.value)
         else:
             fix = "Run: keeper-tui companion install"

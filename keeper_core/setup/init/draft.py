@@ -60,7 +60,7 @@ class Draft:
         return "\n".join([_OPENING, *parts])
 
     def write(self, path: Path) -> None:
-        """With mode 0600, whole or not at all. Unlike a rename, a link never replaces a file."""
+        """Write it with mode 0600, whole or not at all. Unlike a rename, a link never replaces a file."""
         make_folder(path.parent)
         with tempfile.NamedTemporaryFile(dir=path.parent, prefix=f".{path.name}.") as file:
             file.write(self.text().encode())

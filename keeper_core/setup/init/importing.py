@@ -146,7 +146,7 @@ class _Importer:
         return ""
 
     def _switch(self, value: Any, place: Place) -> bool:
-        """In doubt it is off, as a session must not become managed by accident."""
+        """Read `enabled`. In doubt it is off, as a session must not become managed by accident."""
         if value is not True:
             self.draft.warnings.append(f"{spell(place)} is not true, so it was imported as managed = false.")
         return value is True

@@ -92,7 +92,10 @@ async def survey(base: Config, draft: Draft | None = None) -> Survey:
 
 
 async def _name_memory(draft: Draft, keeper: Keeper, agent: str) -> None:
-    """Named outright, a provider that disappears stops a rollover. With `auto` it would be left out unseen."""
+    """Write the memory provider into the draft, and try it.
+
+    Named outright, a provider that disappears stops a rollover. With `auto` it would be left out unseen.
+    """
     config = keeper.config
     draft.memory["provider"] = provider = provider_for(config, keeper.setup)
     if program := nmem_program(config):

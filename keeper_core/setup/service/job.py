@@ -79,8 +79,8 @@ class ServiceSpec:
 
 def require_secrets_in_reach(spec: ServiceSpec, config: Config) -> None:
     """Raises if the keeper works in this shell only thanks to a variable that the service will not have."""
-    for one in config.every_gateway:
-        _require_in_reach(spec, one)
+    for gateway in config.every_gateway:
+        _require_in_reach(spec, gateway)
 
 
 def _require_in_reach(spec: ServiceSpec, config: Config) -> None:

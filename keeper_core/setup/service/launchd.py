@@ -70,7 +70,7 @@ class Launchd(Manager):
         )
 
     def _shown(self) -> str | None:
-        """None unless the agent is loaded."""
+        """What launchd prints of the agent. None unless it is loaded."""
         try:
             return self.run(["launchctl", "print", f"{self._domain}/{self.name}"])
         except CommandError:

@@ -79,7 +79,7 @@ class Manager(ABC):
     def _state(self) -> ServiceStatus: ...
 
     def install(self, spec: ServiceSpec) -> None:
-        """If the manager refuses, the file is put back as it was."""
+        """Write the file and start the service. If the manager refuses, the file is put back as it was."""
         before = self._own_file()
         make_folder(spec.log_file.parent)
         write_file(self.path, self.render(spec).encode())
@@ -93,7 +93,7 @@ class Manager(ABC):
             raise
 
     def uninstall(self) -> bool:
-        """False if there was nothing to remove."""
+        """Stop the service and delete its file. False if there was nothing to remove."""
         if self._own_file() is None:
             return False
         self._remove()
