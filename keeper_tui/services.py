@@ -18,11 +18,11 @@ T = TypeVar("T")
 
 ACTING = "acting"  # the workers that may change a session, which quitting waits for
 _HISTORIES_KEPT = 32
-_REQUESTS_KEPT = 2_000  # of each, or a slider would lag
+_CALLS_KEPT = 2_000  # of each, or a slider would lag
 
 
 class Sizes(NamedTuple):
-    """A session's size at each of its requests, in all generations, and the places that follow a rollover."""
+    """A session's size at each model call, in all generations, and the places that follow a rollover."""
 
     sizes: tuple[int, ...] = ()
     rollovers: tuple[int, ...] = ()
@@ -30,9 +30,9 @@ class Sizes(NamedTuple):
     @classmethod
     def of(cls, history: History) -> "Sizes":
         rolled = {history.calls[index].id for index in history.rollovers}
-        requests = [call for call in history.calls if not call.is_apart]
-        places = (place for place, call in enumerate(requests) if call.id in rolled)
-        return cls(tuple(call.prompt for call in requests), tuple(places))
+        calls = [call for call in history.calls if not call.is_apart]
+        places = (place for place, call in enumerate(calls) if call.id in rolled)
+        return cls(tuple(call.prompt for call in calls), tuple(places))
 
 
 class _Fetched(NamedTuple):
@@ -106,7 +106,7 @@ class Services:
         self.monitor.announce(key)
 
     def history(self, key: str) -> History | None:
-        """The session's requests to the model as last fetched, which may be a turn behind."""
+        """The session's model calls as last fetched, which may be a turn behind."""
         return self._histories[key].newest if key in self._histories else None
 
     def sizes(self, key: str) -> Sizes:
@@ -120,7 +120,7 @@ class Services:
             self._histories.pop(assessment.key, None)
             history = self.keeper.sources.history(meter, assessment.session)
             self._histories[assessment.key] = _Fetched(
-                version, history.newest(_REQUESTS_KEPT), Sizes.of(history)
+                version, history.newest(_CALLS_KEPT), Sizes.of(history)
             )
             if len(self._histories) > _HISTORIES_KEPT:
                 del self._histories[next(iter(self._histories))]

@@ -25,7 +25,7 @@ class Caution(Enum):
         "It counts tokens, not thousands: for {meant:,}, write {rollover}k.",
     )
     OVERFLOWS_FIRST = (
-        "Its model has refused a request of about {tokens:,} tokens, before the rollover at {rollover:,}.",
+        "Its model has refused a context of about {tokens:,} tokens, before the rollover at {rollover:,}.",
         "Set rollover_tokens below that.",
     )
     KEPT_CONTEXT = (
@@ -67,12 +67,12 @@ class Caution(Enum):
     )
     MOVED_ON = "The conversation has moved on since its rollover broke off, so no note was sent.", _KEPT
     CALLED_OFF = "An earlier rollover broke off before its cutover, and is no longer due.", _KEPT
-    TURN_ABORTED = "The refused reset may have aborted a turn.", "Check that the last request was answered."
+    TURN_ABORTED = "The refused reset may have aborted a turn.", "Check that the last message was answered."
     GOAL_CLEARED = "The reset cleared the session's goal.", "The note quotes it. Set it again with /goal."
     OLD_LEFT = "{messages} could not be removed from the context.", ""
     CAUGHT = (
         "{messages} came just before the cutover, and went into the archive and the note.",
-        "Check that the last request was answered.",
+        "Check that the last message was answered.",
     )
     CAUGHT_BY_UNDO = "{messages} went into the archive only.", ""
     ARCHIVE_DAMAGED = (

@@ -24,7 +24,7 @@ class Workload:
 
 
 class ExtraRequest(NamedTuple):
-    """A request that is no turn: a handover or a compaction. None of its prompt is cached."""
+    """A model call that is no turn: a handover or a compaction. None of its prompt is cached."""
 
     prompt: int
     output: int
@@ -38,7 +38,7 @@ class SmoothGeneration:
 
     As if it lasted the whole run. Any real one is its first few turns, so it is worked out only once.
 
-    Its first request has `start` tokens, wholly uncached. With `handover_output`, that request is the
+    Its first model call has `start` tokens, wholly uncached. With `handover_output`, that model call is the
     handover, and the first turn builds on it. `spent[n]` is the cost of the handover and n turns.
     """
 

@@ -48,7 +48,7 @@ class Parameter:
 
 
 WORKLOAD = (
-    Parameter("turns", "Turns", "turns", "requests to the model, tool calls included", 1),
+    Parameter("turns", "Turns", "turns", "model calls, one for each tool call too", 1),
     Parameter("initial_prompt_tokens", "First prompt", "tokens", "size of the first prompt", 1),
     Parameter("growth_per_turn", "Growth a turn", "tokens", "tokens that each turn adds to the prompt"),
     Parameter("output_per_turn", "Output a turn", "tokens", "tokens in each reply"),

@@ -1,4 +1,4 @@
-"""What a session's next request costs, and how soon a rollover now would pay for itself."""
+"""What a session's next model call costs, and how soon a rollover now would pay for itself."""
 
 from dataclasses import dataclass
 from itertools import accumulate

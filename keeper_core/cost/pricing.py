@@ -1,4 +1,4 @@
-"""What one request to a model costs."""
+"""What one model call costs."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ class Rates:
 
 @dataclass(frozen=True)
 class Tier:
-    """A request whose prompt holds more than `above` tokens is priced whole at these rates."""
+    """A model call whose prompt holds more than `above` tokens is priced whole at these rates."""
 
     above: int
     rates: Rates
@@ -46,7 +46,7 @@ class Pricing:
         return self.base
 
     def request_cost(self, prompt: float, cached: float, output: float) -> float:
-        """The price of one request, where `cached` is the part of `prompt` that is read from the cache."""
+        """The price of one model call, where `cached` is the part of `prompt` that is read from the cache."""
         rates = self.rates_at(prompt)
         uncached = prompt - cached
         return (

@@ -297,7 +297,7 @@ class Monitor:
         chosen = [key for key in before.keys() | after.keys() if before.get(key) != after.get(key)]
         for key in chosen if old.file == new.file else list(self.sessions):
             self.reassess(key)
-            # Other rules may call for a threshold that only a look at its requests can give.
+            # Other rules may call for a threshold that only a look at its model calls can give.
             if key in self._refresher.outdated or old.rules_for(key) != new.rules_for(key):
                 self._refresher.outdate(key)
         self.announce()

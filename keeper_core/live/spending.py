@@ -80,7 +80,7 @@ class RecentSpend:
             by_hour,
             _trend(newest),
             tuple(find_savings([spender_of(books, key, newest, heeds_no=True)], midnight(week_start)))
-            if with_savings and any(spent.values())
+            if with_savings and main
             else (),
         )
 

@@ -33,7 +33,7 @@ class Facts:
     reading: Reading | None = None
     pricing: Pricing | None = None
     setup: Setup = Setup()  # noqa: RUF009 - frozen
-    overflow_tokens: int | None = None  # about where its model has refused a request
+    overflow_tokens: int | None = None  # about where its model has refused a model call
     last_archive: Manifest | None = None
     is_note_offered: bool = False  # after OpenClaw's own reset
     unfinished: bool = False

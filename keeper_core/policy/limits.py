@@ -1,4 +1,4 @@
-"""The token thresholds of one session, given its model and its own requests."""
+"""The token thresholds of one session, given its model and its own model calls."""
 
 from dataclasses import dataclass
 from fractions import Fraction
@@ -29,7 +29,7 @@ class Limits:
     rollover: int
     emergency: int
     why: str = ""  # the rollover threshold is where it is
-    is_tuned: bool = False  # to the session's own requests
+    is_tuned: bool = False  # to the session's own model calls
     waits_below: int = 0  # a smaller context that is due waits for `cache_expires_at`
     cache_expires_at: float = 0
 

@@ -110,7 +110,7 @@ class Meter:
     @classmethod
     def open(cls, store: Store, key: str) -> "Meter":
         meter = cls(store.folder(key), key)
-        fault = f"A line of {meter.path} is damaged, so one request may not be counted."
+        fault = f"A line of {meter.path} is damaged, so one model call may not be counted."
         meter._take(_rows_in(meter.path, lambda number: meter.faults.append(fault)))
         return meter
 
@@ -176,16 +176,16 @@ class Meter:
         last, now = self._look, _Look(session.session_id, session.updated_at, session.tokens, rules=RULES)
         if last and msgspec.structs.replace(last, newest_id="") == now and not session.running:
             return
-        requests, forked_at = await read_calls(gateway, session, self._by_id)
+        calls, forked_at = await read_calls(gateway, session, self._by_id)
         job = session.label.partition(": ")[2] or session.label if session.name.startswith("cron:") else ""
         if (about := About(job, session.parent, self.about.forked_at or forked_at)) != self.about:
             self.add(about)
-        if last and last.newest_id and all(call.id != last.newest_id for call in requests):
+        if last and last.newest_id and all(call.id != last.newest_id for call in calls):
             # That generation has ended, and may have gone on after the last look.
             ended = Session(self.key, last.session_id)
             self.add(*await read_last_calls(gateway, ended, last.newest_id, self._by_id))
-        now = msgspec.structs.replace(now, newest_id=requests[-1].id if requests else "")
-        self.add(*requests, *([] if now == last else [now]))
+        now = msgspec.structs.replace(now, newest_id=calls[-1].id if calls else "")
+        self.add(*calls, *([] if now == last else [now]))
 
     def save(self) -> None:
         if not self._unsaved:

@@ -1,4 +1,4 @@
-"""The Cost tab, with the Gateway's prices and the selected session's requests."""
+"""The Cost tab, with the Gateway's prices and the selected session's model calls."""
 
 from collections.abc import Iterator
 from functools import partial
