@@ -51,9 +51,15 @@ class Sources:
             activity = await measured(self.gateway, session, activity)
         session = replace(session, running=activity.running)
         await self._learn_limit(session, activity, remember=remember)
-        is_same = earlier and earlier.activity.birth == activity.birth
-        tokens_before = earlier.tokens_before if earlier and is_same else self._tokens_before(key, activity)
-        return session, Reading(activity, await self._tuning(session, remember=remember), tokens_before)
+        tuning = await self._tuning(session, remember=remember)
+        if earlier and earlier.activity.birth == activity.birth:
+            return session, replace(earlier, activity=activity, tuning=tuning)
+        if (ended := self._rolled_over(key, activity)) is None:
+            return session, Reading(activity, tuning)
+        was_rewound = (
+            self.gateway.can.rewind and ended.session_id != session.session_id
+        )  # a reset keeps the id
+        return session, Reading(activity, tuning, ended.tokens, was_rewound)
 
     def facts(self, session: Session, reading: Reading | None, now: float) -> Facts:
         """Add what the config and the state folder say, without asking the Gateway."""
@@ -76,11 +82,12 @@ class Sources:
         note_tokens = (self.config.file.note.budget_chars or 0) // CHARS_PER_TOKEN or DEFAULT_NOTE_TOKENS
         return History(calls, self.prices, meter.resumed, note_tokens, compacts_at)
 
-    def _tokens_before(self, key: str, activity: Activity) -> int | None:
-        if not (activity.birth and activity.birth.tokens):
+    def _rolled_over(self, key: str, activity: Activity) -> Manifest | None:
+        """The archive whose rollover began the live generation."""
+        if not (activity.birth and activity.birth.marker):
             return None
         ended = next(ancestors(own_archives(self.store, key), activity.birth.marker), None)
-        return ended.manifest.tokens if ended else None
+        return ended.manifest if ended else None
 
     async def _learn_limit(self, session: Session, activity: Activity, *, remember: bool) -> None:
         """Take note of an overflow, or of a success above an earlier one."""

@@ -48,10 +48,15 @@ def pytest_generate_tests(metafunc):
     in_soak = marker("soak_on").args if marker("soak_on") else ()
     kind = marker("gateway").args[0] if marker("gateway") else "plain"
 
+    # The plain Gateway has the most tests, and slows down as it fills, so there are two of it.
+    half = "-b" * (kind == "plain" and metafunc.definition.path.name >= "test_n")
+
     def marks(name):
         """Send the tests that share a real Gateway to one worker, so that it starts once."""
         tier = pytest.mark.soak if name in in_soak else pytest.mark.real
-        return [] if name == "demo" else [tier, pytest.mark.xdist_group(f"{kind}-{name}")]
+        return (
+            [] if name == "demo" else [tier, pytest.mark.xdist_group(f"{kind}-{name}{half * (name == NEW)}")]
+        )
 
     names = [*names, *in_soak]
     if release := metafunc.config.getoption("release"):

@@ -84,7 +84,7 @@ class Caution(Enum):
     NOTE_REPEATED = "The note is in the history {times} times.", ""
     NOTE_WORKED_ON = (
         "The agent started working on the note, although it asks for one line.",
-        "The keeper stops that turn, but its first step may have run. Look at the session.",
+        "The keeper stops that turn unless somebody has written, and a step may have run. Look at the session.",
     )
     NOTE_UNANSWERED = "The agent has not answered the note after {seconds} s.", ""
     NOTE_CALL_FAILED = "The model call for the note failed.", "The note stays, and the next turn sees it."

@@ -5,6 +5,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Collection
 
+from keeper_core.base.text import iso_stamp
 from keeper_core.demo.protocol import READ, Json, Methods, milliseconds
 from keeper_core.demo.world import World
 from keeper_core.transcript.messages import Message
@@ -45,7 +46,11 @@ def list_branches(world: World, session_key: str) -> Json:
     session = world.existing(session_key)
     return {
         "branches": [
-            {"leafEntryId": Message(branch[-1]).id, "active": branch is session.messages}
+            {
+                "leafEntryId": Message(branch[-1]).id,
+                "active": branch is session.messages,
+                "updatedAt": iso_stamp(Message(branch[-1]).at),
+            }
             for branch in (session.messages, *reversed(session.branches))
             if branch
         ]

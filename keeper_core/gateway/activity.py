@@ -22,7 +22,7 @@ _RECENT_KEPT = 6
 
 @dataclass(frozen=True)
 class Birth:
-    """How a generation began. `marker` and `tokens` are its note's, if the keeper began it."""
+    """How a generation began. `at`, `marker` and `tokens` are its note's, if the keeper began it."""
 
     session_id: str
     first_id: str
@@ -109,7 +109,8 @@ def _after(activity: Activity, turn: Turn) -> Activity:
     activity = replace(activity, newest=last, last_turn=turn.without_rows())
     if size == 0:
         activity = replace(activity, reply_tokens=None, reply_seq=0, failed=None)
-    elif turn.ending not in (Ending.NO_REPLY_YET, Ending.CONTINUES):
+    # A failure counts unless a compaction, which may have cured it, is the last word.
+    if (size != 0 or last.is_assistant) and turn.ending not in (Ending.NO_REPLY_YET, Ending.CONTINUES):
         activity = replace(activity, failed=turn.cause if turn.ending is Ending.FAILED else None)
     if turn.cause in (Cause.HEARTBEAT, Cause.KEEPER):
         # Its size counts only until a turn of the conversation gives one.
@@ -197,5 +198,7 @@ def _birth(session: Session, oldest: list[Message]) -> Birth | None:
     for index, message in enumerate(opening):
         if marker := marker_of(message):
             calls = next(turns(opening[index:])).model_calls
-            return replace(birth, marker=marker, tokens=calls[0].usage.prompt or None if calls else None)
+            return replace(
+                birth, at=message.at, marker=marker, tokens=calls[0].usage.prompt or None if calls else None
+            )
     return birth

@@ -171,12 +171,15 @@ class Gateway:
         fence = {"expectedSessionId": session_id} if self.can.fences_reset else {}
         return (await self._cut("sessions.reset", key=key, **fence)).entry.session_id
 
-    async def branch_leaves(self, key: str) -> list[str]:
-        """The newest message of each branch that the session has left behind."""
+    async def branch_leaves(self, key: str) -> dict[str, float]:
+        """The last entry of each branch that the session has left behind, with its time."""
         if not self.can.rewind:
-            return []
+            return {}
         listed = await self.read(wire.Branches, "sessions.branches.list", sessionKey=key)
-        return [branch.leaf_entry_id for branch in listed.branches if not branch.active]
+        left = (branch for branch in listed.branches if not branch.active)
+        return {
+            branch.leaf_entry_id: branch.updated_at.timestamp() if branch.updated_at else 0 for branch in left
+        }
 
     async def switch_branch(self, key: str, leaf_id: str) -> None:
         await self._cut("sessions.branches.switch", sessionKey=key, leafEntryId=leaf_id)

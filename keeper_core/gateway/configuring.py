@@ -1,5 +1,6 @@
 """Reading openclaw.json as its user wrote it, and patching it through the Gateway."""
 
+import asyncio
 import json
 from collections.abc import Iterator
 from contextlib import suppress
@@ -11,6 +12,7 @@ from keeper_core.gateway.wire import Json, Wire
 
 Path = tuple[str, ...]
 REDACTED = "__OPENCLAW_REDACTED__"  # stands for a value that the Gateway takes for a secret
+_RATE_SECONDS = 60  # in which 2026.7 takes three patches
 
 
 class Written(Wire, frozen=True):
@@ -42,7 +44,13 @@ async def patch(gateway: Gateway, old: Written, new: Json) -> None:
     changes = _difference(old.resolved, new)
     lists = [".".join(path) for path in _lists_replaced(old.resolved, changes, ())]
     params = {"raw": json.dumps(changes), "baseHash": old.hash} | ({"replacePaths": lists} if lists else {})
-    await gateway.connection.request("config.patch", params)
+    try:
+        await gateway.connection.request("config.patch", params)
+    except RefusedError as refusal:
+        if "rate limit" not in refusal.reason:
+            raise
+        await asyncio.sleep(min(refusal.retry_after or _RATE_SECONDS, _RATE_SECONDS) + 1)
+        await gateway.connection.request("config.patch", params)
 
 
 def _difference(old: Json, new: Json) -> Json:

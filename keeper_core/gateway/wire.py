@@ -1,5 +1,6 @@
 """The shapes of the Gateway's replies and events. A field has a default only where its absence is harmless."""
 
+from datetime import datetime
 from typing import Any, TypeAlias, TypeVar
 
 import msgspec
@@ -185,13 +186,16 @@ class Tasks(Wire, frozen=True):
     tasks: tuple[Task, ...]
 
 
-class _Branch(Wire, frozen=True):
+class Branch(Wire, frozen=True):
+    """Its leaf is its last message, or an entry after that which no call shows."""
+
     leaf_entry_id: str
     active: bool
+    updated_at: datetime | None = None
 
 
 class Branches(Wire, frozen=True):
-    branches: list[_Branch]
+    branches: list[Branch]
 
 
 class _Side(Wire, frozen=True):

@@ -1,8 +1,10 @@
 """Bringing the meters into agreement with the Gateway's own totals."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from operator import attrgetter
 
+from keeper_core.base.errors import NoSessionError
 from keeper_core.cost.remainder import remainder
 from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.metering import Metered, has_transcript, read_metering, read_owners
@@ -38,19 +40,30 @@ async def reconcile(
                 metered.span[0], UNATTRIBUTED
             )
         by_key.setdefault(owners[metered.id], []).append(metered)
-    return {key for key, own in by_key.items() if _add_remainders(meter_of(key), own, sessions.get(key))}
+    moving = {
+        metered.id for metered in metering if await _has_moved_on(gateway, metered, sessions.get(metered.key))
+    }
+    return {key for key, own in by_key.items() if _add_remainders(meter_of(key), own, moving)}
 
 
-def _add_remainders(meter: Meter, metering: list[Metered], session: Session | None) -> bool:
-    """Whether anything changed. Transcripts may overlap, so what one adds is known to the next."""
+async def _has_moved_on(gateway: Gateway, metered: Metered, session: Session | None) -> bool:
+    """Whether these totals may be ahead of what was read of a live transcript, which would then count twice."""
+    if session is None or session.session_id != metered.id:
+        return False
+    if session.running or metered.span[1] <= session.updated_at:
+        return session.running
+    with suppress(NoSessionError):
+        now = (await gateway.status(session.key)).session
+        return now.running or now.updated_at != session.updated_at
+    return False
+
+
+def _add_remainders(meter: Meter, metering: list[Metered], moving: set[str]) -> bool:
+    """Add each transcript's remainder, and return whether anything changed. Transcripts may overlap."""
     known, has_changed = meter.read_calls, False
     for metered in () if meter.faults else metering:  # or what could not be read just now would count twice
-        if (
-            session
-            and session.session_id == metered.id
-            and (session.running or metered.span[1] > session.updated_at + 1)
-        ):
-            continue  # the totals are ahead of what was read
+        if metered.id in moving:
+            continue
         # What nobody owns may be of several sessions at once, which share no calls.
         others = known if meter.key != UNATTRIBUTED else []
         calls = tuple(remainder(metered, others, _purpose(meter.key)))

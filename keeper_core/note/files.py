@@ -78,7 +78,8 @@ def _main_folder(paths: list[str], workspace: Path | None) -> Path | None:
     if all(Path(path).is_relative_to(workspace or "") for path in paths[:3]):
         return workspace
     saved = Counter(folder for path in paths for folder in Path(path).parents if folder.is_absolute())
-    return max(saved, key=lambda folder: (saved[folder] - 1) * len(str(folder)), default=workspace)
+    shared = (folder for folder, count in saved.items() if count > 1 and folder.name)
+    return max(shared, key=lambda folder: (saved[folder] - 1) * len(str(folder)), default=workspace)
 
 
 def _state(spelled: str, verb: str, workspace: Path, home: Path, *, with_hash: bool) -> str:

@@ -22,6 +22,7 @@ class Reading:
     activity: Activity
     tuning: Tuning = Tuning()  # noqa: RUF009 - frozen
     tokens_before: int | None = None  # of the generation whose rollover began this one
+    was_rewound: bool = False  # by that rollover, which can then be undone
 
 
 @dataclass(frozen=True)

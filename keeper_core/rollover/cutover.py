@@ -134,7 +134,7 @@ class Rewind(Cutover):
         if leaves := await self.gateway.branch_leaves(self.key):
             with suppress(BusyError):  # the user was quicker, so the archive names what it lacks
                 leaf = ended.messages[-1].id
-                await self.gateway.switch_branch(self.key, leaf if leaf in leaves else leaves[0])
+                await self.gateway.switch_branch(self.key, leaf if leaf in leaves else next(iter(leaves)))
             if await still_holds(self.gateway, ended.session, self.outline.anchor_id):
                 self.keeper.journal.clear(self.key)
                 raise BusyError("a large message arrived at the last moment, so the rewind was taken back")

@@ -134,7 +134,8 @@ class Handover:
         async def stop_at_work(run: str) -> None:
             await works.wait()
             with suppress(GatewayError):  # the user is told of its work either way
-                await self.gateway.abort_turn(self.key, run)
+                if self._hold.is_on or not await self._has_company():
+                    await self.gateway.abort_turn(self.key, run)
 
         async with self.gateway.events(watch):
             self._require_same_generation(await freshly(self._generation))
@@ -144,6 +145,12 @@ class Handover:
                 return await self.gateway.turn_result(run, TURN_SECONDS)
             finally:
                 stopper.cancel()
+
+    async def _has_company(self) -> bool:
+        """Whether somebody has written since. OpenClaw steers that into the note's turn, which must then answer it."""
+        status, tail = await asyncio.gather(self.gateway.status(self.key), read_tail(self.gateway, self.key))
+        known = {message.id for message in self._messages}
+        return bool(status.queued) or any(is_request(message) and message.id not in known for message in tail)
 
     async def _look_until(self, is_over: Callable[[], bool]) -> None:
         for _ in range(int(TURN_SECONDS / _POLL_SECONDS)):

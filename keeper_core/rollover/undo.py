@@ -1,6 +1,7 @@
 """Bringing the previous generation back."""
 
 import asyncio
+import math
 from contextlib import suppress
 
 from keeper_core.base.cautions import Caution
@@ -19,6 +20,7 @@ from keeper_core.rollover.outcome import Outcome
 from keeper_core.rollover.outside import record_generation
 from keeper_core.state.archive import Archive, ancestors, own_archives
 from keeper_core.state.journal import PendingUndo, Record
+from keeper_core.state.manifest import Outline
 
 
 class Undo:
@@ -29,7 +31,7 @@ class Undo:
     async def target(self) -> Archive:
         """The generation that `run` would bring back. Raises KeeperError, saying why, if there is none."""
         await self.keeper.identify()
-        return await self._target(await self.gateway.session(self.key))
+        return (await self._target(await self.gateway.session(self.key)))[0]
 
     async def run(self) -> Outcome:
         attempt = Attempt(self.keeper, self.key, self._on_progress, "undo")
@@ -39,7 +41,7 @@ class Undo:
         with attempt.step(Step.CHECK):
             await settle_undo(self.keeper, self.key)
             status = await attempt.idle_status()
-            previous = await self._target(status.session)
+            previous, leaf = await self._target(status.session)
         current = await attempt.write_archive(status)
         if current.manifest.outline.reset_id != previous.manifest.outline.reset_id:
             raise _impossible("the session has been reset since", previous)
@@ -48,14 +50,16 @@ class Undo:
             if status.newest_id != current.manifest.outline.newest_id:
                 raise BusyError("a message arrived meanwhile")
         try:
-            return await finish_despite_cancel(self._switch(attempt, status, current, previous))
+            return await finish_despite_cancel(self._switch(attempt, status, current, previous, leaf))
         except KeeperError:
             with suppress(KeeperError):  # if the Gateway is gone, the next run settles it
                 await settle_undo(self.keeper, self.key)
             raise
 
-    async def _switch(self, attempt: Attempt, status: Status, current: Archive, previous: Archive) -> Outcome:
-        """The hold comes first, or a watching keeper would roll the old generation over at once."""
+    async def _switch(
+        self, attempt: Attempt, status: Status, current: Archive, previous: Archive, leaf: str
+    ) -> Outcome:
+        """Switch to the old branch. The hold comes first, or a watching keeper would roll it over at once."""
         gateway, key, outline = self.gateway, self.key, previous.manifest.outline
         with attempt.step(Step.CUT_OVER):
             pending = PendingUndo(
@@ -66,7 +70,7 @@ class Undo:
             attempt.archive = current = current.marked("undo")
             self.keeper.journal.forget_generation(key)
             try:
-                await gateway.switch_branch(key, outline.newest_id)
+                await gateway.switch_branch(key, leaf)
             except UnreachableError:  # perhaps only the answer was lost
                 if not await still_holds(gateway, status.session, outline.anchor_id):
                     raise
@@ -90,7 +94,7 @@ class Undo:
         await record_generation(self.keeper, key)
         return attempt.outcome("undo", summary)
 
-    async def _target(self, session: Session) -> Archive:
+    async def _target(self, session: Session) -> tuple[Archive, str]:
         if self.keeper.journal.is_unfinished(self.key):
             fix = "Finish it, or run `keeper-tui abandon` first."
             raise KeeperError("Its last rollover is unfinished.", fix, code="no_undo")
@@ -110,14 +114,23 @@ class Undo:
             raise KeeperError(why, code="no_undo")
         if previous is None:
             raise _impossible("the current generation did not begin with a rollover", ended[-1])
-        if previous.manifest.outline.newest_id not in await self.gateway.branch_leaves(self.key):
+        leaves = await self.gateway.branch_leaves(self.key)
+        if not (leaf := _leaf_of(previous.manifest.outline, leaves, birth.at if birth else math.inf)):
             raise _impossible(
                 "the Gateway keeps no branch of the previous generation, as after a reset", previous
             )
         if session.has_own_thread:
             why = "another program holds this session's context, and would go on with an empty one"
             raise _impossible(why, previous)
-        return previous
+        return previous, leaf
+
+
+def _leaf_of(outline: Outline, leaves: dict[str, float], ended_by: float) -> str | None:
+    """Find a generation's branch. OpenClaw may add hidden entries after its last message, so then time tells."""
+    if outline.newest_id in leaves:
+        return outline.newest_id
+    later = [(at, leaf) for leaf, at in leaves.items() if outline.newest_at - 0.001 <= at <= ended_by]
+    return min(later)[1] if later else None
 
 
 async def settle_undo(keeper: Keeper, key: str) -> None:

@@ -84,13 +84,10 @@ class SessionActions(Vertical):
         return action not in _ACTIONS or not self.fleet.first.keeper.read_only
 
     def _may_undo(self) -> bool:
-        """Whether the selected session began with a rewind, as far as is known without asking."""
-        if not (
-            (assessment := self.selected) and assessment.activity and (birth := assessment.activity.birth)
-        ):
-            return False
-        by_rewind = self.fleet.of(assessment).keeper.gateway.can.rewind and not birth.has_reset_row
-        return bool(birth.marker) and by_rewind and not assessment.session.has_own_thread
+        reading = self.selected and self.selected.facts.reading
+        return bool(
+            self.selected and reading and reading.was_rewound and not self.selected.session.has_own_thread
+        )
 
     def action_roll_over(self) -> None:
         if assessment := self._free_session():

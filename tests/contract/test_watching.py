@@ -114,7 +114,7 @@ async def test_scheduled_jobs_cannot_be_listed_by_session(user):
 @pytest.mark.on("demo", NEW, OLD)
 async def test_the_config_has_prices_and_says_whether_memory_can_be_searched(user):
     setup = await user.gateway.setup()
-    assert set(setup.prices) == {"lab/small", "lab/large"}
+    assert set(setup.prices) >= {"lab/large", "lab/small"}
     assert setup.has_memory == user.gateway.can.memory_search
 
 

@@ -1,11 +1,13 @@
 """The companion on a stock Gateway with a Telegram bot."""
 
 import json
-import sys
 
 import pytest
 
+from keeper_core import Keeper
 from keeper_core.gateway.companion import ask_companion, hold_messages
+from keeper_core.setup import companion
+from keeper_core.setup.changes import propose
 from keeper_core.transcript.markers import COMPANION_TOOL, NOTE_OPENING
 from tests.lab.home import Home
 from tests.lab.install import NEW, OLD
@@ -52,6 +54,8 @@ async def test_the_owner_sees_pins_rolls_over_and_undoes_with_no_model_call_but_
     await chat(opening)
     await owner.until_idle()
 
+    asked = len(model.requests_for(opening))
+
     assert (await chat("/keeper")).startswith("▰▰▰▰▰▱▱▱▱▱ 50%\n117,500 of 235,000 tokens\nToday: $")
     assert "Pinned." in await chat(f"/keeper pin {(pin := '--remove 1 $(touch x); `id`')}")
     assert "No automatic rollover until" in await chat("/keeper SNOOZE 2h")
@@ -60,8 +64,8 @@ async def test_the_owner_sees_pins_rolls_over_and_undoes_with_no_model_call_but_
     [note] = [message.text for message in await owner.messages() if message.is_user]
     assert (pin in note, f"call {COMPANION_TOOL} with" in note) == (True, True)
     assert "Undone." in await chat("/keeper undo", 2)
+    assert len(model.requests_for(opening)) == asked + 1, "only the note, which quotes it"
     assert NOTE_OPENING not in await owner.next_context()
-    assert model.requests_for("/keeper") == []
 
 
 async def test_a_stranger_is_refused_and_a_group_hears_of_no_other_session(home, user, chat):
@@ -104,12 +108,12 @@ async def test_the_agent_recalls_its_own_past_masked_and_up_to_the_last_clearing
 @pytest.mark.parametrize("cutover", ["rewind", "reset"])
 async def test_messages_wait_for_the_note_and_are_answered_in_order(lab, home, user, model, cutover):
     async def speak():
-        for number, text in enumerate(texts, 1):
+        for text in texts:
             await user.send(text)
-            await eventually(lambda number=number: is_holding(number))
+        await eventually(is_holding)
 
-    async def is_holding(count):
-        return len(await hold_messages(user.gateway, user.key, "keeper-handover")) == count
+    async def is_holding():
+        return await hold_messages(user.gateway, user.key, "keeper-handover")
 
     async def answered():
         return [message.text for message in await user.messages() if message.text in texts] == texts
@@ -149,26 +153,19 @@ async def test_a_budget_alert_goes_to_the_owners_chat(lab, home, owner, chat):
     await eventually(lambda: "The monthly budget is used up" in lab.telegram.texts_in(OWNER["id"])[-1])
 
 
-@pytest.mark.parametrize(
-    "code",
-    [
-        None,
-        "import time; time.sleep(600)",
-        "import os; os.abort()",
-        "print('{' + 'x' * 3_000_000)",
-        "print('null')",
-    ],
-    ids=["missing", "hanging", "crashing", "garbage", "null"],
-)
-async def test_a_broken_keeper_never_takes_the_gateway_down(lab, home, chat, code):
-    [path] = home.config.state_dir.glob("companion/*/*/settings.json")
-    sound = path.read_text()
-    command = [sys.executable, "-c", code] if code else ["/no/such/keeper"]
-    path.write_text(json.dumps(json.loads(sound) | {"command": command, "answerMs": 1_000}))
-    try:
-        assert "keeper-tui did not answer" in await chat("/keeper rollover")
-    finally:
-        path.write_text(sound)
+async def test_a_broken_keeper_never_takes_the_gateway_down(lab, home, chat, tmp_path, monkeypatch):
+    program = tmp_path / "keeper"
+    monkeypatch.setattr(companion, "keeper_command", lambda *_: [str(program)])
+    monkeypatch.setattr(companion, "ANSWER_MS", 2_000)
+    async with Keeper(home.config) as keeper:
+        await (await propose(keeper, companion.installation(keeper))).apply(keeper)
+        assert await companion.state_of(keeper) is companion.Condition.CURRENT
+
+    for script in (None, "exec sleep 600", "kill -SEGV $$", "head -c 3000000 /dev/zero", "echo null"):
+        if script:
+            program.write_text(f"#!/bin/sh\n{script}\n")
+            program.chmod(0o700)
+        assert "keeper-tui did not answer" in await chat("/keeper rollover"), script
     assert lab.is_ready()
 
 

@@ -27,7 +27,7 @@ async def test_o_then_y_rolls_the_session_over(scene, user, ui):
     before = await user.row()
 
     await ui.preview()
-    await ui.see("model lab/large, thinking high", "one model call")
+    await ui.see("model lab/large, thinking high", "By rewind")
     shown = ui.app.screen.plan.note.text
     await ui.confirm()
     await ui.see("Rolled over.")

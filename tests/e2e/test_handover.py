@@ -35,28 +35,26 @@ async def test_a_message_that_follows_the_keepers_at_once_is_answered_once(scene
 
 
 @pytest.mark.on("demo", NEW)
-async def test_an_agent_that_sets_to_work_on_the_note_is_stopped_and_the_user_is_still_answered(
-    scene, user, model
+@pytest.mark.parametrize("somebody_writes", [False, True])
+async def test_an_agent_that_sets_to_work_on_the_note_is_stopped_unless_a_user_waits_for_that_turn(
+    scene, user, model, relay, somebody_writes
 ):
     first_step = model.when(scene.last_request, tool=("exec", {"command": "sleep 5"}), held=True)
-    second_step = model.when(scene.last_request, tool=("exec", {"command": "true"}), held=True)
+    next_step = model.when(scene.last_request, text=(answer := unique("answer")), held=not somebody_writes)
     rolling = asyncio.create_task(scene.roll())
     await eventually(first_step.asked.is_set)
-    model.when(waiting := unique("waiting"), text=(answer := unique("answer")))
-    await user.send(waiting)
+    if somebody_writes:
+        await user.send(unique("waiting"))
     first_step.release()
 
     outcome = await rolling
 
-    model.forget([second_step])
-    second_step.release()
+    model.forget([next_step])
+    next_step.release()
     assert (outcome.action, "started working" in " ".join(outcome.warnings)) == ("rollover", True)
-
-    async def is_answered():
-        return answer in [message.text for message in await user.messages()]
-
-    await eventually(is_answered)
+    assert len(relay.sent("chat.abort")) == (not somebody_writes)
     await scene.assert_rolled_over_once()
+    assert (answer in [message.text for message in await user.messages()]) == somebody_writes
 
 
 @pytest.mark.on(OLD)

@@ -5,7 +5,7 @@ import pytest
 from tests.lab.install import NEW
 from tests.lab.lived_in import REFERENCE, TIER, TIERED_MODEL
 
-pytestmark = [pytest.mark.on(NEW), pytest.mark.gateway("lived-in")]
+pytestmark = [pytest.mark.on(), pytest.mark.soak_on(NEW), pytest.mark.gateway("lived-in")]
 
 
 @pytest.fixture(autouse=True)

@@ -32,9 +32,10 @@ def work(user, word):
 @pytest.fixture
 def assert_billed(home, user, model, word):
     async def assert_billed():
-        [found] = (await home.run("spend", user.key, "--json")).json["sessions"]
+        report = (await home.run("spend", user.key, "--json")).json
+        [found], warnings = report["sessions"], report["warnings"]
         billed = model.bill_for(word)
-        assert (found["requests"], found["unpriced_requests"]) == (len(billed), 0)
+        assert (found["requests"], found["unpriced_requests"]) == (len(billed), 0), warnings
         assert found["cost"] == pytest.approx(sum(billed), abs=1e-6)
         assert sum(found["by"].values()) == pytest.approx(found["cost"])
         return found

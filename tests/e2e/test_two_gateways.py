@@ -144,7 +144,7 @@ async def mixed(profiles):
     return profiles
 
 
-@pytest.mark.on("demo", NEW, OLD)
+@pytest.mark.soak_on(NEW, OLD)
 async def test_a_shared_folder_is_sorted_out_by_evidence(mixed):
     work, family = mixed
     old_paths = [archive.transcript for archive in list_archives(work.store)]

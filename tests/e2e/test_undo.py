@@ -7,6 +7,7 @@ import pytest
 from keeper_core import Undo, run_once
 from keeper_core.transcript.markers import NOTE_OPENING
 from tests.lab.install import NEW
+from tests.lab.scene import Scene
 from tests.lab.user import unique
 
 
@@ -161,3 +162,21 @@ async def test_an_undo_that_never_switched_does_not_hold_a_session_that_was_clea
     assert scene.home.config.rules_for(scene.key).held
     await user.clear()
     assert (await scene.run_once())["state"] != "held"
+
+
+@pytest.mark.on("demo", NEW)
+async def test_a_generation_after_an_old_clearing_is_as_old_as_its_note_and_can_be_undone(home, user):
+    scene = Scene(home, user)
+    await user.say("before")
+    await user.reset()
+    await scene.fill()
+    await scene.roll()
+
+    async with scene.keeper() as keeper:
+        found = await keeper.examine(user.key)
+        assert (
+            found.born_at > scene.archives()[-1].manifest.outline.newest_at,
+            found.facts.reading.was_rewound,
+        ) == (True, True)
+        assert (await Undo(keeper, user.key).run()).action == "undo"
+    assert scene.opening in await user.next_context()
