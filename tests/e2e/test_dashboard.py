@@ -32,7 +32,7 @@ async def test_o_then_y_rolls_the_session_over(scene, user, ui):
     await ui.confirm()
     await ui.see("Rolled over.")
     await ui.press("escape")
-    await ui.see_in_row("▌●", "rolls over in")
+    await ui.see_in_row("▌●", "tokens")
 
     after = await user.row()
     assert after["sessionId"] != before["sessionId"]
@@ -64,5 +64,5 @@ async def test_a_turn_is_seen_live_and_outdates_an_open_preview(scene, user, ui,
 async def test_read_only_shows_a_session_in_full(scene):
     app = KeeperApp(Keeper(scene.home.config, read_only=True), select=scene.key)
     async with Driver.running(app) as ui:
-        await ui.see("READ-ONLY", "╌ threshold", "2 requests", scene.last_request)
+        await ui.see("READ-ONLY", "╌ threshold", "2 model calls", scene.last_request)
         assert app.services.keeper.gateway.hello.scopes == {"operator.read"}

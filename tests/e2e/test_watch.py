@@ -225,7 +225,7 @@ async def test_a_webhook_that_never_stops_answering_is_left(scene, opening, fail
         scene.configure({"webhook": {"url": f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"}})
         async with scene.keeper() as keeper:
             (result,) = await run_once(keeper, only=scene.key)
-            assert failure in await webhook.notify(keeper, result)
+            assert failure in await webhook.notify(keeper, [result])
 
 
 @pytest.mark.parametrize("port", ["99999", "0", "http"])

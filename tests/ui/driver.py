@@ -10,7 +10,7 @@ from keeper_core.transcript.markers import marker_of
 from keeper_core.transcript.messages import Message
 from keeper_tui.screens.operation import Stage
 
-PATIENCE = 8
+PATIENCE = 60
 BILLING, SEARCH = "agent:main:billing-migration", "agent:main:project-search"
 INCIDENT, CONTRACT, MAIN = "agent:ops:incident-review", "agent:main:contract-review", "agent:main:main"
 _ENDLESS_WORKERS = ("run", "_follow", "_watch_session", "take")

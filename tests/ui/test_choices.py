@@ -1,5 +1,7 @@
 """Choices that outlive the dashboard, and the three modes that it runs in."""
 
+from unittest.mock import AsyncMock
+
 from keeper_core import Keeper
 from keeper_core.live.one_pass import run_once
 from tests.lab.relay import TURNS
@@ -16,6 +18,8 @@ async def foreseen(demo, clock, key):
 async def test_managing_a_session_holds_for_run_once_too(ui, demo, clock):
     await ui.select(CONTRACT)
     await ui.press("a")
+    await ui.see("at 296,300 tokens it is due")
+    await ui.press("y")
     await ui.see_in_row("Contract review", "●")
     assert await foreseen(demo, clock, CONTRACT) == "rollover"
     await ui.press("a")
@@ -37,6 +41,8 @@ async def test_a_snooze_can_be_ended_early(ui):
     await ui.press("z")
     await ui.see("Wake it now")
     await ui.press("enter")
+    await ui.see("it is due")
+    await ui.press("y")
     await ui.see_in_row("Billing migration", "due")
 
 
@@ -93,7 +99,7 @@ async def test_auto_applies_the_policy_and_says_so(new_app, gateway):
     async with Driver.running(new_app(auto=True)) as ui:
         await ui.hear("Rolled over: Billing migration")
         await ui.hear("Checkpoint saved: Search rewrite")
-        await ui.see_in_row("Billing migration", "rolls over in 2")
+        await ui.see_in_row("Billing migration", "k tokens to go")
         assert "AUTO" in ui.lines[0]
         assert not ui.app.services.under_way
     assert len(notes_in(gateway, BILLING)) == 1
@@ -116,7 +122,8 @@ async def test_read_only_asks_for_the_read_scope_and_offers_no_action(relay, new
     assert not demo.config.overrides_path.exists()
 
 
-async def test_after_a_reset_by_openclaw_one_key_hands_over_a_note(ui, gateway):
+async def test_after_a_reset_by_openclaw_one_key_hands_over_a_note(ui, gateway, monkeypatch):
+    monkeypatch.setattr("keeper_core.rollover.outside._was_by_rule", AsyncMock(return_value=True))
     await ui.press("h")
     await ui.see("There is nothing to resume")
     await ui.press("escape")

@@ -63,7 +63,16 @@ def value(pilot, name="rollover_total_tokens"):
 async def test_everything_shows_at_80x24(pilot):
     text = screen_text(pilot.app)
     labels = [parameter.label for parameter in PARAMETERS.values()]
-    for expected in (*labels, "264.65", "169.50", "-36.4%", "122,000", "178,000", "272k┤╌", "not a bill"):
+    for expected in (
+        *labels,
+        "264.65",
+        "169.50",
+        "-36.4%",
+        "122,000",
+        "178,000",
+        "Cost by threshold",
+        "An estimate",
+    ):
         assert expected in text
 
 
@@ -72,7 +81,7 @@ async def test_keys_move_a_slider_and_the_figures_follow(pilot):
     assert value(pilot) == 225_000
     await press(pilot, "shift+right")
     assert value(pilot) == 275_000
-    assert "This run never rolls over" in await press(pilot, "end", "right")
+    assert "This never rolls over" in await press(pilot, "end", "right")
     assert "Rolling over costs more" in await press(pilot, "home")
 
 
@@ -151,7 +160,7 @@ async def test_the_sliders_drive_a_replay_of_the_session_whose_title_shows_as_ty
     assert "lab/tiered: the keeper's config" in text
 
 
-async def test_fitted_sliders_follow_the_selection_but_not_news_of_the_same_session(pilot):
+async def test_sliders_follow_the_selection_but_not_news_of_the_same_session(pilot):
     await press(pilot, "s", "enter", *"99k", "enter")
     pilot.app.panel.set_session("agent:main:x", "x", "lab/tiered", HISTORY.newest(5), 172_795)
     await pilot.pause()
@@ -160,7 +169,7 @@ async def test_fitted_sliders_follow_the_selection_but_not_news_of_the_same_sess
     text = await press(pilot)
     assert value(pilot) == 110_000
     assert "ollama/llama3: no price known" in text
-    assert "Too little usage" in text
+    assert "a projection" in text
 
 
 async def test_a_model_keeps_the_workload_and_the_reference_restores_all(pilot):
@@ -173,6 +182,7 @@ async def test_a_model_keeps_the_workload_and_the_reference_restores_all(pilot):
 
 
 async def test_the_other_chart_and_a_tiny_terminal(pilot):
+    assert "272k┤╌" in await press(pilot, "v")
     assert "Cost so far" in await press(pilot, "v")
     await pilot.resize_terminal(40, 10)
     assert "Tier output" in await press(pilot, *["k"] * 5)

@@ -91,7 +91,7 @@ async def test_another_keepers_rollover_shows_its_step_and_is_not_called_unfinis
     relay.trap(*TURNS, before=release.wait)
     async with Keeper(demo.config.reloaded(), clock=clock) as other:
         rolling = asyncio.ensure_future(Rollover(other, BILLING).run())
-        await ui.see_in_row("Billing migration", "rollover: 9/9 hand over")
+        await ui.see_in_row("Billing migration", "9/9 hand over")
         assert "unfinished" not in ui.text
         await ui.press("o")
         await ui.hear("already working on it")
@@ -106,13 +106,13 @@ async def test_a_session_that_begins_to_fail_is_announced_with_the_key_that_help
 
     gateway.apply(lambda world: start_turn(world, world.existing(MAIN), "hello", model=refuse))
 
-    await ui.see("failing: o rolls it over", "1 failing")
+    await ui.see("failing: press o", "1 failing")
     await ui.hear("Its last turn failed")
 
 
 @pytest.mark.parametrize(
     ("width", "shown", "gone"),
-    [(80, "Due at", "Model"), (110, "Agent", "Channel"), (170, "provider/a-rather-long-model-name", "…")],
+    [(80, "Idle", "Model"), (125, "Agent", "Channel"), (210, "provider/a-rather-long-model-name", "…")],
 )
 async def test_columns_give_way_by_importance(new_app, gateway, width, shown, gone):
     def with_long_name(world):

@@ -47,9 +47,9 @@ async def test_a_rollover_is_listed_with_its_steps_and_its_note(ui):
 async def test_the_transcript_can_be_read_and_searched(ui):
     await checkpoint_in_history(ui)
     await ui.press("enter")
-    await ui.see("140 messages", "#1 user")
+    await ui.see("140 messages", "1:1 user")
     await ui.type("/THURSDAY'S sw")
-    await ui.see("1 of 140 messages", "#131 user", "What is left before Thursday's switch?")
+    await ui.see("1 of 140 messages", "1:131 user", "What is left before Thursday's switch?")
     await ui.type("(")
     await ui.see("No message holds that text")
     await ui.press("enter", "escape")

@@ -18,7 +18,7 @@ async def test_a_lost_gateway_marks_the_data_old_and_the_table_catches_up(ui, ga
     gateway.say(MAIN, "said while nobody looked", tokens=123_456)
     gateway.start()
     await ui.press("r")
-    await ui.see("● live", "123,456")
+    await ui.see("● live", "123k")
     assert "This data is old" not in ui.text
 
 
@@ -97,8 +97,20 @@ async def test_the_first_start_says_what_to_do_until_something_is_managed(new_ap
         await ui.listed()
         await ui.see("Welcome. Nothing is managed yet", gateway.url)
         assert gateway.token not in ui.text
-        await ui.press("a")
+        await ui.press("G", "a")
         await ui.lose_sight_of("Welcome.")
+
+
+async def test_the_first_start_offers_the_set_up(new_app, gateway, tmp_path):
+    env = {
+        "HOME": str(tmp_path),
+        "OPENCLAW_GATEWAY_URL": gateway.url,
+        "OPENCLAW_GATEWAY_TOKEN": gateway.token,
+    }
+    async with Driver.running(new_app(config=load_config(env=env))) as ui:
+        await ui.listed()
+        await ui.press("i")
+        await ui.until(lambda: ui.app.return_value == "init")
 
 
 async def test_an_edited_config_applies_and_a_broken_one_is_named(ui, demo):

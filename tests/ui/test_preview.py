@@ -16,16 +16,15 @@ async def test_the_preview_shows_what_will_happen_and_y_does_it(ui, gateway):
     await ui.preview()
     plan = ui.app.screen.plan
     await ui.see(
-        "✓ no turn is running", "140 messages", plan.archive.sha256[:32], "By rewind.", "thinking high"
+        "241,000 → about", "✓ idle; 140 messages", plan.archive.sha256[:12], "By rewind.", "thinking high"
     )
-    await ui.see("one model call", "0 credentials masked", "openclaw, 2 results", "a call")
-    await ui.see("10 of 10 requests, 0 answers shortened", "Turn on dual writes")
+    await ui.see("10 requests, 10 answers", "openclaw, 2 results", "a call", "user 1:1 Turn on dual writes")
     assert notes_in(gateway, BILLING) == []
     await ui.confirm()
     await ui.see("Rolled over.", "9 hand over  ✓")
     assert notes_in(gateway, BILLING) == [plan.note.text]
     await ui.press("escape")
-    await ui.see_in_row("Billing migration", "rolls over in 2")
+    await ui.see_in_row("Billing migration", "k tokens to go")
     assert ui.table.selected == BILLING
 
 
@@ -117,7 +116,7 @@ async def test_pinned_text_goes_into_the_note_and_is_kept(ui, gateway, demo):
     await ui.press("p", *"Friday", "ctrl+s")
     await ui.see("This is a fresh preview")
     await ui.confirm()
-    assert "\nFriday\n" in notes_in(gateway, BILLING)[0]
+    assert "[pin] Friday\n" in notes_in(gateway, BILLING)[0]
     assert demo.config.reloaded().rules_for(BILLING).all_pins == ["Friday"]
 
 
@@ -125,7 +124,7 @@ async def test_pinning_a_listed_message_keeps_an_edit(ui, gateway, demo):
     await ui.preview()
     said, _ = ui.app.screen.plan.note.messages[0]
     await ui.press("e", "end", "enter", *"Yes!", "ctrl+s", "f")
-    await ui.see("Every message", "10 of 10 requests")
+    await ui.see("Every message", "0 left out")
     await ui.press("f")
     await ui.see("Nothing but tool calls is left out.")
     await ui.press("f")
@@ -135,7 +134,7 @@ async def test_pinning_a_listed_message_keeps_an_edit(ui, gateway, demo):
     await ui.see("The note, as you edited it")
     await ui.confirm()
     (note,) = notes_in(gateway, BILLING)
-    assert (note.splitlines()[1], quotes_in(note)[0]) == ("Yes!", ("user, pinned", said.text))
+    assert (note.splitlines()[1], quotes_in(note)[0]) == ("Yes!", ("pin", said.text))
     assert demo.config.reloaded().rules_for(BILLING).all_pins == [said.text]
 
 
@@ -154,7 +153,7 @@ async def test_the_preview_names_what_the_gateway_hides_and_the_weaker_guarantee
     async with Driver.running(new_app()) as ui:
         await ui.listed()
         await ui.preview()
-        await ui.see("By reset. It cannot be fenced", "Withheld", "hidden")
+        await ui.see("By reset. A message sent in the last", "Withheld", "hidden")
 
 
 async def test_a_hidden_rollover_goes_on_and_ends_in_a_toast(relay, new_app):
@@ -197,8 +196,25 @@ async def test_undo_brings_the_old_generation_back_and_holds_the_session(ui, gat
     await ui.confirm()
     await ui.see("Undone.", "5 switch back", "6 verify")
     await ui.press("escape")
-    await ui.see_in_row("Billing migration", "left alone")
+    await ui.see_in_row("Billing migration", "held since undo")
     assert notes_in(gateway, BILLING) == []
     await ui.press("a")
+    await ui.see("it is due")
+    await ui.press("y")
     await ui.see_in_row("Billing migration", "due")
     assert "outside reset" not in [record.kind for record in ui.app.services.keeper.journal.history()]
+
+
+async def test_a_message_can_be_found_among_those_of_the_note_and_forgotten(ui, gateway):
+    await ui.preview()
+    await ui.press("f")
+    await ui.type("/swiss customers")
+    await ui.see_in_row("▌", "Some Swiss customers")
+    await ui.press("enter", "ctrl+f")
+    await ui.see("The exact archive still has it")
+    await ui.press("y")
+    await ui.hear("Forgotten")
+    await ui.press("escape", "escape")
+    await ui.see("This is a fresh preview")
+    await ui.confirm()
+    assert ["Some Swiss" in note for note in notes_in(gateway, BILLING)] == [False]

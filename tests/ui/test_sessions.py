@@ -18,10 +18,10 @@ API_KEY = "sk-" + "Ab3dE6gH9" * 4
 async def test_the_most_urgent_come_first_and_say_why(ui):
     assert ui.table.keys[:4] == [BILLING, INCIDENT, CONTRACT, SEARCH]
     assert ui.table.selected == BILLING
-    await ui.see_in_row("Incident review", "waits for its subagent (4m)")
-    for words in ("●", "main", "241k", "102%", " 2d ", " 14m ", "*demo/large", "nobody is watching"):
+    await ui.see_in_row("Incident review", "subagent runs (4m)")
+    for words in ("●", "main", "241k", "102%", " 2d ", " 14m ", "*demo/large", "due, unwatched"):
         await ui.see_in_row("Billing migration", words)
-    for words in ("○", "*demo/pro", "due, but not managed"):
+    for words in ("○", "*demo/pro", "due, not managed"):
         assert words in ui.row("Contract review")
     await ui.see("12 sessions · 5 managed · 3 due", "● live", "OpenClaw 2026.9.6")
 
@@ -51,7 +51,7 @@ async def test_a_turn_shows_as_running_and_a_crossing_is_announced_once(ui, gate
     finish = gateway.begin_turn(SEARCH, "go on", tokens=236_000)
     await ui.see_in_row("Search rewrite", "busy")
     finish()
-    await ui.see_in_row("Search rewrite", "due when idle, in 0:30")
+    await ui.see_in_row("Search rewrite", "due in 0:30")
     gateway.say(SEARCH, "more", tokens=237_000)
     await ui.see_in_row("Search rewrite", "237k")
     (toast,) = ui.toasts
@@ -149,7 +149,7 @@ async def test_markup_and_escapes_stay_text_and_credentials_are_masked(ui, gatew
     await ui.hear(shown)
     assert not any(toast.markup for toast in ui.app._notifications)
     await ui.preview()
-    await ui.see(f"Roll over: {shown}", "1 credential masked")
+    await ui.see(f"Roll over: {shown}", "1 credential")
     await ui.press("escape", "z")
     await ui.see(f"Snooze: {shown[:20]}")
     await ui.press("escape", "c")
