@@ -8,10 +8,16 @@ import sys
 import time
 from statistics import median
 
+from msgspec import structs
+
 from keeper_core.demo import open_demo
 from keeper_core.demo.model import Answer, text_message
+from keeper_core.state.meter import Meter
+from keeper_core.state.store import Store
 from tests.bench.rig import run, verdict
+from tests.lab.bills import Talk
 
+KEY = "agent:main:billing-migration"
 SESSIONS, ROUNDS = 1_000, 7
 TURNS = (300, *[60] * 4, *[10] * 15, *[1] * 30)  # a few long conversations, and many short ones
 
@@ -40,7 +46,7 @@ async def main():
         demo.gateway.apply(lengthen)
         first, _, answer = timed(demo.config, "spend")
         requests = sum(one["requests"] for one in answer["sessions"])
-        print(f"the first spend read {requests:,} requests in {first:.1f} s")
+        print(f"the first spend read {requests:,} model calls in {first:.1f} s")
         rounds = [
             (*timed(demo.config, "spend")[:2], *timed(demo.config, "--run-once", "--dry-run")[:2])
             for _ in range(ROUNDS)
@@ -50,7 +56,23 @@ async def main():
         f"a second spend {spend:.2f} s (CPU {spend_cpu:.2f} s), a dry run {dry:.2f} s (CPU {dry_cpu:.2f} s): "
         f"{spend / dry:.2f} times as long (CPU {spend_cpu / dry_cpu:.2f})"
     )
-    return [verdict(figure, "2 or less", spend / dry <= 2)]
+    return [verdict(figure, "2 or less", spend / dry <= 2), advice_for_a_year()]
+
+
+def advice_for_a_year():
+    """A session with 90,000 model calls on record, against the ten seconds that the replay first took."""
+    talk = Talk()
+    for _ in range(90_000 // 200):
+        talk.roll_over().grow(199, by=1_000, pause=340)
+    with open_demo(live=False) as demo:
+        meter = Meter.open(Store.from_config(demo.config), KEY)
+        meter.add(*(structs.replace(call, model="demo/large") for call in talk.calls))
+        meter.save()
+        times = {
+            name: min(timed(demo.config, "advise", *name.split())[1] for _ in range(3)) for name in ("", KEY)
+        }
+    figure = f"with 90,000 model calls, `advise` takes {times['']:.2f} s of CPU, and with the key {times[KEY]:.2f} s"
+    return verdict(figure, "2 s", max(times.values()) <= 2)
 
 
 if __name__ == "__main__":

@@ -126,7 +126,7 @@ async def test_pinning_a_listed_message_keeps_an_edit(ui, gateway, demo):
     await ui.press("e", "end", "enter", *"Yes!", "ctrl+s", "f")
     await ui.see("Every message", "0 left out")
     await ui.press("f")
-    await ui.see("Nothing but tool calls is left out.")
+    await ui.see("Nothing is cut.")
     await ui.press("f")
     await ui.press("g", "p")
     await ui.see("pinned")

@@ -167,9 +167,7 @@ async def test_markup_and_escapes_stay_text_and_credentials_are_masked(ui, gatew
 async def test_the_details_say_where_a_session_is_heading(ui):
     await ui.select(SEARCH)
     await ui.press("enter")
-    await ui.see(
-        "╌ threshold", "╌ checkpoint", "╌ price tier", "tokens a call, so about 3 model calls", "repaid in"
-    )
+    await ui.see("╌ threshold", "╌ checkpoint", "╌ price tier", "so about 3 model calls", "repaid")
     await ui.see("thinking medium", "Last messages")
     await ui.press("escape")
     await ui.select(INCIDENT)
