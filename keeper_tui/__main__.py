@@ -11,6 +11,7 @@ def main() -> int:
     from keeper_tui import cli
 
     gc.freeze()
+    gc.set_threshold(50_000)  # a year of model calls is as many objects, and none is garbage
     gc.enable()
     return cli.main()
 

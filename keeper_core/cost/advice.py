@@ -42,7 +42,7 @@ class Candidates:
         lowest, highest = lowest_threshold(replay.restart.tokens), max(never.prompts, default=0)
         thresholds = [at for at in reversed(_THRESHOLDS) if lowest <= at <= highest]
         if len(replay.steps) > _SEARCHED_CALLS:  # the newest calls pick a few, which are then played in full
-            newest = cls.of(replace(replay, steps=replay.steps[-_SEARCHED_CALLS:])).advice
+            newest = cls.of_newest(replay).advice
             picked = {
                 newest.cheapest.rollover_total_tokens,
                 newest.highest_within_5_percent.rollover_total_tokens,
@@ -53,6 +53,10 @@ class Candidates:
         runs = ((at, replay.run(at).totals) for at in thresholds)
         options = (PricedThreshold(at, run.rollovers, run.cost) for at, run in runs if run.rollovers)
         return cls((PricedThreshold(None, 0, never.totals.cost), *options))
+
+    @classmethod
+    def of_newest(cls, replay: Replay) -> "Candidates":
+        return cls.of(replace(replay, steps=replay.steps[-_SEARCHED_CALLS:]))
 
     def within(self, percent: float) -> list[PricedThreshold]:
         most = min(option.cost for option in self.options) * (1 + percent / 100)

@@ -27,6 +27,8 @@ class PriceBook:
         if (periods := self._periods.get(model)) is None:
             name = model.strip().lower()
             periods = self._periods[model] = self._periods.get(name) or _from_bundle(name)
+        if len(periods) == 1:
+            return periods[0][1]
         at = time.time() if at is None else at
         return next((pricing for since, pricing in periods if since <= at), None)
 

@@ -125,7 +125,7 @@ def _savings_of(spender: Spender, since: float) -> Iterator[Saving]:
         return _SetUp(replay, threshold, spent[-1], spent[-1] - spent[first], detail)
 
     def economy(now: _SetUp) -> _SetUp:
-        best = Candidates.of(now.replay).advice.highest_within_5_percent.rollover_total_tokens
+        best = Candidates.of_newest(now.replay).advice.highest_within_5_percent.rollover_total_tokens
         return played(now.replay, best, f"{best:,}") if best and best < now.threshold else now
 
     def with_steps(change: Callable[[Steps], Steps], detail: str = "") -> Callable[[_SetUp], _SetUp]:

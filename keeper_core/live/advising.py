@@ -1,6 +1,7 @@
 """The savings that are open on a Gateway, given how it and its sessions are set up."""
 
 import math
+from collections.abc import Mapping
 
 from keeper_core.cost.history import History
 from keeper_core.cost.pricing import Pricing
@@ -10,9 +11,11 @@ from keeper_core.keeper import Keeper
 from keeper_core.live.accounts import Books
 
 
-def savings_in(books: Books) -> list[Saving]:
-    """Every saving among the sessions that the Gateway lists, largest first."""
-    return find_savings([spender_of(books, key, books.history(key)) for key in books.sessions])
+def savings_in(books: Books, known: Mapping[str, History]) -> list[Saving]:
+    """List every saving among the Gateway's sessions, largest first. `known` histories are not priced again."""
+    return find_savings(
+        [spender_of(books, key, known.get(key) or books.history(key)) for key in books.sessions]
+    )
 
 
 def spender_of(books: Books, key: str, history: History, *, heeds_no: bool = False) -> Spender:

@@ -27,7 +27,7 @@ from keeper_core.transcript.turns import turns
 
 TURN_SECONDS = 120
 _FLUSH_SECONDS = 300
-_POLL_SECONDS = 0.5
+_POLL_SECONDS, _QUEUE_SECONDS = 0.5, 20
 _FIRST_BUDGET = 16_000  # the first release's default
 
 
@@ -94,8 +94,8 @@ class Handover:
         if result != "timeout":
             await settle(self.gateway, self.key)
         await self._look()
-        if result == "pending":
-            await self._look_until(lambda: bool(self._copies) or not self._busy)
+        if result != "timeout":
+            await self._wait_for_note()
         if self._copies:
             return result
         self._require_same_generation(await self._generation())
@@ -151,6 +151,15 @@ class Handover:
         status, tail = await asyncio.gather(self.gateway.status(self.key), read_tail(self.gateway, self.key))
         known = {message.id for message in self._messages}
         return bool(status.queued) or any(is_request(message) and message.id not in known for message in tail)
+
+    async def _wait_for_note(self) -> None:
+        """Wait while the note may be queued. Behind a chat's turn no call shows it, and it starts seconds later."""
+        for _ in range(int(_QUEUE_SECONDS / _POLL_SECONDS)):
+            await self._look_until(lambda: bool(self._copies) or not self._busy)
+            if self._copies or not any(map(is_request, self._messages)):
+                return
+            await asyncio.sleep(_POLL_SECONDS)
+            await self._look()
 
     async def _look_until(self, is_over: Callable[[], bool]) -> None:
         for _ in range(int(TURN_SECONDS / _POLL_SECONDS)):

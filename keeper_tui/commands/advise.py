@@ -54,7 +54,7 @@ def run(args: Namespace, config: Config) -> int:
 
 async def _changes(kind: Kind, keeper: Keeper) -> list[Change]:
     savings = {
-        saving.detail: saving for saving in savings_in(await Books.read(keeper)) if saving.kind == kind
+        saving.detail: saving for saving in savings_in(await Books.read(keeper), {}) if saving.kind == kind
     }
     if not savings:
         raise ConfigError(f"The recorded model calls show no saving from {kind}.", "See: keeper-tui advise")
@@ -63,7 +63,8 @@ async def _changes(kind: Kind, keeper: Keeper) -> list[Change]:
 
 def _advise_gateway(args: Namespace, config: Config) -> list[str]:
     books = with_keeper(config, Books.read)
-    savings, paid = savings_in(books), Spend.total(books.history(key).spend for key in books.meters)
+    histories = {key: books.history(key) for key in books.meters}
+    savings, paid = savings_in(books, histories), Spend.total(history.spend for history in histories.values())
     faults = [f"{key}: {fault}" for key, meter in books.meters.items() for fault in meter.faults]
     if args.json:
         print_json(ok=True, savings=[_saving_fields(saving, config) for saving in savings], warnings=faults)

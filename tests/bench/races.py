@@ -41,8 +41,10 @@ async def race(rig, telegram, seed, cutover, has_companion):
 
     async def speak():
         await asyncio.sleep(max(0, -head_start))
-        with suppress(RefusedError):
+        try:
             telegram.write(chat, text) if by_telegram else await user.send(text)
+        except RefusedError as refusal:
+            return refusal.reason
 
     async def start_the_race():
         speaking.append(asyncio.create_task(speak()))
@@ -69,7 +71,9 @@ async def race(rig, telegram, seed, cutover, has_companion):
     if not speaking:  # the rollover was deferred before the race began
         rig.model.forget([reply])
         return await race(rig, telegram, seed + 100_000, cutover, has_companion)
-    await speaking[0]
+    if refusal := await speaking[0]:
+        print(f"{LOST}: seed {seed}, {anchor} {head_start:+.3f} s, refused: {refusal}", flush=True)
+        return LOST
     is_told = outcome.archive and text in (outcome.archive.note() or "") and outcome.warnings
     with suppress(AssertionError):
         await eventually(answers, 3 if is_told else 60)
