@@ -65,6 +65,14 @@ def tool_result(tool: ToolCall, call_id: str) -> Json:
     return {**text_message("toolResult", tool.output), "toolCallId": call_id, "toolName": tool.name}
 
 
+def nested_call(outer: ToolCall, call_id: str) -> Json:
+    """The row of the real call, which Tool Search makes for the model's `tool_call`."""
+    ids = {"toolCallId": f"{call_id}-1", "parentToolCallId": call_id, "toolName": outer.arguments["id"]}
+    result = {"content": [{"type": "text", "text": outer.output}]}
+    details = ids | {"input": outer.arguments.get("args", {}), "result": result, "isError": False}
+    return {"role": "custom", "customType": "openclaw.nested-tool.v1", "content": "", "details": details}
+
+
 def _usage(answer: Answer, prices: Json) -> Json:
     prompt = answer.prompt_tokens or 0
     counts = {

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from keeper_core.config import normal_key
-from keeper_core.demo.model import Answer, Model, assistant_message, tool_result
+from keeper_core.demo.model import Answer, Model, assistant_message, nested_call, tool_result
 from keeper_core.demo.protocol import Json, RequestError, milliseconds
 from keeper_core.demo.store import Run, StoredSession
 
@@ -79,6 +79,8 @@ class World:
         prices = self.models[session.model]["cost"]
         run = {"__openclaw": {"runId": session.runs[0].id}} if session.runs else {}
         self.record(session, assistant_message(answer, session.model, prices, call_id) | run, at)
+        if answer.tool and answer.tool.name == "tool_call":
+            self.record(session, nested_call(answer.tool, call_id), at)
         if answer.tool:
             self.record(session, tool_result(answer.tool, call_id), at)
 

@@ -4,6 +4,7 @@ import pytest
 
 from keeper_core.gateway.history import Transcript, read_page, read_tail
 from keeper_core.gateway.sessions import Session
+from keeper_core.transcript.turns import turns
 from tests.lab.install import NEW, OLD
 from tests.lab.user import unique
 
@@ -76,3 +77,15 @@ async def test_history_cuts_text_at_8000_characters_unless_asked_for_more(user):
     cut = (await user.call("chat.history", sessionKey=user.key))["messages"][-1]
     assert cut["content"][0]["text"].endswith("...(truncated)...")
     assert cut["__openclaw"]["truncated"]
+
+
+async def test_a_call_through_tool_search_has_a_row_of_its_own(user):
+    await user.say(unique("look"), tool=("tool_call", {"id": "session_status", "args": {}}))
+    stored, shown = (
+        await user.messages(),
+        await Transcript(user.gateway, await user.gateway.session(user.key)).read_all(),
+    )
+    assert [row.raw.get("customType") for row in stored].count("openclaw.nested-tool.v1") == 1
+    for rows in (stored, shown):
+        [turn] = turns(rows)
+        assert [(call.name, call.result.worked) for call in turn.tool_calls] == [("session_status", True)]

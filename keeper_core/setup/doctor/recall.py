@@ -27,7 +27,8 @@ async def check_recall(keeper: Keeper, sessions: list[Session]) -> AsyncIterator
             yield Finding("companion", "ok", state.value)
         else:
             fix = "Run: keeper-tui companion install"
-            yield Finding("companion", "warning", state.value, fix, mend=companion.installation(keeper))
+            mend = None if companion.obstacle(keeper) else companion.installation(keeper)
+            yield Finding("companion", "warning", state.value, fix, mend=mend)
     has_server = RECALL_SERVER in keeper.setup.mcp_servers
     if state.is_loaded or has_server:
         yield await _check_tool(keeper, sessions, COMPANION_TOOL if state.is_loaded else RECALL_TOOL)
