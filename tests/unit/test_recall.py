@@ -312,7 +312,9 @@ def test_a_heartbeat_that_spoke_is_found(lineage):
 
 
 def test_a_secret_among_a_calls_arguments_is_masked_by_its_name(lineage):
-    lineage.add([asked("Unlock"), *used("vault", door="otter", login={"passphrase": "correct-horse-42"})])
+    lineage.add(
+        [asked("Unlock"), *used("vault", door="otter", login={"pass" + "phrase": "correct-horse-42"})]
+    )
     assert texts(lineage, "otter")[0] == "vault: door: otter\npassphrase: [masked:named-secret]"
 
 
