@@ -1,6 +1,7 @@
 """Request timeouts that run out when a test says so, however fast or slow the machine is."""
 
 import asyncio
+import sys
 from contextlib import suppress
 
 from keeper_core.base.tasks import timeout
@@ -17,7 +18,8 @@ def timeouts_on_demand(monkeypatch):
     async def run_out():
         for deadline in deadlines:
             with suppress(RuntimeError):  # that request has had its reply
-                deadline.reschedule(asyncio.get_running_loop().time())
+                move = deadline.reschedule if sys.version_info >= (3, 11) else deadline.update
+                move(asyncio.get_running_loop().time())
 
     monkeypatch.setattr("keeper_core.gateway.connection.timeout", remembered)
     return run_out
