@@ -1,25 +1,33 @@
 """Request timeouts that run out when a test says so, however fast or slow the machine is."""
 
 import asyncio
-import sys
-from contextlib import suppress
+from contextlib import asynccontextmanager
 
 from keeper_core.base.tasks import timeout
 
 
 def timeouts_on_demand(monkeypatch):
     """Return a relay hook that times out the requests which are waiting for a reply."""
-    deadlines = []
+    waiting, timed_out = set(), set()
 
-    def remembered(seconds):
-        deadlines.append(deadline := timeout(seconds))
-        return deadline
+    @asynccontextmanager
+    async def on_demand(seconds):
+        waiting.add(task := asyncio.current_task())
+        try:
+            async with timeout(seconds):
+                yield
+        except asyncio.CancelledError:
+            if task not in timed_out:
+                raise
+            timed_out.remove(task)
+            raise asyncio.TimeoutError from None
+        finally:
+            waiting.discard(task)
 
     async def run_out():
-        for deadline in deadlines:
-            with suppress(RuntimeError):  # that request has had its reply
-                move = deadline.reschedule if sys.version_info >= (3, 11) else deadline.update
-                move(asyncio.get_running_loop().time())
+        timed_out.update(waiting)
+        for task in waiting:
+            task.cancel()
 
-    monkeypatch.setattr("keeper_core.gateway.connection.timeout", remembered)
+    monkeypatch.setattr("keeper_core.gateway.connection.timeout", on_demand)
     return run_out
