@@ -1,6 +1,7 @@
 """The Gateway's own metering. It has totals for every transcript that it holds, also those that no call can read."""
 
 import asyncio
+import time
 from collections.abc import Iterator
 from datetime import datetime, timezone
 from typing import Any
@@ -11,7 +12,6 @@ from keeper_core.gateway.wire import Wire
 from keeper_core.transcript.usage import Usage
 
 QUARTER_HOUR = 900
-_EVERYTHING = {"limit": 100_000, "range": "all", "agentScope": "all"}
 _PAUSES = (0.2, 0.5, 1, 1, 2, 2, 4, 4, 8, 8)  # while the Gateway adds its transcripts up
 _RUNS_A_PAGE, _MOST_RUNS = 200, 20_000
 
@@ -96,7 +96,7 @@ class _Runs(Wire, frozen=True):
 async def read_metering(gateway: Gateway) -> list[Metered]:
     """Read the totals of every transcript with any usage, once the Gateway has brought them up to date."""
     for pause in _PAUSES:
-        found = await gateway.read(_Metering, "sessions.usage", **_EVERYTHING)
+        found = await gateway.read(_Metering, "sessions.usage", **_everything())
         if found.cache_status.status == "fresh":
             return [metered for metered in found.sessions if metered.usage and metered.usage.total_tokens]
         await asyncio.sleep(pause)
@@ -107,7 +107,7 @@ async def read_owners(gateway: Gateway) -> dict[str, str]:
     """Read the keys of ended transcripts by their sessionIds, as far as the Gateway lists them."""
     owners: dict[str, str] = {}
     if not gateway.can.keeps_ended:
-        families = await gateway.read(_Metering, "sessions.usage", **_EVERYTHING, groupBy="family")
+        families = await gateway.read(_Metering, "sessions.usage", **_everything(), groupBy="family")
         owners |= {name: family.key for family in families.sessions for name in family.included_session_ids}
     for offset in range(0, _MOST_RUNS * gateway.can.scheduled_jobs, _RUNS_A_PAGE):
         page = await gateway.read(_Runs, "cron.runs", scope="all", limit=_RUNS_A_PAGE, offset=offset)
@@ -126,6 +126,11 @@ async def has_transcript(gateway: Gateway, key: str, session_id: str) -> bool:
     except RefusedError:
         return False
     return True
+
+
+def _everything() -> dict[str, Any]:
+    """The parameters for all transcripts. The Gateway repeats its answer to the same ones for 30 s, so they vary."""
+    return {"limit": 100_000 + time.time_ns() // 1_000_000 % 100_000, "range": "all", "agentScope": "all"}
 
 
 def _quarters_before(day: str) -> int:

@@ -3,13 +3,13 @@
 import re
 
 from keeper_core.base.errors import ConfigError
-from keeper_core.base.text import one_line, printable
+from keeper_core.base.text import printable
 from keeper_core.config import normal_key
 from keeper_core.config.keys import is_glob
 from keeper_core.cost.pricing import money
 from keeper_core.setup.init.survey import Survey
 from keeper_tui.asking import agrees, read_answer
-from keeper_tui.output import tell
+from keeper_tui.output import tell, wrapped
 
 _ROWS_OFFERED = 20
 
@@ -32,7 +32,8 @@ def ask_for_sessions(found: Survey) -> list[str]:
         if saving := economy.get(row.key):
             advice = f"economy, saves {money(saving.recent or saving.amount, saving.unit)}"
         label = f"  ({row.session.label})" if row.session.label else ""
-        tell(f"{number:>3} {row.count.tokens or 0:>9,}  {advice:<24}{one_line(row.key + label)}")
+        lead = f"{number:>3} {row.count.tokens or 0:>9,}  {advice:<24}"
+        tell(lead + f"\n{' ' * len(lead)}".join(wrapped(row.key + label, len(lead))))
     if unlisted := len(found.sessions) - len(rows):
         tell(f"    and {unlisted:,} more, smaller or run in the background")
     if economy:
