@@ -66,7 +66,9 @@ def _add_remainders(meter: Meter, metering: list[Metered], moving: set[str]) -> 
             continue
         # What nobody owns may be of several sessions at once, which share no calls.
         others = known if meter.key != UNATTRIBUTED else []
-        calls = tuple(remainder(metered, others, _purpose(meter.key)))
+        # A fork's totals hold even its parent's cleared generations, which its transcript does not show.
+        is_fork = metered.span[0] < meter.about.forked_at
+        calls = () if is_fork else tuple(remainder(metered, others, _purpose(meter.key)))
         if calls != meter.remainders.get(metered.id, ()) or metered.id not in meter.session_ids:
             meter.add(Remainder(metered.id, calls))
             has_changed = True
