@@ -10,6 +10,7 @@ from keeper_core.base.text import local_time
 from keeper_core.cost.pricing import moneys
 from keeper_core.cost.spend import Spend, day_of
 from keeper_core.gateway.scope import global_agent
+from keeper_core.gateway.sending import announce, inject
 from keeper_core.gateway.wire import Route
 from keeper_core.keeper import Keeper
 from keeper_core.live.accounts import Account, Books, caught_up
@@ -96,9 +97,9 @@ class Chat:
                 line += " /keeper undo brings it back."
         line = "\n".join([line, *outcome.warnings])
         if self.route.to and self.route.channel != "webchat":
-            await keeper.gateway.announce(self.route, before.session.agent, line, once=new_marker())
+            await announce(keeper.gateway, self.route, before.session.agent, line, once=new_marker())
         else:
-            await keeper.gateway.inject(self.key, line)
+            await inject(keeper.gateway, self.key, line)
 
     async def _status(self) -> str:
         keeper, now = self.keeper, self.keeper.clock()

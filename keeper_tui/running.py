@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from keeper_core.base.errors import KeeperError
 from keeper_core.base.progress import OnProgress, Progress
 from keeper_core.base.text import one_line
-from keeper_core.config import Config
+from keeper_core.config import Config, load_config
 from keeper_core.keeper import Keeper, locate
 from keeper_tui.output import tell
 
@@ -38,6 +38,12 @@ def run_until_stopped(work: Coroutine[Any, Any, T]) -> T:
         return asyncio.run(main())
     except asyncio.CancelledError:
         raise KeyboardInterrupt from None
+
+
+def loaded_config(args: Namespace, config: Config) -> Config:
+    """Load the config, for a command that starts without it so that a broken one cannot stop it."""
+    config = config if args.demo else load_config(args.config)
+    return config.picked(args.gateway) if args.gateway else config
 
 
 def with_keeper(config: Config, work: Callable[[Keeper], Awaitable[T]]) -> T:

@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 ACTING = "acting"  # the workers that may change a session, which quitting waits for
 _HISTORIES_KEPT = 32
-_CALLS_KEPT = 2_000  # of each, or a slider would lag
+CALLS_KEPT = 2_000  # of each, or a slider would lag
 
 
 class Sizes(NamedTuple):
@@ -119,8 +119,6 @@ class Services:
             meter = await caught_up(self.keeper, assessment.key, assessment.session)
             self._histories.pop(assessment.key, None)
             history = self.keeper.sources.history(meter, assessment.session)
-            self._histories[assessment.key] = _Fetched(
-                version, history.newest(_CALLS_KEPT), Sizes.of(history)
-            )
+            self._histories[assessment.key] = _Fetched(version, history.newest(CALLS_KEPT), Sizes.of(history))
             if len(self._histories) > _HISTORIES_KEPT:
                 del self._histories[next(iter(self._histories))]

@@ -1,11 +1,11 @@
-"""What the keeper asks of a Gateway. Reads are retried; anything that changes something is sent once."""
+"""Watching a Gateway's sessions, and cutting them over. A read is retried, and a change is sent once."""
 
 import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from keeper_core.base.errors import BusyError, NoSessionError, RefusedError, ReplyError
@@ -14,19 +14,17 @@ from keeper_core.gateway import wire
 from keeper_core.gateway.capabilities import Capabilities
 from keeper_core.gateway.connection import Connection
 from keeper_core.gateway.discovery import discover
-from keeper_core.gateway.handshake import ALL_SCOPES, READ_SCOPES, WRITE_SCOPES, Hello
+from keeper_core.gateway.handshake import ALL_SCOPES, READ_SCOPES, Hello
 from keeper_core.gateway.identity import Device, key_path
 from keeper_core.gateway.scope import GLOBAL, addressed, global_agent, global_key
-from keeper_core.gateway.sessions import CardStep, ProgressCard, Session, SessionEvent, Settings, Status
+from keeper_core.gateway.sessions import Session, SessionEvent, Status
 from keeper_core.gateway.setup import Agents, Configuration, Setup
 
 T = TypeVar("T")
 
 STILL_ACTIVE = "still_active"  # the code of a reset that tried to abort a turn, and then gave up
 _ROWS_PER_PAGE = 1000
-_SETTING_FIELDS = {"model": "model", "thinking": "thinkingLevel", "fast": "fastMode"}
 _SIGNS_OF_WORK = ("still active", "is working", "changed", "initializing", "in progress")
-_OURS = {"kind": "internal_system", "sourceTool": "keeper-tui"}
 _log = logging.getLogger(__name__)
 
 
@@ -69,7 +67,7 @@ class Gateway:
     async def read(self, kind: type[T], method: str, **params: Any) -> T:
         return wire.decode(kind, await self.connection.read(method, addressed(params)), method)
 
-    async def _change(self, kind: type[T], method: str, **params: Any) -> T:
+    async def change(self, kind: type[T], method: str, **params: Any) -> T:
         return wire.decode(kind, await self.connection.request(method, addressed(params)), method)
 
     # Watching
@@ -186,7 +184,7 @@ class Gateway:
 
     async def _cut(self, method: str, **params: Any) -> wire.Changed:
         try:
-            return await self._change(wire.Changed, method, **params)
+            return await self.change(wire.Changed, method, **params)
         except RefusedError as refusal:
             if not any(sign in refusal.reason for sign in _SIGNS_OF_WORK):
                 raise
@@ -194,115 +192,6 @@ class Gateway:
             raise BusyError(
                 f"the session became busy at the last moment ({refusal.reason})", code=code
             ) from None
-
-    # Settings
-
-    async def chosen_settings(self, session: Session, setup: Setup) -> Settings:
-        """What the user chose. On 2026.7 this can move the row's `updatedAt`, so previews do without it."""
-        chosen = session.model_source == "user"
-        if not self.can.names_model_source and setup.model_override(session):
-            # Only the reply to a patch tells a choice from a fallback.
-            entry = (await self._change(wire.Changed, "sessions.patch", key=session.key)).entry
-            chosen = bool(entry.model_override) and entry.model_override_source != "auto"
-        return Settings(session.model if chosen else None, session.thinking, session.fast)
-
-    async def patch_settings(self, key: str, wanted: Settings, current: Settings) -> None:
-        """Give a session these settings, and send only what differs."""
-        before = asdict(current)
-        changes = {
-            _SETTING_FIELDS[name]: value for name, value in asdict(wanted).items() if value != before[name]
-        }
-        if "model" in changes and self.can.sets_model_without_admin:
-            await self.patch_without_admin(key, model=changes.pop("model"))
-        if changes:
-            await self._change(dict, "sessions.patch", key=key, **changes)
-
-    async def patch_without_admin(self, key: str, **changes: object) -> None:
-        """Patch a session over a connection that has only the write scope.
-
-        Some releases write an admin's choice of model into the user's openclaw.json, as the default.
-        """
-        own = self.connection
-        writer = Connection(own.endpoint, own.device, WRITE_SCOPES, own.timeout)
-        writer.hello = own.hello  # so that it accepts no other Gateway
-        try:
-            await writer.request("sessions.patch", addressed({"key": key, **changes}))
-        finally:
-            await writer.close()
-
-    # Handing over
-
-    async def start_turn(
-        self, session: Session, text: str, once: str, *, may_write: bool = False, is_held: bool = False
-    ) -> str:
-        """Give the agent `text` word for word, with nothing sent to a chat. Returns the run's id.
-
-        For a short while, the Gateway ignores a repeat with the same `once`. While the session's
-        messages are held, the turn goes ahead of them.
-        """
-        turn: wire.Json = {
-            "sessionKey": session.key,
-            "message": text,
-            "deliver": False,
-            "idempotencyKey": once,
-        }
-        if self.can.chats_verbatim and not is_held:
-            # The user's next message queues behind this call. `agent` would swallow one that came too soon.
-            how = {
-                "suppressCommandInterpretation": True,
-                "queueMode": "followup",
-                "systemInputProvenance": _OURS,
-            }
-            try:
-                return (await self._change(wire.Started, "chat.send", **turn, **how)).run_id
-            except RefusedError as refusal:
-                if "session policy" not in refusal.reason:  # sendPolicy, which `agent` is exempt from
-                    raise
-        if self.can.chats_verbatim:
-            turn["forceRestartSafeTools"] = not may_write
-        if session.runs_in_cli:  # or the turn begins a thread that the user's next one does not resume
-            turn["inputProvenance"] = _OURS
-            if not self.can.resumes_cli_by_provenance:
-                turn["sourceReplyDeliveryMode"] = "automatic"
-        return (await self._change(wire.Started, "agent", **turn, disableMessageTool=True)).run_id
-
-    async def turn_result(self, run_id: str, seconds: float) -> str:
-        """Wait for a run: "ok", "error", "pending" while it is queued, or "timeout" while it has not ended."""
-        params = {"runId": run_id, "timeoutMs": int(seconds * 1000)}
-        result = await self.connection.request("agent.wait", params, extra_seconds=seconds)
-        return wire.decode(wire.Awaited, result, "agent.wait").status
-
-    async def abort_turn(self, key: str, run_id: str) -> None:
-        """Stop this one run, and no other of its session."""
-        await self._change(dict, "chat.abort", sessionKey=key, runId=run_id)
-
-    async def set_label(self, key: str, label: str) -> None:
-        await self._change(dict, "sessions.patch", key=key, label=label)
-
-    async def inject(self, key: str, line: str) -> None:
-        """Show a line in the session's web chat. The model never gets it."""
-        await self._change(dict, "chat.inject", sessionKey=key, message=line)
-
-    async def announce(self, route: wire.Route, agent: str, line: str, once: str) -> None:
-        place = {"accountId": route.account_id, "threadId": str(route.thread_id or "")}
-        given = _without_blanks(channel=route.channel, to=route.to, **place)
-        await self._change(dict, "send", message=line, agentId=agent, idempotencyKey=once, **given)
-
-    # Workflows
-
-    async def progress_card(self, key: str) -> ProgressCard | None:
-        if not self.can.progress_cards:
-            return None
-        if (card := (await self.read(wire.Carded, "progressCard.get", sessionKey=key)).card) is None:
-            return None
-        return ProgressCard(
-            card.markdown or "",
-            tuple(CardStep(card_step.step, card_step.status) for card_step in card.steps or ()),
-        )
-
-    async def put_progress_card(self, key: str, card: ProgressCard) -> None:
-        content = _without_blanks(markdown=card.markdown, plan=[asdict(step) for step in card.steps])
-        await self._change(dict, "progressCard.put", sessionKey=key, **content)
 
 
 def _sessions_in(page: wire.Listing) -> Iterator[Session]:
@@ -315,7 +204,3 @@ def _sessions_in(page: wire.Listing) -> Iterator[Session]:
             row = wire.Row(raw["key"] if isinstance(raw.get("key"), str) else "")
         if row.key:
             yield Session(row.key).updated(row)
-
-
-def _without_blanks(**params: object) -> wire.Json:
-    return {name: value for name, value in params.items() if value}

@@ -245,3 +245,7 @@ class _Card(Wire, frozen=True):
 
 class Carded(Wire, frozen=True):
     card: _Card | None = None
+
+
+def without_blanks(**params: object) -> Json:
+    return {name: value for name, value in params.items() if value}

@@ -7,6 +7,7 @@ from contextlib import suppress
 from keeper_core.base.errors import GatewayError
 from keeper_core.config import Config, normal_key
 from keeper_core.config.schema import BudgetTable
+from keeper_core.gateway.sending import announce
 from keeper_core.keeper import Keeper
 from keeper_core.live.budget import Alert, alerts
 from keeper_core.live.reconciling import UNATTRIBUTED
@@ -35,8 +36,8 @@ async def fresh_alerts(keeper: Keeper, recent: Collection[RecentSpend]) -> list[
             session = await keeper.gateway.session(normal_key(key or ""))
             if session.route and not session.is_group:
                 once = f"keeper-alert-{_digest(alert.name + alert.occasion)}"
-                await keeper.gateway.announce(
-                    session.route, session.agent, f"keeper-tui: {alert.text}", once=once
+                await announce(
+                    keeper.gateway, session.route, session.agent, f"keeper-tui: {alert.text}", once=once
                 )
     return fresh
 

@@ -33,12 +33,10 @@ async def reconcile(
     by_start = {metered.span[0]: owners[metered.id] for metered in metering if metered.id in owners}
     by_key: dict[str, list[Metered]] = {}
     for metered in metering:
-        if (
-            metered.id not in owners
-        ):  # a transcript that begins at the same instant as another is a copy of it
-            owners[metered.id] = await _asked(gateway, metered, sessions) or by_start.get(
-                metered.span[0], UNATTRIBUTED
-            )
+        if metered.id not in owners:
+            # A transcript that begins at the same instant as another is a copy of it.
+            likely = by_start.get(metered.span[0], UNATTRIBUTED)
+            owners[metered.id] = await _asked(gateway, metered, sessions) or likely
         by_key.setdefault(owners[metered.id], []).append(metered)
     moving = {
         metered.id for metered in metering if await _has_moved_on(gateway, metered, sessions.get(metered.key))
@@ -66,9 +64,7 @@ def _add_remainders(meter: Meter, metering: list[Metered], moving: set[str]) -> 
             continue
         # What nobody owns may be of several sessions at once, which share no calls.
         others = known if meter.key != UNATTRIBUTED else []
-        # A fork's totals hold even its parent's cleared generations, which its transcript does not show.
-        is_fork = metered.span[0] < meter.about.forked_at
-        calls = () if is_fork else tuple(remainder(metered, others, _purpose(meter.key)))
+        calls = tuple(remainder(metered, others, _purpose(meter.key)))
         if calls != meter.remainders.get(metered.id, ()) or metered.id not in meter.session_ids:
             meter.add(Remainder(metered.id, calls))
             has_changed = True

@@ -10,6 +10,7 @@ from keeper_core.base.errors import BusyError, GatewayError, KeeperError, Refuse
 from keeper_core.base.text import plural
 from keeper_core.gateway.activity import read_activity
 from keeper_core.gateway.history import Transcript, read_tail
+from keeper_core.gateway.sending import abort_turn, announce, start_turn, turn_result
 from keeper_core.gateway.sessions import Session, SessionEvent
 from keeper_core.keeper import Keeper
 from keeper_core.note import amend, leaves_a_request_open
@@ -38,8 +39,8 @@ async def flush_memory(keeper: Keeper, session: Session) -> bool:
     birth = (await read_activity(gateway, session)).birth if prompt else None
     if birth is None or not keeper.journal.first_time(session.key, "flushed", birth.first_id):
         return False
-    run = await gateway.start_turn(session, f"{FLUSH_OPENING}\n{prompt}", new_marker(), may_write=True)
-    match await gateway.turn_result(run, _FLUSH_SECONDS):
+    run = await start_turn(gateway, session, f"{FLUSH_OPENING}\n{prompt}", new_marker(), may_write=True)
+    match await turn_result(gateway, run, _FLUSH_SECONDS):
         case "timeout" | "pending":
             raise BusyError("the agent is still saving its memory")
         case "error":
@@ -135,14 +136,14 @@ class Handover:
             await works.wait()
             with suppress(GatewayError):  # the user is told of its work either way
                 if self._hold.is_on or not await self._has_company():
-                    await self.gateway.abort_turn(self.key, run)
+                    await abort_turn(self.gateway, self.key, run)
 
         async with self.gateway.events(watch):
             self._require_same_generation(await freshly(self._generation))
-            run = await self.gateway.start_turn(self._session, text, once, is_held=self._hold.is_on)
+            run = await start_turn(self.gateway, self._session, text, once, is_held=self._hold.is_on)
             stopper = asyncio.create_task(stop_at_work(run))
             try:
-                return await self.gateway.turn_result(run, TURN_SECONDS)
+                return await turn_result(self.gateway, run, TURN_SECONDS)
             finally:
                 stopper.cancel()
 
@@ -229,8 +230,8 @@ class Handover:
         if is_cut_off:
             line += " The message that you sent just now was cut off. Please send it again."
         try:
-            await self.gateway.announce(
-                session.route, session.agent, line, once=f"{self.intent.marker}-announce"
+            await announce(
+                self.gateway, session.route, session.agent, line, once=f"{self.intent.marker}-announce"
             )
         except GatewayError as error:
             return [Caution.NOT_ANNOUNCED.about(channel=session.route.channel, error=error)]

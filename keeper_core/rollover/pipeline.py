@@ -12,6 +12,7 @@ from keeper_core.base.text import plural
 from keeper_core.gateway.client import STILL_ACTIVE
 from keeper_core.gateway.ended import collecting_messages
 from keeper_core.gateway.sessions import Status
+from keeper_core.gateway.settings import chosen_settings, progress_card
 from keeper_core.keeper import Keeper
 from keeper_core.rollover.aftermath import Aftermath, read_aftermath
 from keeper_core.rollover.attempt import Attempt
@@ -144,8 +145,8 @@ class Pipeline(Attempt):
                 return None
             return replace(
                 plan.intent,
-                settings=await self.gateway.chosen_settings(status.session, self.keeper.setup),
-                card=await self.gateway.progress_card(self.key),
+                settings=await chosen_settings(self.gateway, status.session, self.keeper.setup),
+                card=await progress_card(self.gateway, self.key),
                 shown_id=status.shown_id,
                 interrupted_before=tuple(message.id for message in status.interrupted),
                 started_at=self.keeper.clock(),

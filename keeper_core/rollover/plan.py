@@ -10,6 +10,7 @@ from keeper_core.base.progress import Progress
 from keeper_core.gateway.companion import ask_companion
 from keeper_core.gateway.history import Transcript
 from keeper_core.gateway.sessions import Settings, Status
+from keeper_core.gateway.settings import progress_card
 from keeper_core.keeper import Keeper
 from keeper_core.note import Note, Occasion, check_edited, compose, with_brief
 from keeper_core.rollover.checks import Check, idle_checks
@@ -160,7 +161,7 @@ async def _occasion(
         marker=new_marker(),
         transcript=transcript,
         sha256=sha256,
-        card=await keeper.gateway.progress_card(key),
+        card=await progress_card(keeper.gateway, key),
         has_companion=bool(await ask_companion(keeper.gateway)),
         earlier=tuple(ancestors(archives, *outline.links(session_id))),
         forgotten=forgotten_ids(keeper.store, key),

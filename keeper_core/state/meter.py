@@ -117,9 +117,11 @@ class Meter:
     @property
     def calls(self) -> list[ModelCall]:
         """All the model calls that it has paid for, oldest first."""
-        calls = [call for call in self.read_calls if call.at >= self.about.forked_at]
-        unread = [call for remainder in self.remainders.values() for call in remainder]
-        return sorted([*calls, *unread], key=attrgetter("at")) if unread else calls
+        calls = self.read_calls
+        if unread := [call for remainder in self.remainders.values() for call in remainder]:
+            calls = sorted([*calls, *unread], key=attrgetter("at"))
+        # A fork's totals hold even its parent's cleared generations, so the remainders need this too.
+        return [call for call in calls if call.at >= self.about.forked_at]
 
     @property
     def read_calls(self) -> list[ModelCall]:

@@ -5,14 +5,14 @@ from collections import Counter
 
 from keeper_core.base.errors import ConfigError, KeeperError
 from keeper_core.base.text import plural
-from keeper_core.config import Config, load_config
+from keeper_core.config import Config
 from keeper_core.setup.changes import Change
 from keeper_core.setup.doctor import Finding, diagnose
 from keeper_core.setup.mends import Chore
 from keeper_tui.asking import add_yes_flag
 from keeper_tui.offering import offer, take_back
 from keeper_tui.output import add_json_flag, print_json, say, say_wrapped, show, tell, wrapped
-from keeper_tui.running import run_until_stopped
+from keeper_tui.running import loaded_config, run_until_stopped
 
 _STYLES = {"ok": "green", "warning": "bold yellow", "failed": "bold red", "skipped": "dim"}
 _INDENT = " " * 21
@@ -59,11 +59,6 @@ def run(args: Namespace, config: Config) -> int:
     return worst.exit_status if worst else 0
 
 
-def _loaded(args: Namespace, config: Config) -> Config:
-    config = config if args.demo else load_config(args.config)
-    return config.picked(args.gateway) if args.gateway else config
-
-
 def _mend(args: Namespace, config: Config, findings: list[Finding]) -> tuple[bool, list[KeeperError]]:
     """Offer each mend once, and return whether any was made, and why others failed."""
     offers = {
@@ -77,7 +72,7 @@ def _mend(args: Namespace, config: Config, findings: list[Finding]) -> tuple[boo
     is_changed, errors = False, []
     for label, mend in offers.values():
         try:
-            loaded = _loaded(args, config)
+            loaded = loaded_config(args, config)
             is_changed |= offer(args, loaded.picked(label) if label else loaded, mend)
         except KeeperError as error:
             tell(f"keeper-tui: {error}")
@@ -86,7 +81,7 @@ def _mend(args: Namespace, config: Config, findings: list[Finding]) -> tuple[boo
 
 
 def _take_back(args: Namespace, config: Config) -> int:
-    found = sum(take_back(args, gateway) for gateway in _loaded(args, config).every_gateway)
+    found = sum(take_back(args, gateway) for gateway in loaded_config(args, config).every_gateway)
     if args.json:
         print_json(ok=True, changes=found)
     elif not found:

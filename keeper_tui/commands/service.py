@@ -7,13 +7,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from keeper_core.base.errors import ConfigError
-from keeper_core.config import Config, load_config
+from keeper_core.config import Config
 from keeper_core.setup.service import MANAGERS, SERVICE_NAME, USUAL_MANAGER
 from keeper_core.setup.service.job import ServiceSpec, require_secrets_in_reach
 from keeper_core.setup.service.manager import Manager, run_program
 from keeper_tui.asking import add_yes_flag
 from keeper_tui.offering import take_back
 from keeper_tui.output import say, tell
+from keeper_tui.running import loaded_config
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -60,14 +61,8 @@ def _pretend(command: Sequence[str]) -> str:
     return ""
 
 
-def _loaded(args: Namespace, config: Config) -> Config:
-    """Load the config. Only some actions need it, so that a broken one cannot prevent an uninstall."""
-    config = config if args.demo else load_config(args.config)
-    return config.picked(args.gateway) if args.gateway else config
-
-
 def _install(args: Namespace, config: Config, manager: Manager) -> int:
-    config = _loaded(args, config)
+    config = loaded_config(args, config)
     spec = ServiceSpec.watching(config)
     if not args.demo:
         require_secrets_in_reach(spec, config)
@@ -89,7 +84,7 @@ def _status(args: Namespace, config: Config, manager: Manager) -> int:
     if not manager.path.exists():
         say("Install it with: keeper-tui service install")
     else:
-        spec = ServiceSpec.watching(_loaded(args, config))
+        spec = ServiceSpec.watching(loaded_config(args, config))
         say("\n".join([f"Its file: {manager.path}", *manager.advice(spec)]))
     return 0 if state.is_running else 1
 
@@ -100,13 +95,13 @@ def _uninstall(args: Namespace, config: Config, manager: Manager) -> int:
     else:
         say(f"{manager.name} is not installed.")
     with suppress(ConfigError):
-        for gateway in _loaded(args, config).every_gateway:
+        for gateway in loaded_config(args, config).every_gateway:
             take_back(args, gateway)
     return 0
 
 
 def _print(args: Namespace, config: Config, manager: Manager) -> int:
-    config = _loaded(args, config)
+    config = loaded_config(args, config)
     spec = ServiceSpec.watching(config)
     say(manager.render(spec).rstrip())
     try:

@@ -57,7 +57,8 @@ async def peak_of_rollover(home, key):
 
 
 async def main():
-    async with real_gateway() as rig:
+    # OpenClaw would index each new message for its memory search, which runs out of memory on the way.
+    async with real_gateway(config={"memory": {"search": {"enabled": False}}}) as rig:
         small, large = rig.user("small"), rig.user("large")
         await fill(small, MESSAGES)
         async with Keeper(rig.home.config) as keeper:

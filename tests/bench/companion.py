@@ -3,6 +3,7 @@
 import time
 from statistics import median
 
+from keeper_core.gateway.sending import turn_result
 from tests.bench.rig import real_gateway, run, verdict
 
 ROUNDS, WARM_UP, TURNS = ("install", "uninstall", "uninstall", "install") * 2, 5, 20
@@ -16,7 +17,7 @@ async def main():
             user = rig.user(f"round-{number}")
             for turn in range(WARM_UP + TURNS):
                 began = time.perf_counter()
-                await user.gateway.turn_result(await user.send(f"Turn {turn}."), 120)
+                await turn_result(user.gateway, await user.send(f"Turn {turn}."), 120)
                 if number and turn >= WARM_UP:
                     times[action].append(time.perf_counter() - began)
                 await user.until_idle()

@@ -1,4 +1,4 @@
-"""Time from a key on a slider to the repainted Cost tab, at 1,000 turns."""
+"""Time from a key on a slider to the repainted Cost tab: at 1,000 turns, and in a long session's replay."""
 
 import asyncio
 import statistics
@@ -10,6 +10,10 @@ from textual.app import App
 
 from keeper_tui.collector import calm_for_frames
 from keeper_tui.cost import CostPanel
+from keeper_tui.cost.chart import CurveChart
+from keeper_tui.services import CALLS_KEPT
+from tests.bench.rig import verdict
+from tests.lab.bills import BOOK, a_year_of_talk
 
 TARGET_MS = 50
 SIZES = ((80, 21), (140, 42), (200, 57))
@@ -30,25 +34,30 @@ class Bench(App):
         """A headless app drops each frame here, so encode it as for a terminal and note that it is done."""
         if renderable is not None:
             renderable.render_segments(self.console)
-            chart = self.panel.query_one("#prompts")
-            if chart._lines is not None and chart._with is not self.charted:
-                self.charted = chart._with
+            if self.query_one(CurveChart)._lines is not None and self.panel.estimate is not self.charted:
+                self.charted = self.panel.estimate
                 self.painted.set()
 
     async def time_key(self, key):
         self.painted.clear()
-        started, cpu_started = time.perf_counter(), time.process_time()
+        started = time.perf_counter()
         self.post_message(events.Key(key, None))
         await asyncio.wait_for(self.painted.wait(), 10)
-        return 1000 * (time.perf_counter() - started), 1000 * (time.process_time() - cpu_started)
+        return 1000 * (time.perf_counter() - started)
 
 
-async def measure(size):
+async def measure(size, history):
+    """Move the threshold of a session's replay, or else the reference's growth, which changes every figure."""
     app = Bench()
     async with app.run_test(size=size) as pilot:
         app.panel.focus()
-        await pilot.press(*["up"] * 4, "end", "down", "down")  # growth changes every figure
-        assert app.panel.scenario.workload.turns == 1_000
+        if history:
+            app.panel.set_prices(BOOK)
+            app.panel.set_session("key", "A year", "lab/flat", history, 235_000)
+            assert app.panel.scenario.history
+        else:
+            await pilot.press(*["up"] * 4, "end", "down", "down")
+            assert app.panel.scenario.workload.turns == 1_000
         timings = []
         for move in range(MOVES):
             await pilot.pause(0.03)
@@ -58,18 +67,14 @@ async def measure(size):
 
 def main():
     calm_for_frames()  # as the dashboard's command does
-    missed = False
-    for width, height in SIZES:
-        timings, cpu = zip(*asyncio.run(measure((width, height))), strict=True)
-        p95 = statistics.quantiles(timings, n=20)[-1]
-        missed |= p95 > TARGET_MS
-        print(
-            f"cost panel, 1,000 turns, {width}x{height}: key to frame median {statistics.median(timings):.1f} ms, "
-            f"p95 {p95:.1f} ms, worst {max(timings):.1f} ms, median CPU {statistics.median(cpu):.1f} ms "
-            f"(target: p95 within {TARGET_MS} ms)"
-        )
-    return int(missed)
+    replayed = a_year_of_talk().history().newest(CALLS_KEPT)
+    for name, history in {"1,000 turns": None, "a replay": replayed}.items():
+        for width, height in SIZES:
+            timings = asyncio.run(measure((width, height), history))
+            p95 = statistics.quantiles(timings, n=20)[-1]
+            figure = f"{name}, {width}x{height}: median {statistics.median(timings):.0f} ms, p95 {p95:.0f} ms"
+            yield verdict(figure, f"p95 within {TARGET_MS} ms", p95 <= TARGET_MS)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(False in list(main()))

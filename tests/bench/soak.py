@@ -12,6 +12,7 @@ from statistics import median
 import psutil
 
 from keeper_core import GatewayError
+from keeper_core.gateway.sending import turn_result
 from keeper_core.transcript.markers import marker_of
 from tests.bench.rig import real_gateway, run, verdict
 from tests.lab.relay import Relay
@@ -77,7 +78,7 @@ async def chatter(user, answered, told, stop):
         text = f"{user.key} says {turn}."
         user.model.when(text, prompt_tokens=240_000 if turn % 2 else 9000)
         try:
-            result = await user.gateway.turn_result(await user.send(text), 120)
+            result = await turn_result(user.gateway, await user.send(text), 120)
         except GatewayError:
             result = "error"
         (answered if result == "ok" else told).add(text)

@@ -15,7 +15,7 @@ from keeper_core.demo.model import Answer, text_message
 from keeper_core.state.meter import Meter
 from keeper_core.state.store import Store
 from tests.bench.rig import run, verdict
-from tests.lab.bills import Talk
+from tests.lab.bills import a_year_of_talk
 
 KEY = "agent:main:billing-migration"
 SESSIONS, ROUNDS = 1_000, 7
@@ -61,12 +61,9 @@ async def main():
 
 def advice_for_a_year():
     """A session with 90,000 model calls on record, against the ten seconds that the replay first took."""
-    talk = Talk()
-    for _ in range(90_000 // 200):
-        talk.roll_over().grow(199, by=1_000, pause=340)
     with open_demo(live=False) as demo:
         meter = Meter.open(Store.from_config(demo.config), KEY)
-        meter.add(*(structs.replace(call, model="demo/large") for call in talk.calls))
+        meter.add(*(structs.replace(call, model="demo/large") for call in a_year_of_talk().calls))
         meter.save()
         times = {
             name: min(timed(demo.config, "advise", *name.split())[1] for _ in range(3)) for name in ("", KEY)

@@ -8,6 +8,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from keeper_core.base.errors import AccessError, RefusedError
 from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.identity import Device
+from keeper_core.gateway.sending import start_turn
 from keeper_core.gateway.sessions import Session
 from tests.lab.install import NEW, OLD, VERSIONS
 from tests.lab.openclaw import free_port
@@ -70,7 +71,7 @@ async def test_a_read_only_client_sees_everything_and_changes_nothing(home, user
         with pytest.raises(AccessError, match=r"missing scope: operator\.admin"):
             await reader.reset(user.key, status.session.session_id)
         with pytest.raises(AccessError, match=r"missing scope: operator\.write"):
-            await reader.start_turn(Session(user.key), "hello again", "once")
+            await start_turn(reader, Session(user.key), "hello again", "once")
     assert (await user.gateway.status(user.key)).newest_id == status.newest_id
 
 

@@ -7,6 +7,7 @@ import pytest
 from keeper_core.base.errors import BusyError, RefusedError
 from keeper_core.gateway.ended import read_ended
 from keeper_core.gateway.sessions import CardStep, ProgressCard, Settings
+from keeper_core.gateway.settings import chosen_settings, patch_settings, progress_card, put_progress_card
 from tests.lab.install import NEW, OLD
 from tests.lab.user import eventually, unique
 
@@ -15,8 +16,8 @@ CARD = ProgressCard("Halfway.", (CardStep("Backfill", "in_progress"),))
 
 
 async def settings_of(user):
-    return await user.gateway.chosen_settings(
-        await user.gateway.session(user.key), await user.gateway.setup()
+    return await chosen_settings(
+        user.gateway, await user.gateway.session(user.key), await user.gateway.setup()
     )
 
 
@@ -28,23 +29,23 @@ async def reset(user):
 async def test_settings_are_chosen_and_taken_back_one_by_one(user):
     await user.say("hello")
     assert await settings_of(user) == Settings()
-    await user.gateway.patch_settings(user.key, CHOSEN, Settings())
+    await patch_settings(user.gateway, user.key, CHOSEN, Settings())
     assert await settings_of(user) == CHOSEN
-    await user.gateway.patch_settings(user.key, Settings(thinking="high"), CHOSEN)
+    await patch_settings(user.gateway, user.key, Settings(thinking="high"), CHOSEN)
     assert await settings_of(user) == Settings(thinking="high")
 
 
 async def test_rewind_empties_the_context_and_a_branch_switch_brings_it_back(user):
     await user.say(old := unique("old"))
-    await user.gateway.patch_settings(user.key, CHOSEN, Settings())
-    await user.gateway.put_progress_card(user.key, CARD)
+    await patch_settings(user.gateway, user.key, CHOSEN, Settings())
+    await put_progress_card(user.gateway, user.key, CARD)
     before, messages = await user.gateway.session(user.key), await user.messages()
 
     await user.gateway.rewind(user.key, messages[0].id)
     after = await user.gateway.session(user.key)
     assert after.session_id != before.session_id
     assert (after.tokens, await user.messages()) == (None, [])
-    assert (await settings_of(user), await user.gateway.progress_card(user.key)) == (CHOSEN, CARD)
+    assert (await settings_of(user), await progress_card(user.gateway, user.key)) == (CHOSEN, CARD)
     assert old not in await user.next_context()
 
     [(leaf, at)] = (await user.gateway.branch_leaves(user.key)).items()
@@ -70,7 +71,7 @@ async def test_rewind_and_branch_switch_are_refused_while_a_turn_runs(user):
 @pytest.mark.on("demo", NEW, OLD)
 async def test_reset_empties_the_context_and_keeps_the_settings(user):
     await user.say(old := unique("old"))
-    await user.gateway.patch_settings(user.key, CHOSEN, Settings())
+    await patch_settings(user.gateway, user.key, CHOSEN, Settings())
     await reset(user)
     assert await settings_of(user) == CHOSEN
     assert old not in await user.next_context()
@@ -88,11 +89,11 @@ async def test_reset_keeps_the_session_id_and_adds_a_row(user):
 @pytest.mark.not_in_between  # earlier releases do neither
 async def test_reset_takes_a_fence_and_clears_the_card(user):
     await user.say("hello")
-    await user.gateway.put_progress_card(user.key, CARD)
+    await put_progress_card(user.gateway, user.key, CARD)
     with pytest.raises(BusyError):
         await user.gateway.reset(user.key, "an-earlier-session-id")
     await reset(user)
-    assert await user.gateway.progress_card(user.key) is None
+    assert await progress_card(user.gateway, user.key) is None
 
 
 @pytest.mark.on(OLD)

@@ -3,6 +3,7 @@
 import pytest
 
 from keeper_core.gateway.history import Transcript, read_page, read_tail
+from keeper_core.gateway.sending import start_turn
 from keeper_core.gateway.sessions import Session
 from keeper_core.transcript.turns import turns
 from tests.lab.install import NEW, OLD
@@ -19,7 +20,7 @@ async def test_the_raw_tail_has_the_heartbeats_and_silent_replies_that_history_h
     await user.say(question, "answer", thinking="let me see")
     user.model.when("heartbeat poll", text="HEARTBEAT_OK")
     await user.finish(
-        await user.gateway.start_turn(Session(user.key), "[OpenClaw heartbeat poll]", unique("once"))
+        await start_turn(user.gateway, Session(user.key), "[OpenClaw heartbeat poll]", unique("once"))
     )
 
     raw = await read_tail(user.gateway, user.key)

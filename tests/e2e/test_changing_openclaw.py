@@ -93,6 +93,27 @@ async def test_advise_applies_a_saving_and_uninstalling_offers_it_back(home, use
     assert "agents" not in await written()
 
 
+@pytest.mark.on("demo", NEW)
+@pytest.mark.parametrize(
+    ("kind", "path", "value"),
+    [
+        ("heartbeats", ("heartbeat", "isolatedSession"), True),
+        ("heartbeat_interval", ("heartbeat", "every"), "1h"),
+        ("heartbeat_model", ("heartbeat", "model"), "lab/small"),
+        ("long_cache", ("models", "lab/small", "params", "cacheRetention"), "long"),
+    ],
+)
+async def test_the_gateway_takes_each_saving_without_a_restart(home, written, kind, path, value):
+    before = await written()
+    async with Keeper(home.config) as keeper:
+        shown = await propose(keeper, mends.for_saving(keeper, Saving(kind, None, 1, 1, "USD", "lab/small")))
+        await shown.apply(keeper)
+        after = await written()
+        await (await propose_taking_back(keeper, kind)).apply(keeper)
+    assert (shown.restarts, dig(after, "agents", "defaults", *path)) == (False, value)
+    assert await written() == before
+
+
 async def test_isolating_heartbeats_turns_them_on_for_no_further_agent(home):
     agents = decode(Agents, {"agents": [{"id": name, "workspace": "."} for name in ("main", "ops")]}, "")
     async with Keeper(home.config) as keeper:

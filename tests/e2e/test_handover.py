@@ -6,6 +6,7 @@ import uuid
 import pytest
 
 from keeper_core import Rollover, gathering, run_once
+from keeper_core.gateway.sending import start_turn
 from keeper_core.gateway.sessions import Session
 from keeper_core.rollover import cutover
 from keeper_core.transcript.markers import NOTE_OPENING
@@ -157,7 +158,7 @@ async def test_a_nameless_session_is_not_named_after_its_note(home, user):
 async def test_a_note_that_starts_only_a_while_after_a_chats_turn_is_waited_for(scene, user, relay):
     async def deliver_late():
         await eventually(lambda: len(relay.sent("chat.history")) > looks + 3)
-        await user.gateway.start_turn(Session(user.key), scene.archives()[0].note().strip(), unique("late"))
+        await start_turn(user.gateway, Session(user.key), scene.archives()[0].note().strip(), unique("late"))
 
     relay.trap(*CUTOVERS, after=lambda: user.say(unique("racer")))
     relay.trap(*TURNS, answer={"ok": True, "payload": {"runId": "queued"}})

@@ -11,7 +11,9 @@ from subprocess import DEVNULL
 import pytest
 
 from keeper_core import Keeper, Rollover
+from keeper_core.gateway.sending import start_turn
 from keeper_core.gateway.sessions import CardStep, ProgressCard, Session
+from keeper_core.gateway.settings import put_progress_card
 from keeper_core.note.conversation import RequestFate
 from keeper_core.transcript.markers import BRIEF_REQUEST, NOTE_OPENING, marker_of
 from tests.lab.install import NEW, OLD
@@ -58,7 +60,7 @@ async def test_use_the_second_option_works_after_heartbeats(home, user, model):
     await user.say(request, OPTIONS)
     for reply in ("HEARTBEAT_OK", "Checked the mail."):
         model.when(HEARTBEAT, text=reply)
-        await user.finish(await user.gateway.start_turn(Session(user.key), HEARTBEAT, unique("beat")))
+        await user.finish(await start_turn(user.gateway, Session(user.key), HEARTBEAT, unique("beat")))
 
     archive = await roll_over(home, user)
 
@@ -135,8 +137,8 @@ async def test_the_progress_card_and_openclaws_memory_reach_the_model(lab, home,
     )
     memory = {"path": f"memory/{unique('animals')}.md", "content": "The zebra project ships in May."}
     await user.say(unique("Remember that"), tool=("write", memory))
-    await user.gateway.put_progress_card(
-        user.key, ProgressCard("Migration", (CardStep("Switch", "pending"),))
+    await put_progress_card(
+        user.gateway, user.key, ProgressCard("Migration", (CardStep("Switch", "pending"),))
     )
     # The Gateway's search builds an index that is empty, but does not refresh one.
     indexing = await asyncio.create_subprocess_exec(

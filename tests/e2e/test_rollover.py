@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 from keeper_core import Outcome, Rollover
+from keeper_core.gateway.settings import progress_card
 from keeper_core.transcript.markers import FLUSH_OPENING, NOTE_OPENING
 from tests.lab.install import NEW, OLD
 from tests.lab.relay import TURNS
@@ -178,9 +179,9 @@ async def test_a_progress_card_that_a_reset_clears_is_put_back(scene, user):
     await user.call(
         "progressCard.put", sessionKey=user.key, markdown="Ship", plan=[{"step": "Test", "status": "pending"}]
     )
-    card = await user.gateway.progress_card(user.key)
+    card = await progress_card(user.gateway, user.key)
     assert (await scene.roll()).cutover == "reset"
-    assert await user.gateway.progress_card(user.key) == card
+    assert await progress_card(user.gateway, user.key) == card
 
 
 async def test_a_generation_that_starts_above_its_threshold_gets_a_warning_and_no_loop(

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.lab.install import NEW
 from tests.lab.user import unique
 
 
@@ -20,6 +21,7 @@ async def test_with_a_yes_it_says_what_happened_and_how_to_go_back(scene, flags,
     await scene.assert_rolled_over_once()
 
 
+@pytest.mark.on("demo", NEW)
 async def test_its_json_and_status_are_those_of_a_forced_pass(scene, user):
     reply, run = await user.begin_turn(unique("work"))
     busy = await scene.home.run("rollover", scene.key, "--yes", "--json")
@@ -32,6 +34,7 @@ async def test_its_json_and_status_are_those_of_a_forced_pass(scene, user):
     ]
 
 
+@pytest.mark.on("demo", NEW)
 async def test_a_forgotten_message_is_in_no_later_note_or_recall(scene, home, user):
     scene.configure({"note": {}})
     await user.say("My test result was positive for zebrafever.")

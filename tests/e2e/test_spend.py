@@ -5,6 +5,7 @@ import itertools
 import pytest
 
 from keeper_core import Rollover, Undo
+from keeper_core.gateway.sending import start_turn
 from keeper_core.gateway.sessions import Session
 from tests.lab.install import NEW, OLD
 from tests.lab.scene import Scene
@@ -81,7 +82,7 @@ async def test_a_session_that_was_never_archived_counts_through_resets_with_its_
     await user.reset()
     await work(20_000)
     model.when("heartbeat poll", text="HEARTBEAT_OK", prompt_tokens=20_100)
-    await user.finish(await user.gateway.start_turn(Session(user.key), HEARTBEAT, unique("once")))
+    await user.finish(await start_turn(user.gateway, Session(user.key), HEARTBEAT, unique("once")))
     found = await assert_billed()
     assert (found["requests"], found["saved"]) == (4 if lab.version == OLD else 5, None)
     assert found["heartbeat_cost"] == pytest.approx(0.1008)

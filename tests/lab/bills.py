@@ -69,3 +69,11 @@ class Talk:
 
     def history(self, **how):
         return History(self.calls, BOOK, **{"note_tokens": 4_000, **how})
+
+
+def a_year_of_talk():
+    """90,000 model calls, with a rollover after every 200."""
+    talk = Talk()
+    for _ in range(450):
+        talk.roll_over().grow(199, by=1_000, pause=340)
+    return talk

@@ -6,6 +6,8 @@ import time
 import uuid
 
 from keeper_core.gateway.scope import addressed
+from keeper_core.gateway.sending import turn_result
+from keeper_core.gateway.settings import patch_without_admin
 from keeper_core.transcript.calls import calls_among
 from keeper_core.transcript.messages import Message
 
@@ -58,7 +60,7 @@ class User:
         return reply, run_id
 
     async def finish(self, run_id):
-        result = await self.gateway.turn_result(run_id, 120)
+        result = await turn_result(self.gateway, run_id, 120)
         await self.until_idle()
         return result
 
@@ -96,7 +98,7 @@ class User:
     async def choose(self, **settings):
         """As an admin, a model would become the default of the shared Gateway on some releases."""
         if "model" in settings and self.gateway.can.sets_model_without_admin:
-            await self.gateway.patch_without_admin(self.key, model=settings.pop("model"))
+            await patch_without_admin(self.gateway, self.key, model=settings.pop("model"))
         if settings:
             await self.call("sessions.patch", key=self.key, **settings)
 

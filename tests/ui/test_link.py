@@ -2,6 +2,8 @@
 
 import asyncio
 
+import pytest
+
 from keeper_core import load_config
 from tests.lab.home import Home
 from tests.ui.driver import MAIN, Driver
@@ -87,13 +89,15 @@ async def test_no_sessions_says_how_one_appears(new_app, gateway):
         assert ui.table.selected == MAIN
 
 
-async def test_the_first_start_says_what_to_do_until_something_is_managed(new_app, gateway, tmp_path):
-    env = {
-        "HOME": str(tmp_path),
-        "OPENCLAW_GATEWAY_URL": gateway.url,
-        "OPENCLAW_GATEWAY_TOKEN": gateway.token,
-    }
-    async with Driver.running(new_app(config=load_config(env=env))) as ui:
+@pytest.fixture
+def first_start(new_app, gateway, tmp_path):
+    """The dashboard of a user who has no config yet."""
+    found = {"OPENCLAW_GATEWAY_URL": gateway.url, "OPENCLAW_GATEWAY_TOKEN": gateway.token}
+    return new_app(config=load_config(env={"HOME": str(tmp_path), **found}))
+
+
+async def test_the_first_start_says_what_to_do_until_something_is_managed(first_start, gateway):
+    async with Driver.running(first_start) as ui:
         await ui.listed()
         await ui.see("Welcome. Nothing is managed yet", gateway.url)
         assert gateway.token not in ui.text
@@ -101,13 +105,8 @@ async def test_the_first_start_says_what_to_do_until_something_is_managed(new_ap
         await ui.lose_sight_of("Welcome.")
 
 
-async def test_the_first_start_offers_the_set_up(new_app, gateway, tmp_path):
-    env = {
-        "HOME": str(tmp_path),
-        "OPENCLAW_GATEWAY_URL": gateway.url,
-        "OPENCLAW_GATEWAY_TOKEN": gateway.token,
-    }
-    async with Driver.running(new_app(config=load_config(env=env))) as ui:
+async def test_the_first_start_offers_the_set_up(first_start):
+    async with Driver.running(first_start) as ui:
         await ui.listed()
         await ui.press("i")
         await ui.until(lambda: ui.app.return_value == "init")

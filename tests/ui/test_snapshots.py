@@ -7,7 +7,6 @@ from textual.widgets import Input
 
 from keeper_core import load_config
 from keeper_core.base.errors import AccessError, KeeperError
-from keeper_core.gateway.client import Gateway
 from keeper_tui.screens.operation import Stage
 from tests.ui.driver import BILLING, SEARCH, Driver
 
@@ -42,11 +41,11 @@ def looks_right(snap_compare, new_app, gateway):
     return looks_right
 
 
-def refuse(monkeypatch, method, error):
+def refuse(monkeypatch, function, error):
     async def refused(*_, **__):
         raise error
 
-    monkeypatch.setattr(Gateway, method, refused)
+    monkeypatch.setattr(function, refused)
 
 
 @pytest.mark.parametrize(
@@ -115,7 +114,7 @@ def test_outdated_preview(looks_right, gateway):
 
 @pytest.mark.parametrize("steps", [[], ["escape o"]], ids=["stopped", "unfinished"])
 def test_failed_handover(looks_right, monkeypatch, steps):
-    refuse(monkeypatch, "start_turn", KeeperError("The model is down."))
+    refuse(monkeypatch, "keeper_core.rollover.handover.start_turn", KeeperError("The model is down."))
     assert looks_right("o", "y", *steps)
 
 
@@ -134,7 +133,11 @@ def test_no_gateway(looks_right, gateway):
 
 
 def test_refused(looks_right, monkeypatch):
-    refuse(monkeypatch, "setup", AccessError("The Gateway says: missing scope: operator.read."))
+    refuse(
+        monkeypatch,
+        "keeper_core.gateway.client.Gateway.setup",
+        AccessError("The Gateway says: missing scope: operator.read."),
+    )
     assert looks_right()
 
 

@@ -13,6 +13,8 @@ from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.history import read_page, read_tail
 from keeper_core.gateway.jobs import scheduled_jobs
 from keeper_core.gateway.memory import search_memory
+from keeper_core.gateway.sending import announce
+from keeper_core.gateway.settings import progress_card
 from keeper_core.gateway.wire import Route
 from tests.lab.user import User, eventually
 
@@ -93,7 +95,7 @@ async def test_one_managed_session_is_due_and_has_all_that_a_note_draws_on(demo,
     assert NOW - status.newest.at > rules.min_idle_seconds
     prompts = [usage.prompt for usage in await User(client, None, BILLING).calls()]
     assert prompts == sorted(prompts)
-    assert len((await client.progress_card(BILLING)).steps) == 4
+    assert len((await progress_card(client, BILLING)).steps) == 4
     assert len(await scheduled_jobs(client, status.session)) == 1
     assert "invoice numbers" in (await search_memory(client, "main", rules.query, 1))[0].content
 
@@ -143,7 +145,7 @@ async def test_a_restart_keeps_the_port_and_the_sessions(demo, client):
 
 async def test_send_records_each_delivery_once(demo, client):
     for _ in range(2):
-        await client.announce(Route("telegram", "-100"), "main", "Rolled over.", "once")
+        await announce(client, Route("telegram", "-100"), "main", "Rolled over.", "once")
     assert demo.gateway.deliveries == [
         {"channel": "telegram", "to": "-100", "agentId": "main", "message": "Rolled over."}
     ]

@@ -2,10 +2,11 @@ import math
 
 import pytest
 
+from keeper_core.cost.pricing import Pricing, Rates
 from keeper_core.cost.savings import ISOLATED_TOKENS, Spender, find_savings
 from tests.lab.bills import Talk
 
-WRITE, OUTPUT = 6.25 / 1e6, 100 * 25 / 1e6
+INPUT, READ, WRITE, OUTPUT = 5 / 1e6, 0.5 / 1e6, 6.25 / 1e6, 100 * 25 / 1e6
 
 
 def beating(count, *, cold=True):
@@ -34,3 +35,22 @@ def test_savings_that_overlap_are_not_added_twice():
 
 def test_fewer_heartbeats_are_not_advised_where_they_keep_a_long_cache_warm():
     assert savings(beating(20, cold=False), may_beat_less=True) == {}
+
+
+@pytest.mark.parametrize(("pause", "pays"), [(1_200, True), (7_200, False)])
+def test_a_long_cache_is_advised_only_for_pauses_that_it_outlasts(pause, pays):
+    talk = Talk().turn(100_000)
+    for _ in range(10):
+        talk.turn(100_000, 100_000, pause=pause, cold=True)
+    # The first call's write costs twice the input price, and each later turn reads in place of writing.
+    saved = 100_000 * (10 * (WRITE - READ) - (2 * INPUT - WRITE))
+    expected = {"long_cache": pytest.approx(saved)} if pays else {}
+    assert savings(talk, long_cache_models=frozenset({"lab/flat"})) == expected
+
+
+def test_a_cheaper_model_is_priced_for_the_heartbeats_alone():
+    cheap = Pricing(Rates(input=1, cached_input=0.1, output=5))
+    each = 100_000 * WRITE + OUTPUT - (100_000 * 1 + 100 * 5) / 1e6
+    assert savings(beating(20), cheaper_model=("lab/cheap", cheap)) == {
+        "heartbeat_model": pytest.approx(20 * each)
+    }
