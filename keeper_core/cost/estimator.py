@@ -74,6 +74,19 @@ class Estimator:
     def without_rollovers(self) -> Run:
         return self.run(math.inf)
 
+    def outcome(self, threshold: int | None) -> tuple[int, float]:
+        """Count the rollovers and the cost at a threshold that fires, or at none.
+
+        All generations after the first are alike, so the run need not be played through.
+        """
+        if threshold is None:
+            return 0, self.without_rollovers.totals.cost
+        first, later = self.first, self.later
+        head, length = first.turns_to_reach(threshold), later.turns_to_reach(threshold)
+        whole, rest = divmod(self.workload.turns - head, length)
+        cost = first.spent[head] + (whole and whole * later.spent[length]) + (rest and later.spent[rest])
+        return whole + bool(rest), cost
+
     def run(self, threshold: float) -> Run:
         """Simulate the workload with this threshold.
 
@@ -143,25 +156,14 @@ def advise(estimator: Estimator, lowest: int = 0) -> Advice:
     """Find the best thresholds from `lowest` up.
 
     It is exact: the cost changes only at a size that some turn reaches, and every such size is tried.
-
-    All generations after the first are alike, so a threshold is priced without playing the run through.
     """
-    workload, first, later = estimator.workload, estimator.first, estimator.later
-
-    def cost_at(threshold: int) -> float:
-        head, length = first.turns_to_reach(threshold), later.turns_to_reach(threshold)
-        whole, rest = divmod(workload.turns - head, length)
-        return first.spent[head] + (whole and whole * later.spent[length]) + (rest and later.spent[rest])
-
-    costs: dict[int | None, float] = {None: estimator.without_rollovers.totals.cost}
-    costs |= {threshold: cost_at(threshold) for threshold in _thresholds(estimator) if threshold >= lowest}
-    least = min(costs.values())
+    thresholds = (None, *(at for at in _thresholds(estimator) if at >= lowest))
+    outcomes = {at: estimator.outcome(at) for at in thresholds}
+    least = min(cost for _, cost in outcomes.values())
 
     def highest_within(percent: float) -> PricedThreshold:
-        most = least * (1 + percent / 100)
-        threshold = next(threshold for threshold, cost in costs.items() if cost <= most)
-        rollovers = estimator.run(threshold).totals.rollovers if threshold else 0
-        return PricedThreshold(threshold, rollovers, costs[threshold])
+        threshold = next(at for at, (_, cost) in outcomes.items() if cost <= least * (1 + percent / 100))
+        return PricedThreshold(threshold, *outcomes[threshold])
 
     return Advice(highest_within(_ROUNDING_PERCENT), highest_within(TOLERANCE_PERCENT))
 
@@ -169,10 +171,8 @@ def advise(estimator: Estimator, lowest: int = 0) -> Advice:
 def curve(estimator: Estimator) -> list[PricedThreshold]:
     """Price no rollover, and then some thresholds spread over all that would fire, highest first."""
     thresholds = _thresholds(estimator)
-    runs = (
-        (at, estimator.run(at or math.inf).totals) for at in (None, *thresholds[:: len(thresholds) // 24 + 1])
-    )
-    return [PricedThreshold(at, run.rollovers, run.cost) for at, run in runs]
+    spread = (None, *thresholds[:: len(thresholds) // 24 + 1])
+    return [PricedThreshold(at, *estimator.outcome(at)) for at in spread]
 
 
 def _thresholds(estimator: Estimator) -> list[int]:

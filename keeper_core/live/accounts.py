@@ -79,10 +79,9 @@ class Books:
 
     async def reconcile(self) -> set[str]:
         """Add what only the Gateway's totals show, if anything has moved, and return the keys that gained."""
-        rest = self.meter(UNATTRIBUTED)
-        now = Reconciled(
-            len(self.sessions), max((row.updated_at for row in self.sessions.values()), default=0)
-        )
+        rest, rows = self.meter(UNATTRIBUTED), self.sessions.values()
+        newest = max((row.updated_at for row in rows), default=0)
+        now = Reconciled(len(rows), newest, running=sum(row.running for row in rows))
         if rest.reconciled == now:
             return set()
         owners = {name: key for key, meter in self.meters.items() for name in meter.session_ids}
@@ -94,8 +93,7 @@ class Books:
                 f"The Gateway's own totals were not read, so ended runs may be missing: {error}"
             )
             return set()
-        if not any(row.running for row in self.sessions.values()):
-            rest.add(now)
+        rest.add(now)
         for key in {*changed, UNATTRIBUTED}:
             _save(self.meters[key])
         return changed

@@ -58,6 +58,7 @@ class Reconciled(_Entry, frozen=True, tag="reconciled"):
 
     sessions: int
     updated_at: float
+    running: int = 0  # their totals were passed over, and must be read once they have ended
 
 
 class Remainder(_Entry, frozen=True, tag="remainder"):

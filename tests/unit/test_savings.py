@@ -41,7 +41,7 @@ def test_fewer_heartbeats_are_not_advised_where_they_keep_a_long_cache_warm():
 def test_a_long_cache_is_advised_only_for_pauses_that_it_outlasts(pause, pays):
     talk = Talk().turn(100_000)
     for _ in range(10):
-        talk.turn(100_000, 100_000, pause=pause, cold=True)
+        talk.turn(*[100_000] * 3, pause=pause, cold=True)
     # The first call's write costs twice the input price, and each later turn reads in place of writing.
     saved = 100_000 * (10 * (WRITE - READ) - (2 * INPUT - WRITE))
     expected = {"long_cache": pytest.approx(saved)} if pays else {}
