@@ -77,11 +77,7 @@ def _when_due(assessment: Assessment, now: float, *, is_watched: bool) -> Foreca
         )
     if decision.action != "rollover":
         return Forecast("waiting", "due")
-    return (
-        Forecast("busy", "rolls over next")
-        if is_watched
-        else Forecast("alarm", "due, but nobody is watching", "due, unwatched")
-    )
+    return Forecast("busy", "rolls over next") if is_watched else Forecast("alarm", "due, unwatched")
 
 
 def _countdown(seconds: float) -> str:

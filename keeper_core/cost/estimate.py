@@ -24,7 +24,6 @@ from keeper_core.cost.pricing import amount, money
 from keeper_core.cost.replay import Replay
 from keeper_core.cost.scenario import Repricing, Scenario
 
-DISCLAIMER = "An estimate, not a bill."
 _LARGEST_WINDOW = 2_000_000
 
 

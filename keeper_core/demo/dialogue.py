@@ -10,6 +10,8 @@ from string import Template
 
 from keeper_core.demo.model import ToolCall
 
+_LAST_LINES = {"pytest": "{0} passed in {1:.1f}s", "psql": "({0} rows)", "./gradlew": "BUILD SUCCESSFUL"}
+
 
 @dataclass(frozen=True)
 class Exchange:
@@ -32,12 +34,14 @@ class KindOfWork:
     output_line: str
 
     def tool_call(self, command: str, chars: int) -> ToolCall:
-        numbers = range(1, chars // len(self.output_line) + 2)
-        output = "\n".join(self.output_line.format(n, n * 37 % 900) for n in numbers)
+        """A call with about `chars` of output. It ends in a line that fits the program, as a note quotes that."""
         verb, _, path = command.partition(" ")
+        count = chars // len(self.output_line) + 1
+        lines = [self.output_line.format(n, n * 37 % 900) for n in range(1, count)]
+        output = "\n".join([*lines, _LAST_LINES.get(verb, "finished in {1:.1f} s").format(count, count / 17)])
         if verb in ("write", "edit"):
-            return ToolCall(verb, {"path": path}, output[:chars])
-        return ToolCall("exec", {"command": command}, output[:chars])
+            return ToolCall(verb, {"path": path}, output)
+        return ToolCall("exec", {"command": command}, output)
 
 
 CODING = KindOfWork(

@@ -9,7 +9,7 @@ from typing import Any
 from keeper_core.base.errors import ConfigError
 from keeper_core.base.text import one_line
 from keeper_core.config import Config, normal_key
-from keeper_core.cost.estimate import DISCLAIMER, Estimate
+from keeper_core.cost.estimate import Estimate
 from keeper_core.cost.parameters import PARAMETERS, PRICES, SMOOTH_ONLY, WORKLOAD, Parameter
 from keeper_core.cost.payback import HANDOVER_OUTPUT
 from keeper_core.cost.pricing import Pricing, Rates
@@ -22,6 +22,7 @@ Defaults are the reference scenario; --model and --session replace them, and the
 over both. Write numbers like 235000, 235,000 or 235k. Example: keeper-tui cost --model
 openai/gpt-5.4 --turns 200 --handover"""
 _LONGEST_UNIT = 16
+_DISCLAIMER = "An estimate, not a bill."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -167,7 +168,7 @@ def _as_json(estimate: Estimate) -> dict[str, Any]:
         },
         "thresholds": asdict(estimate.advice),
         "verdict": estimate.verdict,
-        "notes": [*scenario.notes, *estimate.warnings(), DISCLAIMER],
+        "notes": [*scenario.notes, *estimate.warnings(), _DISCLAIMER],
     }
 
 
@@ -189,7 +190,7 @@ def _print(estimate: Estimate) -> None:
     say(f"\n{estimate.verdict}\n\nWhere to roll over (each rollover loses context)")
     for label, option in estimate.options():
         say(f"  {label:<11}{option}")
-    say("\n".join(["", estimate.why_advised, *scenario.notes, *estimate.warnings(), DISCLAIMER]))
+    say("\n".join(["", estimate.why_advised, *scenario.notes, *estimate.warnings(), _DISCLAIMER]))
 
 
 def _rates(rates: Rates) -> str:

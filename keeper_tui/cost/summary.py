@@ -3,7 +3,7 @@
 from textual.content import Content
 
 from keeper_core.base.text import one_line
-from keeper_core.cost.estimate import DISCLAIMER, Estimate, Figure
+from keeper_core.cost.estimate import Estimate, Figure
 from keeper_core.cost.pricing import money
 
 MUTED = "$foreground 70%"
@@ -23,7 +23,7 @@ def headline(estimate: Estimate, *, is_in_force: bool) -> Content:
             f"Advised, {advised.rollover_total_tokens:,}: {money(advised.cost, unit)}, "
             f"{1 - advised.cost / cost:.0%} less."
         )
-    return Content.assemble((one_line(words), f"bold {colour}"), " ", (DISCLAIMER, MUTED))
+    return Content.assemble((one_line(words), f"bold {colour}"), " ", ("An estimate.", MUTED))
 
 
 def figures(estimate: Estimate, width: int) -> Content:

@@ -12,7 +12,7 @@ from textual.widgets import Footer, Static
 from keeper_core.base.errors import KeeperError
 from keeper_core.base.text import local_time, printable
 from keeper_core.note import Note
-from keeper_core.note.conversation import AGENT, Said
+from keeper_core.note.conversation import AGENT, TOOL, Said
 from keeper_core.note.model import Shown
 from keeper_core.note.pins import MAX_PIN
 from keeper_core.note.quoting import bounded, shortened
@@ -51,13 +51,14 @@ class _Messages(Table):
 
     def cells(self, key: str, columns: Sequence[Column]) -> tuple[Line, ...]:
         said, shown = self.messages[int(key)]
+        speaker = "agent" if said.speaker == AGENT else safe_line(said.speaker)
         cells = {
             "In the note": line(
                 (self._marks[key], GOOD) if key in self._marks else (shown.value, _STYLES[shown])
             ),
             "Place": line((said.place, MUTED)),
             "When": line((local_time(said.at), MUTED)),
-            "From": line(("agent", MUTED) if said.speaker == AGENT else (safe_line(said.speaker), CALM)),
+            "From": line((speaker, MUTED if said.speaker in (AGENT, TOOL) else CALM)),
             "Text": line(safe_line(said.text[:MAX_PIN])[:300]),
         }
         return tuple(cells[column.title] for column in columns)

@@ -9,6 +9,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 from textual.message import Message
+from textual.widgets import Static
 
 from keeper_core.base.text import plural
 from keeper_core.cost.pricing import money, moneys, summed
@@ -22,7 +23,6 @@ from keeper_tui.services import Services
 from keeper_tui.widgets.day_chart import DayChart
 from keeper_tui.widgets.facts import Fact, Facts
 from keeper_tui.widgets.gauge import bar
-from keeper_tui.widgets.header import StatusLine
 from keeper_tui.widgets.spans import (
     ALARM,
     BOLD,
@@ -83,7 +83,7 @@ class SpendTab(Vertical):
     SpendTab {
         & > Facts { padding: 0 1; }
         & > DayChart { height: 1fr; min-height: 5; margin: 1 1 0 0; }
-        & > StatusLine { padding: 0 1; color: $foreground 65%; }
+        & > #caveat { padding: 0 1; color: $foreground 65%; }
     }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -97,7 +97,8 @@ class SpendTab(Vertical):
     def __init__(self, fleet: Fleet) -> None:
         super().__init__(id="spend")
         self._fleet = fleet
-        self._facts, self._chart, self.table, self._caveat = Facts(), DayChart(), SpenderTable(), StatusLine()
+        self._facts, self._chart, self.table = Facts(), DayChart(), SpenderTable()
+        self._caveat = Static(id="caveat")
         self.table.when_empty = "No model call is on record for the last month."
 
     def compose(self) -> ComposeResult:
@@ -125,7 +126,7 @@ class SpendTab(Vertical):
         days = (days_before(today, age) for age in reversed(range(recent_days(today))))
         self._chart.show([(day, by_day.get(day, {})) for day in days], bill.unit)
         self._facts.show([*_totals(total, bill, accounts, today), *self._budgets()])
-        self._caveat.show(content(total.caveat))
+        self._caveat.update(content(total.caveat))
         spenders = (
             _Spender(services, family, family.spend.bills.get(bill.unit, Bill("")).cost / (bill.cost or 1))
             for services, listed in by_gateway.items()

@@ -27,7 +27,7 @@ def plan_facts(
     yield "Cost", outlook.cost()
     yield "Keeps", line((note.tally(Shown.WHOLE, Shown.SHORTENED) or "no message", BOLD), _shortened(note))
     yield "Drops", _left_out(note)
-    verified = f"{made.extent} archived and verified, SHA-256 {made.sha256[:12]}"
+    verified = f"{made.extent} archived, SHA-256 {made.sha256[:12]}"
     yield (
         "Checks",
         line(("✓ ", GOOD), (f"idle; {verified}", MUTED)) if is_idle else check_results(plan.checks),
