@@ -112,7 +112,7 @@ class Chat:
         is_exposed = found.rules.managed and not keeper.presence.protects(now)
         return "\n".join(
             [
-                f"{gauge} {share:.0%}",
+                f"{gauge} {int(100 * share)}%",
                 f"{found.count} of {found.limits.rollover:,} tokens",
                 f"Today: {_cost(today.spend)}",
                 f"Next: {coming.steady or coming.words}",

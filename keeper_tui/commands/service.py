@@ -93,7 +93,7 @@ def _uninstall(args: Namespace, config: Config, manager: Manager) -> int:
     if manager.uninstall():
         say(f"Stopped {manager.name} and removed {manager.path}. The config and the archives stay.")
     else:
-        say(f"{manager.name} is not installed.")
+        say(f"The service {manager.name} is not installed.")
     with suppress(ConfigError):
         for gateway in loaded_config(args, config).every_gateway:
             take_back(args, gateway)

@@ -122,7 +122,7 @@ class Header(Vertical):
 def _link(services: Services) -> Content:
     monitor, keeper = services.monitor, services.keeper
     connection = keeper.gateway.connection
-    name = services.label or keeper.config.file.gateway.name or connection.endpoint.url
+    name = services.label or keeper.config.file.gateway.name or connection.endpoint.url.removeprefix("ws://")
     version = f" · OpenClaw {connection.hello.version}" if connection.hello else ""
     words, style = _LINKS[monitor.link]
     if monitor.current_until is not None:

@@ -30,6 +30,7 @@ RATES = {"input": 6.25, "cacheRead": 0.5, "output": 25}
 CHAT_HOURS, TURNS_A_SITTING = (1, 5, 12), 4
 REREAD_FILES, REREAD_CHARS, FILE_CHARS = 2, 20_000, 40_000
 CODING, CHAT = "agent:main:coding", "agent:main:main"
+UNRECORDED = "calls that OpenClaw does not record"
 
 
 class GatewayClock:
@@ -118,10 +119,7 @@ class Player(ModelServer):
         elif NOTE_OPENING in newest:
             reply, purpose = Reply(), self.workload
         else:
-            reply, purpose = (
-                Reply("NO_REPLY"),
-                "heartbeats" if "heartbeat" in newest.lower()[-3000:] else "other",
-            )
+            reply, purpose = Reply("NO_REPLY"), background_purpose(newest)
         self.cache = [(at, text) for at, text in self.cache if self.clock() - at < CACHE_SECONDS]
         shared = max((len(os.path.commonprefix([sent, text])) for _, text in self.cache[-6:]), default=0)  # noqa: RUF071
         self.cache.append((self.clock(), sent))
@@ -135,6 +133,12 @@ class Player(ModelServer):
         self.bill[purpose] += cost / 1e6
         self.metered.clear()
         return reply
+
+
+def background_purpose(prompt):
+    if prompt.startswith("[cron:"):
+        return "OpenClaw's own jobs"
+    return "heartbeats" if "heartbeat" in prompt.lower()[-3000:] else UNRECORDED
 
 
 class Week:
@@ -231,7 +235,7 @@ async def benchmark():
             after = await week.play(turns, days)
     for name, cost in before.items():
         print(f"{name}: ${cost:.2f} -> ${after[name]:.2f}, {week.rollovers[name]} rollovers")
-    saved, recorded = 100 * (1 - after.total() / before.total()), before.total() - before["other"]
+    saved, recorded = 100 * (1 - after.total() / before.total()), before.total() - before[UNRECORDED]
     return [
         verdict(f"spend says ${spent:.2f}", f"the model's ${recorded:.2f}", abs(spent - recorded) < 0.01),
         verdict(f"${before.total():.2f} fell to ${after.total():.2f}, by {saved:.1f}%", "50%", saved >= 50),
