@@ -34,9 +34,7 @@ class ExtraRequest(NamedTuple):
 
 
 class SmoothGeneration:
-    """One generation of a smooth workload.
-
-    As if it lasted the whole run. Any real one is its first few turns, so it is worked out only once.
+    """One generation of a smooth workload, as if it lasted the whole run. Any real one is its first few turns.
 
     Its first model call has `start` tokens, wholly uncached. With `handover_output`, that model call is the
     handover, and the first turn builds on it. `spent[n]` is the cost of the handover and n turns.

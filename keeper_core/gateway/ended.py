@@ -113,9 +113,9 @@ def reset_time(gateway: Gateway, live: Session, messages: Sequence[Message]) -> 
 
 @asynccontextmanager
 async def collecting_messages(gateway: Gateway, key: str) -> AsyncIterator[list[tuple[str, Message]]]:
-    """Collect the messages that are stored during the block.
+    """Collect the messages that are stored during the block, each with its session's id.
 
-    Each message that is stored meanwhile, with its session's id. Some leave no other trace after a reset.
+    Some leave no other trace after a reset.
     """
     collected: list[tuple[str, Message]] = []
 

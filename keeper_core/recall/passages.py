@@ -115,7 +115,7 @@ def entries_of(turn: Turn) -> Iterator[Entry]:
 def _texts(message: Message) -> tuple[list[str], list[str]]:
     """Split a message into its speech and all else.
 
-    Its speech, and all else. Recall's own calls and answers are neither, or each question would find the last.
+    Recall's own calls and answers are neither, or each question would find the last.
     """
     if message.is_reset_row or message.is_compaction_row:
         return [], []

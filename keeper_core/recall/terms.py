@@ -90,9 +90,8 @@ def _stems_of(begun: str) -> Iterator[Term]:
     for cut in range(3, len(begun) + 1):
         stem, rest = begun[:cut], begun[cut:]
         if any(ending.startswith((rest, rest.removeprefix(stem[-1]))) for ending in _SUFFIXES):
-            yield Term(
-                stem.removesuffix("y"), 0.25, is_start=stem.endswith("y")
-            )  # a last y may be an i there
+            # A last y may be an i there.
+            yield Term(stem.removesuffix("y"), 0.25, is_start=stem.endswith("y"))
 
 
 def pattern_for(terms: list[Term]) -> re.Pattern[str] | None:

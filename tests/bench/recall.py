@@ -10,7 +10,7 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
-from itertools import cycle
+from itertools import cycle, pairwise
 from pathlib import Path
 from statistics import mean, median
 
@@ -43,10 +43,11 @@ def lines_of(path):
 
 
 def evidence_found(chat, store):
-    """For each question, the share of its evidence that the results hold. A generation is 100 messages."""
+    """For each question, the share of its evidence that the results hold. A generation is 50 turns."""
     lineage, messages, ids = Lineage(store, chat.stem), lines_of(chat), {}
-    for start in range(0, len(messages), 100):
-        archive = lineage.add(map(Message, messages[start : start + 100]))
+    starts = [index for index, raw in enumerate(messages) if raw["role"] == "user"][50::50]
+    for start, end in pairwise([0, *starts, None]):
+        archive = lineage.add(map(Message, messages[start:end]))
         ids |= {(archive.manifest.generation, one.seq): one.raw.get("id") for one in archive.messages()}
     recall = Recall([lineage.past()])
     for labelled in lines_of(chat.with_suffix(".questions.jsonl")):
