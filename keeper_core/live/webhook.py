@@ -70,6 +70,8 @@ async def notify(keeper: Keeper, results: Iterable[Result] = (), alerts: Iterabl
         if is_waiting(keeper):
             with suppress(BusyError), keeper.store.lock(_OUTBOX):  # then whoever holds it posts these too
                 await _post_all(url, outbox)
+    except asyncio.TimeoutError:  # first, as it is an OSError from Python 3.11
+        return f"The webhook gave no answer within {_TIMEOUT_SECONDS:g} s. {_KEPT}"
     except (ConfigError, OSError) as error:
         return f"The webhook was not called. {error}"
     except KeeperError as error:

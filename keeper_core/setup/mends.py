@@ -58,7 +58,9 @@ def keeper_command(config: Config, *words: str) -> list[str]:
 
 def recall_tool(keeper: Keeper) -> Change:
     (program, *arguments), server = keeper_command(keeper.config, "mcp"), ("mcp", "servers", RECALL_SERVER)
-    values: dict[Path, Any] = {(*server, "command"): program, (*server, "args"): arguments}
+    # In the Gateway's own folder, Python would import whatever modules lie there.
+    how = {"command": program, "args": arguments, "cwd": "/"}
+    values: dict[Path, Any] = {(*server, name): value for name, value in how.items()}
     values |= {(*server, "env", name): value for name, value in server_environment(keeper.config).items()}
     if keeper.setup.keeps_idle_servers:
         values |= idle_servers().values

@@ -208,7 +208,7 @@ async def test_a_dead_webhook_affects_no_rollover_and_its_url_is_never_shown(sce
 
 @pytest.mark.parametrize(
     ("opening", "failure"),
-    [(b"HTTP/1.1 200 OK\r\nSlow: ", "TimeoutError"), (b"HTTP/1.1 500 No\r\n\r\n", "answered 500")],
+    [(b"HTTP/1.1 200 OK\r\nSlow: ", "no answer within"), (b"HTTP/1.1 500 No\r\n\r\n", "answered 500")],
     ids=["headers", "body"],
 )
 async def test_a_webhook_that_never_stops_answering_is_left(scene, opening, failure, monkeypatch):
@@ -219,7 +219,7 @@ async def test_a_webhook_that_never_stops_answering_is_left(scene, opening, fail
             writer.write(b"x")
             await asyncio.sleep(0.02)
 
-    if failure == "TimeoutError":
+    if failure == "no answer within":
         monkeypatch.setattr(webhook, "_TIMEOUT_SECONDS", 0.5)
     async with await asyncio.start_server(trickle, "127.0.0.1", 0) as server:
         scene.configure({"webhook": {"url": f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"}})

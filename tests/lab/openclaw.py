@@ -57,6 +57,9 @@ class RealGateway:
         }
         self.process = None
         (home / ".openclaw").mkdir(parents=True, exist_ok=True)
+        (home / "argparse.py").write_text(
+            "raise SystemExit('The keeper imported from where the Gateway runs.')"
+        )
         (home / ".openclaw/openclaw.json").write_text(json.dumps(merged(self._config(), config or {})))
 
     def _config(self):

@@ -37,6 +37,7 @@ function ask(request, timeout) {
       const { command, env, answerMs } = readSettings();
       const [program, ...args] = command;
       const options = {
+        cwd: "/", // or Python would import the modules of the Gateway's folder
         env: { PATH: process.env.PATH, ...env },
         timeout: timeout ?? answerMs,
         // Only a rollover has anything to finish before it ends.
