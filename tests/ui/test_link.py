@@ -99,7 +99,7 @@ def first_start(new_app, gateway, tmp_path):
 async def test_the_first_start_says_what_to_do_until_something_is_managed(first_start, gateway):
     async with Driver.running(first_start) as ui:
         await ui.listed()
-        await ui.see("Welcome. Nothing is managed yet", gateway.url)
+        await ui.see("Welcome. Nothing is managed yet", gateway.url.removeprefix("ws://"))
         assert gateway.token not in ui.text
         await ui.press("G", "a")
         await ui.lose_sight_of("Welcome.")
