@@ -10,6 +10,7 @@ from keeper_core.base.version import __version__
 from keeper_core.config import Config
 from keeper_core.recall.search import DEFAULT_CHARS
 from keeper_core.transcript.markers import RECALL_SERVER
+from keeper_tui.collector import collect_promptly
 from keeper_tui.commands.recall import answer_agent
 
 _MOST_CHARS = 20_000
@@ -32,6 +33,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, config: Config) -> int:
+    collect_promptly()
     asyncio.run(_serve(config))
     return 0
 

@@ -15,6 +15,7 @@ from keeper_core.live.monitor import Monitor
 from keeper_core.live.one_pass import Result
 from keeper_core.live.watch import Watcher
 from keeper_core.live.webhook import webhook_url
+from keeper_tui.collector import collect_promptly
 from keeper_tui.output import print_json, reader_left, say
 from keeper_tui.results import result_fields
 from keeper_tui.running import run_until_stopped
@@ -51,6 +52,7 @@ class Reporter:
 
 
 def run(args: Namespace, config: Config) -> int:
+    collect_promptly()
     webhook_url(config)  # a bad one should fail now, and not at the first rollover
     keepers = [Keeper(gateway) for gateway in config.every_gateway]
     with suppress(KeyboardInterrupt, BrokenPipeError):
