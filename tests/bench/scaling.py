@@ -57,7 +57,7 @@ async def after_each_turn(keeper, user, prompt, reply, **how):
     seen, turns = await keeper.examine(user.key), []
     for _ in range(1 + ROUNDS):  # the first may read it all
         await user.say(prompt, reply, **how)
-        seen, seconds = await timed(keeper.examine(user.key, seen.activity))
+        seen, seconds = await timed(keeper.examine(user.key, seen.facts.reading))
         turns.append(seconds)
     return seen, [median(kind) for kind in zip(*turns[1:], strict=True)]
 
