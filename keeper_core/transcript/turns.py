@@ -159,6 +159,7 @@ class Turn:
             if call.worked and (words := call.sent_words.strip()):
                 sent.setdefault(id(call.row), []).append(Speech(words, Part.ANSWER, call.row, call.recipient))
         said: list[Speech] = []
+        texts: set[str] = set()
         last_reply = next((row for row in reversed(self.rows) if _is_reply(row) and words_of(row)), None)
         for row in self.rows:
             words = words_of(row) if row.is_assistant and not (row.is_imported or is_prompt(row)) else ""
@@ -166,10 +167,12 @@ class Turn:
                 is_final = row is last_reply and self.ending is ending_of(row) is Ending.FINISHED
                 if _is_reply(row):
                     said.append(Speech(words, Part.ANSWER if is_final else Part.COMMENTARY, row))
-                elif not any(words == speech.text for speech in said):
+                elif words not in texts:
                     is_answer = is_mirror(row) and self.cause is not Cause.UNKNOWN
                     said.append(Speech(words, Part.ANSWER if is_answer else Part.POSTED, row))
-            said += sent.get(id(row), ())
+                texts.add(words)
+            said += (by_tool := sent.get(id(row), []))
+            texts.update(speech.text for speech in by_tool)
         return said
 
     @cached_property
@@ -253,9 +256,10 @@ def _begins(row: Message, turn: Turn) -> Cause | None:
         return None
     is_over = turn.ending not in _UNDER_WAY
     if not _is_reply(row):
-        is_its_own = is_mirror(row) and turn.cause is Cause.PERSON and not turn.has_spoken
+        if not is_over or (is_mirror(row) and turn.cause is Cause.PERSON and not turn.has_spoken):
+            return None
         is_copy = words_of(row) in (speech.text for speech in replace(turn).speech)
-        return Cause.UNKNOWN if is_over and not (is_its_own or is_copy) else None
+        return None if is_copy else Cause.UNKNOWN
     # Pages of history hide a heartbeat's prompt and silent replies, and leave only a gap in the numbers.
     hidden = row.seq - turn.last_seq - 1 if row.seq and turn.last_seq else 0
     is_other_run = bool(row.run_id and turn.run_id and row.run_id != turn.run_id)

@@ -9,7 +9,7 @@ from keeper_core.transcript.messages import Message, messages_in
 from keeper_core.transcript.speech import Cause, Ending
 from keeper_core.transcript.turns import Part, turns
 from tests.lab.archives import numbered
-from tests.lab.notes import Desk, answered, asked, used, words_in
+from tests.lab.notes import Desk, answered, asked, injected, used, words_in
 
 RESTART = (
     "[System] Your previous turn was interrupted by a gateway restart while OpenClaw was waiting on work."
@@ -177,3 +177,12 @@ def test_a_damaged_line_costs_only_itself():
     lines = [b'{"role": "us\n', b"\n", b"[]\n", b'{"role": "user", "content": "\\ud83d"}\n', b"[" * 99_999]
     damaged = []
     assert ([row.role for row in messages_in(lines, damaged.append)], damaged) == (["user"], [1, 3, 5])
+
+
+def test_thousands_of_posts_in_a_row_are_each_read_once(monkeypatch):
+    """Jobs may post into a chat for months in which nobody writes."""
+    posts, read = [f"Backup {number} is done." for number in range(2_000)], []
+    monkeypatch.setattr("keeper_core.transcript.turns.words_of", lambda row: read.append(row) or row.text)
+    rows = numbered([asked("Tell me of each backup."), answered("I will."), *map(injected, posts)])
+    assert [speech.text for turn in turns(rows) for speech in turn.speech] == ["I will.", *posts]
+    assert len(read) < 2 * len(posts)
