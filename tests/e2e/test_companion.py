@@ -159,7 +159,11 @@ async def test_a_broken_keeper_never_takes_the_gateway_down(lab, home, chat, tmp
     monkeypatch.setattr(companion, "ANSWER_MS", 2_000)
     async with Keeper(home.config) as keeper:
         await (await propose(keeper, companion.installation(keeper))).apply(keeper)
-        assert await companion.state_of(keeper) is companion.Condition.CURRENT
+
+        async def is_loaded():
+            return await companion.state_of(keeper) is companion.Condition.CURRENT
+
+        await eventually(is_loaded)
 
     for script in (None, "exec sleep 600", "kill -SEGV $$", "head -c 3000000 /dev/zero", "echo null"):
         if script:
