@@ -39,10 +39,14 @@ def owner(user):
 @pytest.fixture
 def chat(lab):
     async def chat(text, replies=1, *, place=OWNER["id"]):
-        heard = len(lab.telegram.texts_in(place))
+        def texts():
+            """A stock Gateway's first heartbeat comes at a random time, and writes to the owner."""
+            return [said for said in lab.telegram.texts_in(place) if not said.startswith("First heartbeat")]
+
+        heard = len(texts())
         lab.telegram.post(OWNER, text) if place == GROUP else lab.telegram.write(place, text)
-        await eventually(lambda: len(lab.telegram.texts_in(place)) >= heard + replies)
-        return "\n".join(lab.telegram.texts_in(place)[heard:])
+        await eventually(lambda: len(texts()) >= heard + replies)
+        return "\n".join(texts()[heard:])
 
     return chat
 
