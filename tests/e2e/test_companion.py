@@ -168,6 +168,9 @@ async def test_a_broken_keeper_never_takes_the_gateway_down(lab, home, chat, tmp
             return await companion.state_of(keeper) is companion.Condition.CURRENT
 
         await eventually(is_loaded)
+    # The reload restarts the bot, and its abandoned long poll would swallow a message.
+    polls = lab.telegram.polls
+    await eventually(lambda: lab.telegram.polls >= polls + 3)
 
     for script in (None, "exec sleep 600", "kill -SEGV $$", "head -c 3000000 /dev/zero", "echo null"):
         if script:

@@ -17,6 +17,7 @@ class Telegram(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), BotApi)
         self.updates, self.delivered, self.ids = queue.Queue(), [], itertools.count(1)
+        self.polls = 0
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     @property
@@ -49,6 +50,7 @@ class Telegram(ThreadingHTTPServer):
 
     def answer(self, method, params):
         if method == "getUpdates":
+            self.polls += 1
             with suppress(queue.Empty):
                 return [self.updates.get(timeout=1)]
             return []
