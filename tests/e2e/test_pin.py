@@ -53,5 +53,5 @@ async def test_a_glob_pins_for_all_that_match(scene, home):
 
 
 async def test_pins_that_are_made_at_once_are_all_kept(scene, home):
-    await asyncio.gather(*(home.run("pin", scene.key, f"pin {number}") for number in range(8)))
+    await asyncio.gather(*(home.run_as_child("pin", scene.key, f"pin {number}") for number in range(8)))
     assert len((await home.run("pin", scene.key, "--json")).json["pins"]) == 8

@@ -118,9 +118,10 @@ async def test_a_reset_from_outside_is_recorded_and_its_last_checkpoint_is_kept(
 
 
 @pytest.mark.on("demo", NEW)
+@pytest.mark.essential(NEW)
 async def test_two_keepers_at_once_give_one_rollover(scene, relay):
-    entries = await asyncio.gather(*(scene.run_once() for _ in range(3)))
-    assert [entry["action"] for entry in entries].count("rollover") == 1
+    runs = await asyncio.gather(*(scene.home.run_as_child("--run-once", "--json") for _ in range(3)))
+    assert [scene.entry_in(run)["action"] for run in runs].count("rollover") == 1
     assert len(relay.cutovers) == 1
     await scene.assert_rolled_over_once()
 

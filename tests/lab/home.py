@@ -1,27 +1,12 @@
 """A keeper's home folder of its own, pointed at one test Gateway."""
 
-import asyncio
-import json
 import os
-import pty
-import sys
-from dataclasses import dataclass
 
 import tomli_w
 
 from keeper_core.config import load_config
+from tests.lab.command import pipe_with, run_child, run_here, start_child, terminal_with
 from tests.lab.openclaw import merged
-
-
-@dataclass
-class Finished:
-    status: int
-    stdout: str
-    stderr: str
-
-    @property
-    def json(self):
-        return json.loads(self.stdout)
 
 
 class Home:
@@ -45,26 +30,15 @@ class Home:
     def config(self):
         return load_config(env=self.env)
 
-    async def start(self, *arguments, stdin=asyncio.subprocess.DEVNULL):
-        pipe = asyncio.subprocess.PIPE
-        command = [sys.executable, "-m", "keeper_tui", *arguments]
-        return await asyncio.create_subprocess_exec(
-            *command, env=self.env, stdin=stdin, stdout=pipe, stderr=pipe
-        )
-
-    async def run(self, *arguments, typing=None):
+    async def run(self, *arguments, typing=None, piped=b""):
         """Run `keeper-tui` to its end: as a script would, or on a terminal at which the user is `typing`."""
-        if typing is None:
-            return await self._finished(await self.start(*arguments))
-        keyboard, terminal = pty.openpty()
-        try:
-            os.write(keyboard, typing)
-            return await self._finished(await self.start(*arguments, stdin=terminal))
-        finally:
-            os.close(keyboard)
-            os.close(terminal)
+        with pipe_with(piped) if typing is None else terminal_with(typing) as stdin:
+            return await run_here(arguments, self.env, stdin)
 
-    async def _finished(self, process):
-        stdout, stderr = await asyncio.wait_for(process.communicate(), 300)
-        assert b"Traceback" not in stderr, stderr.decode()
-        return Finished(process.returncode, stdout.decode(), stderr.decode())
+    async def run_as_child(self, *arguments):
+        """Run it in a process of its own, for a test of start-up or of several keepers at once."""
+        return await run_child(arguments, self.env)
+
+    async def start(self, *arguments):
+        """Start it as a child, for a test that signals, kills or follows it."""
+        return await start_child(arguments, self.env)

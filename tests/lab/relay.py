@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 import random
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,6 +14,8 @@ from websockets.exceptions import WebSocketException
 
 CUTOVERS = ("sessions.rewind", "sessions.reset")
 TURNS = ("chat.send", "agent")  # by which the keeper gives the agent a text
+# Or its complaint about `doctor`'s plain HTTP probe would show on the stderr of a command in this process.
+logging.getLogger("websockets.server").addHandler(logging.NullHandler())
 
 
 @dataclass

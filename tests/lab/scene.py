@@ -45,7 +45,9 @@ class Scene:
 
     async def run_once(self, *flags, status=0):
         """This session's entry in the JSON of `keeper-tui --run-once`."""
-        finished = await self.home.run("--run-once", "--json", *flags)
+        return self.entry_in(await self.home.run("--run-once", "--json", *flags), status)
+
+    def entry_in(self, finished, status=0):
         assert finished.status == status, finished.stdout + finished.stderr
         return next(entry for entry in finished.json["sessions"] if entry["key"] == self.key)
 
