@@ -1,8 +1,13 @@
-"""Every screen and state as a picture. After a deliberate change: pytest tests/ui --snapshot-update"""
+"""Every screen and state as a picture. After a deliberate change: pytest tests/ui --snapshot-update
+
+Starting the app is the dearest step, so each test walks through several screens.
+"""
 
 import asyncio
+from contextlib import asynccontextmanager
 
 import pytest
+from pytest_textual_snapshot import SVGImageExtension
 from textual.widgets import Input
 
 from keeper_core import load_config
@@ -13,32 +18,46 @@ from tests.ui.driver import BILLING, SEARCH, Driver
 SMALL, MEDIUM, LARGE = (80, 24), (140, 45), (200, 60)
 
 
+class Viewer(Driver):
+    """A driver that compares the screen with the stored pictures."""
+
+    async def play(self, *steps):
+        """Press each step's keys, and let the screen settle after it."""
+        await self.settled()
+        for step in steps:
+            await self.press(*step.split())
+            await self.settled()
+
+    async def picture(self, *steps, toasts=False):
+        await self.play(*steps)
+        if not toasts:
+            self.app.clear_notifications()
+        for field in self.app.screen.query(Input):
+            field.cursor_blink = False
+        self.app.screen_stack[0]._tick()
+        await self.settled()
+        return self.app.export_screenshot()
+
+
 @pytest.fixture
-def looks_right(snap_compare, new_app, gateway):
-    """Each step is keys to press, or a function of the driver. Toasts are left out unless asked for."""
+def stored(snapshot):
+    return lambda name=None: snapshot(name=name, extension_class=SVGImageExtension)
 
-    def looks_right(*steps, size=SMALL, theme="textual-dark", toasts=False, **options):
-        async def play(pilot):
-            ui = Driver(pilot)
-            await ui.until(lambda: ui.monitor.link in ("live", "down"))
-            for step in steps:
-                await ui.settled()
-                await (ui.press(*step.split()) if isinstance(step, str) else step(ui))
-            await ui.settled()
-            if not toasts:
-                app.clear_notifications()
-            for field in app.screen.query(Input):
-                field.cursor_blink = False
-            app.screen_stack[0]._tick()
-            await ui.settled()
 
+@pytest.fixture
+def viewing(new_app, gateway):
+    @asynccontextmanager
+    async def viewing(size=SMALL, theme="textual-dark", **options):
         app = new_app(**options)
         app.theme = theme
         export = app.export_screenshot
-        app.export_screenshot = lambda **how: export(**how).replace(f":{gateway.port}", ":18789")
-        return snap_compare(app, terminal_size=size, run_before=play)
+        app.export_screenshot = lambda: export(simplify=True).replace(f":{gateway.port}", ":18789")
+        async with app.run_test(size=size, notifications=True) as pilot:
+            ui = Viewer(pilot)
+            await ui.until(lambda: ui.monitor.link in ("live", "down"))
+            yield ui
 
-    return looks_right
+    return viewing
 
 
 def refuse(monkeypatch, function, error):
@@ -48,108 +67,142 @@ def refuse(monkeypatch, function, error):
     monkeypatch.setattr(function, refused)
 
 
-@pytest.mark.parametrize(
-    ("steps", "options"),
-    [
-        pytest.param([], {}, id="sessions"),
-        pytest.param(["j j j"], {"size": LARGE, "theme": "textual-light"}, id="sessions-large-light"),
-        pytest.param(["s b slash p r o"], {"read_only": True}, id="filtered-read-only"),
-        pytest.param(["j j j enter"], {}, id="details"),
-        pytest.param(["question_mark"], {}, id="help"),
-        pytest.param(["z"], {}, id="snooze"),
-        pytest.param(["ctrl+p"], {}, id="palette"),
-        pytest.param(["o"], {}, id="preview"),
-        pytest.param(["o", "m"], {"size": MEDIUM, "theme": "textual-light"}, id="preview-wide-light"),
-        pytest.param(["o", "e x ctrl+s"], {}, id="editor"),
-        pytest.param(["o", "f", "j p"], {}, id="forgotten"),
-        pytest.param(["j o"], {}, id="deferred"),
-        pytest.param(["o", "y"], {}, id="rolled-over"),
-        pytest.param(["o", "y", "escape u"], {}, id="undo"),
-        pytest.param(["o", "y", "escape 2"], {}, id="history"),
-        pytest.param(["2"], {}, id="history-empty"),
-        pytest.param(["c", "2", "n"], {}, id="note"),
-        pytest.param(["c", "2", "enter", "slash t a x"], {}, id="transcript"),
-        pytest.param(["4"], {}, id="spend"),
-        pytest.param(["e"], {}, id="saving"),
-        pytest.param(["3", "s"], {}, id="cost"),
-        pytest.param(["3", "b t"], {}, id="cost-apply"),
-        pytest.param(["3", "s home"], {}, id="cost-higher"),
-        pytest.param(["3", "p", "s o n n e t"], {}, id="cost-presets"),
-        pytest.param(["3", "enter", "l o t s enter"], {}, id="cost-bad-value"),
-        pytest.param(["3"], {"size": MEDIUM, "theme": "textual-light"}, id="cost-session-wide-light"),
-    ],
-)
-def test_screen(looks_right, steps, options):
-    assert looks_right(*steps, **options)
+async def test_sessions(viewing, stored):
+    async with viewing() as ui:
+        assert await ui.picture() == stored("sessions")
+        assert await ui.picture("question_mark") == stored("help")
+        assert await ui.picture("escape", "z") == stored("snooze")
+        assert await ui.picture("escape", "ctrl+p") == stored("palette")
+        assert await ui.picture("escape", "e") == stored("saving")
+        assert await ui.picture("escape", "j j j enter") == stored("details")
+        assert await ui.picture("escape", "g j o") == stored("deferred")
 
 
-def test_without_colour(looks_right, monkeypatch):
+async def test_preview(viewing, stored):
+    async with viewing() as ui:
+        assert await ui.picture("o") == stored("preview")
+        assert await ui.picture("e x ctrl+s") == stored("editor")
+
+
+async def test_forgetting(viewing, stored):
+    async with viewing() as ui:
+        assert await ui.picture("o", "f", "j p") == stored("forgotten")
+
+
+async def test_rollover(viewing, stored):
+    async with viewing() as ui:
+        assert await ui.picture("o", "y") == stored("rolled-over")
+        assert await ui.picture("escape u") == stored("undo")
+        assert await ui.picture("escape", "2") == stored("history")
+
+
+async def test_archives(viewing, stored):
+    async with viewing() as ui:
+        assert await ui.picture("2") == stored("history-empty")
+        assert await ui.picture("1", "c", "2", "n") == stored("note")
+        assert await ui.picture("escape", "enter", "slash t a x") == stored("transcript")
+
+
+async def test_money(viewing, stored):
+    async with viewing() as ui:
+        assert await ui.picture("4") == stored("spend")
+        assert await ui.picture("3", "enter", "l o t s enter") == stored("cost-bad-value")
+        assert await ui.picture("escape", "p", "s o n n e t") == stored("cost-presets")
+        assert await ui.picture("escape", "b t") == stored("cost-apply")
+
+
+async def test_cost_sample(viewing, stored):
+    async with viewing() as ui:
+        assert await ui.picture("3", "s") == stored("cost")
+        assert await ui.picture("home") == stored("cost-higher")
+
+
+async def test_wide_and_light(viewing, stored):
+    async with viewing(MEDIUM, "textual-light") as ui:
+        assert await ui.picture("3") == stored("cost-session-wide-light")
+        assert await ui.picture("1", "o", "m") == stored("preview-wide-light")
+
+
+async def test_large_and_light(viewing, stored):
+    async with viewing(LARGE, "textual-light") as ui:
+        assert await ui.picture("j j j") == stored("sessions-large-light")
+
+
+async def test_read_only(viewing, stored):
+    async with viewing(read_only=True) as ui:
+        assert await ui.picture("s b slash p r o") == stored("filtered-read-only")
+
+
+async def test_without_colour(viewing, stored, monkeypatch):
     monkeypatch.setenv("NO_COLOR", "1")
-    assert looks_right("j", size=MEDIUM)
+    async with viewing(MEDIUM) as ui:
+        assert await ui.picture("j") == stored()
 
 
-def test_crossing_toast(looks_right, gateway):
-    async def grow(ui):
+async def test_crossing_toast(viewing, stored, gateway):
+    async with viewing() as ui:
+        await ui.play()
         gateway.say(SEARCH, "go on", tokens=256_000)
         await ui.see_in_row("Search rewri", "256k")
+        assert await ui.picture(toasts=True) == stored()
 
-    assert looks_right(grow, toasts=True)
 
-
-def test_a_toast_leaves_a_dialogs_buttons_in_sight(looks_right, gateway):
-    async def grow(ui):
+async def test_a_toast_leaves_a_dialogs_buttons_in_sight(viewing, stored, gateway):
+    async with viewing() as ui:
+        await ui.play("o")
         gateway.say(SEARCH, "go on", tokens=256_000)
         await ui.see("256,000", "Roll over (y)")
+        assert await ui.picture(toasts=True) == stored()
 
-    assert looks_right("o", grow, toasts=True)
 
-
-def test_outdated_preview(looks_right, gateway):
-    async def speak(ui):
+async def test_outdated_preview(viewing, stored, gateway):
+    async with viewing() as ui:
+        await ui.play("o")
         gateway.say(BILLING, "one more thing")
         await ui.reach(Stage.OUTDATED)
+        assert await ui.picture() == stored()
 
-    assert looks_right("o", speak)
 
-
-@pytest.mark.parametrize("steps", [[], ["escape o"]], ids=["stopped", "unfinished"])
-def test_failed_handover(looks_right, monkeypatch, steps):
+async def test_failed_handover(viewing, stored, monkeypatch):
     refuse(monkeypatch, "keeper_core.rollover.handover.start_turn", KeeperError("The model is down."))
-    assert looks_right("o", "y", *steps)
+    async with viewing() as ui:
+        assert await ui.picture("o", "y") == stored("stopped")
+        assert await ui.picture("escape o") == stored("unfinished")
 
 
-def test_old_data(looks_right, monkeypatch, gateway, clock):
-    async def cut_off(ui):
+async def test_old_data(viewing, stored, gateway, clock):
+    async with viewing() as ui:
+        await ui.play()
         await asyncio.to_thread(gateway.stop)
         await ui.see("nothing listens there")
         clock.now += 75
+        assert await ui.picture() == stored()
 
-    assert looks_right(cut_off)
 
-
-def test_no_gateway(looks_right, gateway):
+async def test_no_gateway(viewing, stored, gateway):
     gateway.stop()
-    assert looks_right()
+    async with viewing() as ui:
+        assert await ui.picture() == stored()
 
 
-def test_refused(looks_right, monkeypatch):
-    refuse(
-        monkeypatch,
-        "keeper_core.gateway.client.Gateway.setup",
-        AccessError("The Gateway says: missing scope: operator.read."),
-    )
-    assert looks_right()
+async def test_refused(viewing, stored, monkeypatch):
+    missing_scope = AccessError("The Gateway says: missing scope: operator.read.")
+    refuse(monkeypatch, "keeper_core.gateway.client.Gateway.setup", missing_scope)
+    async with viewing() as ui:
+        assert await ui.picture() == stored()
 
 
-def test_no_sessions(looks_right, gateway):
+async def test_no_sessions(viewing, stored, gateway):
     gateway.apply(lambda world: world.sessions.clear())
-    assert looks_right()
+    async with viewing() as ui:
+        assert await ui.picture() == stored()
 
 
-def test_first_start(looks_right, gateway, tmp_path):
+async def test_first_start(viewing, stored, gateway, tmp_path):
     env = {
         "HOME": str(tmp_path),
         "OPENCLAW_GATEWAY_URL": gateway.url,
         "OPENCLAW_GATEWAY_TOKEN": gateway.token,
     }
-    assert looks_right(config=load_config(env=env), auto=True)
+    async with viewing(config=load_config(env=env), auto=True) as ui:
+        assert await ui.picture() == stored()
