@@ -39,18 +39,15 @@ def owner(user):
 @pytest.fixture
 def chat(lab):
     async def chat(text, replies=1, *, place=OWNER["id"]):
-        def texts():
-            """A stock Gateway's first heartbeat comes at a random time, and writes to the owner."""
-            return [said for said in lab.telegram.texts_in(place) if not said.startswith("First heartbeat")]
-
-        heard = len(texts())
+        heard = len(lab.telegram.texts_in(place))
         lab.telegram.post(OWNER, text) if place == GROUP else lab.telegram.write(place, text)
-        await eventually(lambda: len(texts()) >= heard + replies)
-        return "\n".join(texts()[heard:])
+        await eventually(lambda: len(lab.telegram.texts_in(place)) >= heard + replies)
+        return "\n".join(lab.telegram.texts_in(place)[heard:])
 
     return chat
 
 
+@pytest.mark.essential(NEW)
 async def test_the_owner_sees_pins_rolls_over_and_undoes_with_no_model_call_but_the_note(
     home, owner, chat, model
 ):

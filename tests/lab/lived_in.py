@@ -27,8 +27,7 @@ class TelegramWithGroup(Telegram):
         return {**super().message(chat, text), **group}
 
     def post(self, sender, text):
-        message = {**self.message(GROUP, text), "from": {**sender, "is_bot": False}}
-        self.updates.put({"update_id": next(self.ids), "message": message})
+        self.receive({**self.message(GROUP, text), "from": {**sender, "is_bot": False}})
 
 
 class GrowingModel(ModelServer):

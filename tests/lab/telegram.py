@@ -2,10 +2,8 @@
 
 import itertools
 import json
-import queue
 import threading
 import time
-from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 BOT = {"id": 1, "is_bot": True, "first_name": "Lab", "username": "lab_bot"}
@@ -16,8 +14,8 @@ class Telegram(ThreadingHTTPServer):
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), BotApi)
-        self.updates, self.delivered, self.ids = queue.Queue(), [], itertools.count(1)
-        self.polls = 0
+        self.delivered, self.ids = [], itertools.count(1)
+        self._unconfirmed, self._arrival = [], threading.Condition()
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     @property
@@ -33,9 +31,19 @@ class Telegram(ThreadingHTTPServer):
 
     def write(self, chat, text):
         sender = {"id": chat, "is_bot": False, "first_name": "Owner"}
-        self.updates.put(
-            {"update_id": next(self.ids), "message": {**self.message(chat, text), "from": sender}}
-        )
+        self.receive({**self.message(chat, text), "from": sender})
+
+    def receive(self, message):
+        with self._arrival:
+            self._unconfirmed.append({"update_id": next(self.ids), "message": message})
+            self._arrival.notify_all()
+
+    def updates(self, offset):
+        """As at Telegram, an update stays until a later offset confirms it, so an abandoned poll loses none."""
+        with self._arrival:
+            self._unconfirmed = [update for update in self._unconfirmed if update["update_id"] >= offset]
+            self._arrival.wait_for(lambda: self._unconfirmed, timeout=1)
+            return list(self._unconfirmed)
 
     def message(self, chat, text):
         return {
@@ -46,14 +54,13 @@ class Telegram(ThreadingHTTPServer):
         }
 
     def texts_in(self, chat):
-        return [message["text"] for message in self.delivered if message["chat"]["id"] == chat]
+        """What the bot has said there, but for a stock Gateway's first heartbeat, which comes at a random time."""
+        texts = [message["text"] for message in self.delivered if message["chat"]["id"] == chat]
+        return [text for text in texts if not text.startswith("First heartbeat")]
 
     def answer(self, method, params):
         if method == "getUpdates":
-            self.polls += 1
-            with suppress(queue.Empty):
-                return [self.updates.get(timeout=1)]
-            return []
+            return self.updates(int(params.get("offset") or 0))
         if method == "sendMessage":
             self.delivered.append(self.message(int(params["chat_id"]), params["text"]))
             return self.delivered[-1]
