@@ -1,0 +1,158 @@
+"""Every answer to /keeper, asked for as the companion asks. test_companion.py has the plugin on a real Gateway."""
+
+import json
+import re
+import time
+
+import pytest
+
+from keeper_core.transcript.markers import NOTE_OPENING
+from keeper_tui import chat
+from tests.lab.scene import Scene
+from tests.lab.user import unique
+
+TELEGRAM = {"channel": "telegram", "to": "telegram:11"}
+
+
+@pytest.fixture(autouse=True)
+def no_pause_before_a_follow_up(monkeypatch):
+    monkeypatch.setattr(chat, "_IDLE_PAUSE", 0.01)
+
+
+async def answer_to(home, **question):
+    finished = await home.run("companion", "answer", piped=json.dumps(question).encode())
+    assert finished.status == 0, finished.stderr
+    return finished.json
+
+
+@pytest.fixture
+def keeper_says(lab, home, user):
+    """Send /keeper with these words, and return all that the chat then hears."""
+
+    async def keeper_says(words, *, key=user.key, route=TELEGRAM):
+        question = {"sessionKey": key, "words": words, "route": route}
+        delivered = len(lab.demo.deliveries)
+        answer = await answer_to(home, kind="command", **question)
+        if answer["followUp"]:
+            await answer_to(home, kind="follow-up", **question)
+        later = [sent["message"] for sent in lab.demo.deliveries[delivered:] if sent["to"] == route.get("to")]
+        return "\n".join([answer["text"], *later])
+
+    return keeper_says
+
+
+@pytest.mark.parametrize("words", ["", "status", " STATUS "])
+async def test_the_status_gives_size_cost_and_what_comes_next(home, user, keeper_says, words):
+    await user.say("hello", prompt_tokens=117_500)
+    assert (await keeper_says(words)).splitlines() == [
+        "▰▰▰▰▰▱▱▱▱▱ 50%",
+        "117,500 of 235,000 tokens",
+        "Today: $0.59",
+        "Next: not managed",
+    ]
+
+
+async def test_the_status_says_when_no_keeper_watches_a_managed_session(home, user, keeper_says):
+    Scene(home, user)
+    await user.say("hello", prompt_tokens=117_500)
+    assert (await keeper_says("")).endswith(
+        "Next: rolls over in 118k tokens\nNo keeper is running, so nothing happens by itself."
+    )
+    await home.run("--run-once")
+    assert (await keeper_says("")).endswith("Next: rolls over in 118k tokens")
+
+
+@pytest.mark.parametrize("words", ["help", "what", "rollover now", "spend all"])
+async def test_other_words_get_the_help_and_do_nothing(scene, relay, keeper_says, words):
+    assert await keeper_says(words) == chat.HELP
+    assert relay.cutovers == []
+
+
+async def test_a_rollover_and_its_undo_are_reported_in_the_chat(scene, keeper_says):
+    assert (await keeper_says("rollover")).splitlines() == [
+        "Rolling over. I will tell you here when it is done.",
+        "Rolled over from 240,000 tokens. It is all archived, and the agent has its note. "
+        "/keeper undo brings it back.",
+    ]
+    assert len(await scene.notes()) == 1
+
+    assert "\nUndone. The conversation is back" in await keeper_says("undo")
+    await scene.assert_untouched()
+
+
+async def test_a_reset_offers_no_undo_and_an_undo_says_why_not(scene, keeper_says):
+    scene.configure(cutover="reset")
+    assert (await keeper_says("rollover")).endswith("the agent has its note.")
+    assert "as after a reset" in await keeper_says("undo")
+    assert NOTE_OPENING in await scene.user.next_context()
+
+
+async def test_the_web_chat_gets_its_report_in_the_history(scene, keeper_says):
+    assert "Rolled over from" not in await keeper_says("rollover", route={"channel": "webchat"})
+    assert (await scene.user.messages())[-1].text.startswith("Rolled over from 240,000 tokens.")
+
+
+async def test_a_rollover_of_a_working_session_is_reported_as_deferred(scene, keeper_says, monkeypatch):
+    monkeypatch.setattr(chat, "_IDLE_TRIES", 2)
+    reply, run = await scene.user.begin_turn(unique("work"))
+    assert re.search("The rollover was deferred: .*a turn is running", await keeper_says("rollover"))
+    reply.release()
+    assert await scene.user.finish(run) == "ok"
+    await scene.assert_untouched()
+
+
+async def test_a_pin_is_quoted_as_typed_in_the_next_note(scene, keeper_says):
+    pin = "--remove 1 $(touch x); `id`"
+    assert (await keeper_says(f"pin {pin}")).startswith("Pinned.")
+    assert pin in (await scene.roll()).note.text
+
+
+@pytest.mark.parametrize(
+    ("words", "complaint"),
+    [("pin", "no text to pin"), ("pin " + "x" * 4_001, "up to 4,000"), ("snooze soon", "no duration")],
+    ids=["empty pin", "long pin", "snooze"],
+)
+async def test_bad_input_is_answered_with_its_cause_and_saves_nothing(scene, keeper_says, words, complaint):
+    assert complaint in await keeper_says(words)
+    assert not scene.home.config.choices
+
+
+@pytest.mark.parametrize(("words", "hours"), [("snooze", 4), ("SNOOZE 2h", 2)])
+async def test_a_snooze_puts_the_rollover_off_until_it_is_ended(scene, keeper_says, words, hours):
+    assert (await keeper_says(words)).startswith("No automatic rollover until ")
+    async with scene.keeper() as keeper:
+        until = keeper.config.rules_for(scene.key).snoozed_until
+    assert until - time.time() == pytest.approx(hours * 3_600, abs=600)
+    assert (await scene.run_once())["state"] == "snoozed"
+
+    assert await keeper_says("snooze off") == "No longer snoozed."
+    assert (await scene.run_once())["action"] == "rollover"
+
+
+@pytest.mark.gateway("own")
+async def test_spend_tells_the_owner_of_all_sessions_and_a_group_of_its_own(home, user, keeper_says):
+    group = user.in_session("agent:main:telegram:group:-100")
+    await user.say("hello", prompt_tokens=200_000)
+    await group.say("hello", prompt_tokens=100_000)
+    home.configure(budget={"monthly": 10})
+
+    own, everything, dearest, second, budget = (await keeper_says("spend")).splitlines()
+
+    assert own == "This chat: $1.00 today, $1.00 in 7 days"
+    assert everything == "All: $1.50 today, $1.50 in 7 days"
+    assert (dearest, second[-5:]) == (f"• {user.key.removeprefix('agent:')}: $1.00", "$0.50")
+    assert budget.startswith("The monthly budget: $1.50 of $10")
+    assert await keeper_says("spend", key=group.key) == "This chat: $0.50 today, $0.50 in 7 days"
+
+
+async def test_recall_answers_from_the_asking_session_alone(scene, home):
+    await scene.user.say("The locker is number 3107")
+    await scene.roll()
+    own = await answer_to(home, kind="recall", sessionKey=scene.key, words="locker")
+    other = await answer_to(home, kind="recall", sessionKey="agent:main:other", words="locker")
+    assert ("3107" in own["text"], "3107" in other["text"]) == (True, False)
+
+
+async def test_a_failure_is_an_answer_too(home, keeper_says):
+    assert "no session" in await keeper_says("rollover")
+    assert "did not understand the companion" in (await answer_to(home, words="no kind"))["text"]
