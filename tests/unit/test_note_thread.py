@@ -133,7 +133,8 @@ async def test_pasted_words_never_stand_without_their_frame(desk, told, budget):
     first = [*work(3), *(row for text in told for row in (asked(text), answered("I see."))), *work(9, 3)]
     text = await desk.text(work(60, 200, 9), earlier=desk.archive(first, work(60, 100, 9)))
     assert FRAME in text or "always pay" not in text
-    assert "still hold" not in text
+    assert budget < 32_000 or (FRAME in text and "always pay" in text), "with room, both are quoted"
+    assert ("Fix test 259 " in text, "still hold" in text) == (True, False)
 
 
 @pytest.mark.parametrize(
@@ -150,6 +151,8 @@ async def test_a_statement_never_stands_without_its_withdrawal(desk, said, later
     generations = [asked(GOAL), asked(said), *routine], [*routine[:90], asked(later), *routine[90:]]
     text = await desk.text(talk(200), earlier=desk.archive(*generations))
     assert later in text or said not in text
+    assert budget < 8_000 or (said in text and later in text), "with room, both are quoted"
+    assert GOAL in text
 
 
 async def test_a_guest_sets_no_rule(desk):
