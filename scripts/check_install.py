@@ -12,6 +12,7 @@ import tempfile
 import time
 import zipfile
 from collections.abc import Mapping
+from importlib import metadata
 from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[1]
@@ -19,6 +20,7 @@ PACKAGES = ("keeper_core", "keeper_tui")
 PIP = ("-m", "pip", "--quiet", "--disable-pip-version-check")
 ESCAPES = re.compile(r"\x1b\[[0-9;?<>=$ ]*[a-zA-Z]")
 PATIENCE_SECONDS = 120
+OLDEST_PYTHON = (3, 10)
 # What the dashboard must show, and the key to press then.
 TOUR = (("billing", b"3"), ("Cached input", b"q"))
 
@@ -43,9 +45,17 @@ def build_wheel(folder: Path) -> Path:
     return wheel
 
 
-def install(requirement: str, venv: Path) -> Path:
-    run(sys.executable, "-m", "venv", venv)
-    run(venv / "bin/python", *PIP, "install", requirement)
+def oldest_libraries() -> list[str]:
+    """Each library at the lowest version that pyproject.toml allows. A later Python has no wheels of some."""
+    if sys.version_info[:2] != OLDEST_PYTHON:
+        return []
+    needed = [line for line in metadata.requires("keeper-tui") or () if "extra ==" not in line]
+    return [line.replace(">=", "==") for line in needed]
+
+
+def install(requirements: list[str], venv: Path) -> Path:
+    run(sys.executable, "-m", "venv", "--without-pip", venv)
+    run(sys.executable, *PIP, "--python", venv / "bin/python", "install", "--no-compile", *requirements)
     return venv / "bin/keeper-tui"
 
 
@@ -63,7 +73,19 @@ def use(program: Path, home: Path) -> None:
         pricing = json.loads(keeper("cost", "--model", "openai/gpt-5", "--json"))["pricing"]
         require("bundled" in pricing["source"], "The bundled price table was not used.")
         require(json.loads(keeper("--demo", "doctor", "--json"))["ok"], "doctor finds fault with the demo.")
+        outlive_a_dead_keeper(program, env, home)
         tour_dashboard(program, env, home)
+
+
+def outlive_a_dead_keeper(program: Path, env: Mapping[str, str], home: Path) -> None:
+    """Its sign of life cannot be read, and old versions of msgspec raise another kind of error for that."""
+    signs = home / ".local/state/keeper-tui/running"
+    signs.mkdir(parents=True, exist_ok=True)
+    (signs / "dead.sign").touch()
+    status = subprocess.run(
+        [program, "status"], env=env, cwd=home, capture_output=True, text=True, timeout=60
+    )
+    require("No keeper is running" in status.stdout, f"status trips over a dead keeper:\n{status.stderr}")
 
 
 def tour_dashboard(program: Path, env: Mapping[str, str], home: Path) -> None:
@@ -100,11 +122,12 @@ def tour_dashboard(program: Path, env: Mapping[str, str], home: Path) -> None:
 def main() -> None:
     with tempfile.TemporaryDirectory(prefix="keeper-install-") as scratch:
         folder = Path(scratch)
-        for name, requirement in [("wheel", str(build_wheel(folder))), ("git", f"git+{CHECKOUT.as_uri()}")]:
+        ways = {"wheel": [str(build_wheel(folder)), *oldest_libraries()], "git": [f"git+{CHECKOUT.as_uri()}"]}
+        for name, requirements in ways.items():
             home = folder / f"{name} home"
             home.mkdir()
-            use(install(requirement, folder / name), home)
-            print(f"ok: installed from {requirement}")
+            use(install(requirements, folder / name), home)
+            print(f"ok: installed {' '.join(requirements)}")
 
 
 if __name__ == "__main__":
