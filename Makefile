@@ -10,7 +10,7 @@ BENCHES := startup archive scaling races companion generations dashboard cost_pa
 WORKERS ?= 3
 PYTEST := $(BIN)/pytest --numprocesses $(WORKERS)
 
-.PHONY: run help test test-real test-releases test-pythons test-install gateways
+.PHONY: run help test test-real test-real-all test-releases test-pythons test-install gateways
 .PHONY: lint secrets bench bench-continuity bench-recall bench-savings soak screenshots hooks
 
 run: $(VENV)/.run ## open the dashboard on a stand-in Gateway
@@ -22,9 +22,12 @@ help: ## list the targets
 test: lint secrets ## lint, types, the secret scan and every test that needs no OpenClaw
 	$(PYTEST) -m "not real and not soak"
 
-test-real: gateways ## the contract and the guarantees on real Gateways, which it installs
+test-real: gateways ## each guarantee once on a real Gateway, which it installs
 	$(BIN)/python -m tests.lab.javascript
-	$(PYTEST) -m real
+	$(PYTEST) -m ci
+
+test-real-all: gateways ## every case on real Gateways; ONLY=tests/e2e/test_undo.py picks an area
+	$(PYTEST) -m real $(ONLY)
 
 test-releases: $(VENV)/.dev ## the contract and the main tests on each OpenClaw in RELEASES; not part of CI
 	$(BIN)/python -m tests.lab.releases $(RELEASES)
@@ -38,7 +41,7 @@ test-pythons: $(OTHER_PYTHONS:%=python-%) ## `make test` on the oldest and the n
 python-%:
 	@python=$$($(PYTHON) scripts/find_python.py $*) && $(MAKE) .venv-$*/.dev PYTHON="$$python" VENV=.venv-$*
 
-test-install: $(VENV)/.dev ## install from a wheel and from a git URL, and use both away from the checkout
+test-install: $(VENV)/.dev ## install from a wheel and from a git URL, and use both; on 3.10, with the oldest libraries too
 	$(BIN)/python scripts/check_install.py
 
 lint: $(VENV)/.dev ## ruff, mypy and the import contract
@@ -64,7 +67,7 @@ bench-recall: $(VENV)/.dev ## what recall finds in the chats in DATA=FOLDER, and
 bench-savings: gateways ## a week of the conversations in DATA=FOLDER, untouched and after `init`
 	$(BIN)/python -m tests.bench.savings "$(DATA)"
 
-soak: gateways ## every fault in every step, the slow tests, --watch under load and the random walk
+soak: gateways ## every fault in every step, the slow tests, --watch under load and the random walks
 	$(PYTEST) -m soak
 	$(BIN)/python -m tests.bench.soak
 	$(BIN)/python -m tests.bench.walk

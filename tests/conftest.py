@@ -47,16 +47,17 @@ def pytest_generate_tests(metafunc):
     names = marker("on").args if marker("on") else usual
     in_soak = marker("soak_on").args if marker("soak_on") else ()
     kind = marker("gateway").args[0] if marker("gateway") else "plain"
-
-    # The plain Gateway has the most tests, and slows down as it fills, so there are two of it.
-    half = "-b" * (kind == "plain" and metafunc.definition.path.name >= "test_n")
+    essential = marker("essential").args if marker("essential") else ()
 
     def marks(name):
-        """Send the tests that share a real Gateway to one worker, so that it starts once."""
-        tier = pytest.mark.soak if name in in_soak else pytest.mark.real
-        return (
-            [] if name == "demo" else [tier, pytest.mark.xdist_group(f"{kind}-{name}{half * (name == NEW)}")]
-        )
+        """Put a case in its tier, and send those that share a real Gateway to one worker, so that it starts once."""
+        if name == "demo":
+            return []
+        group = f"{kind}-{name}"
+        if group == f"plain-{NEW}" and metafunc.definition.path.name >= "test_n":
+            group += "-b"  # it has the most tests, and slows down as it fills, so there are two of it
+        found = [pytest.mark.xdist_group(group), pytest.mark.soak if name in in_soak else pytest.mark.real]
+        return [*found, pytest.mark.ci] if name in essential else found
 
     names = [*names, *in_soak]
     if release := metafunc.config.getoption("release"):

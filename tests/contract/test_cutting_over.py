@@ -97,6 +97,7 @@ async def test_reset_takes_a_fence_and_clears_the_card(user):
 
 
 @pytest.mark.on(OLD)
+@pytest.mark.essential(OLD)
 async def test_reset_starts_a_new_session_id_and_takes_no_fence(user):
     await user.say("hello")
     before = (await user.row())["sessionId"]

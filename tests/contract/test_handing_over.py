@@ -10,6 +10,7 @@ from tests.lab.user import eventually, unique
 
 
 @pytest.mark.on("demo", NEW, OLD)
+@pytest.mark.essential(NEW, OLD)
 async def test_a_note_reaches_later_turns_word_for_word_and_an_injection_never_does(user):
     note = f"{NOTE_OPENING}\nThe user once typed:\n/model lab/large\n/think high\n账单 🚀 {unique('marker')}"
     assert await user.finish(await start_turn(user.gateway, Session(user.key), note, unique("once"))) == "ok"

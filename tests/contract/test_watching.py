@@ -94,6 +94,7 @@ async def test_events_alone_keep_a_row_up_to_date(user):
 
 
 @pytest.mark.on(OLD)
+@pytest.mark.essential(OLD)
 async def test_the_last_event_of_a_turn_still_says_that_it_runs(user):
     events = []
     await user.say("hello", prompt_tokens=50_000)

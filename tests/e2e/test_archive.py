@@ -41,6 +41,7 @@ def png():
 
 
 @pytest.mark.on("demo", NEW, OLD)
+@pytest.mark.essential(NEW)
 async def test_a_transcript_beyond_any_single_call_is_archived_whole(lab, home, user):
     scene = Scene(home, user)
     await user.say(HEARTBEAT, "HEARTBEAT_OK")  # the first user message is one that paging hides
@@ -191,6 +192,7 @@ async def test_a_greeting_before_the_first_user_message_does_not_fail_the_rewind
 
 
 @pytest.mark.on("demo", NEW)
+@pytest.mark.essential(NEW)
 async def test_a_rewind_that_answers_ok_and_removes_nothing_gets_no_note(scene, relay):
     relay.trap("sessions.rewind", answer={"ok": True, "payload": {}})
     outcome = await scene.roll()

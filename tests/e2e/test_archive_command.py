@@ -130,6 +130,7 @@ async def test_verify_names_a_damaged_history_record(scene, archive):
 
 
 @pytest.mark.on("demo", NEW)
+@pytest.mark.essential(NEW)
 async def test_prune_deletes_only_when_told_and_never_the_newest(three, scene, archive):
     assert archive("prune")[0] == archive("prune", "--keep", 0, "--yes")[0] == 2
     assert "Would delete 2 archives" in archive("prune", "--keep", 1)[1]

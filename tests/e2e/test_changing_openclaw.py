@@ -27,6 +27,7 @@ def written(user):
 
 
 @pytest.mark.on("demo", NEW, OLD)
+@pytest.mark.essential(NEW)
 async def test_doctor_mends_with_a_yes_touches_nothing_else_and_takes_it_back(lab, home, user, written):
     await user.say("hello")
     async with Keeper(home.config) as keeper:

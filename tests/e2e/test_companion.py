@@ -107,6 +107,7 @@ async def test_the_agent_recalls_its_own_past_masked_and_up_to_the_last_clearing
 
 
 @pytest.mark.parametrize("cutover", ["rewind", "reset"])
+@pytest.mark.essential(NEW)
 async def test_messages_wait_for_the_note_and_are_answered_in_order(lab, home, user, model, cutover):
     async def speak():
         for text in texts:
@@ -165,9 +166,6 @@ async def test_a_broken_keeper_never_takes_the_gateway_down(lab, home, chat, tmp
             return await companion.state_of(keeper) is companion.Condition.CURRENT
 
         await eventually(is_loaded)
-    # The reload restarts the bot, and its abandoned long poll would swallow a message.
-    polls = lab.telegram.polls
-    await eventually(lambda: lab.telegram.polls >= polls + 3)
 
     for script in (None, "exec sleep 600", "kill -SEGV $$", "head -c 3000000 /dev/zero", "echo null"):
         if script:

@@ -101,6 +101,7 @@ async def trial(step, home, user, relay):
 faults = pytest.mark.parametrize("fault", [kill, dropped_connection, lost_reply, full_disk])
 
 
+@pytest.mark.soak
 @pytest.mark.soak_on(NEW, OLD)
 @faults
 @pytest.mark.parametrize("step", PREPARING, ids=lambda step: step.name)
@@ -111,6 +112,7 @@ async def test_a_fault_while_preparing(fault, step, trial, relay, monkeypatch):
     await trial.assert_the_next_run_finishes()
 
 
+@pytest.mark.soak
 @pytest.mark.soak_on(NEW, OLD)
 @faults
 @pytest.mark.parametrize("step", COMMITTING, ids=lambda step: step.name)
@@ -140,6 +142,7 @@ async def survive_a_restart(lab, trials):
         await trial.assert_the_next_run_finishes()
 
 
+@pytest.mark.soak
 @pytest.mark.gateway("own")
 @pytest.mark.parametrize("step", Step, ids=lambda step: step.name)
 async def test_a_gateway_restart_in_one_step(lab, trial):
@@ -176,6 +179,7 @@ async def signalled_at(scene, relay, methods, stop, *, ends_at_once=False, **how
 
 @pytest.mark.on("demo", NEW, OLD)
 @pytest.mark.parametrize("methods", [CUTOVERS, TURNS], ids=["cutover", "note"])
+@pytest.mark.essential(NEW)
 async def test_a_kill_with_a_change_in_flight(scene, relay, methods):
     assert await signalled_at(scene, relay, methods, signal.SIGKILL, ends_at_once=True) == -signal.SIGKILL
     assert (await scene.run_once())["action"] == "rollover"

@@ -18,6 +18,7 @@ from tests.lab.user import eventually, unique
 
 @pytest.mark.on("demo", NEW, OLD)
 @pytest.mark.parametrize("turn", ["note", "flush"])
+@pytest.mark.essential(NEW)
 async def test_a_message_that_follows_the_keepers_at_once_is_answered_once(scene, relay, user, model, turn):
     """The message is sent as the Gateway accepts the keeper's, before that turn has prepared its prompt."""
     scene.configure(flush_prompt="Save your notes." * (turn == "flush"))

@@ -47,6 +47,7 @@ async def test_state_is_private_and_checks_without_the_keeper(scene):
 
 
 @pytest.mark.on("demo", NEW)
+@pytest.mark.essential(NEW)
 async def test_a_session_in_mid_turn_is_deferred_and_its_turn_completes(scene, user, relay):
     reply, run = await user.begin_turn(unique("long-job"), text="job done")
 

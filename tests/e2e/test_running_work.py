@@ -60,6 +60,7 @@ async def test_a_session_that_keeps_changing_is_deferred_after_two_retakes(scene
 
 
 @pytest.mark.on("demo", NEW, OLD)
+@pytest.mark.essential(NEW)
 async def test_an_idle_parent_whose_subagent_runs_is_deferred(scene, user, model, relay):
     task = unique("child-task")
     child = model.when(task, held=True)
@@ -110,6 +111,7 @@ async def test_a_message_that_waits_behind_a_turn_defers_and_is_answered(scene, 
 
 
 @pytest.mark.on("demo", NEW)
+@pytest.mark.essential(NEW)
 async def test_a_rewind_refused_as_busy_is_deferred_and_never_becomes_a_reset(scene, user, relay):
     turns = []
 
@@ -183,6 +185,7 @@ async def assert_a_reset_loses_no_turn(scene, relay, *, reached_model):
 
 @pytest.mark.on("demo", NEW, OLD)
 @pytest.mark.parametrize("reached_model", [False, True], ids=["just sent", "running"])
+@pytest.mark.essential(NEW, OLD)
 async def test_a_turn_that_a_reset_aborts_goes_into_archive_and_note(scene, relay, reached_model):
     scene.configure(cutover="reset")
     await assert_a_reset_loses_no_turn(scene, relay, reached_model=reached_model)

@@ -29,6 +29,7 @@ async def test_what_is_kept_is_not_patched_and_unset_stays_unset(scene, user, re
 
 
 @pytest.mark.on("demo", NEW)
+@pytest.mark.essential(NEW)
 async def test_what_the_cutover_changed_is_put_back(scene, user, relay, lab):
     both = {"model": "lab/large", "fastMode": None}
     await user.choose(model="lab/large", thinkingLevel="high")
@@ -49,6 +50,7 @@ async def test_a_patch_that_does_not_read_back_stops_the_rollover_until_it_does(
 
 
 @pytest.mark.on("demo", OLD)
+@pytest.mark.essential(OLD)
 async def test_the_preview_shows_a_forgotten_override_and_can_drop_it(scene, user):
     await user.choose(model="lab/large", thinkingLevel="high")
     async with scene.keeper() as keeper:

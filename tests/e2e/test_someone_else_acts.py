@@ -47,6 +47,7 @@ def archived_text(scene):
 
 @pytest.mark.on("demo", NEW, OLD)
 @either_side
+@pytest.mark.essential(NEW, OLD)
 async def test_new_after_a_crash_stands(scene, relay, user, side):
     await break_off(scene, relay, side)
     await user.clear()
@@ -61,6 +62,7 @@ async def test_new_after_a_crash_stands(scene, relay, user, side):
 
 @pytest.mark.on("demo", NEW, OLD)
 @either_side
+@pytest.mark.essential(NEW)
 async def test_a_deleted_session_is_not_created_again(scene, relay, user, side):
     await break_off(scene, relay, side)
     await user.delete()

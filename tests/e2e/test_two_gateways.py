@@ -58,6 +58,7 @@ async def test_two_profiles_with_one_key_and_no_config_share_nothing(profiles):
 
 
 @pytest.mark.on("demo", NEW)
+@pytest.mark.essential(NEW)
 async def test_a_gateway_on_another_port_keeps_its_state(lab, scene):
     assert await kill_after(Step.CUT_OVER, scene.key, scene.home.env)
     scene.home.url = f"ws://127.0.0.1:{free_port()}"

@@ -12,6 +12,7 @@ from tests.lab.user import unique
 
 
 @pytest.mark.on("demo", NEW)
+@pytest.mark.essential(NEW)
 async def test_undo_brings_the_context_back_and_holds_the_session_until_released(scene, user, relay):
     await scene.run_once()
     await user.say(since := unique("since"))

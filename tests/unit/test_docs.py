@@ -35,6 +35,15 @@ def test_the_tests_that_it_names_exist():
     assert named <= set(re.findall(r"def (test_\w+)", sources))
 
 
+def test_each_guarantee_names_a_test_that_ci_runs_on_a_real_gateway():
+    sources = "".join(path.read_text() for path in ROOT.glob("tests/e2e/test_*.py"))
+    essential = set(re.findall(r"mark.essential\(NEW.*\nasync def (test_\w+)", sources))
+    _, *guarantees = (ROOT / "docs/guarantees.md").read_text().split("\n## ")
+    assert guarantees
+    for text in guarantees:
+        assert essential & set(re.findall(r"`(test_\w+)`", text)), text.partition("\n")[0]
+
+
 def test_the_python_example_rolls_a_session_over(tmp_path):
     example = re.search(r"```python\n(.*?)```", (ROOT / "docs/scripting.md").read_text(), re.S)[1]
     with open_demo(live=False, folder=tmp_path / "keeper-tui") as demo:
