@@ -35,7 +35,9 @@ PATTERNS: dict[str, re.Pattern[str]] = {
     ),
     "url-password": re.compile(r"://[^\s/:@\[]{0,200}:(?![$<{\[*])(?P<secret>[^\s/\"]{1,200})(?=@[\w\[])"),
     "webhook": re.compile(
-        r"(?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/(?P<secret>[\w/-]{30,})", re.A
+        r"(?:hooks\.slack\.com/services/|discord(?:app)?\.com/api/webhooks/"
+        r"|weixin\.qq\.com/cgi-bin/webhook/send\?key=|/open-apis/bot/v2/hook/)(?P<secret>[\w/-]{30,})",  # WeCom, Feishu
+        re.A,
     ),
     "api-key": re.compile(rf"{_WORD_START}(?P<secret>{'|'.join(_PROVIDER_KEYS)})", re.A),
     "jwt": re.compile(rf"{_WORD_START}(?P<secret>eyJ[\w-]{{8,}}\.eyJ[\w-]{{8,}}\.[\w-]*)", re.A),
@@ -62,6 +64,15 @@ _NO_PASSWORD = (
     r"(?:[a-z]+(?:ed|ing|ly|ble)|wrong|right|(?:in)?correct|(?:in)?valid|weak|strong|long|short|empty|blank|set|safe"
     r"|secure|fine|ok|okay|good|bad|the|an?|in|on|at|not|no|too|so|my|your|our|there|here|this|that|it|what|same|gone"
     r"|lost|known|unknown|optional|hidden|secret|private|different|new|old|now|again|reset|ready|missing|null|none)\b"
+)
+_CHINESE_PASSWORD = r"(?:密[码碼]|口令|(?:授[权權]|安全|[验驗][证證]|(?i:pin) ?)[码碼])"
+_CHINESE_KEY = r"(?:[密秘私金][钥鑰]|令牌|[权權]杖|[凭憑][证證]|(?i:token|api ?key|secret))"
+_CHINESE_IS = r"(?:(?:[就还還也都现現在已经經]|改|[设設][置定]?|[换換]|重置|了){0,4}[是为為成]了?)"
+_CHINESE_LEAD = r"""[：:=＝ \u3000"'`“‘「『【]"""
+# A figure with its unit, or the name of a method, says something about a secret and is none.
+_CHINESE_VALUE = (
+    rf"{_NOT_A_REFERENCE}(?!(?i:aes|rsa|sha|md5|oauth|jwt|base64|bcrypt|hmac|ed25519|https?:))"
+    r"(?P<secret>[!#-&(-_a-~]{4,200})(?![!#-&(-_a-~]| ?(?:[位个個年月天次字秒]|分[钟鐘]|小[时時]|格式|加密|算法))"
 )
 # These would also take a program's source for a secret, so the scan of this repository does without them.
 _IN_CONVERSATION: list[tuple[str, re.Pattern[str]]] = [
@@ -91,15 +102,24 @@ _IN_CONVERSATION: list[tuple[str, re.Pattern[str]]] = [
         ),
         (
             "password",
-            r"(?i:\b(?:password|passphrase|passcode|(?-i:PIN)|pin code)(?: (?:for|of|to|on) [\w .'@-]{1,40}?)?(?: (?:is|was)(?: now)?:?|:) )"
+            r"(?i:\b(?:password|passphrase|passcode|(?-i:PIN)|pin code)(?: (?:for|of|to|on|at|in|from) [\w .'@-]{1,40}?)?(?: (?:is|was)(?: now)?:?|:) )"
             rf"""["'`]?{_NOT_A_REFERENCE}(?!(?i:{_NO_PASSWORD}))"""
             r"""(?P<secret>(?<=["'`])[^"'`\n]{3,100}(?=["'`])|(?=[A-Za-z]{0,60}(?:[\d@#$%^&*_+=]|[a-z][A-Z]))[^\s"'`]{3,100}(?<![.,;])|[A-Za-z-]{4,60}(?=[.!,]?(?:\n|$)|[.!] ))""",
         ),
-        ("password", rf"(?:密码|口令)(?:是|为)[：: ]{{0,2}}{_NOT_A_REFERENCE}(?P<secret>[!-~]{{4,100}})"),
+        (
+            "password",
+            rf"(?:{_CHINESE_PASSWORD} ?(?:{_CHINESE_IS}|[：:=＝])|(?i:password) ?{_CHINESE_IS}){_CHINESE_LEAD}{{0,3}}{_CHINESE_VALUE}",
+        ),
+        ("password", rf"{_CHINESE_PASSWORD}{_CHINESE_LEAD}{{0,3}}(?=[!-/:-~]{{0,60}}\d){_CHINESE_VALUE}"),
+        (
+            "password",  # a model's tokens go by the same name, so a key is long, and mixes letters and digits
+            rf"{_CHINESE_KEY}(?:(?<![a-zA-Z]){_CHINESE_IS}?| ?(?:{_CHINESE_IS}|：)){_CHINESE_LEAD}{{0,3}}"
+            rf"(?=[!-~]{{8}})(?=[!-/:-~]{{0,60}}\d)(?=[!-@]{{0,60}}[A-Za-z]){_CHINESE_VALUE}",
+        ),
         ("cookie", rf"""(?i:\bcookie): {_NOT_A_REFERENCE}(?P<secret>[\w.-]{{1,60}}=[^\n"']{{8,2000}})"""),
         (
             "card",
-            r"(?<![\w.-])(?P<secret>(?:4\d|5[1-5]|2[2-7]|6[025])\d\d(?:[ -]?\d{4}){3}|3[47]\d\d[ -]?\d{6}[ -]?\d{5})(?![\w-]|\.\d)",
+            r"(?<![\w.-])(?P<secret>6[02]\d\d(?:[ -]?\d{4}){3}[ -]?\d{3}|(?:4\d|5[1-5]|2[2-7]|6[025])\d\d(?:[ -]?\d{4}){3}|3[47]\d\d[ -]?\d{6}[ -]?\d{5})(?![\w-]|\.\d)",
         ),
     ]
 ]
@@ -109,7 +129,7 @@ _SIGNS = {
     "jwt": re.compile("eyj"),
     "bearer-token": re.compile("bearer|authorization"),
     "password": re.compile(
-        r"pass|pw|\bpin|_pin|secret|token|key|credential|密|口令| -[a-z]{0,4}[pau]|--user"
+        r"pass|pw|\bpin|_pin|secret|token|key|credential|[密码碼钥鑰]|口令|令牌|杖|[凭憑]| -[a-z]{0,4}[pau]|--user"
     ),
     "named-secret": re.compile("key|secret|token|pass|密"),
     "cookie": re.compile("cookie:"),
