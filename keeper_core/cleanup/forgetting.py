@@ -3,29 +3,45 @@
 import re
 import shutil
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
 
-from keeper_core.base.errors import BusyError, ConfigError
+from keeper_core.base.errors import BusyError, ConfigError, GatewayError, NoSessionError
 from keeper_core.config import Config
+from keeper_core.gateway.client import Gateway
+from keeper_core.gateway.sessions import Session
+from keeper_core.gateway.settings import set_label
 from keeper_core.note.earlier import kept_beside, remove_from
+from keeper_core.note.labels import is_label_from, is_named_by_id, label_from
+from keeper_core.note.quoting import harmless
 from keeper_core.recall.generations import Past
 from keeper_core.recall.index import drop_index
 from keeper_core.recall.passages import Passage
 from keeper_core.state.archive import own_archives
-from keeper_core.state.forgotten import add_forgotten, forgotten_ids
+from keeper_core.state.archiving import discard
+from keeper_core.state.forgotten import FORGOTTEN, add_forgotten
 from keeper_core.state.journal import Journal
 from keeper_core.state.meter import Meter
-from keeper_core.state.store import Store
+from keeper_core.state.store import LOCK, Store
 from keeper_core.transcript.messages import moment_of
+from keeper_core.transcript.speech import is_request, words_of
 
+_OPENCLAWS_OWN = (
+    "OpenClaw's own store, which the agent's sessions_search tool reads, and OpenClaw's memory files"
+)
 WHAT_STAYS = (
-    "The exact archive still has it, as do OpenClaw's own store and, until the next rollover, the agent's context and "
-    "its live note. So does any pin, file or answer that repeats it."
+    f"The exact archive still has it, and so may {_OPENCLAWS_OWN}. Until the next rollover it is in the agent's "
+    "context. So is any pin, file or answer that repeats it."
 )
 WHAT_STAYS_OF_ALL = (
-    "OpenClaw's own store still has the conversation, and the agent has its context and its live note."
+    f"The conversation stays in {_OPENCLAWS_OWN}, and the agent has its context and its live note."
+)
+_LABEL_UNCHECKED = (
+    "The session's label may quote it, and the Gateway did not let the keeper check. Forget it again later."
 )
 _PLACE = re.compile(r"(\d{1,9}):#?(\d{1,9})(?:\+\d{1,9})?")
 _SHOWN_CHARS = 200
+_REQUESTS_TRIED = 20  # commands and forgotten messages may come before the one that named it
 
 
 def messages_at(past: Past, places: Sequence[str]) -> list[Passage]:
@@ -60,29 +76,67 @@ def _candidates(past: Past, number: int, seq: int) -> Iterator[Passage]:
             )
 
 
-def forget(store: Store, key: str, ids: Collection[str]) -> None:
-    """Keep these messages out of every later note and recall, and delete what was derived from them."""
+async def forget(store: Store, gateway: Gateway | None, key: str, ids: Collection[str]) -> list[str]:
+    """Keep these messages out of every later note and recall, and delete what was derived from them.
+
+    Returns warnings. `gateway` is None where it does not answer.
+    """
     with store.lock(key):
         _require_finished(store, key)
+        openings = [text for name, text in _first_requests(store, key) if name in ids]
         add_forgotten(store, key, ids)
-        for archive in own_archives(store, key):
-            remove_from(archive, ids)
+        remove_from(own_archives(store, key), ids)
         drop_index(store.folder(key))
         (store.folder(key) / "lasting.json").unlink(missing_ok=True)  # format 2's copy of old requests
+        return await _drop_label(gateway, key, openings)
 
 
-def forget_all(config: Config, key: str) -> None:
+async def forget_all(config: Config, gateway: Gateway | None, key: str) -> list[str]:
     """Delete a session's archives, history, spend and pins. Its other choices stay, as they say nothing of it."""
     store = Store.from_config(config)
     with store.lock(key):
         _require_finished(store, key)
+        warnings = await _drop_label(gateway, key, [text for _, text in _first_requests(store, key)])
         if (chosen := config.choices.get(key)) and (chosen.pins or chosen.pinned):
             config.with_override(key, pins=None, pinned=None)
         Meter(store.folder(key), key).path.unlink(missing_ok=True)
-        forgotten = forgotten_ids(store, key)
-        shutil.rmtree(store.folder(key))
-        if forgotten:  # or those still in the live session would come back
-            add_forgotten(store, key, forgotten)
+        for archive in own_archives(store, key):
+            discard(archive)
+        # The list of forgotten messages stays throughout, or those in the live session would come back.
+        for path in store.folder(key).iterdir():
+            if path.is_dir():
+                shutil.rmtree(path)
+            elif path.name not in (FORGOTTEN, LOCK):
+                path.unlink()
+        return warnings
+
+
+def _first_requests(store: Store, key: str) -> Iterator[tuple[str, str]]:
+    """The id and the words of each message that the keeper may have named the session after."""
+    if not is_named_by_id(Session(key)):
+        return
+    for archive in own_archives(store, key):
+        with suppress(OSError):
+            rows = filter(is_request, archive.messages(on_damage=lambda number: None))
+            yield from ((row.id, harmless(words_of(row))) for row in islice(rows, _REQUESTS_TRIED))
+        yield from ((said.ids[0], said.text) for said in kept_beside(archive) if said.ids)
+
+
+async def _drop_label(gateway: Gateway | None, key: str, openings: Sequence[str]) -> list[str]:
+    """Replace a label that the keeper made from one of these messages."""
+    if not openings:
+        return []
+    if gateway is None:
+        return [_LABEL_UNCHECKED]
+    try:
+        session = await gateway.session(key)
+        if any(is_label_from(session.label, text) for text in openings):
+            await set_label(gateway, key, label_from(session.name))
+    except NoSessionError:
+        pass
+    except GatewayError:
+        return [_LABEL_UNCHECKED]
+    return []
 
 
 def _require_finished(store: Store, key: str) -> None:

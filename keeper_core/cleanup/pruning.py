@@ -1,10 +1,12 @@
 """Deleting old archives. Nothing else in the keeper deletes a generation that was rolled over."""
 
+import errno
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from keeper_core.base.errors import BusyError, KeeperError
-from keeper_core.note.earlier import EARLIER, conversation_through
+from keeper_core.note.conversation import Conversation
+from keeper_core.note.earlier import conversation_through, keep_beside
 from keeper_core.recall.index import drop_index
 from keeper_core.state.archive import Archive, ancestors, own_archives, require_readable
 from keeper_core.state.archiving import discard
@@ -23,26 +25,39 @@ def prune(store: Store, key: str, *, keep: int, made_before: float, delete: bool
         archives = own_archives(store, key)
         old = [archive for archive in _beyond(archives, keep) if archive.manifest.created_at < made_before]
         if delete and old:
-            _save_what_outlasts(store, key, archives, old)
-            for archive in old:
-                discard(archive)
-            drop_index(store.folder(key))
+            _delete(store, key, archives, old)
         return old
 
 
-def _save_what_outlasts(store: Store, key: str, archives: Sequence[Archive], old: Sequence[Archive]) -> None:
-    """Save what the old archives cost, and what later notes would have quoted from them."""
+def _delete(store: Store, key: str, archives: Sequence[Archive], old: Sequence[Archive]) -> None:
+    """Delete the old archives, and keep what they cost and what later notes would have quoted from them."""
     meter = Meter.open(store, key)
     meter.count_archives()
-    meter.save()
+    outlasting = list(_outlasting(store, key, archives, old))
+    drop_index(store.folder(key))
+    remaining = list(old)
+    while True:
+        try:
+            meter.save()
+            for archive, conversation in outlasting:
+                keep_beside(archive, conversation)
+            break
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT) or not remaining:
+                raise KeeperError.from_disk(error) from None
+            discard(remaining.pop(0))  # on a full disk, only this makes the room
+    for archive in remaining:
+        discard(archive)
+
+
+def _outlasting(
+    store: Store, key: str, archives: Sequence[Archive], old: Sequence[Archive]
+) -> Iterator[tuple[Archive, Conversation]]:
+    """Each archive that follows an old one, with the words of all that led up to it."""
     for archive in archives:
         before = list(ancestors(archives, *archive.manifest.links))
         if archive not in old and archive.manifest.kind != "checkpoint" and before[:1] and before[0] in old:
-            conversation_through([archive, *before], forgotten_ids(store, key), save=True)
-            if not (archive.folder / EARLIER).exists():
-                raise KeeperError(
-                    f"{archive.folder / EARLIER} cannot be written.", "Check the disk.", code="disk"
-                )
+            yield archive, conversation_through([archive, *before], forgotten_ids(store, key), save=False)
 
 
 def _beyond(archives: Sequence[Archive], keep: int) -> list[Archive]:

@@ -40,7 +40,10 @@ def check_edited(text: str, marker: str, budget: int) -> None:
             f"Cut {len(text) - budget:,}, or raise budget_chars under [note]."
         )
     elif armed := [number for number, line in enumerate(text.split("\n"), 1) if disarmed(line) != line]:
-        problem = f"holds one of OpenClaw's own delimiters, which hides text from the agent. Reword line {armed[0]}."
+        problem = (
+            "holds one of OpenClaw's own delimiters, which hides text from the agent, or an image's path, which "
+            f"uploads it. Reword line {armed[0]}, or put the path between < and >."
+        )
     else:
         return
     raise KeeperError(f"The note {problem}", code="note")

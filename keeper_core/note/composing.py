@@ -18,7 +18,7 @@ from keeper_core.gateway.jobs import scheduled_jobs
 from keeper_core.gateway.setup import Setup
 from keeper_core.note import parts
 from keeper_core.note.body import Body, body_of
-from keeper_core.note.conversation import Conversation, RequestFate, Said
+from keeper_core.note.conversation import Conversation, Said
 from keeper_core.note.earlier import conversation_through
 from keeper_core.note.files import file_lines
 from keeper_core.note.folding import fold
@@ -98,7 +98,6 @@ def _conversation(occasion: Occasion, messages: Iterable[Message]) -> Conversati
         conversation.said += [
             replace(said, place=f"{said.generation}:0", aside="never reached you") for said in waiting
         ]
-        conversation.fate = RequestFate.UNANSWERED
     return conversation
 
 

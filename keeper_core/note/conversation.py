@@ -1,5 +1,6 @@
 """The words of a conversation that a note may quote, and how its last request stands."""
 
+from collections.abc import Collection
 from enum import Enum
 
 from msgspec import Struct
@@ -55,6 +56,7 @@ class Said(Struct, frozen=True, omit_defaults=True):
     aside: str = ""
     is_cut: bool = False
     later: tuple[str, ...] = ()  # the places of later words on the same matter
+    fate: RequestFate = RequestFate.ANSWERED  # of a request
 
     @property
     def generation(self) -> int:
@@ -68,9 +70,11 @@ class Conversation(Struct):
     """
 
     said: list[Said] = []  # oldest first
-    fate: RequestFate = RequestFate.UNANSWERED
     files: dict[str, str] = {}  # what was last done to each path, oldest first
     processes: dict[str, Task] = {}  # the commands left in the background, by id
+    sources: dict[
+        str, tuple[str, ...]
+    ] = {}  # for each of those paths and commands, the ids of its last call's rows
     has_guests: bool = False  # somebody other than the owner has spoken
     brief: Said | None = None  # the agent's answer when the keeper asked for one
 
@@ -78,3 +82,24 @@ class Conversation(Struct):
     def request(self) -> Said | None:
         """The last thing that a person said."""
         return next((said for said in reversed(self.said) if said.kind is Kind.REQUEST), None)
+
+    @property
+    def fate(self) -> RequestFate:
+        return self.request.fate if self.request else RequestFate.UNANSWERED
+
+    def remove(self, ids: Collection[str]) -> None:
+        """Take out these messages, and the files and background commands that they tell of."""
+
+        def is_removed(rows: tuple[str, ...]) -> bool:
+            return any(name in ids for name in rows)
+
+        self.said = [said for said in self.said if not is_removed(said.ids)]
+        self.files = {
+            path: verb for path, verb in self.files.items() if not is_removed(self.sources.get(path, ()))
+        }
+        self.processes = {
+            name: task for name, task in self.processes.items() if not is_removed(self.sources.get(name, ()))
+        }
+        self.sources = {
+            name: rows for name, rows in self.sources.items() if name in self.files or name in self.processes
+        }

@@ -2,15 +2,18 @@
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from keeper_core.base.errors import KeeperError
-from keeper_core.base.files import write_file
 from keeper_core.note.body import chosen
-from keeper_core.note.conversation import Conversation, Said
+from keeper_core.note.conversation import Conversation, Kind, RequestFate, Said
 from keeper_core.note.folding import fold
-from keeper_core.state.archive import Archive
+from keeper_core.state.archive import Archive, ancestors
+from keeper_core.state.store import load_record, save_record
+from keeper_core.transcript.envelopes import disarmed
 
 EARLIER = "earlier.json"
 _KEPT_CHARS = 60_000
@@ -22,7 +25,13 @@ def conversation_through(
     """The most telling words of these generations, which come newest first."""
     conversation, unread = Conversation(), []
     for archive in archives:
-        if saved := _saved(archive):
+        try:
+            saved = _saved(archive)
+        except KeeperError:
+            if _is_only_copy(archive, archives):
+                raise
+            saved = None
+        if saved:
             conversation = saved
             break
         unread.append(archive)
@@ -39,23 +48,68 @@ def conversation_through(
         conversation.said, conversation.brief = [excerpts[index] for index in sorted(excerpts)], None
         if save:
             with suppress(OSError):  # it can be worked out again
-                write_file(archive.folder / EARLIER, msgspec.json.encode(conversation))
+                keep_beside(archive, conversation)
     return conversation
 
 
-def remove_from(archive: Archive, ids: Collection[str]) -> None:
-    """Take these messages out of what is kept beside an archive."""
-    if saved := _saved(archive):
-        saved.said = [said for said in saved.said if not any(name in ids for name in said.ids)]
-        write_file(archive.folder / EARLIER, msgspec.json.encode(saved))
-
-
-def _saved(archive: Archive) -> Conversation | None:
-    with suppress(OSError, ValueError):
-        return msgspec.json.decode((archive.folder / EARLIER).read_bytes(), type=Conversation)
-    return None
+def keep_beside(archive: Archive, conversation: Conversation) -> None:
+    save_record(archive.folder / EARLIER, conversation)
 
 
 def kept_beside(archive: Archive) -> list[Said]:
-    """The words that are kept beside an archive."""
-    return saved.said if (saved := _saved(archive)) else []
+    """The words that are kept beside an archive. A damaged file gives none."""
+    with suppress(KeeperError):
+        if saved := _saved(archive):
+            return saved.said
+    return []
+
+
+def damage_beside(archive: Archive) -> list[str]:
+    try:
+        _saved(archive)
+    except KeeperError as error:
+        return [str(error)]
+    return []
+
+
+def remove_from(archives: Sequence[Archive], ids: Collection[str]) -> None:
+    """Take these messages out of what is kept beside the archives. A damaged only copy is never written over."""
+    for archive in archives:
+        if not _is_only_copy(archive, archives):
+            (archive.folder / EARLIER).unlink(missing_ok=True)
+        elif not damage_beside(archive) and (saved := _saved(archive)):
+            saved.remove(ids)
+            keep_beside(archive, saved)
+
+
+def _is_only_copy(archive: Archive, archives: Sequence[Archive]) -> bool:
+    """Whether the file beside it may be all that is left of earlier words, so that it cannot be worked out again."""
+    before = next(ancestors(archives, *archive.manifest.links), None)
+    return not archive.transcript.exists() or (archive.manifest.generation > 1 and before is None)
+
+
+def _saved(archive: Archive) -> Conversation | None:
+    path = archive.folder / EARLIER
+    try:
+        fields = load_record(path, dict, unstated_format=3)
+        conversation = msgspec.convert(fields, Conversation)
+        return conversation if "format" in fields else _from_format_3(conversation, fields)
+    except FileNotFoundError:
+        return None
+    except (KeeperError, ValueError, KeyError) as error:
+        if isinstance(error, KeeperError) and error.code != "damaged":
+            raise
+        raise KeeperError(
+            f"{path} is damaged.",
+            "Restore it from a backup. If you delete it instead, later notes lose what pruned archives said.",
+            code="damaged",
+        ) from None
+
+
+def _from_format_3(conversation: Conversation, fields: dict[str, Any]) -> Conversation:
+    """It kept only the last request's fate, and left the paths of images as OpenClaw would upload them."""
+    conversation.said = [replace(said, text=disarmed(said.text)) for said in conversation.said]
+    requests = [index for index, said in enumerate(conversation.said) if said.kind is Kind.REQUEST]
+    for last in requests[-1:]:
+        conversation.said[last] = replace(conversation.said[last], fate=RequestFate(fields["fate"]))
+    return conversation

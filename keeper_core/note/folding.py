@@ -45,10 +45,12 @@ def fold(
     """Add one generation to the `earlier` ones. `stopped` is how the Gateway says that its last turn ended."""
     conversation = earlier or Conversation()
     said, conversation.brief = conversation.said, None
+    forgotten = set(forgotten)
     known = {name for old in said for name in old.ids}  # OpenClaw's own reset keeps a few messages
     held, aged, turn, last_request, its_words = 0, len(said), Turn(), None, slice(0)
     for turn in turns(rows):
-        _note_effects(conversation, turn)
+        forgotten |= turn.with_their_calls(forgotten)
+        _note_effects(conversation, turn, forgotten)
         if turn.is_aside:
             if turn.answer and turn.prompt and turn.prompt.text.endswith(BRIEF_REQUEST):
                 conversation.brief = _spoken(turn, turn.answer, generation)
@@ -65,15 +67,10 @@ def fold(
             aged += 1
     if last_request:
         said[its_words] = _said_in(last_request, generation, in_full=True)
-        is_open = last_request is turn and turn.is_under_way
-        conversation.fate = _FATES[stopped] if stopped and is_open else _fate(last_request)
-    conversation.said = [
-        each
-        for each in said
-        if not any(
-            name in forgotten or (name in known and each.generation == generation) for name in each.ids
-        )
-    ]
+        if stopped and last_request is turn and turn.is_under_way:
+            said[its_words.start] = replace(said[its_words.start], fate=_FATES[stopped])
+    conversation.said = [each for each in said if each.generation != generation or known.isdisjoint(each.ids)]
+    conversation.remove(forgotten)
     return conversation
 
 
@@ -87,8 +84,8 @@ def _fate(turn: Turn) -> RequestFate:
 def _said_in(turn: Turn, generation: int, *, in_full: bool) -> Iterator[Said]:
     """List a turn's words and steps. `in_full` adds the last tool calls, even those that only looked."""
     if turn.prompt and turn.words:
-        kind = Kind.REQUEST if turn.is_request else Kind.OTHER
-        yield _said(kind, turn.speaker, turn.words, turn.prompt, generation)
+        prompt = _said(Kind.OTHER, turn.speaker, turn.words, turn.prompt, generation)
+        yield replace(prompt, kind=Kind.REQUEST, fate=_fate(turn)) if turn.is_request else prompt
     found = [(speech.row.number, _spoken(turn, speech, generation)) for speech in turn.speech]
     calls = [call for call in turn.tool_calls if not (call.is_recall or (call.sent_words and call.worked))]
     last = len(calls) - _LAST_STEPS * (in_full and not _fate(turn).is_settled)
@@ -117,9 +114,9 @@ def _spoken(turn: Turn, speech: Speech, generation: int) -> Said:
 
 
 def _step(call: ToolCall, generation: int) -> Said:
-    rows = (call.row, call.result.row) if call.result else (call.row,)
-    ids = tuple(row.id for row in rows if row.id)
-    return Said(Kind.STEP, TOOL, step_text(call), call.row.at, f"{generation}:{call.row.number}", ids)
+    return Said(
+        Kind.STEP, TOOL, step_text(call), call.row.at, f"{generation}:{call.row.number}", call.row_ids
+    )
 
 
 def _said(kind: Kind, speaker: str, text: str, row: Message, generation: int) -> Said:
@@ -131,18 +128,20 @@ def _within(said: Said, room: int) -> Said:
     return said if len(said.text) <= room else replace(said, text=shortened(said.text, room), is_cut=True)
 
 
-def _note_effects(conversation: Conversation, turn: Turn) -> None:
+def _note_effects(conversation: Conversation, turn: Turn, forgotten: Collection[str]) -> None:
     """Take note of who spoke, of the files that were touched, and of commands left in the background."""
     conversation.has_guests |= turn.cause is Cause.PERSON and turn.speaker.startswith(GUEST)
     for call in () if turn.cause is Cause.HEARTBEAT else turn.tool_calls:
-        if not call.result:
+        if not call.result or any(name in forgotten for name in call.row_ids):
             continue
         for path, verb in call.files() if call.worked else ():
             note_touch(conversation.files, path, verb)
+            conversation.sources[path] = call.row_ids
         match call.name, call.result.details:
             case "exec", {"status": "running", "sessionId": str(name)}:
                 task = Task("exec", call.command, "perhaps still running", name, call.result.row.at * 1000)
                 conversation.processes[name] = task
+                conversation.sources[name] = call.row_ids
             case "process", details:
                 if details.get("exitCode") is not None or call.arguments.get("action") in ("kill", "remove"):
                     conversation.processes.pop(str(call.arguments.get("sessionId")), None)

@@ -40,8 +40,9 @@ class Generation(Source):
         with self._open() as file:
             for turn in turns(rows(file)):
                 placed = {id(row): offsets.pop(id(row)) for row in turn.rows}
+                forgotten = turn.with_their_calls(self.forgotten)
                 for entry in entries_of(turn):
-                    if with_forgotten or entry.message.id not in self.forgotten:
+                    if with_forgotten or entry.message.id not in forgotten:
                         yield placed[id(entry.message)], entry
 
     def entry_at(self, offset: int, seq: int) -> Entry | None:

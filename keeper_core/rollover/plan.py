@@ -13,10 +13,10 @@ from keeper_core.gateway.sessions import Settings, Status
 from keeper_core.gateway.settings import progress_card
 from keeper_core.keeper import Keeper
 from keeper_core.note import Note, Occasion, check_edited, compose, with_brief
+from keeper_core.note.labels import label_for
 from keeper_core.rollover.checks import Check, idle_checks
 from keeper_core.rollover.cutover import CUTOVERS, choose_cutover, require_clearable
 from keeper_core.rollover.outcome import Outcome
-from keeper_core.rollover.restore import name_for
 from keeper_core.state.archive import TRANSCRIPT, Archive, ancestors, current_generation, own_archives
 from keeper_core.state.archiving import bytes_before, check_complete
 from keeper_core.state.forgotten import forgotten_ids
@@ -110,7 +110,7 @@ async def make_plan(
         drop_model=kept.drop_model if kept else rules.drop_model_override,
         managed=rules.managed,
         had_goal=bool(session.goal),
-        name=name_for(session, note.first_request),
+        name=label_for(session, note.first_request),
     )
     archive = archive.with_note(note.text, intent.marker)
     return Plan(status, archive, note, intent, note.budget, why_reset)

@@ -1,11 +1,9 @@
 """Putting back what a cutover may have dropped."""
 
-import re
 from contextlib import suppress
 from dataclasses import asdict, replace
 
 from keeper_core.base.errors import KeeperError, RefusedError
-from keeper_core.base.text import one_line, shorten
 from keeper_core.gateway.sessions import Session, Settings
 from keeper_core.gateway.settings import (
     chosen_settings,
@@ -15,10 +13,8 @@ from keeper_core.gateway.settings import (
     set_label,
 )
 from keeper_core.keeper import Keeper
+from keeper_core.note.labels import made_unique
 from keeper_core.state.journal import Intent
-
-_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}|^(?:dashboard:|ios-|node-)")
-_NAME_CHARS = 48
 
 
 async def restore_settings(keeper: Keeper, session: Session, intent: Intent, *, resumed: bool) -> Settings:
@@ -51,17 +47,10 @@ async def restore_card(keeper: Keeper, intent: Intent) -> None:
             )
 
 
-def name_for(session: Session, first_request: str) -> str:
-    """A label for a session that has no name: the end of its key, or its first request if that is an id."""
-    if session.label or session.display_name:
-        return ""
-    return shorten(one_line(first_request if _ID.search(session.name) else "") or session.name, _NAME_CHARS)
-
-
 async def keep_a_name(keeper: Keeper, session: Session, intent: Intent) -> None:
     """Label a nameless session, as OpenClaw titles one after its first message, which will be the note."""
     if intent.name and not (session.label or session.display_name):
-        for label in (intent.name, f"{intent.name} {intent.marker[-4:]}"):
+        for label in (intent.name, made_unique(intent.name, intent.marker)):
             with suppress(RefusedError):  # another session has that label
                 await set_label(keeper.gateway, session.key, label)
                 break

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from keeper_core.state.store import Store, load_record, save_record
 
-_FILE = "forgotten.json"
+FORGOTTEN = "forgotten.json"
 
 
 @dataclass(frozen=True)
@@ -16,11 +16,11 @@ class _Forgotten:
 def forgotten_ids(store: Store, key: str) -> frozenset[str]:
     """Read the list. A damaged one is an error, as going on without it would bring the messages back."""
     try:
-        return frozenset(load_record(store.folder(key) / _FILE, _Forgotten).ids)
+        return frozenset(load_record(store.folder(key) / FORGOTTEN, _Forgotten).ids)
     except (FileNotFoundError, NotADirectoryError):
         return frozenset()
 
 
 def add_forgotten(store: Store, key: str, ids: Iterable[str]) -> None:
     """Add to the list. The caller holds the session's lock."""
-    save_record(store.folder(key) / _FILE, _Forgotten(sorted(forgotten_ids(store, key).union(ids))))
+    save_record(store.folder(key) / FORGOTTEN, _Forgotten(sorted(forgotten_ids(store, key).union(ids))))

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -16,7 +16,9 @@ from keeper_core.base.files import make_folder, write_file
 from keeper_core.config import Config
 from keeper_core.gateway.discovery import gateway_host
 
-FORMAT = 3
+FORMAT = 4
+_FIRST_WITH_CHECKSUM = 4
+LOCK = "lock"
 T = TypeVar("T")
 
 
@@ -52,7 +54,7 @@ class Store:
 
         make_folder(self.folder(key))
         try:
-            held = FileLock(self.folder(key) / "lock", mode=0o600).acquire(timeout=wait)
+            held = FileLock(self.folder(key) / LOCK, mode=0o600).acquire(timeout=wait)
         except Timeout:
             raise BusyError("another keeper is working on this session") from None
         with held:
@@ -73,26 +75,38 @@ def _folder_name(name: str) -> str:
 
 
 def save_record(path: Path, record: object) -> None:
-    text = json.dumps({"format": FORMAT, **msgspec.to_builtins(record)}, indent=2, ensure_ascii=False)
+    """Write a record as JSON, with its format and a checksum."""
+    fields = {"format": FORMAT, **msgspec.to_builtins(record)}
+    text = json.dumps({**fields, "checksum": _checksum(fields)}, indent=2, ensure_ascii=False)
     write_file(path, f"{text}\n".encode(errors="backslashreplace"))
 
 
-def load_record(path: Path, kind: type[T]) -> T:
+def load_record(path: Path, kind: type[T], *, unstated_format: int | None = None) -> T:
+    """Read a record back. Raises KeeperError if it is damaged, or of a later format."""
     try:
         fields = json.loads(path.read_bytes())
-        if fields["format"] > FORMAT:
+        written_in = fields.get("format", unstated_format)
+        if written_in > FORMAT:
             raise KeeperError(
                 f"{path} was written by a newer keeper-tui.", "Upgrade this one.", code="format"
             )
+        checksum = fields.pop("checksum", None)
+        if (checksum or written_in >= _FIRST_WITH_CHECKSUM) and checksum != _checksum(fields):
+            raise ValueError("it is not as it was written")
         return msgspec.convert(fields, kind)
     except FileNotFoundError:
         raise
     except OSError as error:
         raise KeeperError.from_disk(error) from None
-    except (ValueError, LookupError, TypeError, RecursionError, msgspec.ValidationError):
+    except (ValueError, AttributeError, TypeError, RecursionError):
         raise KeeperError(
             f"{path} is damaged.", "Restore it from a backup, or move it away.", code="damaged"
         ) from None
+
+
+def _checksum(fields: dict[str, Any]) -> str:
+    """Of the values, so that other line endings or indents are no damage."""
+    return hashlib.sha256(json.dumps(fields).encode()).hexdigest()
 
 
 def load_readable(paths: list[Path], kind: type[T]) -> Iterator[tuple[Path, T]]:

@@ -37,7 +37,15 @@ _DELIMITER = re.compile(
     r"<<(?=<(?:BEGIN|END)_OPENCLAW_INTERNAL_CONTEXT>>>)|⟦openclaw(?=:ctx⟧)|<(?=active_memory_plugin>)"
     r"|\((?=untrusted(?: metadata\):|, for context|, chronological))|Untrusted context \((?=metadata, do)"
     r"|\[(?=Inter-session message\])|Delivery(?=: (?:to send a message|Final assistant text|No visible reply))"
+    r"|\[(?=(?i:media attached|Image:\s{0,9}source:))"
 )
+# OpenClaw attaches each image whose path stands after a space, a quote or a bracket, and any file:// one.
+_IMAGE = re.compile(
+    r"""(?:file://|(?<![^\s"'`(]))((?:\.\.?/|[~/]|[a-z]:[\\/]|(?<=file://))[^\s"'`()\[\]]{0,1000}"""
+    r"\.(?:png|jpe?g|gif|webp|bmp|tiff?|hei[cf])[\w.]{0,40}(?<!\.))",
+    re.I,
+)
+_IMAGE_SIGN = re.compile(r"\.(?:png|jp|gif|webp|bmp|tif|hei)", re.I)
 
 
 def unwrapped(text: str) -> str:
@@ -63,7 +71,13 @@ def without_reply_tags(text: str) -> str:
 
 
 def disarmed(text: str) -> str:
-    """Put a backslash inside each of OpenClaw's delimiters, as it would drop the text that follows one."""
+    """Keep OpenClaw from acting on a text.
+
+    Each of its delimiters gets a backslash, or the text after it would be dropped. An image's path goes
+    in angle brackets, or the image would be uploaded.
+    """
+    if _IMAGE_SIGN.search(text):
+        text = _IMAGE.sub(r"<\1>", text)
     return _DELIMITER.sub(lambda found: found[0] + "\\", text)
 
 

@@ -70,6 +70,12 @@ class ToolCall:
         return bool(self.result and self.result.worked)
 
     @property
+    def row_ids(self) -> tuple[str, ...]:
+        """The ids of the rows that hold the call and its result."""
+        rows = (self.row, self.result.row) if self.result else (self.row,)
+        return tuple(row.id for row in rows if row.id)
+
+    @property
     def command(self) -> str:
         """The shell command, if it ran one. Code Mode's `exec` may give its script under that name too."""
         return "" if "code" in self.arguments else self._text("command", "cmd")

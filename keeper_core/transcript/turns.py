@@ -1,7 +1,7 @@
 """Rows grouped into turns. A turn is a prompt, and all that the agent does about it."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import cached_property
@@ -218,6 +218,17 @@ class Turn:
             else 0
         )
         return TurnBill(self.cause, self.marker, self.rows[0].is_reset_row, self.model_calls, tasked_at)
+
+    def with_their_calls(self, ids: Collection[str]) -> set[str]:
+        """Those of `ids` that are its rows', and the other rows of the same tool calls, which repeat them."""
+        found = {row.id for row in self.rows if row.id in ids}
+        if not found:
+            return found
+        calls = [call for call in self._all_calls if found.intersection(call.row_ids)]
+        scripts = {call.parent_id for call in calls} - {""}
+        made_by = {call.id for call in calls}
+        calls += [call for call in self._all_calls if call.id in scripts or call.parent_id in made_by]
+        return found.union(*(call.row_ids for call in calls))
 
     def without_rows(self) -> "Turn":
         """Just enough of it for `turns` to go on from."""

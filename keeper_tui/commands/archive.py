@@ -11,6 +11,7 @@ from keeper_core.base.files import replacing
 from keeper_core.base.text import file_size, iso_time, local_time, one_line, plural
 from keeper_core.cleanup.pruning import prune
 from keeper_core.config import Config, normal_key
+from keeper_core.note.earlier import damage_beside
 from keeper_core.state.archive import FOLDERS, Archive, list_archives
 from keeper_core.state.claiming import claim
 from keeper_core.state.journal import Journal
@@ -239,7 +240,7 @@ def _verify(args: Namespace, store: Store) -> int:
         try:
             archive = Archive.open(folder)
             if args.generation in (None, archive.manifest.generation):
-                faults[folder] = archive.verify()
+                faults[folder] = archive.verify() + damage_beside(archive)
         except KeeperError as error:
             faults[folder] = [str(error)]
         except FileNotFoundError:

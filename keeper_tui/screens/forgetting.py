@@ -23,15 +23,15 @@ def ask_to_forget(
 ) -> None:
     """Show the message and what stays of it. After a yes, forget it and call `then`."""
 
-    def answered(is_agreed: bool | None) -> None:
+    async def answered(is_agreed: bool | None) -> None:
         if not is_agreed:
             return
         try:
-            forget(services.keeper.store, key, ids)
+            warnings = await forget(services.keeper.store, services.keeper.gateway, key, ids)
         except (KeeperError, OSError) as error:
             toast(screen.app, "Not forgotten", str(KeeperError.of(error)), "error")
         else:
-            toast(screen.app, "Forgotten", "No later note or recall holds it.")
+            toast(screen.app, "Forgotten", " ".join(["No later note or recall holds it.", *warnings]))
             then()
 
     if services.keeper.read_only:

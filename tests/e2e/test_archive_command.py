@@ -121,6 +121,14 @@ async def test_verify_names_any_damaged_file_and_exits_1(scene, archive, damage)
         (folder / name).write_bytes(whole)
 
 
+async def test_verify_names_the_damaged_words_of_pruned_archives(three, scene, archive):
+    archive("prune", "--keep", 1, "--yes")
+    (kept,) = scene.store.files("*/earlier.json")
+    flip_a_byte(kept)
+    status, report = archive("verify")
+    assert (status, f"{kept} is damaged" in report) == (1, True)
+
+
 async def test_verify_names_a_damaged_history_record(scene, archive):
     await scene.roll()
     (record,) = scene.store.files("history/*.json")

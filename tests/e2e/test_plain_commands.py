@@ -3,11 +3,13 @@
 import asyncio
 import sys
 import time
+import uuid
 from pathlib import Path
 from subprocess import PIPE
 
 import pytest
 
+from tests.lab.install import NEW
 from tests.lab.relay import CUTOVERS, TURNS
 from tests.lab.scene import Scene
 from tests.lab.user import eventually, unique
@@ -157,3 +159,17 @@ async def test_no_command_accepts_an_option_and_ignores_it(scene, home, user):
         ("--json", "service"),
     ):
         assert (await home.run(*ignored)).status == 2
+
+
+@pytest.mark.on("demo", NEW)
+@pytest.mark.parametrize("what", ["1:1", "--all"])
+async def test_forgetting_the_first_message_takes_the_keepers_label_with_it(home, user, what):
+    user = user.in_session(f"agent:main:{uuid.uuid4()}")
+    await user.say(secret := unique("my diagnosis"))
+    await Scene(home, user).roll()
+    assert (await user.row())["label"] == secret
+
+    finished = await home.run("forget", user.key, what, "--yes")
+
+    assert (await user.row())["label"] == user.key.removeprefix("agent:main:")
+    assert ("sessions_search" in finished.stdout, finished.stderr) == (True, "")

@@ -70,7 +70,7 @@ async def test_a_later_format_stops_its_session_and_says_to_upgrade(stored):
     assert (outcome.error.code, intent.read_text()) == ("format", f'{{"format": {FORMAT + 1}}}')
 
 
-@pytest.mark.parametrize("stored", [3], indirect=True)
+@pytest.mark.parametrize("stored", [3, 4], indirect=True)
 def test_spend_what_was_forgotten_and_the_changes_to_openclaw_open_whole(stored):
     store = Keeper(stored).store
     assert [call.prompt for call in Meter.open(store, KEY).calls if call.cause != "keeper"] == [

@@ -225,7 +225,7 @@ async def test_what_is_forgotten_leaves_the_note_and_what_was_kept_for_it(desk):
     store, secret = Store(desk.folder / "state"), "my test result was 8.4"
     earlier = desk.archive([asked(GOAL), asked(secret, id="old")], work(2))
     assert secret in await desk.text(earlier=earlier)
-    forget(store, KEY, ["old", "live"])
+    await forget(store, None, KEY, ["old", "live"])
     text = await desk.text([asked(secret, id="live")], earlier=earlier, forgotten=forgotten_ids(store, KEY))
     assert (GOAL in text, secret in text) == (True, False)
     assert [path.name for path in store.root.rglob("*.json*") if secret in path.read_text()] == [
