@@ -1,10 +1,20 @@
 """The Gateway's search in an agent's long-term memory."""
 
+import re
 from dataclasses import dataclass
 
 from keeper_core.base.errors import RefusedError
 from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.wire import Wire
+
+# OpenClaw itself copies chats into memory: by its nightly dreaming, and by a hook that saves one at /new.
+_COPIES = re.compile(r"(?:^|/)(?:\.dreams/|dreaming/|dreams\.md$|\d{4}-\d\d-\d\d-\d{4}(?:-\d+)?\.md$)", re.I)
+# The signs of such a copy in a file that the agent could have written, such as MEMORY.md.
+_COPIED_TEXT = re.compile(
+    r"openclaw:dreaming:|(?i:source)[=:] ?memory/(?:\.dreams|dreaming)/|^# Session: \d{4}-|^(?:user|assistant): ",
+    re.M,
+)
+_MOST_RESULTS = 50
 
 
 @dataclass(frozen=True)
@@ -30,9 +40,13 @@ class _Found(Wire, frozen=True):
 
 async def search_memory(gateway: Gateway, agent: str, query: str, limit: int) -> list[Memory]:
     """A stale index still answers, with results missing, so that counts as a refusal."""
-    found = await gateway.read(_Found, "memory.search", agentId=agent, query=query, maxResults=limit)
+    found = await gateway.read(_Found, "memory.search", agentId=agent, query=query, maxResults=_MOST_RESULTS)
     if found.stale:
         raise RefusedError("memory.search", found.warning or "its index is stale")
-    # An operator's search can reach other conversations' transcripts, which this one must not be shown.
-    hits = (hit for hit in found.results if hit.source != "sessions")
-    return [Memory(f"{hit.path}:{hit.start_line}", hit.snippet) for hit in hits]
+    kept = (hit for hit in found.results if not _is_copy_of_a_chat(hit))
+    return [Memory(f"{hit.path}:{hit.start_line}", hit.snippet) for hit in kept][:limit]
+
+
+def _is_copy_of_a_chat(hit: _Hit) -> bool:
+    """A copy may hold another session's words, or what the user has since cleared or had forgotten."""
+    return hit.source == "sessions" or bool(_COPIES.search(hit.path) or _COPIED_TEXT.search(hit.snippet))

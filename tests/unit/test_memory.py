@@ -117,9 +117,25 @@ async def test_a_stale_index_on_the_gateway_stops_the_note(desk):
     assert "disk full" in await failure_of(desk)
 
 
-async def test_another_conversations_transcript_is_no_memory(desk):
-    desk.tables = {"memory": {"provider": "openclaw"}}
-    private = {"path": "sessions/main/a.jsonl", "startLine": 1, "snippet": "Between us", "source": "sessions"}
+@pytest.mark.parametrize(
+    "copy",
+    [
+        {"path": "sessions/main/a.jsonl", "source": "sessions"},
+        {"path": "memory/dreaming/light/2026-12-30.md"},
+        {"path": "memory/.dreams/session-corpus/2026-12-30.txt"},
+        {"path": "DREAMS.md"},
+        {"path": "memory/2026-12-30-0915.md"},
+        {"path": "memory/2026-12-30-a-secret.md", "snippet": "user: Between us"},
+        {
+            "path": "MEMORY.md",
+            "snippet": "- Between us [score=0.9 source=memory/.dreams/session-corpus/a.txt:1-1]",
+        },
+    ],
+    ids=lambda copy: copy["path"],
+)
+async def test_no_copy_of_a_conversation_is_memory(desk, copy):
+    desk.tables = {"memory": {"provider": "openclaw", "results": 1}}
+    private = {"startLine": 1, "snippet": "Between us"} | copy
     desk.answers["memory.search"] = {"results": [private, *FOUND["results"]]}
     assert quotes_in(await desk.text()) == [("memory: MEMORY.md:3", "Priya signs off")]
 
