@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from keeper_core.base.errors import KeeperError
-from keeper_core.base.text import local_time
+from keeper_core.base.text import local_time, plural
 from keeper_core.cost.pricing import moneys
 from keeper_core.cost.spend import Spend, day_of
 from keeper_core.gateway.scope import global_agent
@@ -31,7 +31,8 @@ HELP = """\
 /keeper undo: bring the conversation back as it was before that
 /keeper pin TEXT: quote this in every note
 /keeper spend: what was spent lately
-/keeper snooze 4h: no automatic rollover for so long; or off"""
+/keeper snooze 4h: no automatic rollover for so long
+/keeper snooze off: end a snooze, or the pause after an undo"""
 
 _CELLS, _DEAREST_SHOWN = 10, 3
 _IDLE_TRIES, _IDLE_PAUSE = 240, 0.5
@@ -60,21 +61,15 @@ class Chat:
             case "rollover", "":
                 await self.keeper.gateway.session(self.key)
                 return "Rolling over. I will tell you here when it is done.", True
-            case "undo", "":
-                await Undo(self.keeper, self.key).target()
-                return "Undoing the last rollover. I will tell you here when it is done.", True
+            case "undo", word if word.strip().lower() in ("", "yes"):
+                return await self._undo(is_confirmed=bool(word))
             case "pin", text:
                 self.keeper.config.changed(lambda config: pin_added(config, self.key, text))
                 return f"Pinned. {WHEN_PINS_ARRIVE}", False
             case "spend", "":
                 return await self._spend(), False
             case "snooze", span:
-                until = time.time() + seconds if (seconds := snooze_seconds(span or _USUAL_SNOOZE)) else None
-                self.keeper.choose(self.key, snoozed_until=until)
-                return (
-                    f"No automatic rollover until {local_time(until)}." if until else "No longer snoozed.",
-                    False,
-                )
+                return self._snooze(snooze_seconds(span or _USUAL_SNOOZE)), False
         return HELP, False
 
     async def follow_up(self) -> None:
@@ -89,7 +84,7 @@ class Chat:
         if outcome.error:
             line = f"The {'undo' if is_undo else 'rollover'} was {outcome.action}: {outcome.error.cause}"
         elif is_undo:
-            line = "Undone. The conversation is back, and the keeper now leaves it alone."
+            line = "Undone. The conversation is back, and the keeper leaves it alone until you send: /keeper snooze off"
         else:
             line = f"Rolled over from {before.count} tokens. It is all archived, and the agent has its note."
             with suppress(KeeperError):
@@ -100,6 +95,25 @@ class Chat:
             await announce(keeper.gateway, self.route, before.session.agent, line, once=new_marker())
         else:
             await inject(keeper.gateway, self.key, line)
+
+    async def _undo(self, *, is_confirmed: bool) -> tuple[str, bool]:
+        undo = Undo(self.keeper, self.key)
+        await undo.target()
+        if not is_confirmed and (lost := await undo.turns_since()):
+            return (
+                f"The agent would forget the {plural(lost, 'turn')} since the rollover. To go ahead: /keeper undo yes",
+                False,
+            )
+        return "Undoing the last rollover. I will tell you here when it is done.", True
+
+    def _snooze(self, seconds: float) -> str:
+        if not seconds:
+            was_held = self.keeper.config.rules_for(self.key).held
+            self.keeper.choose(self.key, snoozed_until=None, held=None)
+            return "The keeper may roll this conversation over again." if was_held else "No longer snoozed."
+        until = time.time() + seconds
+        self.keeper.choose(self.key, snoozed_until=until)
+        return f"No automatic rollover until {local_time(until)}."
 
     async def _status(self) -> str:
         keeper, now = self.keeper, self.keeper.clock()

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from collections.abc import Iterable
 from contextlib import suppress
 
 from keeper_core.base.cautions import Caution
@@ -11,6 +12,7 @@ from keeper_core.base.tasks import finish_despite_cancel
 from keeper_core.base.text import plural
 from keeper_core.gateway.activity import read_activity
 from keeper_core.gateway.ended import read_ended
+from keeper_core.gateway.history import Transcript
 from keeper_core.gateway.sessions import Session, Status
 from keeper_core.keeper import Keeper
 from keeper_core.rollover.aftermath import still_holds
@@ -21,6 +23,8 @@ from keeper_core.rollover.outside import record_generation
 from keeper_core.state.archive import Archive, ancestors, own_archives
 from keeper_core.state.journal import PendingUndo, Record
 from keeper_core.state.manifest import Outline
+from keeper_core.transcript.messages import Message
+from keeper_core.transcript.turns import turns
 
 
 class Undo:
@@ -32,6 +36,11 @@ class Undo:
         """The generation that `run` would bring back. Raises KeeperError, saying why, if there is none."""
         await self.keeper.identify()
         return (await self._target(await self.gateway.session(self.key)))[0]
+
+    async def turns_since(self) -> int:
+        """Count the turns that people have had since the rollover, which an undo takes out of the context."""
+        rows = await Transcript(self.gateway, await self.gateway.session(self.key)).read_all()
+        return _requests_in(rows)
 
     async def run(self) -> Outcome:
         attempt = Attempt(self.keeper, self.key, self._on_progress, "undo")
@@ -89,6 +98,8 @@ class Undo:
         summary = (
             f"generation {previous.manifest.generation} is back, and the keeper leaves the session alone"
         )
+        if count := await asyncio.to_thread(_requests_in, current.messages()):
+            summary += f". The agent no longer has the {plural(count, 'turn')} since the rollover"
         attempt.record("undo", summary)
         self.keeper.journal.set_pending_undo(key, None)
         await record_generation(self.keeper, key)
@@ -125,6 +136,10 @@ class Undo:
         return previous, leaf
 
 
+def _requests_in(rows: Iterable[Message]) -> int:
+    return sum(turn.is_request for turn in turns(rows))
+
+
 def _leaf_of(outline: Outline, leaves: dict[str, float], ended_by: float) -> str | None:
     """Find a generation's branch. OpenClaw may add hidden entries after its last message, so then time tells."""
     if outline.newest_id in leaves:
@@ -139,6 +154,8 @@ async def settle_undo(keeper: Keeper, key: str) -> None:
         session = await keeper.gateway.session(key)
         if await still_holds(keeper.gateway, session, pending.brings_back):
             summary = "the previous generation is back, and the keeper leaves the session alone"
+            with suppress(FileNotFoundError):  # pruned since
+                await _add_late(keeper, Archive.open(keeper.store.folder(key) / pending.archive))
             keeper.journal.record(Record(key, keeper.clock(), "undo", summary, pending.archive))
         else:
             keeper.choose(key, held=pending.was_held or None)
@@ -147,6 +164,14 @@ async def settle_undo(keeper: Keeper, key: str) -> None:
                 if await still_holds(keeper.gateway, session, current.manifest.outline.anchor_id):
                     current.marked("checkpoint")
         keeper.journal.set_pending_undo(key, None)
+
+
+async def _add_late(keeper: Keeper, replaced: Archive) -> None:
+    """Archive what came between the last check and the switch."""
+    made = replaced.manifest
+    ended = await read_ended(keeper.gateway, Session(made.key, made.session_id), made.outline.newest_id)
+    if late := ended.after(made.outline.newest_id):
+        await asyncio.to_thread(replaced.with_late, late)
 
 
 def _impossible(why: str, archive: Archive, code: str = "no_undo") -> KeeperError:

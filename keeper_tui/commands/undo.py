@@ -2,11 +2,13 @@
 
 from argparse import ArgumentParser, Namespace
 
-from keeper_core.base.errors import ConfigError
+from keeper_core.base.errors import ConfigError, KeeperError
+from keeper_core.base.text import plural
 from keeper_core.config import Config, normal_key
+from keeper_core.keeper import Keeper
 from keeper_core.rollover.undo import Undo
 from keeper_core.state.archive import Archive
-from keeper_tui.asking import add_yes_flag
+from keeper_tui.asking import add_yes_flag, agrees, can_ask
 from keeper_tui.commands.choices import save_choices
 from keeper_tui.output import add_json_flag, print_json, say, tell
 from keeper_tui.results import report
@@ -21,7 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--release", action="store_true", help="undo nothing: let the keeper roll the session over again"
     )
-    add_yes_flag(parser, "with --release: do not ask, even if that starts a rollover")
+    add_yes_flag(parser, "do not ask, even if turns leave the context or --release starts a rollover")
     add_json_flag(parser)
 
 
@@ -37,6 +39,9 @@ def run(args: Namespace, config: Config) -> int:
         else:
             say(f"{args.key}: the keeper may roll it over again.")
         return 0
+    if can_ask() and not args.yes and not _is_loss_accepted(config, args.key):
+        tell("Nothing was changed.")
+        return 0
     outcome = with_keeper(config, lambda keeper: Undo(keeper, args.key, progress_for(args)).run())
 
     def describe(archive: Archive) -> str:
@@ -47,3 +52,18 @@ def run(args: Namespace, config: Config) -> int:
         )
 
     return report(outcome, describe, as_json=args.json)
+
+
+def _is_loss_accepted(config: Config, key: str) -> bool:
+    async def count(keeper: Keeper) -> int:
+        undo = Undo(keeper, key)
+        try:
+            await undo.target()
+        except KeeperError:  # the undo itself says why not
+            return 0
+        return await undo.turns_since()
+
+    lost = with_keeper(config, count)
+    return not lost or agrees(
+        f"The agent will forget the {plural(lost, 'turn')} since the rollover. Undo it?"
+    )

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable
 
 from keeper_core.base.errors import KeeperError
-from keeper_core.base.text import local_time
+from keeper_core.base.text import local_time, plural
 from keeper_core.rollover.outcome import Outcome
 from keeper_core.rollover.undo import Undo
 from keeper_tui.screens.operation import OperationScreen, Stage
@@ -20,8 +20,9 @@ class UndoScreen(OperationScreen):
         self.run_worker(self._prepare())
 
     async def _prepare(self) -> None:
+        undo = Undo(self.services.keeper, self.key)
         try:
-            made = (await Undo(self.services.keeper, self.key).target()).manifest
+            made, lost = (await undo.target()).manifest, await undo.turns_since()
         except KeeperError as error:
             self.banner.say("Cannot undo.", str(error), "warning")
             self.enter(Stage.ENDED)
@@ -34,7 +35,10 @@ class UndoScreen(OperationScreen):
         self.facts.show(
             [
                 ("Comes back", back),
-                ("Goes", line("all that was said since. It is archived first, but the agent forgets it.")),
+                (
+                    "Goes",
+                    line(f"{plural(lost, 'turn')} since then: archived first, but the agent forgets them."),
+                ),
                 ("Afterwards", line("the keeper leaves this session alone until you press a on it")),
             ]
         )

@@ -156,3 +156,20 @@ async def test_recall_answers_from_the_asking_session_alone(scene, home):
 async def test_a_failure_is_an_answer_too(home, keeper_says):
     assert "no session" in await keeper_says("rollover")
     assert "did not understand the companion" in (await answer_to(home, words="no kind"))["text"]
+
+
+async def test_an_undo_that_would_lose_turns_asks_first_and_its_pause_can_be_ended(scene, keeper_says):
+    await scene.roll()
+    for _ in range(3):
+        await scene.user.say(unique("more"))
+
+    assert (
+        await keeper_says("undo")
+        == "The agent would forget the 3 turns since the rollover. To go ahead: /keeper undo yes"
+    )
+    assert len(await scene.notes()) == 1
+    assert "until you send: /keeper snooze off" in await keeper_says("undo YES")
+    assert (await scene.run_once())["state"] == "held"
+
+    assert await keeper_says("snooze off") == "The keeper may roll this conversation over again."
+    assert (await scene.run_once())["action"] == "rollover"

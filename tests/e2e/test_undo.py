@@ -181,3 +181,31 @@ async def test_a_generation_after_an_old_clearing_is_as_old_as_its_note_and_can_
         ) == (True, True)
         assert (await Undo(keeper, user.key).run()).action == "undo"
     assert scene.opening in await user.next_context()
+
+
+async def test_a_terminal_is_asked_before_turns_leave_the_context_and_a_script_is_told(scene):
+    await scene.roll()
+    await scene.user.say(unique("more"))
+
+    declined = await scene.home.run("undo", scene.key, typing=b"\n")
+    assert ("forget the 1 turn since" in declined.stderr, len(await scene.notes())) == (True, 1)
+
+    assert "no longer has the 1 turn" in (await scene.home.run("undo", scene.key)).stdout
+    await scene.assert_untouched()
+
+
+async def test_a_message_in_the_round_trip_of_a_killed_undo_is_archived(scene, relay, user):
+    async def kill():
+        process.kill()
+        await process.wait()
+
+    late = unique("late")
+    await scene.roll()
+    relay.trap("sessions.branches.switch", before=lambda: user.say(late), after=kill)
+    process = await scene.home.start("undo", scene.key)
+    await process.communicate()
+
+    await scene.run_once()
+
+    (replaced,) = scene.archives("undo")
+    assert (late in replaced.transcript.read_text(), replaced.verify()) == (True, [])
