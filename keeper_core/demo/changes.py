@@ -126,6 +126,7 @@ def chat(
         inject(world, session_key, "New session started.")
         return {"runId": idempotency_key, "status": "ok"}
     run = start_turn(world, session, message, idempotency_key)
+    run.events, session.events = session.events, []
     run.message |= without_none(provenance=system_input_provenance)
     if attachments:  # a transcript holds only a reference to an upload
         media = [
@@ -133,6 +134,13 @@ def chat(
         ]
         run.message["__openclaw"] = {"media": media}
     return {"runId": run.id, "status": "started"}
+
+
+@methods.serve("wake", WRITE)
+def wake(world: World, mode: str, text: str, session_key: str = "main") -> Json:
+    """The demo has no heartbeats, so the text waits for the next message."""
+    world.find_or_create(session_key).events.append(text)
+    return {"ok": True}
 
 
 @methods.serve("agent", WRITE)
@@ -143,6 +151,7 @@ def agent(
     idempotency_key: str,
     deliver: bool = False,
     disable_message_tool: bool = False,
+    force_restart_safe_tools: bool = False,
 ) -> Json:
     run = start_turn(world, world.find_or_create(session_key), message, idempotency_key)
     return {"runId": run.id, "status": "accepted"}

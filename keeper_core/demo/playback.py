@@ -52,6 +52,7 @@ def earlier_chapters(now: float) -> list[Chapter]:
 class Playback:
     def __init__(self, home: Path, clock: Callable[[], float], chance: random.Random, *, live: bool) -> None:
         self.world = World(home, self._acknowledge, dict(cast.AGENTS), dict(cast.MODELS), clock, chance)
+        self.world.config["commands"] = {"ownerAllowFrom": ["telegram:5550101"]}
         self.world.memories |= cast.MEMORIES
         self.world.cron_jobs += cast.CRON_JOBS
         self._live, self._has_begun = live, False

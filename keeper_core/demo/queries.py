@@ -18,6 +18,12 @@ def identity(world: World) -> Json:
     return {"deviceId": world.identity}
 
 
+@methods.serve("status", READ)
+def gateway_status(world: World, include_channel_summary: bool = True) -> Json:
+    mains = filter(None, (world.find(f"agent:{agent}:main") for agent in world.agents))
+    return {"queuedSystemEvents": [text for session in mains for text in session.events]}
+
+
 @methods.serve("sessions.list", READ)
 def list_sessions(world: World, limit: int = 100, offset: int = 0, include_global: bool = False) -> Json:
     listed = (session for session in world.sessions.values() if not session.fields.get("archived"))

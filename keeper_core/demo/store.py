@@ -17,6 +17,7 @@ class Run:
     message: Json
     task: "asyncio.Task[str]" = field(init=False)
     begun: bool = False
+    events: list[str] = field(default_factory=list)  # which the model is told in this turn alone
 
 
 @dataclass(eq=False)
@@ -31,6 +32,7 @@ class StoredSession:
     tokens: int | None = None
     tokens_fresh: bool = False
     card: Json | None = None
+    events: list[str] = field(default_factory=list)  # that wait for its next turn from a chat
     messages: Messages = field(default_factory=list)
     before_resets: Messages = field(default_factory=list)
     branches: list[Messages] = field(default_factory=list)
@@ -103,7 +105,7 @@ class StoredSession:
         self.messages = [
             {**raw, "__openclaw": raw["__openclaw"] | {"seq": seq}} for seq, raw in enumerate(kept, 1)
         ]
-        self.branches, self.card = [], None
+        self.branches, self.card, self.events = [], None, []
         self.append(row, row_id, at)
         self.tokens, self.tokens_fresh = 0, True
         self.fields.pop("goal", None)

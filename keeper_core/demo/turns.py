@@ -5,6 +5,7 @@ import json
 from dataclasses import replace
 
 from keeper_core.demo.model import Model, Prompt, ToolCall, text_message
+from keeper_core.demo.protocol import milliseconds
 from keeper_core.demo.store import Run, StoredSession
 from keeper_core.demo.world import World
 
@@ -51,12 +52,12 @@ async def _take_turn(world: World, session: StoredSession, run: Run, model: Mode
     while session.runs[0] is not run:
         await asyncio.wait([session.runs[0].task])
     run.begun = True
-    session.fields["status"] = "running"
+    session.fields |= {"status": "running", "startedAt": milliseconds(world.clock())}
     world.changed(session, phase="start", runId=run.id)
     world.record(session, run.message)
     status = "error"
     try:
-        status = await _converse(world, session, model)
+        status = await _converse(world, session, run, model)
     finally:
         if run in session.runs:  # else it was aborted
             session.runs.remove(run)
@@ -65,9 +66,10 @@ async def _take_turn(world: World, session: StoredSession, run: Run, model: Mode
     return status
 
 
-async def _converse(world: World, session: StoredSession, model: Model) -> str:
+async def _converse(world: World, session: StoredSession, run: Run, model: Model) -> str:
+    events = [text_message("user", f"System: {text}") for text in run.events]
     while True:
-        answer = await model(Prompt(session.key, session.model, tuple(session.messages)))
+        answer = await model(Prompt(session.key, session.model, (*session.messages, *events)))
         if answer.tool and answer.tool.name == "sessions_spawn":
             answer = replace(answer, tool=_spawned(world, session, answer.tool))
         if answer.prompt_tokens is None:

@@ -20,6 +20,8 @@ class Capabilities:
     lists_processes: bool  # a command that runs in the background is among a session's tasks
     sets_model_without_admin: bool  # and an admin's choice may become the default in its openclaw.json
     resumes_cli_by_provenance: bool  # else only a turn with the same delivery mode shares a CLI's thread
+    has_model_policy: bool  # else its list of models is also the list of those that are allowed
+    caps_compaction_reserve: bool  # at a quarter of a small window
     fences_reset: bool  # else it rejects the parameter
     chats_verbatim: bool  # `chat.send` can leave the slash commands in a text alone
     runs_companion: bool
@@ -42,6 +44,8 @@ class Capabilities:
             lists_processes=has_new_store,
             sets_model_without_admin=has_new_store,
             resumes_cli_by_provenance=has_new_store,
+            has_model_policy=has_new_store,
+            caps_compaction_reserve=is_recent,
             fences_reset=is_recent,
             chats_verbatim=is_recent,
             runs_companion=is_recent,

@@ -7,6 +7,8 @@ from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.scope import GLOBAL, global_agent
 from keeper_core.gateway.wire import Wire, decode
 
+_CHECK_SECONDS = 45
+
 
 class EndReason(Wire, frozen=True):
     """Why a session's generation last ended: `new`, `reset`, `idle` or `daily`."""
@@ -18,6 +20,11 @@ class EndReason(Wire, frozen=True):
 class Companion(Wire, frozen=True):
     digest: str  # of the files that were loaded
     ending: EndReason | None = None
+    events: int | None = None  # that wait for the session's next turn; an older companion does not say
+
+
+class _Checked(Wire, frozen=True):
+    fault: str
 
 
 class _Held(Wire, frozen=True):
@@ -28,8 +35,16 @@ async def ask_companion(gateway: Gateway, key: str = "") -> Companion | None:
     """Return what the companion knows of a session, or None where it is not loaded."""
     with suppress(RefusedError):
         if gateway.can.runs_companion:
-            return await gateway.read(Companion, "keeper.status", session=_stored(key))
+            return await gateway.read(
+                Companion, "keeper.status", session=_stored(key), agent=global_agent(key)
+            )
     return None
+
+
+async def try_companion(gateway: Gateway) -> str:
+    """Have the companion start its keeper, as /keeper does. Returns what went wrong, if anything did."""
+    reply = await gateway.connection.request("keeper.check", {}, extra_seconds=_CHECK_SECONDS)
+    return decode(_Checked, reply, "keeper.check").fault
 
 
 async def hold_messages(

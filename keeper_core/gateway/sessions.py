@@ -15,7 +15,16 @@ from keeper_core.transcript.speech import Ending
 
 _log = logging.getLogger(__name__)
 _ENDINGS = {"killed": Ending.ABORTED, "failed": Ending.FAILED, "timeout": Ending.FAILED}
-_CONVERTED = ("key", "updated_at", "created_at", "started_at", "goal", "delivery_context", "agent_runtime")
+_CONVERTED = (
+    "key",
+    "updated_at",
+    "created_at",
+    "started_at",
+    "goal",
+    "delivery_context",
+    "agent_runtime",
+    "tool_overrides",
+)
 _OWN_RUNTIMES = ("", "auto", "openclaw", "pi")
 _SETTLING = ("reset", "new", "rewind", "branch-switch", "compact", "patch", "abort")
 
@@ -51,6 +60,8 @@ class Session:
     created_at: float = 0
     is_fork: bool = False  # it began with copies of another session's messages
     parent: str = ""  # the session that spawned it
+    permission_mode: str = "full"
+    has_tool_overrides: bool = False
 
     def updated(self, row: Row) -> "Session":
         changes = {
@@ -66,6 +77,8 @@ class Session:
             changes["started_at"] = row.started_at / 1000
         if row.agent_runtime:
             changes["runtime"] = row.agent_runtime.id
+        if row.tool_overrides is not UNSET:
+            changes["has_tool_overrides"] = bool(row.tool_overrides)
         if (goal := row.goal) is not UNSET:
             changes["goal"] = f"{goal.objective} ({goal.status})" if goal and goal.objective else ""
         if (route := row.delivery_context) and route.channel and route.to:
@@ -94,6 +107,20 @@ class Session:
     def has_own_thread(self) -> bool:
         """Whether another program holds its context, so that OpenClaw's transcript is only a copy."""
         return self.runs_in_cli or self.runtime not in _OWN_RUNTIMES
+
+    @property
+    def runs_in_harness(self) -> bool:
+        """Whether Codex, or another plugin's runtime, holds its thread.
+
+        A rewind leaves that thread whole. OpenClaw starts a new one, from a shortened history, whenever a
+        turn has other tools than the last: as a heartbeat has, or a turn from another channel.
+        """
+        return self.has_own_thread and not self.runs_in_cli
+
+    @property
+    def can_be_held(self) -> bool:
+        """Whether the companion is shown its messages, and a note that passes them reaches the next turn whole."""
+        return self.permission_mode == "full" and not (self.has_tool_overrides or self.runs_in_harness)
 
     @property
     def name(self) -> str:

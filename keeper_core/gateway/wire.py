@@ -85,6 +85,8 @@ class Row(Wire, frozen=True):
     fast: Maybe[bool | str] = field(name="fastMode", default=UNSET)
     archived: Maybe[bool] = UNSET
     last_error: Maybe[str] = field(name="lastRunError", default=UNSET)
+    permission_mode: Maybe[str] = UNSET
+    tool_overrides: Maybe[Json] = UNSET
     agent_runtime: Runtime | None = None
     is_fork: Maybe[bool] = field(name="forkedFromParent", default=UNSET)
     parent: Maybe[str] = field(name="spawnedBy", default=UNSET)

@@ -19,7 +19,7 @@ RecordKind = Literal[
     "checkpoint", "rollover", "stop", "undo", "abandon", "outside reset", "overtaken", "resume"
 ]
 _INTENT, _UNDO, _SEEN, _HISTORY = "intent.json", "undo.json", "seen.json", "history/*.json"
-_UNASKED = "cutover-not-asked"
+_UNASKED, _EVENTS = "cutover-not-asked", "events.json"
 
 
 @dataclass(frozen=True)
@@ -90,6 +90,11 @@ class Seen:
     anchor_id: str = ""
     resumable: str = ""  # the folder of the generation before, while `resume` can make a note from it
     is_offered: bool = False  # no person ended that one, so the keeper suggests `resume`
+
+
+@dataclass(frozen=True)
+class _Events:
+    first_seen: dict[str, float]
 
 
 @dataclass(frozen=True)
@@ -195,6 +200,15 @@ class Journal:
     def forget_generation(self, key: str) -> None:
         """The keeper is about to change it."""
         (self.store.folder(key) / _SEEN).unlink(missing_ok=True)
+
+    def see_events(self, key: str, digests: Iterable[str], turn: float) -> dict[str, float]:
+        """Record which events are pending, and return the turn after which each was first seen."""
+        path = self.store.folder(key) / _EVENTS
+        known = next((events.first_seen for _, events in load_readable([path], _Events)), {})
+        first_seen = {digest: known.get(digest, turn) for digest in digests}
+        if first_seen != known:
+            save_record(path, _Events(first_seen))
+        return first_seen
 
     def first_time(self, key: str, what: str, generation_id: str) -> bool:
         """Record that `what` has happened in this generation, and return whether that is new."""

@@ -37,10 +37,15 @@ class Outline:
     without_media: list[int] = field(default_factory=list)
     oldest_seq: int = 0
     without_tools: int = 0  # the last request whose tool calls a CLI no longer showed
+    context_chars: int = 0  # of the messages since the last compaction
+    is_compacted: bool = False
 
     def add_older(self, page: list[Message]) -> None:
         for message in reversed(page):
             self.messages += 1
+            self.is_compacted |= message.is_compaction_row
+            if not self.is_compacted:
+                self.context_chars += message.context_chars
             if message.is_imported:
                 continue
             self._account_for(message)
@@ -135,6 +140,7 @@ class Manifest:
     marker: str = ""  # of the note made from this archive
     leads_to: str = ""  # the next generation's first link, where OpenClaw and no person ended this one
     gateway_bytes: int = 0  # of this generation and all before it, which a rewind makes OpenClaw copy
+    owner_id: str = ""  # of a sender who is the owner, although OpenClaw marks them otherwise
 
     @property
     def links(self) -> tuple[str, str]:

@@ -149,6 +149,12 @@ class Message:
         position = {"id": self.id, "seq": self.seq}
         return Message({**whole, "__openclaw": {**whole.get("__openclaw", {}), **position}})
 
+    def vouched_for(self, owner_id: str) -> "Message":
+        """Read it as the owner's if `owner_id` sent it, whatever OpenClaw marked it as. `raw` stays as it is."""
+        if owner_id and str({**self.raw, **self.meta}.get("senderId")) == owner_id:
+            self.meta = {**self.meta, "senderIsOwner": True}
+        return self
+
     def strings(self) -> Iterator[str]:
         """Every piece of text in its content, such as a tool call's arguments."""
         return strings_in(self.raw.get("content") or table(self.raw.get("details")).get("result"))

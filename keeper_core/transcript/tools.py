@@ -1,7 +1,9 @@
 """The agent's tool calls, whether direct, through Code Mode or through Tool Search, and their results."""
 
 import re
+import shlex
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +13,7 @@ from keeper_core.transcript.usage import table
 
 _NESTED = "openclaw.nested-tool.v1"
 _RECALL_CODE = re.compile(r"keeper(?:\.|__?)recall\b| recall --handle ")
+_LOGIN_SHELL = re.compile(r"[\w/]{0,40}/(?:ba|z)?sh -l?c ")
 _EXIT_LINE = re.compile(r"\(Command exited with code (\d{1,9})\)\s*$")
 _FILE_TOOLS = {"write": "written", "edit": "edited", "multiedit": "edited", "read": "read"}
 _LOOKING_TOOLS = (
@@ -78,7 +81,11 @@ class ToolCall:
     @property
     def command(self) -> str:
         """The shell command, if it ran one. Code Mode's `exec` may give its script under that name too."""
-        return "" if "code" in self.arguments else self._text("command", "cmd")
+        command = "" if "code" in self.arguments else self._text("command", "cmd")
+        if _LOGIN_SHELL.match(command):  # in which Codex wraps each command
+            with suppress(ValueError):
+                _, _, command = shlex.split(command)
+        return command
 
     def files(self) -> Iterator[tuple[str, str]]:
         """Each path as the agent spelled it, with `written`, `edited`, `deleted` or `read`."""

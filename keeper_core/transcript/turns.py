@@ -10,6 +10,7 @@ from typing import NamedTuple
 from keeper_core.transcript.markers import marker_of
 from keeper_core.transcript.messages import Message
 from keeper_core.transcript.speech import (
+    GUEST,
     TASK_OPENING,
     Cause,
     Ending,
@@ -124,6 +125,11 @@ class Turn:
     @property
     def speaker(self) -> str:
         return speaker_of(self.prompt) if self.prompt else ""
+
+    @property
+    def is_guests(self) -> bool:
+        """Whether somebody other than the owner began it."""
+        return self.cause is Cause.PERSON and self.speaker.startswith(GUEST)
 
     @property
     def marker(self) -> str:

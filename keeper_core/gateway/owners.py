@@ -1,0 +1,70 @@
+"""Who a Gateway's owner is, by its config, and how to reach them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from keeper_core.gateway.sessions import Session
+from keeper_core.gateway.wire import Json, Route
+from keeper_core.transcript.usage import table
+
+_NAMES_USERS = ("discord", "slack")  # where a bare id could also be a channel's
+
+
+class Person(NamedTuple):
+    channel: str  # empty where the config names none
+    id: str
+
+
+@dataclass(frozen=True)
+class Owners:
+    """Those in `commands.ownerAllowFrom`. Where that is unset, the only person who may write is the owner."""
+
+    people: tuple[Person, ...] = ()
+    are_named: bool = False
+
+    @classmethod
+    def of(cls, config: Json) -> "Owners":
+        listed = table(config.get("commands")).get("ownerAllowFrom") or ()
+        if named := tuple(_person(entry) for entry in listed if entry != "*"):
+            return cls(named, are_named=True)
+        allowed = set(_allowed(table(config.get("channels"))))
+        is_sole = len(allowed) == 1 and all(person.id != "*" for person in allowed)
+        return cls(tuple(allowed)) if is_sole else cls()
+
+    @property
+    def unnamed_id(self) -> str:
+        """The id of an owner whom OpenClaw marks as not being one, as the config does not name them."""
+        return self.people[0].id if self.people and not self.are_named else ""
+
+    def route_for(self, session: Session) -> Route | None:
+        """The owner's own chat: the session's if it is that, as it goes to whoever wrote last, and else another."""
+        route = session.route or Route()
+        if not self.people:
+            is_one_persons = ":direct:" in session.key
+            return session.route if is_one_persons else None
+        here = [person for person in self.people if person.channel in (route.channel, "") and route.channel]
+        if not session.is_group and any(person.id == route.to.rpartition(":")[2] for person in here):
+            return route
+        for person in (*here, *self.people):
+            if person.channel:
+                to = f"user:{person.id}" if person.channel in _NAMES_USERS else person.id
+                return Route(person.channel, to, route.account_id if person in here else None)
+        return None
+
+
+def _person(entry: object) -> Person:
+    """Read an entry such as `telegram:11`, `discord:user:7` or `11`."""
+    first, *rest = str(entry).strip().split(":")
+    return Person(first.lower(), rest[-1]) if rest else Person("", first)
+
+
+def _allowed(channels: dict[str, Any]) -> Iterator[Person]:
+    """Everyone who may write to the agent directly. `*` stands for people whom the config does not list."""
+    for channel, shared in channels.items():
+        if table(shared).get("enabled") is False:
+            continue
+        for settings in map(table, (shared, *table(table(shared).get("accounts")).values())):
+            if settings.get("dmPolicy") == "open":
+                yield Person(channel, "*")
+            yield from (Person(channel, _person(entry).id) for entry in settings.get("allowFrom") or ())
