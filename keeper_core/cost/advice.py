@@ -139,7 +139,7 @@ def _heartbeat_waste(history: History, bill: float) -> Iterator[str]:
         size = sum(step.call.prompt for step in beats) // len(beats)
         yield (
             f"Heartbeats on a context of about {size:,} tokens cost {money(cost, history.unit)}, "
-            f"{cost / bill:.0%} of the bill. `keeper-tui advise` shows what heartbeat.isolatedSession would save."
+            f"{cost / bill:.0%} of the bill. `keeper-tui advise` shows what would lower that, and at what loss."
         )
 
 

@@ -125,7 +125,7 @@ class History:
     @cached_property
     def cache_seconds(self) -> int:
         """How long its cache outlasts a pause. 0 for a model that caches nothing."""
-        if not any(call.cached for call in self.calls):
+        if not any(call.cached or call.cache_write for call in self.calls):
             return 0
         telling = [
             call.cached >= call.before / 2

@@ -3,22 +3,24 @@
 import math
 import shlex
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import Literal
 
 from msgspec import structs
 
 from keeper_core.cost.advice import Candidates, is_long_enough
-from keeper_core.cost.history import LONG_CACHE, SHORT_CACHE, History, Move, Played
-from keeper_core.cost.pricing import Pricing, Tier
+from keeper_core.cost.history import SHORT_CACHE, History, Move, Played
+from keeper_core.cost.long_cache import LongCache
+from keeper_core.cost.pricing import Pricing, Rates, Tier
 from keeper_core.cost.replay import Replay
 
 Kind = Literal["economy", "heartbeats", "heartbeat_interval", "long_cache", "heartbeat_model"]
 Steps = Sequence[Played]
 
-ISOLATED_TOKENS = 12_000  # a heartbeat without the conversation and the workspace's files, on a stock Gateway
+ISOLATED_TOKENS = 14_500  # a heartbeat without the conversation, on a stock Gateway
+_LATEST_HIT = 30  # seconds before a cache ends: an hourly call cannot count on a cache of an hour
 _WORTH_IT, _LEAST = 0.05, 0.01  # of a session's bill, and in its unit
 
 
@@ -33,13 +35,13 @@ class Spender:
     may_economise: bool
     may_isolate: bool
     may_beat_less: bool = False
-    long_cache_models: frozenset[str] = frozenset()  # those that could have a longer cache, and have none
+    long_caches: Mapping[str, LongCache] = field(default_factory=dict)  # that its models could have
     cheaper_model: tuple[str, Pricing] | None = None  # for heartbeats
 
 
 @dataclass(frozen=True)
 class Saving:
-    """One change that lowers the bill. `amount` is on top of the larger ones, so amounts may be added."""
+    """One change that lowers the bill. `amount` is on top of those before it, so amounts may be added."""
 
     kind: Kind
     key: str | None  # None for a change to the whole Gateway
@@ -55,8 +57,8 @@ class Saving:
 
     @property
     def is_recommended(self) -> bool:
-        """Whether a model of the user's choice stays as it is."""
-        return self.kind != "heartbeat_model"
+        """Whether it takes nothing from the agent but old context. No other is ever the default answer."""
+        return self.kind in ("economy", "long_cache")
 
     @property
     def summary(self) -> str:
@@ -64,7 +66,7 @@ class Saving:
             "economy": f"Roll it over at about {self.detail} tokens.",
             "heartbeats": "Run heartbeats without the conversation.",
             "heartbeat_interval": "Run heartbeats every hour, in place of every half hour.",
-            "long_cache": f"Keep the prompt cache of {self.detail} for an hour.",
+            "long_cache": f"Keep the prompt cache of {self.detail} for longer.",
             "heartbeat_model": f"Run heartbeats on {self.detail}.",
         }[self.kind]
 
@@ -72,10 +74,15 @@ class Saving:
     def gives_up(self) -> str:
         return {
             "economy": "The agent works from a note and recall sooner, not the whole conversation.",
-            "heartbeats": "A heartbeat has its checklist, but not the chat or other workspace files.",
-            "heartbeat_interval": "What a heartbeat looks for may be noticed half an hour later.",
-            "long_cache": "A write to the cache costs more, so it pays only with pauses like these.",
-            "heartbeat_model": "A smaller model judges what is worth telling you.",
+            "heartbeats": (
+                "Every wake loses the conversation: heartbeats, reminders, and the follow-up of a background "
+                "command, which no longer knows what it was for. A wake's own text does not reach the model. "
+                "What a heartbeat asks you is told to the agent with your next message only, and no note or "
+                "recall has it."
+            ),
+            "heartbeat_interval": "Its findings, and reminders that wait for one, may come half an hour later.",
+            "long_cache": "The agent loses nothing. A write to the longer cache may cost more.",
+            "heartbeat_model": "A smaller model uses the agent's tools, and judges what to tell you.",
         }[self.kind]
 
     @property
@@ -86,19 +93,20 @@ class Saving:
 
 
 def find_savings(spenders: Sequence[Spender], since: float = -math.inf) -> list[Saving]:
-    """List the savings, largest first."""
+    """List the savings: the recommended ones, then the others, each largest first."""
     return merged(saving for spender in spenders for saving in _savings_of(spender, since))
 
 
 def merged(savings: Iterable[Saving]) -> list[Saving]:
-    """Sum what each session adds to a change of the whole Gateway, and put the largest first."""
+    """Sum what each session adds to a change of the whole Gateway, and put them in order."""
     found: dict[tuple[Kind, str | None, str, str], Saving] = {}
     for saving in savings:
         if known := found.get(name := (saving.kind, saving.key, saving.unit, saving.detail)):
             saving = replace(saving, amount=known.amount + saving.amount, recent=known.recent + saving.recent)
         found[name] = saving
     return sorted(
-        (saving for saving in found.values() if saving.amount >= _LEAST), key=lambda saving: -saving.amount
+        (saving for saving in found.values() if saving.amount >= _LEAST),
+        key=lambda saving: (not saving.is_recommended, -saving.amount),
     )
 
 
@@ -110,58 +118,66 @@ class _SetUp:
     threshold: float
     cost: float
     recent: float
+    lifetimes: Mapping[str, float]  # of each model's cache, in seconds
     detail: str = ""
 
 
+_Change = tuple[Kind, Callable[[_SetUp], _SetUp]]
+
+
 def _savings_of(spender: Spender, since: float) -> Iterator[Saving]:
-    """Take the largest change, and measure the others again on top of it."""
+    """Take the largest change, and measure the others again on top of it.
+
+    The recommended ones go first, so that their amounts hold for a user who takes no other.
+    """
     history = spender.history
     if not history.spend.main:
         return
     first = bisect_left(history.steps, since, key=lambda step: step.call.at)
 
-    def played(replay: Replay, threshold: float, detail: str = "") -> _SetUp:
+    def played(replay: Replay, threshold: float, lifetimes: Mapping[str, float], detail: str = "") -> _SetUp:
         spent = [0.0, *replay.run(threshold, spender.min_idle_seconds).spent]
-        return _SetUp(replay, threshold, spent[-1], spent[-1] - spent[first], detail)
+        return _SetUp(replay, threshold, spent[-1], spent[-1] - spent[first], lifetimes, detail)
+
+    def with_steps(now: _SetUp, steps: Iterable[Played], detail: str = "") -> _SetUp:
+        return played(replace(now.replay, steps=list(steps)), now.threshold, now.lifetimes, detail)
 
     def economy(now: _SetUp) -> _SetUp:
         best = Candidates.of_newest(now.replay).advice.highest_within_5_percent.rollover_total_tokens
-        return played(now.replay, best, f"{best:,}") if best and best < now.threshold else now
+        return played(now.replay, best, now.lifetimes, f"{best:,}") if best and best < now.threshold else now
 
-    def with_steps(change: Callable[[Steps], Steps], detail: str = "") -> Callable[[_SetUp], _SetUp]:
-        return lambda now: played(replace(now.replay, steps=change(now.replay.steps)), now.threshold, detail)
+    def long_cache(model: str, now: _SetUp) -> _SetUp:
+        longer = spender.long_caches[model]
+        steps = _cached_longer(model, longer, history.usual_hit, now.replay.steps)
+        return with_steps(replace(now, lifetimes={**now.lifetimes, model: longer.seconds}), steps, model)
 
-    changes: list[tuple[Kind, Callable[[_SetUp], _SetUp]]] = []
-    beats = any(step.call.cause == "heartbeat" for step in history.steps)
+    harmless: list[_Change] = [
+        ("long_cache", partial(long_cache, model))
+        for model, longer in sorted(spender.long_caches.items())
+        if 0 < history.cache_seconds < longer.seconds
+    ]
     if spender.may_economise and is_long_enough(history):
-        changes.append(("economy", economy))
-    if beats and spender.may_isolate:
-        changes.append(
-            ("heartbeats", with_steps(lambda steps: list(_isolated(steps, history.cache_seconds))))
-        )
-    if beats and spender.may_beat_less:
-        changes.append(
-            ("heartbeat_interval", with_steps(lambda steps: list(_hourly(steps, history.cache_seconds))))
-        )
-    if history.cache_seconds == SHORT_CACHE:
-        for model in sorted(spender.long_cache_models & history.spend.main.by_model.keys()):
-            changes.append(
-                ("long_cache", with_steps(partial(_cached_longer, model, history.usual_hit), model))
+        harmless.append(("economy", economy))
+    optional: list[_Change] = []
+    if any(step.call.cause == "heartbeat" for step in history.steps):
+        if spender.may_isolate:
+            optional.append(
+                ("heartbeats", lambda now: with_steps(now, _isolated(now.replay.steps, now.lifetimes)))
             )
-    last: list[tuple[Kind, Callable[[_SetUp], _SetUp]]] = []
-    if beats and spender.cheaper_model:  # it is not recommended, so it must take nothing from those that are
-        last.append(
-            (
-                "heartbeat_model",
-                with_steps(partial(_beats_on, spender.cheaper_model[1]), spender.cheaper_model[0]),
+        if spender.may_beat_less:
+            optional.append(
+                ("heartbeat_interval", lambda now: with_steps(now, _hourly(now.replay.steps, now.lifetimes)))
             )
-        )
-    now = (
-        played(Replay.of(history), spender.threshold if history.rollovers else math.inf)
-        if changes or last
-        else None
-    )
-    while now and (pending := changes or last):
+        if spender.cheaper_model:
+            name, pricing = spender.cheaper_model
+            optional.append(
+                ("heartbeat_model", lambda now: with_steps(now, _beats_on(pricing, now.replay.steps), name))
+            )
+    if not (harmless or optional):
+        return
+    lifetimes = dict.fromkeys((call.model for call in history.calls), history.cache_seconds)
+    now = played(Replay.of(history), spender.threshold if history.rollovers else math.inf, lifetimes)
+    while pending := harmless or optional:
         tried = [change(now) for _, change in pending]
         best = min(range(len(tried)), key=lambda index: tried[index].cost)
         kind, after = pending.pop(best)[0], tried[best]
@@ -171,11 +187,11 @@ def _savings_of(spender: Spender, since: float) -> Iterator[Saving]:
             now = after
 
 
-def _isolated(steps: Steps, cache_seconds: float) -> Iterator[Played]:
+def _isolated(steps: Steps, lifetimes: Mapping[str, float]) -> Iterator[Played]:
     """Give heartbeats a context of their own. They then neither grow the conversation nor keep its cache warm."""
     skipped, last_beat = 0.0, -math.inf
     for step in steps:
-        call = step.call
+        call, cache_seconds = step.call, lifetimes[step.call.model]
         if call.cause == "heartbeat" and step.move is not Move.BEGAN and call.prompt > ISOLATED_TOKENS:
             cached = ISOLATED_TOKENS * 9 // 10 if call.at - last_beat < cache_seconds else 0
             light = structs.replace(call, uncached=ISOLATED_TOKENS - cached, cached=cached, cache_write=0)
@@ -187,11 +203,11 @@ def _isolated(steps: Steps, cache_seconds: float) -> Iterator[Played]:
             skipped = 0
 
 
-def _hourly(steps: Steps, cache_seconds: float) -> Iterator[Played]:
+def _hourly(steps: Steps, lifetimes: Mapping[str, float]) -> Iterator[Played]:
     """Leave out each heartbeat that comes about half an hour after the one before. The cache may expire for that."""
     skipped, last_beat, is_left_out = 0.0, -math.inf, False
     for step in steps:
-        call = step.call
+        call, cache_seconds = step.call, lifetimes[step.call.model] - _LATEST_HIT
         if call.cause == "heartbeat" and call.opens_turn:
             is_left_out = 20 * 60 < call.at - last_beat < 50 * 60
             last_beat = last_beat if is_left_out else call.at
@@ -209,21 +225,21 @@ def _hourly(steps: Steps, cache_seconds: float) -> Iterator[Played]:
             skipped = 0
 
 
-def _cached_longer(model: str, usual_hit: float, steps: Steps) -> Steps:
-    """Anthropic's cache of an hour, where a write costs twice the input price."""
+def _cached_longer(model: str, longer: LongCache, usual_hit: float, steps: Steps) -> Steps:
+    """Let the model's calls find their context cached after any pause that the longer cache outlasts."""
+
+    def dearer(rates: Rates) -> Rates:
+        return replace(rates, cache_write=longer.write_factor * rates.input) if longer.write_factor else rates
 
     @cache
-    def dearer(pricing: Pricing) -> Pricing:
-        tiers = (
-            Tier(tier.above, replace(tier.rates, cache_write=2 * tier.rates.input)) for tier in pricing.tiers
-        )
-        return replace(
-            pricing, base=replace(pricing.base, cache_write=2 * pricing.base.input), tiers=tuple(tiers)
-        )
+    def repriced(pricing: Pricing) -> Pricing:
+        tiers = tuple(Tier(tier.above, dearer(tier.rates)) for tier in pricing.tiers)
+        return replace(pricing, base=dearer(pricing.base), tiers=tiers)
 
     def changed(step: Played) -> Played:
-        hit = max(step.hit, usual_hit, 0.9) if SHORT_CACHE <= step.pause < LONG_CACHE else step.hit
-        return structs.replace(step, hit=hit, pricing=dearer(step.pricing), paid=None)
+        is_kept = SHORT_CACHE <= step.pause < longer.seconds - _LATEST_HIT
+        hit = max(step.hit, usual_hit, 0.9) if is_kept else step.hit
+        return structs.replace(step, hit=hit, pricing=repriced(step.pricing), paid=None)
 
     return [changed(step) if step.call.model == model else step for step in steps]
 

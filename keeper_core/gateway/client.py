@@ -18,7 +18,7 @@ from keeper_core.gateway.handshake import ALL_SCOPES, READ_SCOPES, Hello
 from keeper_core.gateway.identity import Device, key_path
 from keeper_core.gateway.scope import GLOBAL, addressed, global_agent, global_key
 from keeper_core.gateway.sessions import Session, SessionEvent, Status
-from keeper_core.gateway.setup import Agents, Configuration, Setup
+from keeper_core.gateway.setup import Agents, Configuration, Models, Setup
 
 T = TypeVar("T")
 
@@ -76,7 +76,9 @@ class Gateway:
         own, listed = await asyncio.gather(
             self.read(Configuration, "config.get"), self.read(Agents, "agents.list")
         )
-        return Setup.of(own.config or {}, listed, self.can)
+        setup = Setup.of(own.config or {}, listed, self.can)
+        models = await self.read(Models, "models.list") if any(setup.fallbacks.values()) else Models()
+        return replace(setup, written=own.resolved or {}, windows=models.windows)
 
     async def sessions(self) -> list[Session]:
         found: dict[str, Session] = {}

@@ -1,18 +1,21 @@
 """What a Gateway's own config means for the keeper: models, prices, resets, compaction and runtimes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from keeper_core.base.text import one_line
 from keeper_core.gateway.capabilities import Capabilities
+from keeper_core.gateway.owners import Owners
 from keeper_core.gateway.scope import global_agent
 from keeper_core.gateway.sessions import Session
 from keeper_core.gateway.wire import Json, Wire, decode
 
 _DEFAULT_COMPACTION_RESERVE = 20_000
+LEAST_FALLBACK_WINDOW = 100_000  # staying within a smaller one would take too much from every day's context
+_LEAST_PROMPT = 8_000
 _SERVER_COMPACTION = {"openai": "responses", "anthropic": "anthropic"}  # how its parameters begin
 _MINUTES_A_YEAR = 525_600
 _OPENAI = "https://api.openai.com"
@@ -47,6 +50,33 @@ class Agents(Wire, frozen=True):
 
 class Configuration(Wire, frozen=True):
     config: Json | None = None
+    resolved: Json | None = None  # as the user wrote it, without OpenClaw's defaults
+
+
+class _Listed(Wire, frozen=True):
+    id: str
+    provider: str = ""
+    context_window: int | None = None
+    context_tokens: int | None = None
+
+
+class Models(Wire, frozen=True):
+    models: tuple[_Listed, ...] = ()
+
+    @property
+    def windows(self) -> dict[str, int]:
+        sizes = {
+            f"{model.provider}/{model.id}": model.context_tokens or model.context_window
+            for model in self.models
+        }
+        return {name: size for name, size in sizes.items() if size}
+
+
+class Compaction(NamedTuple):
+    """The size at which a session is compacted, and by what."""
+
+    tokens: int
+    name: str
 
 
 @dataclass(frozen=True)
@@ -80,6 +110,12 @@ class Setup:
     workspaces: Mapping[str, Path] = field(default_factory=dict)
     prices: Mapping[str, ModelCost] = field(default_factory=dict)
     compaction_reserve: int = _DEFAULT_COMPACTION_RESERVE
+    caps_reserve: bool = True  # at a quarter of the window
+    list_bars_models: bool = False  # those that are not in agents.defaults.models
+    fallbacks: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # by agent
+    windows: Mapping[str, int] = field(default_factory=dict)  # by model, where some agent has a fallback
+    written: Json = field(default_factory=dict, repr=False)
+    owners: Owners = field(default_factory=Owners)
     has_memory: bool = False
     mcp_servers: tuple[str, ...] = ()
     default_agent: str = "main"
@@ -108,6 +144,10 @@ class Setup:
                 if model.cost
             },
             compaction_reserve=max(reserve, compaction.get("reserveTokens", 0)),
+            caps_reserve=can.caps_compaction_reserve,
+            list_bars_models=not can.has_model_policy,
+            fallbacks={agent.id: tuple(dig(agent.model, "fallbacks") or ()) for agent in agents},
+            owners=Owners.of(config),
             has_memory=can.memory_search and not memory_off,
             mcp_servers=tuple(dig(config, "mcp", "servers") or ()),
             default_agent=listed.default_id,
@@ -154,12 +194,19 @@ class Setup:
         """The models that its config prices or lists for its agents."""
         return sorted({*self.prices, *(dig(self._config, "agents", "defaults", "models") or ())})
 
-    @property
-    def short_cache_models(self) -> frozenset[str]:
-        """Anthropic's models in the agents' list that have no long cache. Adding one to it would bar the others."""
-        models = dig(self._config, "agents", "defaults", "models") or {}
-        short = (name for name in models if dig(models, name, "params", "cacheRetention") != "long")
-        return frozenset(name for name in short if name.startswith("anthropic/"))
+    def can_set_params(self, model: str) -> bool:
+        """Whether this model can get parameters of its own. On 2026.7, adding it to the list would bar the others."""
+        return not self.list_bars_models or model in (self.setting("agents", "defaults", "models") or ())
+
+    def params(self, agent: str, model: str) -> Json:
+        """The parameters of an agent's calls to a model. A later table wins."""
+        defaults, own = self.setting("agents", "defaults"), self._agent(agent)
+        tables = (defaults, dig(defaults, "models", model), dig(own, "models", model), own)
+        return {name: value for table in tables for name, value in (dig(table, "params") or {}).items()}
+
+    def is_heartbeat_interval_chosen(self, agent: str) -> bool:
+        """Whether the user wrote one. OpenClaw fills one in for Anthropic's users."""
+        return bool(replace(self, _config=self.written).heartbeat_setting(agent, "every"))
 
     def setting(self, *path: str) -> Any:
         """One value of its config, with OpenClaw's own defaults filled in. Secrets come redacted."""
@@ -170,8 +217,10 @@ class Setup:
 
     def is_sandboxed(self, session: Session) -> bool:
         mode = self._for_agent(session.agent, "sandbox", "mode")
-        is_main = global_agent(session.key) or session.name == self._resets.get("mainKey", "main")
-        return bool(mode == "all" or (mode == "non-main" and not is_main))
+        return bool(mode == "all" or (mode == "non-main" and not self.is_main(session)))
+
+    def is_main(self, session: Session) -> bool:
+        return bool(global_agent(session.key)) or session.name == self._resets.get("mainKey", "main")
 
     def history_limit(self, session: Session) -> int | None:
         """How many of its latest turns the model is shown, where its channel limits that."""
@@ -192,11 +241,7 @@ class Setup:
         if not window or session.has_own_thread or session.provider not in _SERVER_COMPACTION:
             return None
         prefix = _SERVER_COMPACTION[session.provider]
-        params = {
-            **(dig(self._config, "agents", "defaults", "params") or {}),
-            **(self._for_agent(session.agent, "models", session.model, "params") or {}),
-            **(dig(self._agent(session.agent), "params") or {}),
-        }
+        params = self.params(session.agent, session.model)
         address = dig(self._config, "models", "providers", session.provider, "baseUrl") or _OPENAI
         by_default = session.provider == "openai" and str(address).startswith(_OPENAI)
         if not params.get(f"{prefix}ServerCompaction", by_default):
@@ -205,9 +250,31 @@ class Setup:
         return chosen if isinstance(chosen, int) and chosen > 0 else window * 7 // 10
 
     def compacts_at(self, session: Session, window: int | None) -> int:
-        """The size at which OpenClaw or the provider first compacts it. 0 where that is unknown."""
-        own = max(0, (window or 0) - self.compaction_reserve)
+        """The size at which OpenClaw or the provider first compacts it on its own model. 0 where that is unknown."""
+        own = self._own_compaction(window or 0)
         return min(own, self.provider_compacts_at(session, window) or own)
+
+    def first_compaction(self, session: Session, window: int | None) -> Compaction | None:
+        """The first compaction that it may meet, also on a fallback model that is not tiny."""
+        found = [
+            Compaction(self.provider_compacts_at(session, window) or 0, "the provider's own compaction"),
+            Compaction(self._own_compaction(window or 0), "OpenClaw's own compaction"),
+        ]
+        for model, size in self.smaller_fallbacks(session, window).items():
+            if size >= LEAST_FALLBACK_WINDOW:
+                found.append(Compaction(self._own_compaction(size), f"a compaction on its fallback {model}"))
+        return min((compaction for compaction in found if compaction.tokens), default=None)
+
+    def smaller_fallbacks(self, session: Session, window: int | None) -> dict[str, int]:
+        """The windows of the smaller models that OpenClaw may fall back to. It never does from the user's choice."""
+        if session.model_source == "user" or not window:
+            return {}
+        windows = {model: self.windows.get(model, window) for model in self.fallbacks.get(session.agent, ())}
+        return {one_line(model): size for model, size in windows.items() if size < window}
+
+    def _own_compaction(self, window: int) -> int:
+        reserve = min(self.compaction_reserve, window // 4) if self.caps_reserve else self.compaction_reserve
+        return max(window - reserve, min(_LEAST_PROMPT, window // 2))
 
     def _agent(self, agent: str) -> Any:
         """Find an agent's own table. 2026.7 has a list of agents, and later releases a table."""

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 
 from keeper_core.cost.history import History
+from keeper_core.cost.long_cache import long_cache_for
 from keeper_core.cost.pricing import Pricing
 from keeper_core.cost.savings import Saving, Spender, find_savings
 from keeper_core.gateway.sessions import Session
@@ -31,8 +32,12 @@ def spender_of(books: Books, key: str, history: History, *, heeds_no: bool = Fal
         rules.min_idle_seconds,
         may_economise=is_conversation and not (rules.managed and rules.economy) and not is_unwanted,
         may_isolate=is_conversation and not setup.isolates_heartbeats(session.agent),
-        may_beat_less=not setup.heartbeat_setting(session.agent, "every"),  # or the user has chosen it
-        long_cache_models=setup.short_cache_models,
+        may_beat_less=not setup.is_heartbeat_interval_chosen(session.agent),
+        long_caches={
+            model: cache
+            for model in (history.spend.main.by_model if history.spend.main else ())
+            if (cache := long_cache_for(setup, session, model))
+        },
         cheaper_model=_cheaper_model(keeper, session),
     )
 

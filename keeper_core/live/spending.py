@@ -210,11 +210,8 @@ class Spending:
             found.pricing,
             rules.managed,
             rules.economy,
-            (
-                rules.is_declined,
-                str(found.facts.setup.setting("agents", "defaults", "heartbeat")),
-                found.facts.setup.short_cache_models,
-            ),
+            rules.is_declined,
+            found.facts.setup.setting("agents"),
             row.session_id,
             moved,
         )

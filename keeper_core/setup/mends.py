@@ -93,7 +93,7 @@ def for_saving(keeper: Keeper, saving: Saving) -> Change:
         values |= {(*defaults, "models", saving.detail, "params", "cacheRetention"): "long"}
     else:
         by_kind: dict[str, dict[str, Any]] = {
-            "heartbeats": {"isolatedSession": True, "lightContext": True},
+            "heartbeats": {"isolatedSession": True},
             "heartbeat_interval": {"every": "1h"},
             "heartbeat_model": {"model": saving.detail},
         }

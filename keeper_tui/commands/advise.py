@@ -70,13 +70,16 @@ def _advise_gateway(args: Namespace, config: Config) -> list[str]:
         print_json(ok=True, savings=[_saving_fields(saving, config) for saving in savings], warnings=faults)
         return faults
     cost = moneys({unit: bill.cost for unit, bill in paid.bills.items()}) or "nothing that is known"
-    saved = moneys(summed({saving.unit: saving.amount} for saving in savings))
-    verdict = (
-        f"Together, these changes would have saved {saved}." if savings else "No change would have saved 5%."
-    )
+    saved = moneys(summed({saving.unit: saving.amount} for saving in savings if saving.is_recommended))
+    verdict = "No harmless change would have saved 5%."
+    if saved:
+        verdict = f"The recommended changes would have saved {saved}."
     say_wrapped(f"{plural(paid.calls, 'model call')} cost {cost}. {verdict}")
     explained = set()
+    first_optional = next((saving for saving in savings if not saving.is_recommended), None)
     for saving in savings if args.all else savings[:_SAVINGS_SHOWN]:
+        if saving is first_optional:
+            say("\nNot recommended, as each takes something from the agent:")
         say("")
         say_wrapped(saving.words, lead=f"{money(saving.amount, saving.unit):>9}  ")
         if saving.kind not in explained:
@@ -85,7 +88,7 @@ def _advise_gateway(args: Namespace, config: Config) -> list[str]:
         say(" " * 11 + _command(saving, config))
     if savings[_SAVINGS_SHOWN:] and not args.all:
         say(
-            f"\n--all shows {len(savings) - _SAVINGS_SHOWN:,} smaller ones, and `keeper-tui init` offers them all."
+            f"\n--all shows {len(savings) - _SAVINGS_SHOWN:,} more, and `keeper-tui init` offers the recommended ones."
         )
     return faults
 
@@ -96,7 +99,10 @@ def _command(saving: Saving, config: Config) -> str:
 
 def _saving_fields(saving: Saving, config: Config) -> dict[str, Any]:
     names = ("kind", "key", "amount", "unit", "summary", "gives_up")
-    return {name: getattr(saving, name) for name in names} | {"command": _command(saving, config)}
+    return {name: getattr(saving, name) for name in names} | {
+        "recommended": saving.is_recommended,
+        "command": _command(saving, config),
+    }
 
 
 def _advise_session(args: Namespace, config: Config) -> list[str]:

@@ -259,9 +259,7 @@ async def set_up(rig, empty_folder):
     )
     finished = await home.run("init", typing=b"\n" * 10)
     print(finished.stderr, finished.stdout, flush=True)
-    return spent, 100 * sum(
-        saving["amount"] for saving in savings if saving["kind"] != "heartbeat_model"
-    ) / spent
+    return spent, 100 * sum(saving["amount"] for saving in savings if saving["recommended"]) / spent
 
 
 if __name__ == "__main__":

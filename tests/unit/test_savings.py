@@ -2,6 +2,7 @@ import math
 
 import pytest
 
+from keeper_core.cost.long_cache import AN_HOUR
 from keeper_core.cost.pricing import Pricing, Rates
 from keeper_core.cost.savings import ISOLATED_TOKENS, Spender, find_savings
 from tests.lab.bills import Talk
@@ -45,7 +46,7 @@ def test_a_long_cache_is_advised_only_for_pauses_that_it_outlasts(pause, pays):
     # The first call's write costs twice the input price, and each later turn reads in place of writing.
     saved = 100_000 * (10 * (WRITE - READ) - (2 * INPUT - WRITE))
     expected = {"long_cache": pytest.approx(saved)} if pays else {}
-    assert savings(talk, long_cache_models=frozenset({"lab/flat"})) == expected
+    assert savings(talk, long_caches={"lab/flat": AN_HOUR}) == expected
 
 
 def test_a_cheaper_model_is_priced_for_the_heartbeats_alone():
@@ -54,3 +55,21 @@ def test_a_cheaper_model_is_priced_for_the_heartbeats_alone():
     assert savings(beating(20), cheaper_model=("lab/cheap", cheap)) == {
         "heartbeat_model": pytest.approx(20 * each)
     }
+
+
+def test_hourly_heartbeats_are_not_advised_on_top_of_a_long_cache_that_they_would_miss():
+    """No call has yet been read from the cache, so nine tenths of each prompt are taken to be."""
+    found = savings(beating(336), may_beat_less=True, long_caches={"lab/flat": AN_HOUR})
+    assert found == {
+        "long_cache": pytest.approx(
+            100_000 * (336 * (WRITE - 0.9 * READ - 0.2 * INPUT) - (2 * INPUT - WRITE))
+        )
+    }
+
+
+def test_only_what_takes_nothing_from_the_agent_is_recommended_and_it_comes_first():
+    spender = Spender("k", beating(20).history(), math.inf, 0, False, True, True, {"lab/flat": AN_HOUR})
+    assert [(saving.kind, saving.is_recommended) for saving in find_savings([spender])] == [
+        ("long_cache", True),
+        ("heartbeats", False),
+    ]

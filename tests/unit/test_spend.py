@@ -73,7 +73,7 @@ def test_hourly_heartbeats_on_a_large_idle_context_are_the_bill_and_the_advice_s
         talk.heartbeat(150_000)
     bill = talk.history().spend.main
     assert bill.by_cause["heartbeat"] / bill.cost == pytest.approx(24 / 25)
-    assert "heartbeat.isolatedSession" in notes(talk)
+    assert "`keeper-tui advise` shows what would lower that" in notes(talk)
     assert "heartbeat" not in notes(Talk().grow(30).heartbeat(15_000))
 
 
