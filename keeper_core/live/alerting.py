@@ -34,11 +34,9 @@ async def fresh_alerts(keeper: Keeper, recent: Collection[RecentSpend]) -> list[
     for alert in fresh if (key := keeper.config.file.budget.chat) else ():
         with suppress(GatewayError):  # the log and the webhook still tell it
             session = await keeper.gateway.session(normal_key(key or ""))
-            if session.route and not session.is_group:
+            if route := keeper.setup.owners.route_for(session):
                 once = f"keeper-alert-{_digest(alert.name + alert.occasion)}"
-                await announce(
-                    keeper.gateway, session.route, session.agent, f"keeper-tui: {alert.text}", once=once
-                )
+                await announce(keeper.gateway, route, session.agent, f"keeper-tui: {alert.text}", once=once)
     return fresh
 
 

@@ -13,7 +13,7 @@ from keeper_core.note.quoting import bounded, harmless, shortened
 from keeper_core.note.steps import is_worth_keeping, step_text
 from keeper_core.transcript.markers import BRIEF_REQUEST
 from keeper_core.transcript.messages import Message
-from keeper_core.transcript.speech import GUEST, Cause, Ending
+from keeper_core.transcript.speech import Cause, Ending
 from keeper_core.transcript.tools import ToolCall
 from keeper_core.transcript.turns import Part, Speech, Turn, turns
 
@@ -130,7 +130,7 @@ def _within(said: Said, room: int) -> Said:
 
 def _note_effects(conversation: Conversation, turn: Turn, forgotten: Collection[str]) -> None:
     """Take note of who spoke, of the files that were touched, and of commands left in the background."""
-    conversation.has_guests |= turn.cause is Cause.PERSON and turn.speaker.startswith(GUEST)
+    conversation.has_guests |= turn.is_guests
     for call in () if turn.cause is Cause.HEARTBEAT else turn.tool_calls:
         if not call.result or any(name in forgotten for name in call.row_ids):
             continue

@@ -11,6 +11,7 @@ from keeper_core.recall.generations import Live, Past
 from keeper_core.state.archive import own_archives
 from keeper_core.state.store import Store
 from keeper_core.transcript.markers import handle_of
+from keeper_core.transcript.speech import GUEST, speaker_of
 
 _READS_AT_ONCE = 4
 
@@ -31,6 +32,17 @@ class Gathering:
         past = Past(self.store, key, await asyncio.to_thread(own_archives, self.store, key), live)
         if live and not (live.exists or past.archives):
             raise NoSessionError(key)
+        return past
+
+    async def for_agent(self, key: str) -> Past:
+        """A session's past, unless its agent is answering somebody other than the owner."""
+        past = await self.session(key)
+        if past.live and past.live.is_guests_turn:
+            raise KeeperError(
+                "Recall is for the owner alone, and somebody else is asking.",
+                "If this is the owner, add their id to commands.ownerAllowFrom in openclaw.json.",
+                code="not_owner",
+            )
         return past
 
     async def everything(self, on_read: Callable[[int, int], None] = lambda done, due: None) -> list[Past]:
@@ -57,7 +69,7 @@ class Gathering:
             for archive in await asyncio.to_thread(own_archives, self.store):
                 made = archive.manifest
                 if made.marker and made.kind != "checkpoint" and handle_of(made.marker) == handle_of(handle):
-                    past = await self.session(made.key)
+                    past = await self.for_agent(made.key)
                     if past.live is None:
                         break
                     if archive.folder in {archive.folder for archive in past.lineage()}:
@@ -78,6 +90,8 @@ class Gathering:
         try:
             session = await gateway.session(key)
             messages = await Transcript(gateway, session).read_all()
+            has_guests = any(speaker_of(row).startswith(GUEST) for row in messages if row.is_user)
+            owner_id = (await gateway.setup()).owners.unnamed_id if has_guests else ""
         except UnreachableError as error:
             self._do_without(error)
         except KeeperError as error:
@@ -85,7 +99,7 @@ class Gathering:
                 return Live(exists=False)
             self.faults.append(f"Only the archives of {key} were searched. {error}")
         else:
-            return await asyncio.to_thread(Live.of, messages, session.session_id)
+            return await asyncio.to_thread(Live.of, messages, session.session_id, owner_id)
         return None
 
     def _do_without(self, error: KeeperError) -> None:

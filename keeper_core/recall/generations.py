@@ -25,6 +25,7 @@ class Generation(Source):
     size: int
     source: Path | bytes = field(repr=False)  # JSON lines
     forgotten: frozenset[str]
+    owner_id: str
 
     def entries(
         self, on_damage: OnDamage = lambda number: None, *, with_forgotten: bool = False
@@ -35,7 +36,7 @@ class Generation(Source):
         def rows(file: IO[bytes]) -> Iterator[Message]:
             for offset, row in read_lines(file, Message.from_line, on_damage):
                 offsets[id(row)] = offset
-                yield row
+                yield row.vouched_for(self.owner_id)
 
         with self._open() as file:
             for turn in turns(rows(file)):
@@ -49,7 +50,11 @@ class Generation(Source):
         with self._open() as file:
             file.seek(offset)
             message = next(messages_in([file.readline()]), None)
-        return Entry.of(message, seq) if message and message.id not in self.forgotten else None
+        return (
+            Entry.of(message.vouched_for(self.owner_id), seq)
+            if message and message.id not in self.forgotten
+            else None
+        )
 
     def _open(self) -> IO[bytes]:
         return self.source.open("rb") if isinstance(self.source, Path) else io.BytesIO(self.source)
@@ -64,9 +69,11 @@ class Live:
     ids: frozenset[str] = frozenset()
     session_id: str = ""
     exists: bool = True
+    owner_id: str = ""
+    is_guests_turn: bool = False  # the agent is answering somebody other than the owner
 
     @classmethod
-    def of(cls, messages: list[Message], session_id: str = "") -> "Live":
+    def of(cls, messages: list[Message], session_id: str = "", owner_id: str = "") -> "Live":
         reset = max((place for place, message in enumerate(messages) if message.is_reset_row), default=0)
         if any(map(is_clearing, messages[reset : reset + 2])):
             messages = messages[reset:]
@@ -77,7 +84,19 @@ class Live:
             b"".join(map(Message.to_line, messages)),
             frozenset(row.id for row in messages),
             session_id,
+            owner_id=owner_id,
+            is_guests_turn=_answers_a_guest([row.vouched_for(owner_id) for row in messages]),
         )
+
+
+def _answers_a_guest(messages: list[Message]) -> bool:
+    """Whether a guest began the newest turn, or one that it was steered into."""
+    for age, turn in enumerate(reversed(list(turns(messages)))):
+        if age and not turn.is_under_way:
+            return False
+        if turn.is_guests:
+            return True
+    return False
 
 
 @dataclass(frozen=True)
@@ -95,10 +114,18 @@ class Past:
 
     @property
     def current(self) -> Generation | None:
-        if not (lines := self.live.lines if self.live else b""):
+        if not (self.live and self.live.lines):
             return None
+        lines = self.live.lines
         return Generation(
-            self.key, current_generation(self.archives), "", "live", len(lines), lines, self.forgotten
+            self.key,
+            current_generation(self.archives),
+            "",
+            "live",
+            len(lines),
+            lines,
+            self.forgotten,
+            self.live.owner_id,
         )
 
     def generations(self, on_fault: Callable[[OSError], object] = lambda error: None) -> Iterator[Generation]:
@@ -121,7 +148,14 @@ class Past:
                 continue
             stamp = f"{archive.folder.name} {made.sha256} {file.st_size} {file.st_mtime_ns}"
             yield Generation(
-                self.key, made.generation, mark, stamp, file.st_size, archive.transcript, self.forgotten
+                self.key,
+                made.generation,
+                mark,
+                stamp,
+                file.st_size,
+                archive.transcript,
+                self.forgotten,
+                made.owner_id,
             )
 
     def lineage(self) -> list[Archive]:

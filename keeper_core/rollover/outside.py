@@ -149,7 +149,14 @@ async def _archive(keeper: Keeper, ended: Ended, first_id: str) -> Archive | Non
     if not messages:
         return None
     # Nobody can ask for more than the Gateway still gives, so an incomplete one is taken.
-    return await write_archive(keeper.store, ended, now=keeper.clock(), accept_incomplete=True, keep=damaged)
+    return await write_archive(
+        keeper.store,
+        ended,
+        now=keeper.clock(),
+        accept_incomplete=True,
+        keep=damaged,
+        owner_id=keeper.setup.owners.unnamed_id,
+    )
 
 
 def _seen(session: Session, activity: Activity) -> Seen:

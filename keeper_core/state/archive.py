@@ -40,7 +40,8 @@ class Archive:
     def messages(self, on_damage: OnDamage | None = None) -> Iterator[Message]:
         """Its rows, oldest first. A damaged line is an error, unless `on_damage` is there to be told."""
         with self.transcript.open("rb", buffering=2**18) as file:
-            yield from messages_in(file, on_damage or self._refuse)
+            for message in messages_in(file, on_damage or self._refuse):
+                yield message.vouched_for(self.manifest.owner_id)
 
     def _refuse(self, number: int) -> None:
         raise KeeperError(

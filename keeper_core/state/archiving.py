@@ -33,6 +33,7 @@ async def write_archive(
     now: float,
     accept_incomplete: bool = False,
     keep: str | None = None,
+    owner_id: str = "",
     on_progress: Callable[[int, int], None] = lambda read, total: None,
 ) -> Archive:
     """Save a checkpoint; the caller holds the session's lock. Its folder appears only once it is whole.
@@ -84,6 +85,7 @@ async def write_archive(
             sha256=sha256,
             outline=outline,
             other_files=other_files,
+            owner_id=owner_id,
             gateway_bytes=bytes_before(earlier) + (partial / TRANSCRIPT).stat().st_size,
         )
         Archive(partial, manifest).saved(manifest)
