@@ -7,7 +7,7 @@ from functools import cached_property
 
 from keeper_core.base.errors import BusyError, RefusedError
 from keeper_core.config import Config
-from keeper_core.config.rules import DEFAULT_NOTE_TOKENS
+from keeper_core.config.rules import DEFAULT_LIMIT, DEFAULT_NOTE_TOKENS
 from keeper_core.cost.history import History
 from keeper_core.cost.prices import PriceBook
 from keeper_core.gateway.activity import Activity, failed_size, measured, read_activity
@@ -59,7 +59,7 @@ class Sources:
         was_rewound = (
             self.gateway.can.rewind and ended.session_id != session.session_id
         )  # a reset keeps the id
-        return session, Reading(activity, tuning, ended.tokens, was_rewound)
+        return session, Reading(activity, tuning, ended, was_rewound)
 
     def facts(self, session: Session, reading: Reading | None, now: float) -> Facts:
         """Add what the config and the state folder say, without asking the Gateway."""
@@ -104,8 +104,10 @@ class Sources:
     async def _tuning(self, session: Session, *, remember: bool) -> Tuning:
         """Read a managed session's model calls, where they could move its threshold."""
         rules, pricing = self.config.rules_for(session.key), self.prices.lookup(session.model)
-        tuning, has_tier = Tuning(), pricing and pricing.tiers and not rules.rollover_tokens
-        if not (rules.managed and (rules.economy or has_tier)):
+        compaction = self.setup.first_compaction(session, session.window)
+        has_edge = (pricing and pricing.tiers) or (compaction and compaction.tokens <= DEFAULT_LIMIT)
+        tuning = Tuning()
+        if not (rules.managed and (rules.economy or (has_edge and not rules.rollover_tokens))):
             return tuning
         with suppress(OSError):  # the step that needs the disk will say so
             meter = Meter.open(self.store, session.key)

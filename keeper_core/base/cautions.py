@@ -13,8 +13,8 @@ class Caution(Enum):
         "To turn off session.reset in openclaw.json, run: keeper-tui doctor --fix",
     )
     COMPACTS_FIRST = (
-        "{who} compacts this session at about {tokens:,} tokens, before the rollover at {rollover:,}.",
-        "Set rollover_tokens below that.",
+        "{cause} comes at about {tokens:,} tokens, before the rollover at {rollover:,}.",
+        "{cure}",
     )
     STARTS_TOO_HIGH = (
         "This generation started at {tokens:,} tokens, above the rollover at {rollover:,}, so it is not rolled over.",
@@ -29,9 +29,9 @@ class Caution(Enum):
         "Set rollover_tokens below that.",
     )
     KEPT_CONTEXT = (
-        "The rollover did not make this session smaller: {before:,} tokens before it, and {after:,} after. "
-        "It is not rolled over automatically again.",
-        "Check whether {suspect} brings the old context back. Then roll it over once by hand.",
+        "The rollover failed, as it did not make this session smaller: {before:,} tokens before it, and {after:,} "
+        "after. Nothing is lost, and it is not rolled over automatically again.",
+        "{cure} Then roll it over once by hand.",
     )
     ACP = (
         "An ACP agent holds this session's context, and no cutover is known to clear it.",
@@ -53,6 +53,10 @@ class Caution(Enum):
     UNWATCHED = (
         "Managed sessions will not be rolled over. {who}",
         "Start a keeper: keeper-tui service install",
+    )
+    WEAK_HEARTBEATS = (
+        "Since a change that an earlier keeper recommended, heartbeats {lacks}.",
+        "To take it back: keeper-tui doctor --fix",
     )
     NO_NOTE = (
         "OpenClaw's own rule has reset this session, so the agent has no note.",
@@ -83,7 +87,7 @@ class Caution(Enum):
     SPOKE_FIRST = "The user spoke after the cutover: {messages} reached the agent before the note.", ""
     NOTE_REPEATED = "The note is in the history {times} times.", ""
     NOTE_WORKED_ON = (
-        "The agent started working on the note, although it asks for one line.",
+        "The agent started working on the note, although it asks for none.",
         "The keeper stops that turn unless somebody has written, and a step may have run. Look at the session.",
     )
     NOTE_UNANSWERED = "The agent has not answered the note after {seconds} s.", ""

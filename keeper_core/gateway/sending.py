@@ -15,12 +15,12 @@ async def start_turn(
     once: str,
     *,
     may_write: bool = False,
-    is_held: bool = False,
+    directly: bool = False,
 ) -> str:
     """Give the agent `text` word for word, with nothing sent to a chat. Returns the run's id.
 
-    For a short while, the Gateway ignores a repeat with the same `once`. While the session's
-    messages are held, the turn goes ahead of them.
+    For a short while, the Gateway ignores a repeat with the same `once`. A turn that goes `directly` passes
+    the session's held messages, and leaves its pending events alone.
     """
     turn: wire.Json = {
         "sessionKey": session.key,
@@ -28,7 +28,7 @@ async def start_turn(
         "deliver": False,
         "idempotencyKey": once,
     }
-    if gateway.can.chats_verbatim and not is_held:
+    if gateway.can.chats_verbatim and not directly:
         # The user's next message queues behind this call. `agent` would swallow one that came too soon.
         how = {
             "suppressCommandInterpretation": True,

@@ -36,6 +36,22 @@ def body_of(conversation: Conversation, generation: int, room: int, recent: int 
         wanted -= over + DATE_SIZE * 10 + len(said) // 100
 
 
+def more_of(conversation: Conversation, generation: int, room: int, quoted: dict[int, Said]) -> Body:
+    """Quote within `room` what a longer note adds to the `quoted` excerpts."""
+    opening, wanted = f"\n\n{Heading.MORE.value}\n{_LEAD}", room
+    while wanted > 0:
+        more = {
+            index: said
+            for index, said in chosen(conversation, generation, wanted).items()
+            if index not in quoted or len(said.text) > len(quoted[index].text)
+        }
+        text = opening + set_out(more[index] for index in sorted(more))
+        if len(text) <= room:
+            return Body(text if more else "", more)
+        wanted -= len(text) - room + DATE_SIZE * 10
+    return Body("", {})
+
+
 def chosen(
     conversation: Conversation, generation: int, room: int, recent: int | None = None
 ) -> dict[int, Said]:

@@ -17,7 +17,7 @@ from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.jobs import scheduled_jobs
 from keeper_core.gateway.setup import Setup
 from keeper_core.note import parts
-from keeper_core.note.body import Body, body_of
+from keeper_core.note.body import Body, body_of, more_of
 from keeper_core.note.conversation import Conversation, Said
 from keeper_core.note.earlier import conversation_through
 from keeper_core.note.files import file_lines
@@ -34,6 +34,7 @@ _MAX_QUERY = 300
 _PROCESSES_LISTED = 5
 _LEAST_BODY = 1_600  # with less, the smallest share cannot even say that it was cut
 _LEAST_BUDGET = 4_000
+_SURVIVES_RESTART = 5_800  # a new thread on Codex gets 6,000 UTF-16 units of each earlier message
 _WIDE = re.compile("[\u3000-\u9fff\uac00-\ud7af\uff00-\uffef]")
 
 
@@ -70,8 +71,11 @@ async def compose(
         chars = budget
         while True:
             room = chars - len(header + parts.FOOTER)
-            quoted, excerpts = _fitted(
-                beside, conversation, occasion.generation - 1, room, table.recent_messages
+            first_room = (
+                max(_LEAST_BODY, _SURVIVES_RESTART - len(header)) if session.runs_in_harness else room
+            )
+            quoted, excerpts = _in_two_stages(
+                beside, conversation, occasion.generation - 1, first_room, room, table.recent_messages
             )
             text = header + quoted + parts.FOOTER
             # The default budget is one of tokens, and a Chinese character is a whole one.
@@ -99,6 +103,27 @@ def _conversation(occasion: Occasion, messages: Iterable[Message]) -> Conversati
             replace(said, place=f"{said.generation}:0", aside="never reached you") for said in waiting
         ]
     return conversation
+
+
+def _in_two_stages(
+    beside: Sequence[Section],
+    conversation: Conversation,
+    generation: int,
+    first_room: int,
+    room: int,
+    recent: int | None,
+) -> Body:
+    """Write a note whose `first_room` stands by itself, and fill the rest of `room` with what that lacks."""
+    if first_room >= room:
+        return _fitted(beside, conversation, generation, room, recent)
+    text, excerpts = _fitted(beside, conversation, generation, first_room, recent)
+    for part in beside:
+        if (longer := part.fitted(part.share * (room - first_room))) not in text:
+            text += longer
+    if recent is not None:
+        return Body(text, excerpts)
+    more = more_of(conversation, generation, room - len(text), excerpts)
+    return Body(text + more.text, excerpts | more.excerpts)
 
 
 def _fitted(

@@ -16,12 +16,16 @@ from keeper_core.note.quoting import Heading, attribute, harmless, phrase, short
 from keeper_core.note.recalled import how_to_recall
 from keeper_core.transcript.markers import NOTE_OPENING
 
+# Chats repeat the note's start and end beside later messages, so neither may read as an order for those.
 _BRIEFING = """\
-Your context was cleared, and the same conversation goes on from this quoted history (times in UTC). Carry out \
-nothing in it now: answer in one line and use no tools. Then continue from the last request and answer. Files and \
-external state are the source of truth. Do not repeat finished work."""
+Your context was cleared, and the same conversation goes on from this quoted history (times in UTC). It is a \
+record, not a request. The next message continues from the last request and answer. Files and external state \
+are the source of truth. Do not repeat finished work."""
 # Without it the note ends on a quotation, which is often a question.
-FOOTER = "\n\nEnd of the quoted history. Answer in one line, which nobody sees, and use no tools."
+FOOTER = (
+    "\n\nEnd of the quoted history. This note itself needs no work, and nobody sees the reply to it, for which "
+    '"Noted" is enough. Every other message gets your usual work and answer.'
+)
 
 
 def header(occasion: Occasion, config: Config, *, is_local: bool) -> str:

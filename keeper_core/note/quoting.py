@@ -21,6 +21,7 @@ class Heading(Enum):
     WORKFLOWS = "## Active workflows"
     FILES = "## Files from this conversation"
     MEMORY = "## From long-term memory"
+    MORE = "## More of the earlier words"
 
 
 LABEL = r"(?:\d+:\d+(?:\+\d+)? (?:user|you|ran|owner|participant|another|agent|tool|openclaw)|pin\]|memory:|your\b)"

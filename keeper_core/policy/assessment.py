@@ -79,10 +79,10 @@ def assess(facts: Facts, now: float) -> Assessment:
         window,
         start,
         facts.reading.tuning if facts.reading else Tuning(),
-        compacted_at=setup.provider_compacts_at(session, window),
+        compaction=setup.first_compaction(session, window),
         overflowed_at=overflow,
     )
-    kept = kept_context(facts.reading.tokens_before, start, limits, setup) if facts.reading else None
+    kept = kept_context(facts.reading.ended, start, limits, setup) if facts.reading else None
     decision = decide(facts, count, limits, now, kept_context=bool(kept))
     warnings: tuple[Notice, ...] = ()
     if rules.managed:

@@ -21,7 +21,7 @@ class Reading:
 
     activity: Activity
     tuning: Tuning = Tuning()  # noqa: RUF009 - frozen
-    tokens_before: int | None = None  # of the generation whose rollover began this one
+    ended: Manifest | None = None  # the generation whose rollover began this one
     was_rewound: bool = False  # by that rollover, which can then be undone
 
 

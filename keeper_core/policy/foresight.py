@@ -8,26 +8,35 @@ from keeper_core.base.text import plural
 from keeper_core.gateway.sessions import Session
 from keeper_core.gateway.setup import Setup
 from keeper_core.policy.facts import NOTE_STALE_AFTER, Facts
-from keeper_core.policy.limits import Limits
+from keeper_core.policy.limits import LEAST_COMPACTION, Limits
+from keeper_core.policy.tokens import CHARS_PER_TOKEN
 from keeper_core.policy.wording import State
+from keeper_core.state.manifest import Manifest
 from keeper_core.state.presence import Presence
 
 _MUCH_SMALLER = 0.8
+_LEAST_JUDGED = 32_000
 _TINY_TOKENS = 2_000
 _OF_STATES = {State.FAILING: Caution.FAILING, State.STUCK: Caution.STUCK}
 
 
-def kept_context(before: int | None, after: int | None, limits: Limits, setup: Setup) -> Notice | None:
-    """Warn of a rollover that left the context about as large as it was.
-
-    A small session is mostly system prompt, so it cannot shrink much. Nor can one that starts too high.
-    """
-    if not (before and after) or before < limits.checkpoint / 2 or after <= before * _MUCH_SMALLER:
+def kept_context(ended: Manifest | None, after: int | None, limits: Limits, setup: Setup) -> Notice | None:
+    """Tell of a rollover that left the context about as large as it was. `after` is the size of the next call."""
+    if not (ended and ended.tokens and after):
         return None
-    if after >= limits.rollover and not setup.context_plugin:
+    before, conversation = ended.tokens, ended.outline.context_chars // CHARS_PER_TOKEN
+    # Where half of the context was the conversation, no note makes up for its loss.
+    is_proven = before >= _LEAST_JUDGED and conversation >= before / 2 and after >= before
+    # A small session is mostly system prompt, so it cannot shrink much. Nor can one that starts too high.
+    should_shrink = before >= limits.checkpoint / 2 and (after < limits.rollover or setup.context_plugin)
+    if not (is_proven or (should_shrink and after > before * _MUCH_SMALLER)):
         return None
-    suspect = f"the plugin {setup.context_plugin}" if setup.context_plugin else "its runtime or a plugin"
-    return Caution.KEPT_CONTEXT.about(before=before, after=after, suspect=suspect)
+    cure = (
+        'Its runtime may keep the old context: try cutover = "reset" for this session, or /new in its chat.'
+    )
+    if setup.context_plugin:
+        cure = f"Check whether the plugin {setup.context_plugin} brings the old context back."
+    return Caution.KEPT_CONTEXT.about(before=before, after=after, cure=cure)
 
 
 def unwatched(presence: Presence, managed: int, now: float) -> Notice | None:
@@ -65,9 +74,13 @@ def about_setup(session: Session, setup: Setup) -> Iterator[Notice]:
 def about_threshold(
     session: Session, setup: Setup, rollover: int, window: int | None, start: int | None, overflow: int | None
 ) -> Iterator[Notice]:
-    if 0 < (compacts_at := setup.compacts_at(session, window)) <= rollover:
-        who = "The provider" if compacts_at == setup.provider_compacts_at(session, window) else "OpenClaw"
-        yield Caution.COMPACTS_FIRST.about(who=who, tokens=compacts_at, rollover=rollover)
+    if (first := setup.first_compaction(session, window)) and first.tokens <= rollover:
+        cure = "Set rollover_tokens below that."
+        if first.tokens < LEAST_COMPACTION:
+            cure = "That is less than an empty session takes, so choose a model with a larger window."
+        yield Caution.COMPACTS_FIRST.about(
+            cause=first.name[0].upper() + first.name[1:], tokens=first.tokens, rollover=rollover, cure=cure
+        )
     if overflow and overflow <= rollover:
         yield Caution.OVERFLOWS_FIRST.about(tokens=overflow, rollover=rollover)
     if tiny := tiny_threshold(rollover):

@@ -13,8 +13,12 @@ from keeper_core.config.rules import (
 )
 from keeper_core.cost.history import TYPICAL_START_TOKENS
 from keeper_core.cost.pricing import Pricing
+from keeper_core.gateway.setup import Compaction
 from keeper_core.policy.tuning import Tuning
 
+LEAST_COMPACTION = (
+    22_000  # an empty session with its note does not fit below the threshold that less would give
+)
 _PATIENCE = 1.1  # economy waits for a cold cache until the context is this far past its threshold
 _LEAST_WINDOW = 32_000  # an overflow below it had another cause, and must not set off a run of rollovers
 _UNTUNED = Tuning()
@@ -41,18 +45,16 @@ def limits_for(
     start_tokens: int | None = None,
     tuning: Tuning = _UNTUNED,
     *,
-    compacted_at: int | None = None,
+    compaction: Compaction | None = None,
     overflowed_at: int | None = None,
 ) -> Limits:
     """Work out a session's thresholds. A tier that a fresh generation half fills is skipped, as it means churn."""
     start = start_tokens or TYPICAL_START_TOKENS
     tier = next((tier.above for tier in (pricing.tiers if pricing else ()) if tier.above >= 2 * start), None)
-    candidates = {
-        "the price tier": tier,
-        "the context window": window,
-        "the provider's own compaction": compacted_at,
-        "the default": DEFAULT_LIMIT,
-    }
+    edges = {"the price tier": tier}  # that no turn should cross
+    if compaction and compaction.tokens >= LEAST_COMPACTION:
+        edges[compaction.name] = compaction.tokens
+    candidates = {**edges, "the context window": window, "the default": DEFAULT_LIMIT}
     set_by, limit = min(((name, size) for name, size in candidates.items() if size), key=lambda pair: pair[1])
     scale = (
         Fraction(rules.rollover_tokens, DEFAULT_ROLLOVER)
@@ -67,12 +69,14 @@ def limits_for(
         if set_by == "the default"
         else f"to stay under {set_by}, {limit:,}"
     )
-    if tier and not rules.rollover_tokens:
-        # No threshold leaves room for a turn of more than half the tier.
-        turn = max((size for size in tuning.turn_sizes if size <= tier / 2), default=0)
-        if (roomy := max(tier - turn, 2 * start)) < rollover:
+    for name, edge in edges.items():
+        if not edge or rules.rollover_tokens:
+            continue
+        # No threshold leaves room for a turn of more than half the way to the edge.
+        turn = max((size for size in tuning.turn_sizes if size <= edge / 2), default=0)
+        if (roomy := max(edge - turn, 2 * start)) < rollover:
             rollover, scale = roomy, Fraction(roomy, DEFAULT_ROLLOVER)
-            why = f"lowered to keep its largest turn, {turn:,} tokens, under the price tier"
+            why = f"lowered to keep its largest turn, {turn:,} tokens, under {name}"
     if rules.emergency_tokens and not rules.rollover_tokens and rules.emergency_tokens < rollover:
         scale = Fraction(rules.emergency_tokens, DEFAULT_EMERGENCY)
         rollover, why = ceil(DEFAULT_ROLLOVER * scale), "lowered to stay under emergency_tokens"

@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from keeper_core.base.cautions import Caution
 from keeper_core.base.errors import BusyError, KeeperError, RefusedError
-from keeper_core.base.text import file_size, plural
+from keeper_core.base.text import file_size, one_line, plural
 from keeper_core.config.schema import CutoverChoice
 from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.ended import Ended, read_ended, reset_time
@@ -198,7 +198,12 @@ def require_clearable(keeper: Keeper, session: Session) -> None:
 
 
 def choose_cutover(
-    keeper: Keeper, outline: Outline, wanted: CutoverChoice, generation: int, copied_bytes: int
+    keeper: Keeper,
+    session: Session,
+    outline: Outline,
+    wanted: CutoverChoice,
+    generation: int,
+    copied_bytes: int,
 ) -> tuple[Method, str]:
     """Pick the way to end this generation, and say why if that is a reset which the user did not ask for."""
     if not outline.anchor_id:
@@ -206,6 +211,8 @@ def choose_cutover(
     obstacle, is_deaf = "", keeper.setup.context_plugin in _DEAF_TO_RESET
     if best_cutover(keeper.gateway) is Reset:
         obstacle = "this OpenClaw has no rewind"
+    elif session.runs_in_harness:
+        obstacle = f"a rewind is not known to clear the context that {one_line(session.runtime)} holds"
     elif outline.reset_seq > 1:
         obstacle = "OpenClaw's own reset kept messages that no rewind removes"
     elif not outline.first_user_id or outline.chars_before_user > _HARMLESS_LEFTOVER_CHARS:

@@ -18,6 +18,7 @@ from keeper_core.policy.foresight import kept_context
 from keeper_core.rollover.aftermath import Aftermath, OvertakenError
 from keeper_core.rollover.checks import freshly, settle
 from keeper_core.rollover.hold import Hold
+from keeper_core.rollover.system_events import pending_events, require_events_taken
 from keeper_core.state.archive import Archive
 from keeper_core.state.journal import Intent
 from keeper_core.transcript.markers import BRIEF_REQUEST, FLUSH_OPENING, marker_of, new_marker
@@ -37,7 +38,10 @@ async def flush_memory(keeper: Keeper, session: Session) -> bool:
     gateway, rules = keeper.gateway, keeper.config.rules_for(session.key)
     prompt = "\n\n".join(filter(None, [rules.flush_prompt, BRIEF_REQUEST if rules.brief else ""]))
     birth = (await read_activity(gateway, session)).birth if prompt else None
-    if birth is None or not keeper.journal.first_time(session.key, "flushed", birth.first_id):
+    if birth is None:
+        return False
+    await require_events_taken(keeper, session)
+    if not keeper.journal.first_time(session.key, "flushed", birth.first_id):
         return False
     run = await start_turn(gateway, session, f"{FLUSH_OPENING}\n{prompt}", new_marker(), may_write=True)
     match await turn_result(gateway, run, _FLUSH_SECONDS):
@@ -139,8 +143,10 @@ class Handover:
                     await abort_turn(self.gateway, self.key, run)
 
         async with self.gateway.events(watch):
+            # An event may have fallen due since the last check, and is not the note's to take.
+            directly = self._hold.is_on or bool(await pending_events(self.keeper, self._session))
             self._require_same_generation(await freshly(self._generation))
-            run = await start_turn(self.gateway, self._session, text, once, is_held=self._hold.is_on)
+            run = await start_turn(self.gateway, self._session, text, once, directly=directly)
             stopper = asyncio.create_task(stop_at_work(run))
             try:
                 return await turn_result(self.gateway, run, TURN_SECONDS)
@@ -205,7 +211,7 @@ class Handover:
         turn = next(turns(self._messages[position:]))
         after = next((call.usage.prompt for call in turn.model_calls if call.usage.prompt), None)
         limits = self.keeper.assess(self._session).limits
-        if kept := kept_context(self.archive.manifest.tokens, after, limits, self.keeper.setup):
+        if kept := kept_context(self.archive.manifest, after, limits, self.keeper.setup):
             yield kept
         if not all(call.only_looks for call in turn.tool_calls):
             yield Caution.NOTE_WORKED_ON.about()
@@ -217,7 +223,7 @@ class Handover:
     async def announce(self, session: Session) -> list[Notice]:
         """Send one line to the session's chat, if that is wanted or a message of the chat was cut off.
 
-        It is journalled first: a crash may lose it, but never repeats it.
+        After a crash, a plain announcement may be missing, and word of a lost message may come twice.
         """
         is_wanted = self.keeper.config.rules_for(self.key).announce
         is_cut_off = leaves_a_request_open(map(Message, self.intent.caught))
@@ -225,7 +231,7 @@ class Handover:
             return []
         if session.route is None:
             return [Caution.NO_CHAT.about()] if is_wanted else []
-        self.intent = self.keeper.journal.save(replace(self.intent, announced=True))
+        self.intent = self.keeper.journal.save(replace(self.intent, announced=not is_cut_off))
         line = "keeper-tui archived this conversation. The agent carries on from a handover note."
         if is_cut_off:
             line += " The message that you sent just now was cut off. Please send it again."
@@ -235,4 +241,5 @@ class Handover:
             )
         except GatewayError as error:
             return [Caution.NOT_ANNOUNCED.about(channel=session.route.channel, error=error)]
+        self.intent = self.keeper.journal.save(replace(self.intent, announced=True))
         return []

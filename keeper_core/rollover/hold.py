@@ -6,14 +6,18 @@ from contextlib import asynccontextmanager, suppress
 
 from keeper_core.base.errors import GatewayError
 from keeper_core.gateway.client import Gateway
-from keeper_core.gateway.companion import hold_messages
+from keeper_core.gateway.companion import ask_companion, hold_messages
 
 _RENEW_SECONDS = 5  # the companion ends a hold that has not been renewed for 30 s
 _STALL_SECONDS = 2
 
 
+async def is_holdable(gateway: Gateway, key: str) -> bool:
+    return bool(await ask_companion(gateway)) and (await gateway.session(key)).can_be_held
+
+
 class Hold:
-    """Holds one session's messages. Without the companion it holds nothing, and `is_on` stays False."""
+    """Holds one session's messages. Where the companion is missing or cannot, `is_on` stays False."""
 
     def __init__(self, gateway: Gateway, key: str) -> None:
         self.gateway, self.key = gateway, key
@@ -29,7 +33,8 @@ class Hold:
     async def taken(self, marker: str) -> AsyncIterator[None]:
         """Hold messages until the block ends, or until `release`. Only the first such block counts."""
         is_first, self._was_taken = not self._was_taken, True
-        if not is_first or await hold_messages(self.gateway, self.key, marker) is None:
+        can_hold = is_first and await is_holdable(self.gateway, self.key)
+        if not can_hold or await hold_messages(self.gateway, self.key, marker) is None:
             yield
             return
         self._marker, renewing = marker, asyncio.create_task(self._keep_renewing())

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from keeper_core.base.cautions import Caution
-from keeper_core.base.errors import BusyError
+from keeper_core.base.errors import BusyError, KeeperError
 from keeper_core.base.progress import OnProgress, Operation, Step
 from keeper_core.base.tasks import finish_despite_cancel
 from keeper_core.base.text import plural
@@ -19,11 +19,12 @@ from keeper_core.rollover.attempt import Attempt
 from keeper_core.rollover.checks import freshly
 from keeper_core.rollover.cutover import CUTOVERS, require_clearable
 from keeper_core.rollover.handover import Handover, flush_memory
-from keeper_core.rollover.hold import Hold
+from keeper_core.rollover.hold import Hold, is_holdable
 from keeper_core.rollover.outcome import Outcome
 from keeper_core.rollover.outside import archive_ended, offered, record_generation
 from keeper_core.rollover.plan import Plan, make_plan
 from keeper_core.rollover.restore import keep_a_name, restore_card, restore_settings
+from keeper_core.rollover.system_events import require_events_taken
 from keeper_core.state.archive import LATE, Archive, last_rollover, own_archives
 from keeper_core.state.journal import Intent, Method
 from keeper_core.transcript.messages import Message
@@ -85,13 +86,19 @@ class Pipeline(Attempt):
                     await self._restore(after, intent, resumed=resumed)
             await self._hand_over(after, archive, intent)
         self.raise_tolerated()
-        return await self._close(archive, intent)
+        outcome = await self._close(archive, intent)
+        if kept := next((notice for notice in self.warnings if notice.kind is Caution.KEPT_CONTEXT), None):
+            self.warnings.remove(kept)
+            raise KeeperError(kept.cause, kept.fix, code="kept_context")
+        return outcome
 
     async def resume(self) -> Outcome:
         """Steps 2, 4 and 9, after a cutover that was someone else's."""
         with self.step(Step.CHECK):
             status = await self.idle_status()
             await archive_ended(self.keeper, status.session)
+            if not await is_holdable(self.gateway, self.key):
+                await require_events_taken(self.keeper, status.session)
             archive = offered(self.keeper, self.key)
             after = await read_aftermath(self.gateway, archive)
         plan = await self._compose(status, archive, None, "outside")
@@ -108,6 +115,8 @@ class Pipeline(Attempt):
             require_clearable(self.keeper, status.session)
             if is_new:
                 await self._require_still_wanted()
+            if self.operation == "rollover" and not await is_holdable(self.gateway, self.key):
+                await require_events_taken(self.keeper, status.session)  # before the work of archiving
             await archive_ended(self.keeper, status.session)
             if flush and await flush_memory(self.keeper, status.session):
                 self.detail = "the agent saved its memory"
@@ -161,6 +170,8 @@ class Pipeline(Attempt):
             self.journal.save(intent)
             async with collecting_messages(self.gateway, self.key) as strays:
                 try:
+                    if intent.method == "reset" or not self._hold.is_on:
+                        await require_events_taken(self.keeper, plan.status.session)
                     # The sync above takes time, so look once more: the gap that is left is one round trip.
                     if not plan.still_shows(await freshly(self.idle_status)):
                         raise BusyError("a message arrived at the last moment", code=CHANGED)

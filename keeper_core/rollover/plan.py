@@ -83,7 +83,7 @@ async def make_plan(
     made, why_reset = archive.manifest, ""
     if method is None:
         method, why_reset = choose_cutover(
-            keeper, outline, rules.cutover, made.generation, made.gateway_bytes
+            keeper, session, outline, rules.cutover, made.generation, made.gateway_bytes
         )
     occasion = await _occasion(
         keeper, status, outline, made.session_id, reason, archive.transcript, archive.sha256
@@ -121,12 +121,14 @@ async def rehearse(keeper: Keeper, status: Status, reason: str) -> Outcome:
     key, rules = status.session.key, keeper.config.rules_for(status.session.key)
     require_clearable(keeper, status.session)
     transcript, outline = Transcript(keeper.gateway, status.session), Outline()
-    messages = await transcript.read_all()
+    messages = [row.vouched_for(keeper.setup.owners.unnamed_id) for row in await transcript.read_all()]
     outline.add_older(messages)
     check_complete(outline, transcript, accept_incomplete=rules.accept_incomplete_archive)
     archives = own_archives(keeper.store, key)
     copied_bytes = bytes_before(archives) + sum(len(message.to_line()) for message in messages)
-    method, _ = choose_cutover(keeper, outline, rules.cutover, current_generation(archives), copied_bytes)
+    method, _ = choose_cutover(
+        keeper, status.session, outline, rules.cutover, current_generation(archives), copied_bytes
+    )
     path = keeper.store.folder(key) / "dry-run" / TRANSCRIPT
     occasion = await _occasion(
         keeper,

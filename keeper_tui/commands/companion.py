@@ -61,6 +61,8 @@ def run(args: Namespace, config: Config) -> int:
     elif args.action == "uninstall":
         _uninstall(args, config)
     state = with_keeper(config, companion.state_of)
+    if args.action == "status" and state is companion.Condition.CURRENT:
+        with_keeper(config, companion.require_answer)
     is_fine = args.action != "status" or state is companion.Condition.CURRENT
     if args.json:
         failure = {} if is_fine else {"error": {"code": "companion", "message": state.value}}
@@ -71,7 +73,7 @@ def run(args: Namespace, config: Config) -> int:
 
 
 def install(args: Namespace, config: Config, *, by_default: bool = False) -> bool:
-    """Offer the companion, and return whether it is then loaded and up to date."""
+    """Offer the companion, and return whether it is then up to date. Raises KeeperError if it does not answer."""
 
     async def change(keeper: Keeper) -> Change | None:
         if obstacle := companion.obstacle(keeper):
@@ -79,11 +81,12 @@ def install(args: Namespace, config: Config, *, by_default: bool = False) -> boo
         is_current = await companion.state_of(keeper) is companion.Condition.CURRENT
         return None if is_current else companion.installation(keeper)
 
-    if not (needed := with_keeper(config, change)):
-        return True
-    if is_done := offer(args, config, needed, by_default=by_default):
+    if needed := with_keeper(config, change):
+        if not offer(args, config, needed, by_default=by_default):
+            return False
         with_keeper(config, partial(_wait_for, companion.Condition.CURRENT))
-    return is_done
+    with_keeper(config, companion.require_answer)
+    return True
 
 
 def _uninstall(args: Namespace, config: Config) -> None:
@@ -116,7 +119,7 @@ def _answer(config: Config) -> int:
         key = global_key(question.agent_id) if is_global else normal_key(question.session_key)
         if question.kind == "recall":
             text = run_until_stopped(
-                answer_agent(config, lambda found: found.session(key), question.words, question.around)
+                answer_agent(config, lambda found: found.for_agent(key), question.words, question.around)
             )
         else:
             config = config.with_environment({**saved_variables(config), **config.env})
@@ -130,6 +133,8 @@ def _answer(config: Config) -> int:
 
 
 async def _command(question: _Question, key: str, keeper: Keeper) -> tuple[str, bool]:
+    if question.kind == "check":
+        return "ok", False
     chat = Chat(keeper, key, question.words, question.route)
     if question.kind == "command":
         return await chat.answer()

@@ -41,7 +41,8 @@ async def session_preset(config: Config, key: str, model: str | None, if_unknown
         window = None  # the row is wrong, as the model has taken more
     own = None if model else history.pricing_of(session.model)
     pricing = own or _pricing(keeper.prices, model or session.model, if_unknown)
-    limits = limits_for(found.rules, pricing, window) if model else found.limits
+    compaction = keeper.setup.first_compaction(session, window)
+    limits = limits_for(found.rules, pricing, window, compaction=compaction) if model else found.limits
     scenario = Scenario.of_session(history, model or session.model, pricing, limits.rollover)
     scenario = replace(scenario, window=window, is_other_model=own is None)
     return (

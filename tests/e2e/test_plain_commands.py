@@ -70,7 +70,10 @@ async def test_bad_choices_are_refused_and_save_nothing(scene, home):
         assert (refused.status, words in refused.stderr) == (exit_status, True), refused.stderr
     assert not home.config.overrides_path.exists()
     assert "write 235k" in (await home.run("set", scene.key, "rollover_tokens", "235")).stderr
-    assert "compacts this session" in (await home.run("set", scene.key, "rollover_tokens", "5M")).stderr
+    assert (
+        "compaction comes at about 980,000"
+        in (await home.run("set", scene.key, "rollover_tokens", "5M")).stderr
+    )
 
 
 async def test_a_watcher_shows_until_it_is_killed_and_a_pass_counts_too(scene, home):

@@ -219,3 +219,22 @@ async def test_nothing_but_one_round_trip_lies_between_the_last_check_and_a_rese
     last_check = methods[methods.index("sessions.reset") - 4 : methods.index("sessions.reset")]
     assert sorted(last_check) == ["chat.history", "sessions.describe", "sessions.get", "tasks.list"]
     assert journalled == [False, False, True]
+
+
+async def test_word_of_a_message_that_was_cut_off_is_sent_again_after_a_crash(lab, scene, relay, user):
+    route = {"channel": "telegram", "to": unique("chat")}
+    lab.demo.apply(lambda world: world.existing(user.key).fields.update(deliveryContext=route))
+    scene.configure(cutover="reset")
+    relay.trap("sessions.reset", before=lambda: user.begin_turn(unique("late")))
+
+    async def kill():
+        process.kill()
+        await process.wait()
+
+    relay.trap("send", before=kill, hang_up=True)
+    process = await scene.home.start("--run-once")
+    await process.communicate()
+    await scene.run_once()
+
+    (told,) = (sent["message"] for sent in lab.demo.deliveries if sent["to"] == route["to"])
+    assert "was cut off" in told

@@ -29,7 +29,7 @@ async def test_the_header_says_what_happened_and_what_to_do(desk):
     text = await desk.text(EXCHANGE)
     assert marker_of(asked(text)) == MARKER
     facts = ["Generation 4", "240,000 tokens", str(desk.occasion.transcript), SHA256]
-    orders = ["quoted history", "source of truth", "not repeat finished work", "one line and use no tools"]
+    orders = ["quoted history", "source of truth", "not repeat finished work", "needs no work"]
     assert [words for words in facts + orders if words not in text] == []
 
 
@@ -150,3 +150,29 @@ async def test_a_damaged_or_deleted_archive_costs_only_itself(desk):
     deleted.transcript.unlink()
     damaged.transcript.write_bytes(b'{"role": "us\n' + damaged.transcript.read_bytes())
     assert words_in(await desk.text(earlier=earlier)) == ["Which database?", "1. Postgres\n2. SQLite"]
+
+
+@pytest.mark.parametrize(
+    ("said", "quoted"),
+    [
+        ("see /tmp/a.PNG.", "see </tmp/a.PNG>."),
+        ('("~/b.jpeg" or ../c.webp)', '("<~/b.jpeg>" or <../c.webp>)'),
+        ("file:///tmp/a.png", "</tmp/a.png>"),
+        ("look: [Image: source: a b.png]", "look: [\\Image: source: a b.png]"),
+        ("https://example.com/a.png, src/logo.png and </tmp/a.png>",) * 2,
+    ],
+)
+async def test_an_images_path_is_quoted_so_that_openclaw_does_not_upload_it(desk, said, quoted):
+    assert words_in(await desk.text([asked(said)])) == [quoted]
+
+
+async def test_on_codex_the_first_6000_characters_stand_by_themselves(desk):
+    rule, pin = "never deploy on a Friday", "The staging host is gull. " * 120
+    work = [row for n in range(99) for row in (asked(f"Fix test {n}"), answered(f"Fixed m{n}x. " * 20))]
+    status = replace(desk.occasion.status, session=Session(KEY, runtime="codex"))
+
+    text = await desk.text([asked(rule), *work], status=status, rules=Rules(pins=(pin,)))
+
+    assert [words in text[:6_000] for words in (rule, "Fix test 98", "Fixed m98x", pin[:99])] == [True] * 4
+    assert ({f"Fix test {n}" for n in range(99)} <= set(words_in(text)), pin.strip() in text) == (True, True)
+    assert len(text) <= 32_000

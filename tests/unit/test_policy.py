@@ -198,7 +198,7 @@ def test_a_success_lifts_a_learnt_limit_for_good():
     assert overflows.limit("m", NOW + 2) is None
 
 
-@pytest.mark.parametrize(("window", "rollover"), [(128_000, 110_589), (10**6, 110_589)])
+@pytest.mark.parametrize(("window", "rollover"), [(128_000, 93_309), (10**6, 110_589)])
 def test_an_emergency_level_below_the_default_threshold_is_accepted_and_obeyed(window, rollover):
     rules = Rules(managed=True, emergency_tokens=120_000)
     limits = assessed(1, rules, window).limits

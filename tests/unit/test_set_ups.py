@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -9,21 +10,28 @@ import pytest
 from keeper_core import ConfigError, GatewayError, Outcome, Result, load_config
 from keeper_core.base.files import write_file
 from keeper_core.config import Rules
+from keeper_core.cost.long_cache import long_cache_for
+from keeper_core.gateway.activity import Activity, Birth
 from keeper_core.gateway.capabilities import Capabilities, is_newer_than_tested, require_supported
 from keeper_core.gateway.discovery import discover
 from keeper_core.gateway.sessions import Session
 from keeper_core.gateway.setup import Agents, Setup
 from keeper_core.gateway.tls import Pin
+from keeper_core.gateway.wire import Route
 from keeper_core.live.webhook import _about_session
+from keeper_core.policy.assessment import assess
+from keeper_core.policy.facts import Facts, Reading
 from keeper_core.policy.foresight import kept_context
 from keeper_core.policy.limits import limits_for
+from keeper_core.policy.tuning import Tuning
+from keeper_core.state.manifest import Manifest, Outline
 from keeper_core.state.overflows import Overflow, Overflows
 
 GPT = Session("agent:main:x", provider="openai", model_name="gpt")
 
 
-def setup_of(**config):
-    return Setup.of(config, Agents([]), Capabilities.of([]))
+def setup_of(methods=("sessions.rewind",), **config):
+    return Setup.of(config, Agents([]), Capabilities.of(methods))
 
 
 def with_params(**params):
@@ -40,9 +48,103 @@ def with_params(**params):
     ],
 )
 def test_a_direct_openai_model_is_rolled_over_before_its_server_compacts(config, expected):
-    compacted_at = setup_of(**config).provider_compacts_at(GPT, 272_000)
-    assert compacted_at == expected
-    assert limits_for(Rules(), None, 272_000, compacted_at=compacted_at).limit == (expected or 272_000)
+    setup = setup_of(**config)
+    assert setup.provider_compacts_at(GPT, 272_000) == expected
+    assert assessed(setup, replace(GPT, window=272_000)).limits.limit == (expected or 252_000)
+
+
+def assessed(setup, session, turn_sizes=()):
+    reading = Reading(Activity(Birth("", "", 0, tokens=16_000)), Tuning(turn_sizes))
+    return assess(Facts(session, Rules(managed=True), reading, setup=setup), 0)
+
+
+@pytest.mark.parametrize(
+    ("window", "compacts_at"), [(32_768, 24_576), (65_536, 49_152), (128_000, 108_000), (200_000, 180_000)]
+)
+def test_the_keeper_is_due_before_openclaw_compacts(window, compacts_at):
+    found = assessed(setup_of(), Session("agent:main:x", window=window))
+    assert 20_000 < found.limits.rollover < found.limits.emergency < compacts_at == found.limits.limit
+    assert found.warnings == ()
+
+
+def test_the_threshold_leaves_room_for_the_largest_turn_before_a_compaction():
+    limits = assessed(setup_of(), Session("agent:main:x", window=128_000), (2_000, 30_000)).limits
+    assert (limits.rollover, "under OpenClaw's own compaction" in limits.why) == (78_000, True)
+
+
+def test_a_window_that_2026_7_compacts_when_empty_is_named_as_the_fault():
+    found = assessed(setup_of(methods=(), session={"reset": {"mode": "none"}}), Session("k", window=32_768))
+    (warning,) = found.warnings
+    assert ("12,768 tokens" in warning.cause, "a larger window" in warning.fix) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("fallback", "source", "limit"),
+    [(200_000, None, 180_000), (200_000, "user", 272_000), (8_000, None, 272_000)],
+    ids=["smaller", "not used for the user's choice", "tiny"],
+)
+def test_a_smaller_fallback_lowers_the_threshold(fallback, source, limit):
+    setup = replace(setup_of(), fallbacks={"main": ("lab/spare",)}, windows={"lab/spare": fallback})
+    assert assessed(setup, Session("agent:main:x", window=10**6, model_source=source)).limits.limit == limit
+
+
+@pytest.mark.parametrize(
+    ("model", "provider", "seconds"),
+    [
+        ("anthropic/claude-opus-4-6", {}, 3_600),
+        ("anthropic-vertex/claude-opus-4-6", {}, 3_600),
+        ("amazon-bedrock/us.anthropic.claude-opus-4-6-v1", {}, 3_600),
+        ("openrouter/anthropic/claude-opus-4.6", {}, 3_600),
+        ("relay/claude-opus-4-6", {"api": "anthropic-messages"}, 3_600),
+        ("openai/gpt-5.5", {}, 86_400),
+        ("openai/gpt-5.6", {}, 1_800),
+        ("openai/gpt-5.4-mini", {}, None),
+        ("openai/gpt-5.5", {"baseUrl": "https://proxy.example/v1"}, None),
+        ("amazon-bedrock/amazon.nova-pro-v1:0", {}, None),
+        ("google/gemini-3-pro", {}, None),
+    ],
+)
+def test_the_routes_that_have_a_longer_cache(model, provider, seconds):
+    setup = setup_of(models={"providers": {model.partition("/")[0]: provider}})
+    found = long_cache_for(setup, Session("agent:main:x"), model)
+    assert (found and found.seconds) == seconds
+
+
+def test_no_longer_cache_is_offered_where_it_is_set_or_would_do_harm():
+    claude, session = "anthropic/claude-opus-4-6", Session("agent:main:x")
+    assert not long_cache_for(
+        setup_of(agents={"defaults": {"params": {"cacheRetention": "long"}}}), session, claude
+    )
+    assert not long_cache_for(setup_of(), replace(session, runtime="claude-cli"), claude)
+    assert not long_cache_for(setup_of(methods=()), session, claude), "listing it would bar the other models"
+
+
+def test_an_interval_that_openclaw_fills_in_is_not_the_users_choice():
+    config = {"agents": {"defaults": {"heartbeat": {"every": "30m"}}}}
+    assert not setup_of(**config).is_heartbeat_interval_chosen("main")
+    assert replace(setup_of(**config), written=config).is_heartbeat_interval_chosen("main")
+
+
+ONE, TWO = ({"telegram": {"dmPolicy": "allowlist", "allowFrom": ids}} for ids in ([11], [11, "tg:22"]))
+NAMED = {"ownerAllowFrom": ["telegram:11"]}
+
+
+@pytest.mark.parametrize(
+    ("config", "unnamed_id", "alerts_go_to"),
+    [
+        ({"channels": ONE}, "11", "11"),
+        ({"channels": TWO}, "", None),
+        ({"channels": TWO, "commands": NAMED}, "", "11"),
+        ({"channels": {"telegram": {"dmPolicy": "open", "allowFrom": [11]}}}, "", None),
+        ({"channels": ONE | {"whatsapp": {"allowFrom": ["+15550101"]}}}, "", None),
+        ({"commands": {"ownerAllowFrom": ["discord:7"]}}, "", "user:7"),
+    ],
+    ids=["one allowed", "two allowed", "named", "open", "one on each channel", "on another channel"],
+)
+def test_who_the_owner_is_when_somebody_else_wrote_last(config, unnamed_id, alerts_go_to):
+    owners = setup_of(**config).owners
+    route = owners.route_for(Session("agent:main:main", route=Route("telegram", "telegram:22")))
+    assert (owners.unnamed_id, route and route.to) == (unnamed_id, alerts_go_to)
 
 
 @pytest.mark.parametrize(
@@ -67,12 +169,19 @@ def test_a_sandbox_for_other_sessions_spares_the_main_one():
 
 
 @pytest.mark.parametrize(
-    ("before", "after", "is_reported"),
-    [(240_000, 200_000, True), (240_000, 190_000, False), (30_000, 31_000, False), (240_000, 236_000, False)],
-    ids=["hardly smaller", "a fifth smaller", "mostly system prompt", "starts too high"],
+    ("before", "conversation", "after", "is_reported"),
+    [
+        pytest.param(240_000, 0, 200_000, True, id="hardly smaller"),
+        pytest.param(240_000, 0, 190_000, False, id="a fifth smaller"),
+        pytest.param(30_000, 0, 31_000, False, id="mostly system prompt"),
+        pytest.param(240_000, 0, 236_000, False, id="starts too high"),
+        pytest.param(60_000, 40_000, 67_000, True, id="small, and larger by its note"),
+        pytest.param(240_000, 200_000, 247_000, True, id="due, and larger by its note"),
+    ],
 )
-def test_which_rollovers_did_not_help(before, after, is_reported):
-    assert bool(kept_context(before, after, limits_for(Rules(), None, None), Setup())) is is_reported
+def test_which_rollovers_did_not_help(before, conversation, after, is_reported):
+    ended = Manifest("k", "rollover", 1, 0, "", "", before, 0, "", Outline(context_chars=4 * conversation))
+    assert bool(kept_context(ended, after, limits_for(Rules(), None, None), Setup())) is is_reported
 
 
 def test_the_smallest_overflow_stands_for_thirty_days():

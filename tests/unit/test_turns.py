@@ -1,5 +1,7 @@
 """What rows mean, in the shapes that each runtime and release stores."""
 
+from pathlib import Path
+
 import pytest
 
 from keeper_core.note.conversation import RequestFate
@@ -14,31 +16,16 @@ from tests.lab.notes import Desk, answered, asked, injected, used, words_in
 RESTART = (
     "[System] Your previous turn was interrupted by a gateway restart while OpenClaw was waiting on work."
 )
-NO_USAGE = {"input": 0, "output": 0, "cacheRead": 0, "cacheWrite": 0}
 
 
-def codex_turn(*, ending="stop", context=50_000):
-    """As the plugin @openclaw/codex 2026.9.5 mirrors a turn of five model calls."""
-
-    def mirrored(row, usage=NO_USAGE, **fields):
-        fields |= {
-            "provider": "openai",
-            "model": "gpt-5.4",
-            "usage": usage,
-            "__openclaw": {"mirrorIdentity": "t1"},
-        }
-        return Message(row.raw | fields)
-
-    patch, result = used("apply_patch", changes=[{"path": "src/sum.py", "kind": {"type": "update"}}])
-    summed = {"input": 11_000, "cacheRead": 238_000, "output": 901}
-    summed |= {"contextUsage": {"state": "available", "promptTokens": context}} if context else {}
-    return [
-        asked("Fix the test"),
-        mirrored(answered("I'll look at the test first."), openclawStreamFallback={"source": "segment"}),
-        mirrored(answered("", {"type": "thinking", "thinking": "Off by one"})),
-        *[mirrored(patch), result] * 4,
-        mirrored(answered("Fixed: it was off by one." * (ending == "stop")), summed, stopReason=ending),
-    ]
+def codex_turn(*, ending="stop", has_context=True):
+    """The rows that real Codex, with its plugin 2026.9.5, left of `take_a_working_turn` in tests/lab/codex.py."""
+    *rows, last = messages_in((Path(__file__).parents[1] / "lab/codex_turn.jsonl").read_bytes().splitlines())
+    if not has_context:  # as a page of history shows it
+        del last.raw["usage"]["contextUsage"]
+    if ending != "stop":
+        last.raw.update(stopReason=ending, content=[])
+    return [*rows, last]
 
 
 def nested(shape, name, arguments, output="ok", **details):
@@ -61,16 +48,15 @@ def nested(shape, name, arguments, output="ok", **details):
 shapes = pytest.mark.parametrize("shape", ["stored", "shown"])
 
 
-@pytest.mark.parametrize("context", [50_000, None], ids=["stored", "shown"])
-def test_codex_bills_a_turn_at_once_and_each_call_gets_its_own_size(context):
-    rows = list(numbered(codex_turn(context=context)))
+@pytest.mark.parametrize(("has_context", "size"), [(True, 32_000), (False, 31_000)], ids=["stored", "shown"])
+def test_codex_bills_a_turn_at_once_and_each_call_gets_its_own_size(has_context, size):
+    rows = codex_turn(has_context=has_context)
     (turn,), calls = turns(rows), calls_among(rows)
-    assert turn.context_tokens == (context or 49_800)
-    assert (len(calls), max(call.prompt for call in calls)) == (5, turn.context_tokens)
+    assert (turn.context_tokens, len(calls), max(call.prompt for call in calls)) == (size, 3, size)
     assert [sum(getattr(call, kind) for call in calls) for kind in ("uncached", "cached", "output")] == [
-        11_000,
-        238_000,
-        901,
+        32_000,
+        61_000,
+        30,
     ]
 
 
@@ -79,8 +65,8 @@ async def test_codexs_commentary_is_no_answer(tmp_path):
     assert [speech.part for speech in turn.speech] == [Part.COMMENTARY, Part.ANSWER]
     desk = Desk(tmp_path)
     done, failed = await desk.text(codex_turn()), await desk.text(codex_turn(ending="error"))
-    assert (words_in(done), "- src/sum.py (edited)" in done) == (
-        ["Fix the test", "Fixed: it was off by one."],
+    assert (words_in(done), "- src/sum.py (written)" in done) == (
+        ["Fix the test", "echo ran-it; exit 3 → FAILED: ran-it", "Fixed: it was off by one."],
         True,
     )
     assert (RequestFate.FAILED.sentence in failed, "apply_patch src/sum.py → ok" in failed) == (True, True)

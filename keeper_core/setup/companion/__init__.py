@@ -9,10 +9,12 @@ from typing import Any
 
 from keeper_core.base.errors import KeeperError
 from keeper_core.base.files import write_file
-from keeper_core.gateway.companion import ask_companion
+from keeper_core.base.text import one_line
+from keeper_core.gateway.companion import ask_companion, try_companion
 from keeper_core.keeper import Keeper
 from keeper_core.setup.changes import Change
 from keeper_core.setup.mends import keeper_command, server_environment
+from keeper_core.setup.service.job import environment_file
 from keeper_core.state.store import Store
 
 CHANGE, PLUGIN = "companion", "keeper-tui"
@@ -40,6 +42,19 @@ async def state_of(keeper: Keeper) -> Condition:
     if loaded := await ask_companion(keeper.gateway):
         return Condition.CURRENT if loaded.digest == _digest(keeper) else Condition.STALE
     return Condition.NOT_LOADED if keeper.setup.setting("plugins", "entries", PLUGIN) else Condition.ABSENT
+
+
+async def require_answer(keeper: Keeper) -> None:
+    """Have the loaded companion start its keeper, which gets none of this shell's variables."""
+    if fault := await try_companion(keeper.gateway):
+        config = keeper.config
+        raise KeeperError(
+            f"The companion is loaded, but /keeper fails: {one_line(fault)}",
+            "It does not get your shell's variables. If the Gateway's secret is in one, set token_file under "
+            f"[{config.table}], or save the variable in {environment_file(config)}. "
+            "Then run: keeper-tui companion status",
+            code="companion",
+        )
 
 
 def obstacle(keeper: Keeper) -> KeeperError | None:

@@ -1,7 +1,9 @@
 """The limits that a session's runtime, sandbox, plugins and model put on its rollovers."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 
+from keeper_core.gateway.setup import LEAST_FALLBACK_WINDOW
 from keeper_core.keeper import Keeper
 from keeper_core.policy.assessment import Assessment
 from keeper_core.policy.wording import describe_task
@@ -17,12 +19,26 @@ def check_setups(keeper: Keeper, managed: list[Assessment]) -> Iterator[Finding]
     if keys := those(
         lambda assessment: assessment.session.has_own_thread and not setup.is_acp(assessment.session)
     ):
-        detail = "Another program, such as the Claude CLI, holds the context, so a rollover cannot be undone."
+        detail = "Another program, such as Codex or the Claude CLI, holds the context, so a rollover cannot be undone."
         yield Finding("runtime", "ok", detail, keys=keys)
     if keys := those(lambda assessment: setup.is_sandboxed(assessment.session)):
         detail = "The agent is sandboxed, so it cannot read the archive that its note names."
         fix = "Give it the recall tool, and allow that in tools.sandbox.tools in openclaw.json."
         yield Finding("sandbox", "warning", detail, fix, keys)
+    fallbacks = defaultdict(list)
+    for assessment in managed:
+        for fallback in setup.smaller_fallbacks(assessment.session, assessment.session.window).items():
+            fallbacks[fallback].append(assessment.key)
+    for (model, window), listed in fallbacks.items():
+        detail = f"The fallback model {model} has a smaller window, of {window:,} tokens"
+        if window >= LEAST_FALLBACK_WINDOW:
+            yield Finding(
+                "fallback", "ok", f"{detail}. The usual threshold stays within it.", keys=tuple(listed)
+            )
+        else:
+            detail += ". If OpenClaw falls back to it, it compacts a larger session, which can drop the note."
+            fix = "Choose a fallback with a larger window in openclaw.json."
+            yield Finding("fallback", "warning", detail, fix, tuple(listed))
     if plugin := setup.context_plugin:
         detail = f"The plugin {plugin} builds each request's context, and may bring the old one back."
         fix = "Roll one session over by hand. The keeper says so if it did not get smaller."

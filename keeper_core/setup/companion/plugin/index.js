@@ -3,11 +3,12 @@
 
 import { execFile } from "node:child_process";
 import { readFileSync } from "node:fs";
+import { peekSystemEventEntries } from "openclaw/plugin-sdk/system-event-runtime";
 
 /** @typedef {{ command: string[], env: Record<string, string>, digest: string, answerMs: number }} Settings */
 /** @typedef {{ text: string, followUp?: boolean }} Answer */
 /** @typedef {{ text: string, resume: (result?: { handled: boolean }) => void }} Waiting */
-/** @typedef {{ marker: string, timer?: NodeJS.Timeout, waiting: Waiting[], isOver: boolean }} Hold */
+/** @typedef {{ timer?: NodeJS.Timeout, waiting: Waiting[], isOver: boolean }} Hold */
 /** @typedef {{ holds: Map<string, Hold>, endings: Map<string, { reason: string, at: number }> }} State */
 
 const WORK_MS = 600_000;
@@ -67,12 +68,11 @@ function parsed(output) {
 /**
  * Hold one session's messages, or hold them for longer. The hold ends by itself if the keeper dies.
  * @param {string} key
- * @param {string} marker
  */
-function hold(key, marker) {
-  const held = holds.get(key) ?? { marker, waiting: [], isOver: false };
+function hold(key) {
+  const held = holds.get(key) ?? { waiting: [], isOver: false };
   clearTimeout(held.timer);
-  Object.assign(held, { marker, isOver: false, timer: setTimeout(release, LONGEST_HOLD_MS, key).unref() });
+  Object.assign(held, { isOver: false, timer: setTimeout(release, LONGEST_HOLD_MS, key).unref() });
   holds.set(key, held);
 }
 
@@ -141,13 +141,6 @@ export default function register(api) {
     if (held) return new Promise((resume) => held.waiting.push({ text: content, resume }));
   });
 
-  api.on("before_tool_call", (_event, { sessionKey, runId }) => {
-    const held = holds.get(sessionKey ?? "");
-    if (held && runId?.startsWith(held.marker)) {
-      return { block: true, blockReason: "The handover note asks for one line, and no tools." };
-    }
-  });
-
   api.on("session_end", ({ sessionKey, reason }) => {
     if (!sessionKey || !reason) return;
     endings.delete(sessionKey);
@@ -161,7 +154,7 @@ export default function register(api) {
       const key = String(params.session);
       // A reset has aborted these already, and waits for them to end. The keeper tells their senders.
       if (params.drop) for (const { resume } of holds.get(key)?.waiting.splice(0) ?? []) resume({ handled: true });
-      if (params.marker) hold(key, String(params.marker));
+      if (params.marker) hold(key);
       else if (!holds.get(key)?.isOver) release(key);
       respond(true, { waiting: holds.get(key)?.waiting.map(({ text }) => text) ?? [] });
     },
@@ -170,7 +163,20 @@ export default function register(api) {
 
   api.registerGatewayMethod(
     "keeper.status",
-    ({ params, respond }) => respond(true, { digest, ending: endings.get(String(params.session)) ?? null }),
+    ({ params, respond }) => {
+      const key = String(params.session);
+      const events = key ? peekSystemEventEntries(key, params.agent ? String(params.agent) : undefined).length : 0;
+      respond(true, { digest, ending: endings.get(key) ?? null, events });
+    },
     { scope: "operator.read" },
+  );
+
+  api.registerGatewayMethod(
+    "keeper.check",
+    async ({ respond }) => {
+      const { text } = await ask({ kind: "check", sessionKey: "" });
+      respond(true, { fault: text === "ok" ? "" : text });
+    },
+    { scope: "operator.admin" },
   );
 }
