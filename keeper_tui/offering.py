@@ -5,7 +5,14 @@ from functools import partial
 
 from keeper_core.base.errors import KeeperError
 from keeper_core.config import Config
-from keeper_core.setup.changes import Change, Proposal, propose, propose_taking_back, standing_changes
+from keeper_core.setup.changes import (
+    Change,
+    Proposal,
+    TakingBack,
+    propose,
+    propose_taking_back,
+    standing_changes,
+)
 from keeper_core.setup.mends import Chore
 from keeper_core.state.store import Store
 from keeper_tui.asking import is_agreed
@@ -13,8 +20,13 @@ from keeper_tui.output import tell
 from keeper_tui.running import located, with_keeper
 
 
-def offer(args: Namespace, config: Config, mend: Change | Chore, *, by_default: bool = False) -> bool:
+def offer(
+    args: Namespace, config: Config, mend: Change | TakingBack | Chore, *, by_default: bool = False
+) -> bool:
     """Return whether it was done. Raises KeeperError if that was tried, and failed."""
+    if isinstance(mend, TakingBack):
+        proposal = with_keeper(config, partial(propose_taking_back, name=mend.name))
+        return offer_proposal(args, config, proposal, by_default=by_default)
     if isinstance(mend, Change):
         proposal = with_keeper(config, partial(propose, change=mend))
         return offer_proposal(args, config, proposal, by_default=by_default)
@@ -40,5 +52,5 @@ def take_back(args: Namespace, config: Config) -> int:
     """Offer to take back each of the keeper's changes to OpenClaw's config, and return how many there were."""
     names = standing_changes(Store.from_config(config := located(config)))
     for name in names:
-        offer_proposal(args, config, with_keeper(config, partial(propose_taking_back, name=name)))
+        offer(args, config, TakingBack(name))
     return len(names)

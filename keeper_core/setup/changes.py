@@ -2,7 +2,8 @@
 
 import asyncio
 import json
-from collections.abc import Callable, Iterable, Mapping
+import shlex
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, field
@@ -10,7 +11,7 @@ from typing import Any
 
 from keeper_core.base.errors import GatewayError, KeeperError, RefusedError, UnreachableError
 from keeper_core.base.masking import mask
-from keeper_core.base.text import one_line
+from keeper_core.base.text import one_line, plural
 from keeper_core.gateway.configuring import REDACTED, Path, Written, needs_restart, patch, read_written
 from keeper_core.gateway.setup import dig
 from keeper_core.gateway.wire import Json
@@ -18,6 +19,7 @@ from keeper_core.keeper import Keeper
 from keeper_core.state.store import Store, load_record, save_record
 
 _RECORD = "openclaw-changes.json"
+_SOURCES_OF_TOOLS = (("plugins", "entries"), ("mcp", "servers"))
 _READ_BACK_PAUSES = (1, 2, 4, 8, 15, 30, 30)  # the Gateway may be restarting
 
 
@@ -29,6 +31,17 @@ class Change:
     purpose: str
     values: Mapping[Path, Any]
     prepare: Callable[[], object] = lambda: None  # runs after the yes, and before the patch
+
+
+@dataclass(frozen=True)
+class TakingBack:
+    """The undoing of every change with this name."""
+
+    name: str
+
+    @property
+    def purpose(self) -> str:
+        return f"Take back: {self.name}"
 
 
 @dataclass(frozen=True)
@@ -61,6 +74,7 @@ class Made:
     name: str
     purpose: str
     edits: list[Edit]
+    was_explained: bool = False  # 0.3.0 offered some by default, without saying all that they give up
 
 
 @dataclass(frozen=True)
@@ -89,11 +103,21 @@ class Proposal:
     new: Json = field(repr=False)
     record: ChangeLog  # as it is to be afterwards
     prepare: Callable[[], object] = lambda: None
+    new_threads: Sequence[str] = ()  # the sessions for which Codex starts one
 
     @property
     def lines(self) -> list[str]:
-        restart = ["The Gateway restarts for this, which interrupts running turns."] * self.restarts
-        return [*map(str, self.edits), *restart] or ["Nothing in it differs."]
+        lines = list(map(str, self.edits))
+        if self.restarts:
+            lines.append("The Gateway restarts for this, which interrupts running turns.")
+        if self.new_threads:
+            sessions = plural(len(self.new_threads), "session")
+            lines.append(
+                f"The agent's tools change, so Codex starts a new thread for {sessions}, "
+                "with the newest 24,000 characters and a note's most important 6,000. "
+                f"A rollover afterwards gives it a whole note: keeper-tui rollover {shlex.quote(self.new_threads[0])}"
+            )
+        return lines or ["Nothing in it differs."]
 
     async def apply(self, keeper: Keeper) -> None:
         """Patch the config, and read it back. The record comes first, so that a crash leaves a way back."""
@@ -125,9 +149,14 @@ async def propose(keeper: Keeper, change: Change) -> Proposal:
     edits = [edit for edit in edits if edit.before != edit.after and REDACTED not in json.dumps(edit.before)]
     above = {edit.path[:length] for edit in edits for length in range(1, len(edit.path))}
     tables = sorted({*record.tables, *(path for path in above if dig(old.resolved, *path) is None)})
-    record = ChangeLog([*record.changes, *[Made(change.name, change.purpose, edits)] * bool(edits)], tables)
+    record = ChangeLog(
+        [*record.changes, *[Made(change.name, change.purpose, edits, was_explained=True)] * bool(edits)],
+        tables,
+    )
     new, restarts = _edited(old.resolved, edits), await _restarts(keeper, edits)
-    return Proposal(change.purpose, edits, restarts, old, new, record, change.prepare)
+    return Proposal(
+        change.purpose, edits, restarts, old, new, record, change.prepare, await _new_threads(keeper, edits)
+    )
 
 
 async def propose_taking_back(keeper: Keeper, name: str) -> Proposal:
@@ -148,7 +177,15 @@ async def propose_taking_back(keeper: Keeper, name: str) -> Proposal:
         [path for path in record.tables if dig(new, *path) is not None],
     )
     purpose = f"Take back: {changes[-1].purpose if changes else name}"
-    return Proposal(purpose, edits, await _restarts(keeper, edits), old, new, left)
+    return Proposal(
+        purpose,
+        edits,
+        await _restarts(keeper, edits),
+        old,
+        new,
+        left,
+        new_threads=await _new_threads(keeper, edits),
+    )
 
 
 def standing_changes(store: Store) -> list[str]:
@@ -172,6 +209,13 @@ def _edited(config: Json, edits: Iterable[Edit]) -> Json:
 
 async def _restarts(keeper: Keeper, edits: list[Edit]) -> bool:
     return any(await asyncio.gather(*(needs_restart(keeper.gateway, edit.path) for edit in edits)))
+
+
+async def _new_threads(keeper: Keeper, edits: list[Edit]) -> list[str]:
+    if not any(edit.path[:2] in _SOURCES_OF_TOOLS for edit in edits):
+        return []
+    sessions = await keeper.gateway.sessions()
+    return [session.key for session in sessions if session.runs_in_harness and not session.is_background]
 
 
 async def _read_back(keeper: Keeper) -> Written:

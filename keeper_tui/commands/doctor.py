@@ -6,7 +6,6 @@ from collections import Counter
 from keeper_core.base.errors import ConfigError, KeeperError
 from keeper_core.base.text import plural
 from keeper_core.config import Config
-from keeper_core.setup.changes import Change
 from keeper_core.setup.doctor import Finding, diagnose
 from keeper_core.setup.mends import Chore
 from keeper_tui.asking import add_yes_flag
@@ -62,7 +61,7 @@ def run(args: Namespace, config: Config) -> int:
 def _mend(args: Namespace, config: Config, findings: list[Finding]) -> tuple[bool, list[KeeperError]]:
     """Offer each mend once, and return whether any was made, and why others failed."""
     offers = {
-        (finding.mend.purpose, finding.gateway * isinstance(finding.mend, Change)): (
+        (finding.mend.purpose, "" if isinstance(finding.mend, Chore) else finding.gateway): (
             finding.gateway,
             finding.mend,
         )

@@ -21,6 +21,7 @@ from keeper_core.live.spending import RecentSpend, missed_in_a_week, missed_savi
 from keeper_core.policy.assessment import Assessment
 from keeper_core.policy.foresight import unwatched
 from keeper_core.policy.wording import describe_task
+from keeper_core.setup.heartbeats import weakened_heartbeats
 from keeper_core.state.presence import KeeperStatus
 from keeper_tui.forecast import Forecast, forecast
 from keeper_tui.output import add_json_flag, print_json, say, say_wrapped, show, tell
@@ -82,6 +83,8 @@ class _Look:
         managed = self.keeper.config.manages_any if self.error else managed
         if notice := unwatched(self.keeper.presence, managed, self.keeper.clock()):
             yield notice
+        with suppress(KeeperError):  # `doctor` names a damaged record
+            yield from (lack for _, lack in weakened_heartbeats(self.keeper))
         if self.results and not self.recent:
             yield "Budgets and savings are left out, as the spend is not all read yet. Run: keeper-tui spend"
         yield from each_once(

@@ -1,5 +1,6 @@
 """OpenClaw's config changes only with a yes, only where it was shown, and can be put back."""
 
+import json
 from dataclasses import replace
 
 import pytest
@@ -81,13 +82,13 @@ async def test_advise_applies_a_saving_and_uninstalling_offers_it_back(home, use
         await user.say("[OpenClaw heartbeat poll]", "HEARTBEAT_OK", prompt_tokens=90_000)
     [saving] = (await home.run("advise", "--json")).json["savings"]
     assert (saving["kind"], saving["key"], saving["amount"] > 1) == ("heartbeats", None, True)
-    assert saving["command"] in (await home.run("status")).stdout
+    assert (saving["recommended"], "loses the conversation" in saving["gives_up"]) == (False, True)
+    assert "Not recommended" in (await home.run("advise")).stdout
+    assert saving["command"] not in (await home.run("status")).stdout
 
     assert (await home.run(*saving["command"].split()[1:], "--yes")).status == 0
-    assert dig(await written(), "agents", "defaults", "heartbeat") == {
-        "isolatedSession": True,
-        "lightContext": True,
-    }
+    assert dig(await written(), "agents", "defaults", "heartbeat") == {"isolatedSession": True}
+    assert "heartbeats" not in (await home.run("status")).stderr, "the user was told what it gives up"
     assert (await home.run("advise", "--json")).json["savings"] == []
 
     assert "Take back" in (await home.run("service", "uninstall", "--yes")).stdout
@@ -113,6 +114,30 @@ async def test_the_gateway_takes_each_saving_without_a_restart(home, written, ki
         await (await propose_taking_back(keeper, kind)).apply(keeper)
     assert (shown.restarts, dig(after, "agents", "defaults", *path)) == (False, value)
     assert await written() == before
+
+
+@pytest.mark.on("demo", NEW)
+async def test_what_enter_took_from_heartbeats_in_0_3_0_is_named_and_taken_back(home, written):
+    before, table = await written(), ("agents", "defaults", "heartbeat")
+    light = {(*table, "isolatedSession"): True, (*table, "lightContext"): True}
+    async with Keeper(home.config) as keeper:
+        for change in (
+            Change("heartbeats", "", light),
+            Change("heartbeat_interval", "", {(*table, "every"): "1h"}),
+        ):
+            await (await propose(keeper, change)).apply(keeper)
+    path = keeper.store.root / "openclaw-changes.json"
+    record = json.loads(path.read_text().replace("was_explained", "unknown_to_0_3_0"))
+    path.write_text(json.dumps({"format": 3, "changes": record["changes"], "tables": record["tables"]}))
+
+    for told in ((await home.run("status")).stderr, (await home.run("doctor")).stdout):
+        assert [
+            lack in told for lack in ("without AGENTS.md", "without the conversation", "half as often")
+        ] == [True] * 3
+    await home.run("doctor", "--fix", typing=b"n\ny\ny\n")
+
+    assert await written() == before
+    assert "heartbeats" not in (await home.run("status")).stderr
 
 
 async def test_isolating_heartbeats_turns_them_on_for_no_further_agent(home):

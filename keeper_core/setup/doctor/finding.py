@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from keeper_core.base.errors import KeeperError
-from keeper_core.setup.changes import Change
+from keeper_core.setup.changes import Change, TakingBack
 from keeper_core.setup.mends import Chore
 
 Status = Literal["ok", "warning", "failed", "skipped"]
@@ -21,7 +21,9 @@ class Finding:
     keys: tuple[str, ...] = ()  # the sessions that it is about
     exit_status: int = KeeperError.exit_status  # of a failure
     gateway: str = ""  # where the config lists several
-    mend: Change | Chore | None = field(default=None, compare=False)  # what `doctor --fix` offers
+    mend: Change | TakingBack | Chore | None = field(
+        default=None, compare=False
+    )  # what `doctor --fix` offers
 
     @classmethod
     def from_error(cls, check: str, error: KeeperError, fix: str, keys: tuple[str, ...] = ()) -> "Finding":

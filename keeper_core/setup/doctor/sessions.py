@@ -11,14 +11,16 @@ from keeper_core.gateway.history import read_tail
 from keeper_core.gateway.sessions import Session
 from keeper_core.keeper import Keeper
 from keeper_core.live.naming import likely_key
-from keeper_core.note.folding import fold
 from keeper_core.note.memory import nmem_program, provider_for, recall
 from keeper_core.policy.assessment import Assessment
 from keeper_core.policy.foresight import unwatched
 from keeper_core.setup import mends
+from keeper_core.setup.changes import TakingBack
 from keeper_core.setup.doctor.finding import Finding, Status
 from keeper_core.setup.doctor.recall import check_recall
 from keeper_core.setup.doctor.setups import check_setups
+from keeper_core.setup.heartbeats import weakened_heartbeats
+from keeper_core.transcript.turns import turns
 
 _LIST_KEYS = "List the sessions with: keeper-tui status"
 
@@ -29,6 +31,11 @@ _SHARED = (
 _UNSHARE = (
     'To give each person a session of their own, set session.dmScope to "per-channel-peer" in openclaw.json.'
 )
+_NO_OWNER = (
+    "Nothing says who the owner of the chats is. So notes take nobody's words there for rules, the agent's recall "
+    "answers nobody, and a chat that people share gets no alerts."
+)
+_NAME_THE_OWNER = 'Set commands.ownerAllowFrom in openclaw.json, such as ["telegram:12345"].'
 _CHECKS = {
     Caution.OWN_RESET: "resets",
     Caution.NO_NOTE: "resets",
@@ -46,8 +53,10 @@ async def check_sessions(keeper: Keeper) -> AsyncIterator[Finding]:
     yield await _memory(keeper, sorted({session.agent for session in managed or sessions[:1]}))
     async for finding in check_recall(keeper, managed or sessions[:1]):
         yield finding
-    for finding in _absent(keeper, [session.key for session in sessions]):
+    for finding in (*_owner(keeper, sessions), *_absent(keeper, [session.key for session in sessions])):
         yield finding
+    for name, lack in weakened_heartbeats(keeper):
+        yield Finding("heartbeats", "warning", lack.cause, lack.fix, mend=TakingBack(name))
     if not managed:
         fix = "Choose some: keeper-tui init"
         yield Finding("sessions", "warning", "No session is managed, so none is rolled over by itself.", fix)
@@ -102,7 +111,17 @@ async def _memory(keeper: Keeper, agents: list[str]) -> Finding:
 async def _is_shared(keeper: Keeper, session: Session) -> bool:
     if session.is_group or not session.route:
         return False
-    return fold(await read_tail(keeper.gateway, session.key), 1).has_guests
+    rows = await read_tail(keeper.gateway, session.key)
+    return any(
+        turn.is_guests for turn in turns(row.vouched_for(keeper.setup.owners.unnamed_id) for row in rows)
+    )
+
+
+def _owner(keeper: Keeper, sessions: list[Session]) -> Iterator[Finding]:
+    if not keeper.setup.owners.people and any(
+        session.route and session.channel != "webchat" for session in sessions
+    ):
+        yield Finding("owner", "warning", _NO_OWNER, _NAME_THE_OWNER)
 
 
 def _absent(keeper: Keeper, keys: list[str]) -> Iterator[Finding]:
