@@ -7,12 +7,14 @@ import pytest
 from hypothesis import settings
 
 from keeper_core.gateway.client import Gateway
+from tests.lab.codex import CodexGateway
 from tests.lab.demo import LabDemo
 from tests.lab.home import Home
 from tests.lab.install import NEW, OLD, line_of
 from tests.lab.lived_in import LivedInGateway
 from tests.lab.model import ModelServer
 from tests.lab.openclaw import RealGateway, free_port
+from tests.lab.personal import PersonalGateway
 from tests.lab.set_ups import SetUpsGateway
 from tests.lab.user import User, unique
 
@@ -23,6 +25,8 @@ KINDS = {
     "lived-in": LivedInGateway,
     "companion": LivedInGateway,
     "set-ups": SetUpsGateway,
+    "personal": PersonalGateway,
+    "codex": CodexGateway,
 }
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)

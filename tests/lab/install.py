@@ -8,6 +8,7 @@ from pathlib import Path
 from filelock import FileLock
 
 NEW, OLD = VERSIONS = ("2026.9.6", "2026.7.1")
+CODEX_PLUGIN = "2026.9.5"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "keeper-tui-tests"
 
 
@@ -59,6 +60,23 @@ def install(version):
             subprocess.run(command, check=True, timeout=1800, env=npm_env(folder, path))
             finished.touch()
     return folder / "node_modules/.bin/openclaw", path
+
+
+def install_codex():
+    """Return an OpenClaw state folder that has the Codex plugin. One that is loaded by path is not trusted."""
+    program, path = install(NEW)
+    home = CACHE / f"codex-{CODEX_PLUGIN}"
+    with FileLock(CACHE / "install.lock"):
+        if not (home / "installed").exists():
+            shutil.rmtree(
+                home, ignore_errors=True
+            )  # with a config there, OpenClaw would also ask a plugin hub
+            home.mkdir()
+            command = [program, "plugins", "install", f"npm:@openclaw/codex@{CODEX_PLUGIN}"]
+            env = {**npm_env(home, path), "DO_NOT_TRACK": "1"}
+            subprocess.run(command, check=True, timeout=1800, env=env, stdin=subprocess.DEVNULL)
+            (home / "installed").touch()
+    return home / ".openclaw"
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ class Reply:
     reports_usage: bool = True
     thinking: str = ""
     tool: tuple[str, dict] | None = None
+    commentary: str = ""  # beside the tool call, on Codex
     status: int = 200
     held: bool = False  # answer only after release(), so that a turn runs for as long as a test needs
     asked: threading.Event = field(default_factory=threading.Event)
@@ -25,6 +26,14 @@ class Reply:
 
     def release(self):
         self.released.set()
+
+    def usage(self, prompt):
+        return {
+            "prompt_tokens": prompt,
+            "completion_tokens": self.output_tokens,
+            "total_tokens": prompt + self.output_tokens,
+            "prompt_tokens_details": {"cached_tokens": self.cached_tokens},
+        }
 
 
 def text_of(message):
@@ -47,8 +56,8 @@ def newest_input(request):
 class ModelServer(ThreadingHTTPServer):
     daemon_threads = True
 
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), Completions)
+    def __init__(self, api=None):
+        super().__init__(("127.0.0.1", 0), api or Completions)
         self.requests = []
         self.metered = []  # (request, the usage that was reported for it)
         self.too_large = set()  # a request that holds one of these words overflows the model's real window
@@ -150,11 +159,4 @@ def chunks(reply, default_prompt_tokens):
         yield delta(role="assistant", content=reply.text)
     yield delta("tool_calls" if reply.tool else "stop")
     if reply.reports_usage:
-        prompt = reply.prompt_tokens or default_prompt_tokens
-        usage = {
-            "prompt_tokens": prompt,
-            "completion_tokens": reply.output_tokens,
-            "total_tokens": prompt + reply.output_tokens,
-            "prompt_tokens_details": {"cached_tokens": reply.cached_tokens},
-        }
-        yield {"choices": [], "usage": usage}
+        yield {"choices": [], "usage": reply.usage(reply.prompt_tokens or default_prompt_tokens)}

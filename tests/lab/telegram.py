@@ -6,6 +6,8 @@ import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from tests.lab.user import eventually
+
 BOT = {"id": 1, "is_bot": True, "first_name": "Lab", "username": "lab_bot"}
 
 
@@ -32,6 +34,12 @@ class Telegram(ThreadingHTTPServer):
     def write(self, chat, text):
         sender = {"id": chat, "is_bot": False, "first_name": "Owner"}
         self.receive({**self.message(chat, text), "from": sender})
+
+    async def ask(self, chat, text):
+        """Write, and return what the bot then says."""
+        heard = len(self.texts_in(chat))
+        self.write(chat, text)
+        return "\n".join(await eventually(lambda: self.texts_in(chat)[heard:]))
 
     def receive(self, message):
         with self._arrival:
