@@ -31,13 +31,14 @@ class UndoScreen(OperationScreen):
             (f"generation {made.generation}", BOLD),
             f", as it was at {local_time(made.created_at)}: {made.extent}",
         )
+        goes = f"all that was said since ({plural(lost, 'turn')}). It is archived first, but the agent forgets it."
         self.banner.say()
         self.facts.show(
             [
                 ("Comes back", back),
                 (
                     "Goes",
-                    line(f"{plural(lost, 'turn')} since then: archived first, but the agent forgets them."),
+                    line(goes),
                 ),
                 ("Afterwards", line("the keeper leaves this session alone until you press a on it")),
             ]
