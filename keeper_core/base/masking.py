@@ -63,17 +63,19 @@ _ON_THE_LINE = r"(?: [^\n|;&]{0,200}?)?"
 _NO_PASSWORD = (
     r"(?:[a-z]+(?:ed|ing|ly|ble)|wrong|right|(?:in)?correct|(?:in)?valid|weak|strong|long|short|empty|blank|set|safe"
     r"|secure|fine|ok|okay|good|bad|the|an?|in|on|at|not|no|too|so|my|your|our|there|here|this|that|it|what|same|gone"
-    r"|lost|known|unknown|optional|hidden|secret|private|different|new|old|now|again|reset|ready|missing|null|none)\b"
+    r"|lost|known|unknown|optional|hidden|plain(?:text)?|secret|private|different|new|old|now|again|reset|ready|missing|null|none)\b"
 )
-_CHINESE_PASSWORD = r"(?:密[码碼]|口令|(?:授[权權]|安全|[验驗][证證]|(?i:pin) ?)[码碼])"
-_CHINESE_KEY = r"(?:[密秘私金][钥鑰]|令牌|[权權]杖|[凭憑][证證]|(?i:token|api ?key|secret))"
-_CHINESE_IS = r"(?:(?:[就还還也都现現在已经經]|改|[设設][置定]?|[换換]|重置|了){0,4}[是为為成]了?)"
-_CHINESE_LEAD = r"""[：:=＝ \u3000"'`“‘「『【]"""
-# A figure with its unit, or the name of a method, says something about a secret and is none.
-_CHINESE_VALUE = (
-    rf"{_NOT_A_REFERENCE}(?!(?i:aes|rsa|sha|md5|oauth|jwt|base64|bcrypt|hmac|ed25519|https?:))"
-    r"(?P<secret>[!#-&(-_a-~]{4,200})(?![!#-&(-_a-~]| ?(?:[位个個年月天次字秒]|分[钟鐘]|小[时時]|格式|加密|算法))"
+_CHINESE_PASSWORD = r"(?:密[码碼]|口令|(?:授[权權]|安全|(?i:pin) ?)[码碼])"
+_CHINESE_KEY = r"(?:[密秘私金][钥鑰]|令牌|[权權]杖|(?i:token|api ?key|secret))"
+_CHINESE_IS = r"(?:(?:[就还還也都现現在已经經应應该該好像大概改换換了]|[设設][置定]?|重置){0,4}[是为為成]了?)"
+_CHINESE_LEAD = r"""[：:=＝|* \u3000\r\n"'`“‘「『【]{0,5}"""
+# The name of a method, a file, a date or a figure with its unit says something about a secret, and is none.
+_ABOUT_A_SECRET = (
+    r"(?i:(?:aes|rsa|sha|md|oauth|jwt|base|bcrypt|hmac|ed)(?:-?\d[\d.]{0,4})?(?![!-~])|https?:)"
+    r"|[\w./-]{1,100}/[\w-]{1,60}\.[a-z]{2,4}(?![!-~])|\d{4}-\d\d-\d\d(?![!-~])"
+    r"|[\d-]{1,5}(?:[位个個年月天次字秒]|分[钟鐘]|小[时時])"
 )
+_CHINESE_VALUE = rf"{_NOT_A_REFERENCE}(?!{_ABOUT_A_SECRET})(?P<secret>[!#-_a-~]{{3,200}}[!#-&(-)+-_a-~])"
 # These would also take a program's source for a secret, so the scan of this repository does without them.
 _IN_CONVERSATION: list[tuple[str, re.Pattern[str]]] = [
     (kind, re.compile(pattern, re.A))
@@ -108,12 +110,13 @@ _IN_CONVERSATION: list[tuple[str, re.Pattern[str]]] = [
         ),
         (
             "password",
-            rf"(?:{_CHINESE_PASSWORD} ?(?:{_CHINESE_IS}|[：:=＝])|(?i:password) ?{_CHINESE_IS}){_CHINESE_LEAD}{{0,3}}{_CHINESE_VALUE}",
+            rf"(?:{_CHINESE_PASSWORD} ?(?:{_CHINESE_IS}|[：:=＝])|(?i:password) ?{_CHINESE_IS}){_CHINESE_LEAD}{_CHINESE_VALUE}",
         ),
-        ("password", rf"{_CHINESE_PASSWORD}{_CHINESE_LEAD}{{0,3}}(?=[!-/:-~]{{0,60}}\d){_CHINESE_VALUE}"),
+        ("password", rf"{_CHINESE_PASSWORD}{_CHINESE_LEAD}(?=[!-/:-~]{{0,60}}\d){_CHINESE_VALUE}"),
+        ("password", rf"[验驗][证證][码碼]{_CHINESE_IS}?{_CHINESE_LEAD}(?P<secret>\d{{4,8}})(?![!-~位个個])"),
         (
             "password",  # a model's tokens go by the same name, so a key is long, and mixes letters and digits
-            rf"{_CHINESE_KEY}(?:(?<![a-zA-Z]){_CHINESE_IS}?| ?(?:{_CHINESE_IS}|：)){_CHINESE_LEAD}{{0,3}}"
+            rf"{_CHINESE_KEY}(?:(?<![a-zA-Z])(?=[!-~]{{8}})| ?(?:{_CHINESE_IS}|：)|(?<![a-zA-Z]) ?[:=]){_CHINESE_LEAD}"
             rf"(?=[!-~]{{8}})(?=[!-/:-~]{{0,60}}\d)(?=[!-@]{{0,60}}[A-Za-z]){_CHINESE_VALUE}",
         ),
         ("cookie", rf"""(?i:\bcookie): {_NOT_A_REFERENCE}(?P<secret>[\w.-]{{1,60}}=[^\n"']{{8,2000}})"""),
@@ -129,7 +132,7 @@ _SIGNS = {
     "jwt": re.compile("eyj"),
     "bearer-token": re.compile("bearer|authorization"),
     "password": re.compile(
-        r"pass|pw|\bpin|_pin|secret|token|key|credential|[密码碼钥鑰]|口令|令牌|杖|[凭憑]| -[a-z]{0,4}[pau]|--user"
+        r"pass|pw|\bpin|_pin|secret|token|key|credential|[密码碼钥鑰]|口令|令牌|杖| -[a-z]{0,4}[pau]|--user"
     ),
     "named-secret": re.compile("key|secret|token|pass|密"),
     "cookie": re.compile("cookie:"),
