@@ -37,7 +37,7 @@ WHAT_STAYS_OF_ALL = (
     f"The conversation stays in {_OPENCLAWS_OWN}, and the agent has its context and its live note."
 )
 _LABEL_UNCHECKED = (
-    "The session's label may quote it, and the Gateway did not let the keeper check. Forget it again later."
+    "The session's label could not be checked. If it quotes the message, rename it in OpenClaw."
 )
 _PLACE = re.compile(r"(\d{1,9}):#?(\d{1,9})(?:\+\d{1,9})?")
 _SHOWN_CHARS = 200

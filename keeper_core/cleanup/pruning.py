@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from keeper_core.base.errors import BusyError, KeeperError
+from keeper_core.base.text import plural
 from keeper_core.note.conversation import Conversation
 from keeper_core.note.earlier import conversation_through, keep_beside
 from keeper_core.recall.index import drop_index
@@ -43,9 +44,17 @@ def _delete(store: Store, key: str, archives: Sequence[Archive], old: Sequence[A
                 keep_beside(archive, conversation)
             break
         except OSError as error:
-            if error.errno not in (errno.ENOSPC, errno.EDQUOT) or not remaining:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT) and remaining:
+                discard(remaining.pop(0))  # on a full disk, only this makes the room
+            elif deleted := len(old) - len(remaining):
+                raise KeeperError(
+                    f"The disk still cannot be written after {plural(deleted, 'archive')} went to make room. "
+                    "Later notes and the spend may lack what they held.",
+                    "Free more space. Pin any standing rule that the next note lacks.",
+                    code="disk",
+                ) from None
+            else:
                 raise KeeperError.from_disk(error) from None
-            discard(remaining.pop(0))  # on a full disk, only this makes the room
     for archive in remaining:
         discard(archive)
 

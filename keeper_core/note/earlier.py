@@ -11,9 +11,9 @@ from keeper_core.base.errors import KeeperError
 from keeper_core.note.body import chosen
 from keeper_core.note.conversation import Conversation, Kind, RequestFate, Said
 from keeper_core.note.folding import fold
+from keeper_core.note.quoting import harmless
 from keeper_core.state.archive import Archive, ancestors
 from keeper_core.state.store import load_record, save_record
-from keeper_core.transcript.envelopes import disarmed
 
 EARLIER = "earlier.json"
 _KEPT_CHARS = 60_000
@@ -74,8 +74,10 @@ def damage_beside(archive: Archive) -> list[str]:
 
 def remove_from(archives: Sequence[Archive], ids: Collection[str]) -> None:
     """Take these messages out of what is kept beside the archives. A damaged only copy is never written over."""
+    only_copies = [archive for archive in archives if _is_only_copy(archive, archives)]
+    can_rebuild = not any(map(damage_beside, only_copies))
     for archive in archives:
-        if not _is_only_copy(archive, archives):
+        if can_rebuild and archive not in only_copies:
             (archive.folder / EARLIER).unlink(missing_ok=True)
         elif not damage_beside(archive) and (saved := _saved(archive)):
             saved.remove(ids)
@@ -107,8 +109,8 @@ def _saved(archive: Archive) -> Conversation | None:
 
 
 def _from_format_3(conversation: Conversation, fields: dict[str, Any]) -> Conversation:
-    """It kept only the last request's fate, and left the paths of images as OpenClaw would upload them."""
-    conversation.said = [replace(said, text=disarmed(said.text)) for said in conversation.said]
+    """It kept only the last request's fate, masked less, and left the paths of images bare."""
+    conversation.said = [replace(said, text=harmless(said.text)) for said in conversation.said]
     requests = [index for index, said in enumerate(conversation.said) if said.kind is Kind.REQUEST]
     for last in requests[-1:]:
         conversation.said[last] = replace(conversation.said[last], fate=RequestFate(fields["fate"]))

@@ -106,10 +106,13 @@ def test_a_record_survives_other_line_endings_but_not_a_lost_byte(store):
 
 async def test_the_words_that_format_3_kept_open_with_their_fate(desk, store):
     newest, *_ = three_generations(desk)
-    said = {"kind": "request", "speaker": "user", "text": "Look at /tmp/a.png", "place": "1:1"}
+    said = {"kind": "request", "speaker": "user", "text": "Look at /tmp/a.png，密码：882431", "place": "1:1"}
     (newest.folder / EARLIER).write_text(json.dumps({"said": [said], "fate": "failed"}))
     text = await desk.text(earlier=(newest,))
-    assert (RequestFate.FAILED.sentence in text, "Look at </tmp/a.png>" in text) == (True, True)
+    assert (RequestFate.FAILED.sentence in text, "Look at </tmp/a.png>，密码：[masked:password]" in text) == (
+        True,
+        True,
+    )
 
 
 async def test_pruning_frees_a_full_disk_and_keeps_the_words_and_the_bill(desk, store, monkeypatch):
@@ -128,6 +131,25 @@ async def test_pruning_frees_a_full_disk_and_keeps_the_words_and_the_bill(desk, 
     assert own_archives(store, KEY) == [newest]
     assert RULE in await desk.text(earlier=(newest,))
     assert len(Meter.open(store, KEY).calls) == 3
+
+
+def test_a_disk_that_stays_full_is_reported_with_what_was_deleted(desk, store, monkeypatch):
+    def full(descriptor):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    three_generations(desk)
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(KeeperError, match="after 2 archives went to make room"):
+        prune(store, KEY, keep=1, made_before=99, delete=True)
+
+
+async def test_forgetting_keeps_the_last_good_copy_of_pruned_words(desk, store):
+    newest, middle, _ = three_generations(desk)
+    prune(store, KEY, keep=2, made_before=99, delete=True)
+    await desk.text(earlier=(newest, middle))
+    (middle.folder / EARLIER).write_text("{")
+    await forget(store, None, KEY, ["any"])
+    assert RULE in await desk.text(earlier=(newest, middle))
 
 
 async def test_the_forgotten_stay_so_wherever_forgetting_all_is_killed(monkeypatch):
