@@ -11,9 +11,10 @@ from keeper_core.gateway.wire import Wire
 _COPIES = re.compile(r"(?:^|/)(?:\.dreams/|dreaming/|dreams\.md$|\d{4}-\d\d-\d\d-\d{4}(?:-\d+)?\.md$)", re.I)
 # The signs of such a copy in a file that the agent could have written, such as MEMORY.md.
 _COPIED_TEXT = re.compile(
-    r"openclaw:dreaming:|(?i:source)[=:] ?memory/(?:\.dreams|dreaming)/|^# Session: \d{4}-|^(?:user|assistant): ",
+    r"openclaw:dreaming:|(?i:source)[=:] ?memory/(?:\.dreams|dreaming)/|^# Session: \d{4}-|^assistant: ",
     re.M,
 )
+_DATED_WITH_A_TITLE = re.compile(r"\d{4}-\d\d-\d\d-[^/]+\.md$")  # the hook's other name, which agents use too
 _MOST_RESULTS = 50
 
 
@@ -49,4 +50,6 @@ async def search_memory(gateway: Gateway, agent: str, query: str, limit: int) ->
 
 def _is_copy_of_a_chat(hit: _Hit) -> bool:
     """A copy may hold another session's words, or what the user has since cleared or had forgotten."""
-    return hit.source == "sessions" or bool(_COPIES.search(hit.path) or _COPIED_TEXT.search(hit.snippet))
+    if hit.source == "sessions" or _COPIES.search(hit.path) or _COPIED_TEXT.search(hit.snippet):
+        return True
+    return bool(_DATED_WITH_A_TITLE.search(hit.path)) and "\nuser: " in f"\n{hit.snippet}"

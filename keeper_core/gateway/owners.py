@@ -1,5 +1,6 @@
 """Who a Gateway's owner is, by its config, and how to reach them."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -8,6 +9,7 @@ from keeper_core.gateway.sessions import Session
 from keeper_core.gateway.wire import Json, Route
 from keeper_core.transcript.usage import table
 
+_ENTRY = re.compile(r"(?:(?!user:)(?P<channel>[a-z][\w-]*):)?(?:user:)?(?P<id>.*)", re.I | re.S)
 _NAMES_USERS = ("discord", "slack")  # where a bare id could also be a channel's
 
 
@@ -44,7 +46,7 @@ class Owners:
             is_one_persons = ":direct:" in session.key
             return session.route if is_one_persons else None
         here = [person for person in self.people if person.channel in (route.channel, "") and route.channel]
-        if not session.is_group and any(person.id == route.to.rpartition(":")[2] for person in here):
+        if not session.is_group and any(person.id == _person(route.to).id for person in here):
             return route
         for person in (*here, *self.people):
             if person.channel:
@@ -54,9 +56,11 @@ class Owners:
 
 
 def _person(entry: object) -> Person:
-    """Read an entry such as `telegram:11`, `discord:user:7` or `11`."""
-    first, *rest = str(entry).strip().split(":")
-    return Person(first.lower(), rest[-1]) if rest else Person("", first)
+    """Read an entry such as `telegram:11`, `discord:user:7`, `matrix:@ada:example.org` or `11`."""
+    found = _ENTRY.fullmatch(str(entry).strip())
+    assert found is not None  # every part but the id is optional
+    channel = (found["channel"] or "").lower()
+    return Person("telegram" if channel == "tg" else channel, found["id"])
 
 
 def _allowed(channels: dict[str, Any]) -> Iterator[Person]:
@@ -65,6 +69,7 @@ def _allowed(channels: dict[str, Any]) -> Iterator[Person]:
         if table(shared).get("enabled") is False:
             continue
         for settings in map(table, (shared, *table(table(shared).get("accounts")).values())):
-            if settings.get("dmPolicy") == "open":
+            policy = settings.get("dmPolicy")
+            if policy == "open" or (policy == "pairing" and not settings.get("allowFrom")):
                 yield Person(channel, "*")
             yield from (Person(channel, _person(entry).id) for entry in settings.get("allowFrom") or ())

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from keeper_core.base.cautions import Caution, Notice
 from keeper_core.base.text import plural
+from keeper_core.cost.history import TYPICAL_START_TOKENS
 from keeper_core.gateway.sessions import Session
 from keeper_core.gateway.setup import Setup
 from keeper_core.policy.facts import NOTE_STALE_AFTER, Facts
@@ -28,7 +29,8 @@ def kept_context(ended: Manifest | None, after: int | None, limits: Limits, setu
     # Where half of the context was the conversation, no note makes up for its loss.
     is_proven = before >= _LEAST_JUDGED and conversation >= before / 2 and after >= before
     # A small session is mostly system prompt, so it cannot shrink much. Nor can one that starts too high.
-    should_shrink = before >= limits.checkpoint / 2 and (after < limits.rollover or setup.context_plugin)
+    is_large = before >= max(limits.checkpoint / 2, TYPICAL_START_TOKENS)
+    should_shrink = is_large and (after < limits.rollover or setup.context_plugin)
     if not (is_proven or (should_shrink and after > before * _MUCH_SMALLER)):
         return None
     cure = (

@@ -42,7 +42,7 @@ _DELIMITER = re.compile(
 # OpenClaw attaches each image whose path stands after a space, a quote or a bracket, and any file:// one.
 _IMAGE = re.compile(
     r"""(?:file://|(?<![^\s"'`(]))((?:\.\.?/|[~/]|[a-z]:[\\/]|(?<=file://))[^\s"'`()\[\]]{0,1000}"""
-    r"\.(?:png|jpe?g|gif|webp|bmp|tiff?|hei[cf])[\w.]{0,40}(?<!\.))",
+    r"\.(?:png|jpe?g|gif|webp|bmp|tiff?|hei[cf])[a-z\d_./-]{0,1000}(?<!\.))",
     re.I,
 )
 _IMAGE_SIGN = re.compile(r"\.(?:png|jp|gif|webp|bmp|tif|hei)", re.I)

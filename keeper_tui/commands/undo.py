@@ -39,7 +39,7 @@ def run(args: Namespace, config: Config) -> int:
         else:
             say(f"{args.key}: the keeper may roll it over again.")
         return 0
-    if can_ask() and not args.yes and not _is_loss_accepted(config, args.key):
+    if can_ask() and not (args.yes or args.json) and not _is_loss_accepted(config, args.key):
         tell("Nothing was changed.")
         return 0
     outcome = with_keeper(config, lambda keeper: Undo(keeper, args.key, progress_for(args)).run())

@@ -140,6 +140,14 @@ async def test_no_copy_of_a_conversation_is_memory(desk, copy):
     assert quotes_in(await desk.text()) == [("memory: MEMORY.md:3", "Priya signs off")]
 
 
+async def test_what_the_agent_wrote_down_is_memory_even_if_it_names_a_user(desk):
+    desk.answers["memory.search"] = {
+        "results": [{"path": "MEMORY.md", "startLine": 1, "snippet": "nas\nuser: admin"}]
+    }
+    desk.tables = {"memory": {"provider": "openclaw"}}
+    assert "user: admin" in await desk.text()
+
+
 async def test_another_program_of_the_same_name_is_recognised(desk):
     pretend_nmem(desk, "echo usage: nmem")
     assert "is from nmem-cli" in await failure_of(desk)

@@ -157,6 +157,7 @@ async def test_a_damaged_or_deleted_archive_costs_only_itself(desk):
     [
         ("see /tmp/a.PNG.", "see </tmp/a.PNG>."),
         ('("~/b.jpeg" or ../c.webp)', '("<~/b.jpeg>" or <../c.webp>)'),
+        ("/a.png-old/b.txt 和 /tmp/图.png好吗", "</a.png-old/b.txt> 和 </tmp/图.png>好吗"),
         ("file:///tmp/a.png", "</tmp/a.png>"),
         ("look: [Image: source: a b.png]", "look: [\\Image: source: a b.png]"),
         ("https://example.com/a.png, src/logo.png and </tmp/a.png>",) * 2,

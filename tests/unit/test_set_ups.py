@@ -138,8 +138,21 @@ NAMED = {"ownerAllowFrom": ["telegram:11"]}
         ({"channels": {"telegram": {"dmPolicy": "open", "allowFrom": [11]}}}, "", None),
         ({"channels": ONE | {"whatsapp": {"allowFrom": ["+15550101"]}}}, "", None),
         ({"commands": {"ownerAllowFrom": ["discord:7"]}}, "", "user:7"),
+        ({"commands": {"ownerAllowFrom": ["tg:22"]}}, "", "telegram:22"),
+        ({"commands": {"ownerAllowFrom": ["matrix:@ada:22"]}}, "", "@ada:22"),
+        ({"channels": {"telegram": {"dmPolicy": "pairing"}, "whatsapp": {"allowFrom": ["+1999"]}}}, "", None),
     ],
-    ids=["one allowed", "two allowed", "named", "open", "one on each channel", "on another channel"],
+    ids=[
+        "one allowed",
+        "two allowed",
+        "named",
+        "open",
+        "one on each channel",
+        "on another channel",
+        "short prefix",
+        "colon in the id",
+        "paired",
+    ],
 )
 def test_who_the_owner_is_when_somebody_else_wrote_last(config, unnamed_id, alerts_go_to):
     owners = setup_of(**config).owners
@@ -174,6 +187,7 @@ def test_a_sandbox_for_other_sessions_spares_the_main_one():
         pytest.param(240_000, 0, 200_000, True, id="hardly smaller"),
         pytest.param(240_000, 0, 190_000, False, id="a fifth smaller"),
         pytest.param(30_000, 0, 31_000, False, id="mostly system prompt"),
+        pytest.param(22_000, 6_000, 19_000, False, id="on a small window"),
         pytest.param(240_000, 0, 236_000, False, id="starts too high"),
         pytest.param(60_000, 40_000, 67_000, True, id="small, and larger by its note"),
         pytest.param(240_000, 200_000, 247_000, True, id="due, and larger by its note"),
@@ -181,7 +195,14 @@ def test_a_sandbox_for_other_sessions_spares_the_main_one():
 )
 def test_which_rollovers_did_not_help(before, conversation, after, is_reported):
     ended = Manifest("k", "rollover", 1, 0, "", "", before, 0, "", Outline(context_chars=4 * conversation))
-    assert bool(kept_context(ended, after, limits_for(Rules(), None, None), Setup())) is is_reported
+    assert (
+        bool(
+            kept_context(
+                ended, after, limits_for(Rules(), None, 32_768 if before < 25_000 else None), Setup()
+            )
+        )
+        is is_reported
+    )
 
 
 def test_the_smallest_overflow_stands_for_thirty_days():
