@@ -10,16 +10,16 @@ from dataclasses import replace
 from keeper_core.base.errors import KeeperError, UnreachableError
 from keeper_core.base.tasks import timeout
 from keeper_core.config import Config
-from keeper_core.cost.prices import PriceBook
+from keeper_core.format_1 import claim_proven
 from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.discovery import discover
 from keeper_core.gateway.identity import key_path
 from keeper_core.gateway.sessions import Session
 from keeper_core.gateway.setup import Setup
-from keeper_core.gathering import Sources
 from keeper_core.policy.assessment import Assessment, assess
 from keeper_core.policy.facts import Reading
-from keeper_core.state.claiming import claim_proven
+from keeper_core.prices.book import PriceBook
+from keeper_core.sources import Sources
 from keeper_core.state.journal import Journal
 from keeper_core.state.overflows import Overflows
 from keeper_core.state.presence import Presence

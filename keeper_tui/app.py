@@ -15,9 +15,9 @@ from textual.worker import WorkerCancelled, WorkerFailed
 
 from keeper_core.base.errors import KeeperError
 from keeper_core.keeper import Keeper
-from keeper_core.live.one_pass import Result
-from keeper_core.live.upkeep import Upkeep
-from keeper_core.live.watch import Watcher
+from keeper_core.watch.external_changes import Upkeep
+from keeper_core.watch.one_pass import Result
+from keeper_core.watch.watcher import Watcher
 from keeper_tui.fleet import Fleet
 from keeper_tui.screens.help import HelpScreen
 from keeper_tui.screens.main import MainScreen

@@ -5,25 +5,25 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 
+from keeper_core.actions.choices import snooze_seconds
+from keeper_core.actions.pins import WHEN_PINS_ARRIVE, pin_added
 from keeper_core.base.errors import KeeperError
 from keeper_core.base.text import local_time, plural
-from keeper_core.cost.pricing import moneys
-from keeper_core.cost.spend import Spend, day_of
+from keeper_core.bill.breakdown import families
+from keeper_core.bill.budget import standings
+from keeper_core.bill.ledger import Account, Books, caught_up
+from keeper_core.gateway.messages import announce, inject
 from keeper_core.gateway.scope import global_agent
-from keeper_core.gateway.sending import announce, inject
 from keeper_core.gateway.wire import Route
 from keeper_core.keeper import Keeper
-from keeper_core.live.accounts import Account, Books, caught_up
-from keeper_core.live.breakdown import families
-from keeper_core.live.budget import standings
-from keeper_core.live.choosing import snooze_seconds
-from keeper_core.live.spending import WEEK_DAYS, RecentSpend, days_before, midnight
-from keeper_core.note.pins import WHEN_PINS_ARRIVE, pin_added
+from keeper_core.prices.charges import Spend, day_of
+from keeper_core.prices.rates import moneys
 from keeper_core.rollover.checks import idle_checks
 from keeper_core.rollover.rollover import Rollover
 from keeper_core.rollover.undo import Undo
+from keeper_core.sessions.forecast import forecast
 from keeper_core.transcript.markers import new_marker
-from keeper_tui.forecast import forecast
+from keeper_core.watch.spend_monitor import WEEK_DAYS, RecentSpend, days_before, midnight
 
 HELP = """\
 /keeper: size, cost and what comes next

@@ -195,7 +195,7 @@ def aim(args: argparse.Namespace, config: Config) -> Config:
     if args.command == "recall" and args.words and not args.all and args.handle is None:
         args.key = normal_key(args.words[0])
     if name := next((name for name in ("key", "session") if getattr(args, name, None)), None):
-        from keeper_core.live.naming import find_session
+        from keeper_core.sessions.names import find_session
         from keeper_tui.running import waited_for
 
         found, key = waited_for(find_session(config, getattr(args, name), must_exist=args.command in SAVING))

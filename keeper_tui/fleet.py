@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 
 from keeper_core.keeper import Keeper
-from keeper_core.live.spending import RecentSpend
 from keeper_core.policy.assessment import Assessment
+from keeper_core.watch.spend_monitor import RecentSpend
 from keeper_tui.services import Services
 
 

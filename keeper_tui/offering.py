@@ -13,7 +13,7 @@ from keeper_core.setup.changes import (
     propose_taking_back,
     standing_changes,
 )
-from keeper_core.setup.mends import Chore
+from keeper_core.setup.fixes import Chore
 from keeper_core.state.store import Store
 from keeper_tui.asking import is_agreed
 from keeper_tui.output import tell

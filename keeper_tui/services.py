@@ -4,15 +4,15 @@ from collections.abc import Awaitable
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
+from keeper_core.actions.pins import pin_added
+from keeper_core.advice.history import History
 from keeper_core.base.progress import Progress
-from keeper_core.cost.history import History
+from keeper_core.bill.ledger import caught_up
 from keeper_core.keeper import Keeper
-from keeper_core.live.accounts import caught_up
-from keeper_core.live.monitor import Monitor
-from keeper_core.live.spending import Spending
-from keeper_core.note.pins import pin_added
 from keeper_core.policy.assessment import Assessment
-from keeper_tui.forecast import Forecast, forecast
+from keeper_core.sessions.forecast import Forecast, forecast
+from keeper_core.watch.monitor import Monitor
+from keeper_core.watch.spend_monitor import Spending
 
 T = TypeVar("T")
 

@@ -1,4 +1,4 @@
-"""Regenerate keeper_core/cost/prices.json from the installed genai-prices and OpenClaw's catalogue.
+"""Regenerate keeper_core/prices/prices.json from the installed genai-prices and OpenClaw's catalogue.
 
 pip install --upgrade genai-prices && python -m scripts.update_prices
 """
@@ -14,9 +14,9 @@ import msgspec
 from genai_prices.data import providers
 from genai_prices.types import ModelInfo, ModelPrice, Provider, TieredPrices
 
-from keeper_core.cost.bundled import TABLE_PATH, Band, ListedModel, PriceList
-from keeper_core.cost.prices import gateway_pricing
 from keeper_core.gateway.setup import ModelCost
+from keeper_core.prices.book import gateway_pricing
+from keeper_core.prices.table import TABLE_PATH, Band, ListedModel, PriceList
 from tests.lab.install import NEW, install
 
 LICENCE_PATH = TABLE_PATH.with_name("prices.LICENSE")

@@ -18,7 +18,7 @@ from keeper_core.demo import cast
 from keeper_core.demo.playback import ROLLED_AFTER, Playback, earlier_chapters
 from keeper_core.demo.server import DemoGateway
 from keeper_core.keeper import Keeper
-from keeper_core.live.one_pass import run_once
+from keeper_core.watch.one_pass import run_once
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ import pyjson5
 
 from keeper_core.base.errors import ConfigError
 from keeper_core.base.files import read_typed_file
-from keeper_core.config.loading import home_of
-from keeper_core.config.several import NAME
+from keeper_core.config.files import home_of
+from keeper_core.config.gateways import NAME
 
 DEFAULT_PORT = 18789
 _MAX_DEPTH, _MAX_INCLUDE_DEPTH, _MAX_INCLUDES, _MAX_INCLUDED_MIB, _MAX_VARIABLES = 64, 10, 200, 8, 16

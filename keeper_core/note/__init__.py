@@ -1,7 +1,7 @@
 """The note that a new generation starts from: quoted and listed within a budget, never summarised."""
 
-from keeper_core.note.amending import amend, check_edited, leaves_a_request_open, with_brief, with_pin
-from keeper_core.note.composing import compose
+from keeper_core.note.amendments import amend, check_edited, leaves_a_request_open, with_brief, with_pin
+from keeper_core.note.composer import compose
 from keeper_core.note.model import Note, Occasion
 
 __all__ = [

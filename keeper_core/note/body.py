@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from keeper_core.note.choosing import Selection
 from keeper_core.note.conversation import AGENT, Conversation, Kind, Said
 from keeper_core.note.layout import even_shares
-from keeper_core.note.quoting import Heading, shortened
+from keeper_core.note.quotes import Heading, shortened
+from keeper_core.note.selection import Selection
 from keeper_core.note.thread import DATE_SIZE, day_of, frame_size, set_out
 from keeper_core.transcript.messages import moment_of
 

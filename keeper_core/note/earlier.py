@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from keeper_core.base.errors import KeeperError
 from keeper_core.note.body import chosen
 from keeper_core.note.conversation import Conversation, Kind, RequestFate, Said
-from keeper_core.note.folding import fold
-from keeper_core.note.quoting import harmless
+from keeper_core.note.extraction import fold
+from keeper_core.note.quotes import harmless
 from keeper_core.state.archive import Archive, ancestors
 from keeper_core.state.store import load_record, save_record
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from keeper_core.note.conversation import Conversation, Kind
-from keeper_core.note.quoting import phrase
+from keeper_core.note.quotes import phrase
 from keeper_core.state.archive import sha256_of
 
 _MAX_CHANGED, _MAX_NAMED, _FILES_KEPT = 30, 10, 200

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from keeper_core.note.quoting import Heading, clipped, quotation, shortened
+from keeper_core.note.quotes import Heading, clipped, quotation, shortened
 
 _LEAST = 160  # cut shorter than this, an entry is not worth its room
 _OMISSION = "\n[… {count:,} more cut for room …]"

@@ -15,7 +15,7 @@ from keeper_core.config import Config
 from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.memory import Memory, search_memory
 from keeper_core.gateway.setup import Setup
-from keeper_core.note.quoting import phrase
+from keeper_core.note.quotes import phrase
 
 _FIXES = {
     "nmem": "Check that Nowledge Mem runs: nmem status",

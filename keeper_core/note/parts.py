@@ -10,10 +10,10 @@ from keeper_core.gateway.memory import Memory
 from keeper_core.gateway.wire import Task
 from keeper_core.note.conversation import Said
 from keeper_core.note.layout import Item, Section
-from keeper_core.note.ledger import LedgerTask
 from keeper_core.note.model import Occasion
-from keeper_core.note.quoting import Heading, attribute, harmless, phrase, shortened
-from keeper_core.note.recalled import how_to_recall
+from keeper_core.note.quotes import Heading, attribute, harmless, phrase, shortened
+from keeper_core.note.recall_text import how_to_recall
+from keeper_core.note.workflow_ledger import LedgerTask
 from keeper_core.transcript.markers import NOTE_OPENING
 
 # Chats repeat the note's start and end beside later messages, so neither may read as an order for those.

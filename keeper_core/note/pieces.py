@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from keeper_core.note import cues
 from keeper_core.note.conversation import Kind, Said
-from keeper_core.note.quoting import cut_after, cut_before
+from keeper_core.note.quotes import cut_after, cut_before
 from keeper_core.note.terms import terms_in
 
 _WHOLE_REQUEST, _HEAD, _TAIL = 500, 280, 140  # a longer request always shows how it begins and ends

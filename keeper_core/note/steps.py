@@ -2,7 +2,7 @@
 
 import re
 
-from keeper_core.note.quoting import phrase
+from keeper_core.note.quotes import phrase
 from keeper_core.transcript.tools import Result, ToolCall
 
 _LOOKING = re.compile(

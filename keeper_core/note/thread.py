@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from keeper_core.note.conversation import Said
-from keeper_core.note.quoting import attribute, quotation
+from keeper_core.note.quotes import attribute, quotation
 from keeper_core.transcript.messages import moment_of
 
 DATE_SIZE = len("\n[2026-01-01]")

@@ -5,21 +5,21 @@ from dataclasses import dataclass, field
 from keeper_core.base.cautions import Notice
 from keeper_core.base.progress import Progress
 from keeper_core.config import Rules
-from keeper_core.cost.pricing import Pricing
 from keeper_core.gateway.activity import Activity
 from keeper_core.gateway.sessions import Session
 from keeper_core.policy.decision import Decision, decide
+from keeper_core.policy.economy import Tuning
 from keeper_core.policy.facts import Facts
-from keeper_core.policy.foresight import (
+from keeper_core.policy.limits import Limits, limits_for
+from keeper_core.policy.tokens import Count, count_tokens
+from keeper_core.policy.warnings import (
     about_health,
     about_setup,
     about_threshold,
     kept_context,
     missing_note,
 )
-from keeper_core.policy.limits import Limits, limits_for
-from keeper_core.policy.tokens import Count, count_tokens
-from keeper_core.policy.tuning import Tuning
+from keeper_core.prices.rates import Pricing
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from keeper_core.gateway.activity import Activity, Birth
 from keeper_core.gateway.sessions import Session
 from keeper_core.policy.facts import Facts
 from keeper_core.policy.limits import Limits
+from keeper_core.policy.reasons import Obstacle, Size, State, describe_age, describe_task, explain
 from keeper_core.policy.tokens import Count
-from keeper_core.policy.wording import Obstacle, Size, State, describe_age, describe_task, explain
 from keeper_core.transcript.speech import Cause, Ending
 
 Action = Literal["none", "checkpoint", "rollover", "deferred", "stopped"]

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from keeper_core.base.errors import KeeperError
 from keeper_core.base.progress import Progress
 from keeper_core.config import Rules
-from keeper_core.cost.pricing import Pricing
 from keeper_core.gateway.activity import Activity
 from keeper_core.gateway.sessions import Session
 from keeper_core.gateway.setup import Setup
-from keeper_core.policy.tuning import Tuning
+from keeper_core.policy.economy import Tuning
+from keeper_core.prices.rates import Pricing
 from keeper_core.state.manifest import Manifest
 
 NOTE_STALE_AFTER = 86_400  # seconds after which a conversation has moved on without its note

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from math import ceil
 
+from keeper_core.advice.history import TYPICAL_START_TOKENS
 from keeper_core.config.rules import (
     DEFAULT_CHECKPOINT,
     DEFAULT_EMERGENCY,
@@ -11,10 +12,9 @@ from keeper_core.config.rules import (
     DEFAULT_ROLLOVER,
     Rules,
 )
-from keeper_core.cost.history import TYPICAL_START_TOKENS
-from keeper_core.cost.pricing import Pricing
 from keeper_core.gateway.setup import Compaction
-from keeper_core.policy.tuning import Tuning
+from keeper_core.policy.economy import Tuning
+from keeper_core.prices.rates import Pricing
 
 LEAST_COMPACTION = (
     22_000  # an empty session with its note does not fit below the threshold that less would give

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import Enum
 
-from keeper_core.base.masking import mask
+from keeper_core.base.secret_masks import mask
 from keeper_core.transcript.markers import RECALL_OPENING
 from keeper_core.transcript.messages import Message
 from keeper_core.transcript.speech import Cause, cause_of, is_injected, is_prompt, speaker_of, words_of

@@ -10,7 +10,7 @@ from keeper_core.base.text import plural
 from keeper_core.recall.generations import Generation, Past
 from keeper_core.recall.index import INDEX, Chunk, DamagedIndexError, Index, Shelf
 from keeper_core.recall.passages import Entry, Passage
-from keeper_core.recall.ranking import Hit, ranked
+from keeper_core.recall.scores import Hit, ranked
 from keeper_core.recall.terms import Term, pattern_for, question_terms
 
 DEFAULT_CHARS = 6_000

@@ -13,11 +13,11 @@ from keeper_core.gateway.history import Transcript
 from keeper_core.gateway.sessions import Status
 from keeper_core.keeper import Keeper
 from keeper_core.policy.decision import Action
-from keeper_core.rollover.aftermath import OvertakenError
+from keeper_core.rollover.archive_writer import write_archive
 from keeper_core.rollover.checks import Check, idle_checks, require
+from keeper_core.rollover.cutover_result import OvertakenError
 from keeper_core.rollover.outcome import Outcome
 from keeper_core.state.archive import Archive, require_readable
-from keeper_core.state.archiving import write_archive
 from keeper_core.state.journal import Journal, Record, RecordKind
 from keeper_core.state.presence import Beacon, KeeperStatus
 

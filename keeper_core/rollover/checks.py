@@ -11,7 +11,7 @@ from keeper_core.base.text import plural
 from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.sessions import Status
 from keeper_core.gateway.wire import Task
-from keeper_core.policy.wording import describe_age, describe_task
+from keeper_core.policy.reasons import describe_age, describe_task
 
 T = TypeVar("T")
 

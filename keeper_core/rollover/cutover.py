@@ -13,7 +13,7 @@ from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.ended import Ended, read_ended, reset_time
 from keeper_core.gateway.sessions import Session
 from keeper_core.keeper import Keeper
-from keeper_core.rollover.aftermath import Aftermath, OvertakenError, read_aftermath, still_holds
+from keeper_core.rollover.cutover_result import Aftermath, OvertakenError, read_aftermath, still_holds
 from keeper_core.state.archive import Archive
 from keeper_core.state.journal import Intent, Method
 from keeper_core.state.manifest import Outline

@@ -10,13 +10,13 @@ from keeper_core.base.errors import BusyError, GatewayError, KeeperError, Refuse
 from keeper_core.base.text import plural
 from keeper_core.gateway.activity import read_activity
 from keeper_core.gateway.history import Transcript, read_tail
-from keeper_core.gateway.sending import abort_turn, announce, start_turn, turn_result
+from keeper_core.gateway.messages import abort_turn, announce, start_turn, turn_result
 from keeper_core.gateway.sessions import Session, SessionEvent
 from keeper_core.keeper import Keeper
 from keeper_core.note import amend, leaves_a_request_open
-from keeper_core.policy.foresight import kept_context
-from keeper_core.rollover.aftermath import Aftermath, OvertakenError
+from keeper_core.policy.warnings import kept_context
 from keeper_core.rollover.checks import freshly, settle
+from keeper_core.rollover.cutover_result import Aftermath, OvertakenError
 from keeper_core.rollover.hold import Hold
 from keeper_core.rollover.system_events import pending_events, require_events_taken
 from keeper_core.state.archive import Archive

@@ -14,14 +14,14 @@ from keeper_core.gateway.ended import collecting_messages
 from keeper_core.gateway.sessions import Status
 from keeper_core.gateway.settings import chosen_settings, progress_card
 from keeper_core.keeper import Keeper
-from keeper_core.rollover.aftermath import Aftermath, read_aftermath
 from keeper_core.rollover.attempt import Attempt
 from keeper_core.rollover.checks import freshly
 from keeper_core.rollover.cutover import CUTOVERS, require_clearable
+from keeper_core.rollover.cutover_result import Aftermath, read_aftermath
+from keeper_core.rollover.external_resets import archive_ended, offered, record_generation
 from keeper_core.rollover.handover import Handover, flush_memory
 from keeper_core.rollover.hold import Hold, is_holdable
 from keeper_core.rollover.outcome import Outcome
-from keeper_core.rollover.outside import archive_ended, offered, record_generation
 from keeper_core.rollover.plan import Plan, make_plan
 from keeper_core.rollover.restore import keep_a_name, restore_card, restore_settings
 from keeper_core.rollover.system_events import require_events_taken

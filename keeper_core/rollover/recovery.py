@@ -11,10 +11,10 @@ from keeper_core.base.tasks import finish_despite_cancel
 from keeper_core.keeper import Keeper
 from keeper_core.policy.assessment import Assessment, assess
 from keeper_core.policy.facts import NOTE_STALE_AFTER
-from keeper_core.rollover.aftermath import OvertakenError, read_aftermath, still_holds
 from keeper_core.rollover.cutover import CUTOVER_SECONDS, CUTOVERS, Cutover
+from keeper_core.rollover.cutover_result import OvertakenError, read_aftermath, still_holds
+from keeper_core.rollover.external_resets import mark_reset, record_generation
 from keeper_core.rollover.outcome import Outcome
-from keeper_core.rollover.outside import mark_reset, record_generation
 from keeper_core.rollover.pipeline import Pipeline
 from keeper_core.state.archive import Archive
 from keeper_core.state.journal import Intent, Journal, Record

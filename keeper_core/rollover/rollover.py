@@ -9,7 +9,7 @@ from keeper_core.base.errors import BusyError, KeeperError
 from keeper_core.base.progress import OnProgress, Operation
 from keeper_core.base.tasks import finish_despite_cancel
 from keeper_core.keeper import Keeper
-from keeper_core.rollover.aftermath import OvertakenError
+from keeper_core.rollover.cutover_result import OvertakenError
 from keeper_core.rollover.handover import flush_memory
 from keeper_core.rollover.outcome import Outcome
 from keeper_core.rollover.pipeline import CHANGED, Order, Pipeline

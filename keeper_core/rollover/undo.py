@@ -15,11 +15,11 @@ from keeper_core.gateway.ended import read_ended
 from keeper_core.gateway.history import Transcript
 from keeper_core.gateway.sessions import Session, Status
 from keeper_core.keeper import Keeper
-from keeper_core.rollover.aftermath import still_holds
 from keeper_core.rollover.attempt import Attempt
 from keeper_core.rollover.checks import freshly
+from keeper_core.rollover.cutover_result import still_holds
+from keeper_core.rollover.external_resets import record_generation
 from keeper_core.rollover.outcome import Outcome
-from keeper_core.rollover.outside import record_generation
 from keeper_core.state.archive import Archive, ancestors, own_archives
 from keeper_core.state.journal import PendingUndo, Record
 from keeper_core.state.manifest import Outline

@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from keeper_core.base.errors import GatewayError, KeeperError, RefusedError, UnreachableError
-from keeper_core.base.masking import mask
+from keeper_core.base.secret_masks import mask
 from keeper_core.base.text import one_line, plural
-from keeper_core.gateway.configuring import REDACTED, Path, Written, needs_restart, patch, read_written
+from keeper_core.gateway.config_patch import REDACTED, Path, Written, needs_restart, patch, read_written
 from keeper_core.gateway.setup import dig
 from keeper_core.gateway.wire import Json
 from keeper_core.keeper import Keeper

@@ -14,8 +14,8 @@ import msgspec
 
 from keeper_core.base.errors import KeeperError
 from keeper_core.base.files import make_folder, sync, sync_folder
-from keeper_core.gateway.billing import read_calls, read_last_calls
 from keeper_core.gateway.client import Gateway
+from keeper_core.gateway.model_calls import read_calls, read_last_calls
 from keeper_core.gateway.sessions import Session
 from keeper_core.state.archive import FOLDERS, MANIFEST, Archive
 from keeper_core.state.manifest import Manifest

@@ -5,20 +5,20 @@ from argparse import ArgumentParser, Namespace
 from functools import partial
 from typing import Any, get_args
 
+from keeper_core.advice.savings import Kind, Saving
+from keeper_core.advice.simulation import PricedThreshold
+from keeper_core.advice.thresholds import Recommendation
 from keeper_core.base.errors import ConfigError
 from keeper_core.base.text import one_line, plural
+from keeper_core.bill.ledger import Books, caught_up
 from keeper_core.config import Config, normal_key
-from keeper_core.cost.advice import Recommendation
-from keeper_core.cost.estimator import PricedThreshold
-from keeper_core.cost.pricing import money, moneys, summed
-from keeper_core.cost.savings import Kind, Saving
-from keeper_core.cost.spend import Spend
 from keeper_core.keeper import Keeper
-from keeper_core.live.accounts import Books, caught_up
-from keeper_core.live.advising import savings_in
 from keeper_core.policy.assessment import Assessment
+from keeper_core.prices.charges import Spend
+from keeper_core.prices.rates import money, moneys, summed
+from keeper_core.sessions.savings import savings_in
 from keeper_core.setup.changes import Change
-from keeper_core.setup.mends import for_saving
+from keeper_core.setup.fixes import for_saving
 from keeper_tui.asking import add_yes_flag
 from keeper_tui.offering import offer
 from keeper_tui.output import add_json_flag, print_json, say, say_wrapped, show_figures, tell

@@ -6,14 +6,14 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
 from pathlib import Path
 
+from keeper_core.actions.prune import prune
 from keeper_core.base.errors import ConfigError, KeeperError, UnreachableError
 from keeper_core.base.files import replacing
 from keeper_core.base.text import file_size, iso_time, local_time, one_line, plural
-from keeper_core.cleanup.pruning import prune
 from keeper_core.config import Config, normal_key
+from keeper_core.format_1 import claim
 from keeper_core.note.earlier import damage_beside
 from keeper_core.state.archive import FOLDERS, Archive, list_archives
-from keeper_core.state.claiming import claim
 from keeper_core.state.journal import Journal
 from keeper_core.state.markdown import as_markdown
 from keeper_core.state.store import Store

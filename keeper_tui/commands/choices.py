@@ -5,13 +5,13 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import replace
 from typing import Any
 
+from keeper_core.actions.choices import Effect, foresee, snooze_seconds
 from keeper_core.base.errors import KeeperError
-from keeper_core.base.masking import mask
+from keeper_core.base.secret_masks import mask
 from keeper_core.base.text import iso_stamp, local_time
 from keeper_core.config import Config, normal_key
-from keeper_core.config.reading import read_setting
-from keeper_core.live.choosing import Effect, foresee, snooze_seconds
-from keeper_core.policy.foresight import unwatched
+from keeper_core.config.parser import read_setting
+from keeper_core.policy.warnings import unwatched
 from keeper_core.state.presence import Presence
 from keeper_core.state.store import Store
 from keeper_tui.asking import add_yes_flag, agrees, can_ask

@@ -8,7 +8,7 @@ from functools import partial
 import msgspec
 
 from keeper_core.base.errors import ConfigError, KeeperError
-from keeper_core.base.masking import mask
+from keeper_core.base.secret_masks import mask
 from keeper_core.config import Config, normal_key
 from keeper_core.gateway.scope import GLOBAL, global_key
 from keeper_core.gateway.wire import Route, Wire

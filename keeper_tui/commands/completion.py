@@ -10,11 +10,11 @@ from typing import Any, cast
 import argcomplete
 
 from keeper_core.base.errors import KeeperError
-from keeper_core.base.masking import mask
+from keeper_core.base.secret_masks import mask
 from keeper_core.base.text import one_line
 from keeper_core.config import Config, load_config
 from keeper_core.config.schema import SessionTable
-from keeper_core.live.naming import Known
+from keeper_core.sessions.names import Known
 from keeper_tui.output import say
 
 _PATIENCE_SECONDS = 1

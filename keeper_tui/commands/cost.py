@@ -6,14 +6,14 @@ from collections.abc import Callable
 from dataclasses import asdict, replace
 from typing import Any
 
+from keeper_core.advice.estimate import Estimate
+from keeper_core.advice.parameters import PARAMETERS, PRICES, SMOOTH_ONLY, WORKLOAD, Parameter
+from keeper_core.advice.payback import HANDOVER_OUTPUT
+from keeper_core.advice.scenario import Scenario, Surcharge
 from keeper_core.base.errors import ConfigError
 from keeper_core.base.text import one_line
 from keeper_core.config import Config, normal_key
-from keeper_core.cost.estimate import Estimate
-from keeper_core.cost.parameters import PARAMETERS, PRICES, SMOOTH_ONLY, WORKLOAD, Parameter
-from keeper_core.cost.payback import HANDOVER_OUTPUT
-from keeper_core.cost.pricing import Pricing, Rates
-from keeper_core.cost.scenario import Scenario, Surcharge
+from keeper_core.prices.rates import Pricing, Rates
 from keeper_tui.commands.cost_presets import model_preset, session_preset
 from keeper_tui.output import add_json_flag, print_json, say, show_figures
 

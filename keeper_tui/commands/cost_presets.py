@@ -5,17 +5,17 @@ import difflib
 from contextlib import suppress
 from dataclasses import replace
 
+from keeper_core.advice.scenario import Scenario
 from keeper_core.base.errors import ConfigError, KeeperError
 from keeper_core.base.tasks import timeout
+from keeper_core.bill.ledger import caught_up
 from keeper_core.config import Config
-from keeper_core.cost.prices import PriceBook, listed_window
-from keeper_core.cost.pricing import Pricing
-from keeper_core.cost.scenario import Scenario
 from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.setup import ModelCost
 from keeper_core.keeper import Keeper
-from keeper_core.live.accounts import caught_up
 from keeper_core.policy.limits import limits_for
+from keeper_core.prices.book import PriceBook, listed_window
+from keeper_core.prices.rates import Pricing
 
 _PATIENCE_SECONDS = 5
 

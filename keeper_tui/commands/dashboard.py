@@ -10,7 +10,7 @@ from typing import Any
 from keeper_core.base.errors import ConfigError
 from keeper_core.config import Config, load_config
 from keeper_core.keeper import Keeper
-from keeper_core.live.webhook import webhook_url
+from keeper_core.notify.webhook import webhook_url
 from keeper_tui.app import KeeperApp
 from keeper_tui.asking import read_answer
 from keeper_tui.cli import main

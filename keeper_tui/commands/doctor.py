@@ -7,7 +7,7 @@ from keeper_core.base.errors import ConfigError, KeeperError
 from keeper_core.base.text import plural
 from keeper_core.config import Config
 from keeper_core.setup.doctor import Finding, diagnose
-from keeper_core.setup.mends import Chore
+from keeper_core.setup.fixes import Chore
 from keeper_tui.asking import add_yes_flag
 from keeper_tui.offering import offer, take_back
 from keeper_tui.output import add_json_flag, print_json, say, say_wrapped, show, tell, wrapped

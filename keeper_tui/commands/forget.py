@@ -4,11 +4,11 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
+from keeper_core.actions.forget import WHAT_STAYS, WHAT_STAYS_OF_ALL, forget, forget_all, messages_at
 from keeper_core.base.errors import ConfigError
 from keeper_core.base.text import one_line, plural
-from keeper_core.cleanup.forgetting import WHAT_STAYS, WHAT_STAYS_OF_ALL, forget, forget_all, messages_at
 from keeper_core.config import Config, normal_key
-from keeper_core.recall.gathering import Gathering
+from keeper_core.recall.sources import Gathering
 from keeper_core.state.archive import own_archives
 from keeper_core.state.store import Store
 from keeper_tui.asking import add_yes_flag, is_agreed

@@ -10,13 +10,13 @@ from typing import get_args
 from keeper_core.base.errors import ConfigError, GatewayError
 from keeper_core.base.text import plural, shorten
 from keeper_core.config import Config, load_config, normal_key
+from keeper_core.config.gateways import DEFAULT_LABEL, environment_for
 from keeper_core.config.keys import is_glob
 from keeper_core.config.schema import ConfigFile, ListedGateway, MemoryProvider
-from keeper_core.config.several import DEFAULT_LABEL, environment_for
 from keeper_core.gateway.installation import is_installed, other_profiles
 from keeper_core.note.memory import nmem_program
 from keeper_core.setup.init.draft import Draft, TomlTable, already_exists
-from keeper_core.setup.init.importing import import_script_config
+from keeper_core.setup.init.script_import import import_script_config
 from keeper_core.setup.init.survey import Survey, survey
 from keeper_tui.asking import add_yes_flag, can_ask
 from keeper_tui.commands.init_finish import finish

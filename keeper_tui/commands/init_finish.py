@@ -6,16 +6,16 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
+from keeper_core.advice.savings import Saving
 from keeper_core.base.errors import KeeperError
 from keeper_core.base.text import shorten
 from keeper_core.config import Config
-from keeper_core.cost.savings import Saving
 from keeper_core.keeper import Keeper
-from keeper_core.live.spending import missed_in_a_week, read_recent, recommended_savings
 from keeper_core.policy.assessment import Assessment
-from keeper_core.setup import companion, mends
+from keeper_core.setup import companion, fixes
 from keeper_core.setup.changes import Change, standing_changes
 from keeper_core.transcript.markers import RECALL_SERVER
+from keeper_core.watch.spend_monitor import missed_in_a_week, read_recent, recommended_savings
 from keeper_tui.commands.companion import install
 from keeper_tui.offering import offer
 from keeper_tui.output import say, say_wrapped, tell
@@ -31,7 +31,7 @@ def finish(args: Namespace, config: Config, *, asks: bool) -> None:
             found = with_keeper(gateway, _Found.read)
             if asks:
                 if found.managed and not (found.is_watched or is_served):
-                    is_served = _tried(partial(offer, args, gateway, mends.service(config), by_default=True))
+                    is_served = _tried(partial(offer, args, gateway, fixes.service(config), by_default=True))
                 _offer_changes(args, gateway, found)
                 found = with_keeper(gateway, _Found.read)
         except KeeperError as error:
@@ -85,13 +85,13 @@ def _offer_changes(args: Namespace, config: Config, found: _Found) -> None:
     if not (found.has_companion or companion.obstacle(keeper)):
         has_recall |= _tried(partial(install, args, config, by_default=True))
     if not has_recall and keeper.gateway.is_on_this_machine:
-        change(mends.recall_tool)
+        change(fixes.recall_tool)
     if found.own_reset:
         tell(f"\nOpenClaw resets managed sessions {found.own_reset}.")
-        change(mends.no_own_reset)
+        change(fixes.no_own_reset)
     for saving in found.savings:
         if saving.key is None:
-            change(partial(mends.for_saving, saving=saving))
+            change(partial(fixes.for_saving, saving=saving))
 
 
 def _tried(step: Callable[[], bool]) -> bool:

@@ -6,7 +6,7 @@ from keeper_core.base.errors import ConfigError
 from keeper_core.base.text import printable
 from keeper_core.config import normal_key
 from keeper_core.config.keys import is_glob
-from keeper_core.cost.pricing import money
+from keeper_core.prices.rates import money
 from keeper_core.setup.init.survey import Survey
 from keeper_tui.asking import agrees, read_answer
 from keeper_tui.output import tell, wrapped

@@ -3,9 +3,9 @@
 from argparse import ArgumentParser, Namespace
 from textwrap import indent
 
-from keeper_core.base.masking import mask
+from keeper_core.actions.pins import WHEN_PINS_ARRIVE, pin_added, pin_removed
+from keeper_core.base.secret_masks import mask
 from keeper_core.config import Config, normal_key
-from keeper_core.note.pins import WHEN_PINS_ARRIVE, pin_added, pin_removed
 from keeper_tui.output import add_json_flag, print_json, say
 
 

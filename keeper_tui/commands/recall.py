@@ -11,11 +11,11 @@ from keeper_core.base.errors import ConfigError, KeeperError
 from keeper_core.base.text import file_size, iso_time, local_time, one_line, parse_number, plural
 from keeper_core.config import Config
 from keeper_core.keeper import answering
-from keeper_core.note.recalled import as_history
-from keeper_core.recall.gathering import Gathering, without_gateway
+from keeper_core.note.recall_text import as_history
 from keeper_core.recall.generations import Past
 from keeper_core.recall.passages import Passage
 from keeper_core.recall.search import DEFAULT_CHARS, Recall
+from keeper_core.recall.sources import Gathering, without_gateway
 from keeper_core.setup.service.job import saved_variables
 from keeper_core.state.archive import own_archives
 from keeper_core.state.store import Store

@@ -4,14 +4,14 @@ from argparse import SUPPRESS, ArgumentParser, Namespace
 from functools import partial
 
 from keeper_core.base.text import one_line
+from keeper_core.bill.ledger import caught_up
 from keeper_core.config import Config, normal_key
 from keeper_core.keeper import Keeper
-from keeper_core.live.accounts import caught_up
-from keeper_core.live.one_pass import Result
 from keeper_core.policy.assessment import Assessment
 from keeper_core.rollover.outcome import Outcome
 from keeper_core.rollover.plan import Plan
 from keeper_core.rollover.rollover import Rollover
+from keeper_core.watch.one_pass import Result
 from keeper_tui.asking import add_yes_flag, agrees, can_ask
 from keeper_tui.commands import run_once
 from keeper_tui.output import add_json_flag, tell, wrapped

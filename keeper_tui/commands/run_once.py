@@ -9,7 +9,7 @@ from keeper_core.base.errors import BusyError, KeeperError
 from keeper_core.base.text import one_line
 from keeper_core.config import Config
 from keeper_core.keeper import Keeper
-from keeper_core.live.one_pass import Result, run_once
+from keeper_core.watch.one_pass import Result, run_once
 from keeper_tui.output import print_json, say, say_wrapped, show, tell
 from keeper_tui.results import each_once, first_failure, result_fields, status_of_stop, warnings_of
 from keeper_tui.running import on_each, progress_for, run_until_stopped
@@ -73,7 +73,9 @@ async def _one_pass(args: Namespace, config: Config) -> list[Result]:
 
 
 async def _notify(keeper: Keeper, results: list[Result], *, with_alerts: bool) -> None:
-    from keeper_core.live import alerting, spending, webhook
+    from keeper_core.notify import alerts as alerting
+    from keeper_core.notify import webhook
+    from keeper_core.watch import spend_monitor as spending
 
     alerts = []
     with suppress(KeeperError, OSError):  # the pass has done its work, and a bad webhook is named below

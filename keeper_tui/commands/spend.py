@@ -8,14 +8,14 @@ from datetime import datetime
 from typing import Any, get_args
 
 from keeper_core.base.text import one_line, parse_duration, plural, shorten
+from keeper_core.bill.breakdown import CAUSES, Family, View, families, groups, month_projected, month_so_far
+from keeper_core.bill.ledger import Account, Books
+from keeper_core.bill.reconciliation import UNATTRIBUTED
 from keeper_core.config import Config, normal_key
-from keeper_core.cost.pricing import money, moneys, summed
-from keeper_core.cost.spend import PARTS, Bill, Spend, day_of
 from keeper_core.gateway.sessions import Session
 from keeper_core.keeper import Keeper
-from keeper_core.live.accounts import Account, Books
-from keeper_core.live.breakdown import CAUSES, Family, View, families, groups, month_projected, month_so_far
-from keeper_core.live.reconciling import UNATTRIBUTED
+from keeper_core.prices.charges import PARTS, Bill, Spend, day_of
+from keeper_core.prices.rates import money, moneys, summed
 from keeper_tui.output import add_json_flag, print_json, say, say_wrapped, show_figures, tell
 from keeper_tui.running import run_until_stopped
 

@@ -11,10 +11,10 @@ from keeper_core.base.tasks import Supervisor
 from keeper_core.base.text import one_line, plural
 from keeper_core.config import Config
 from keeper_core.keeper import Keeper
-from keeper_core.live.monitor import Monitor
-from keeper_core.live.one_pass import Result
-from keeper_core.live.watch import Watcher
-from keeper_core.live.webhook import webhook_url
+from keeper_core.notify.webhook import webhook_url
+from keeper_core.watch.monitor import Monitor
+from keeper_core.watch.one_pass import Result
+from keeper_core.watch.watcher import Watcher
 from keeper_tui.collector import collect_promptly
 from keeper_tui.output import print_json, reader_left, say
 from keeper_tui.results import result_fields

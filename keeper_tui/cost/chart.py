@@ -17,7 +17,7 @@ from textual.events import Resize
 from textual.strip import Strip
 from textual.widget import Widget
 
-from keeper_core.cost.estimator import PricedThreshold
+from keeper_core.advice.simulation import PricedThreshold
 
 Cell = tuple[str, str]  # a character, and what it is part of
 Grid = list[list[Cell]]  # the bottom row first

@@ -13,12 +13,12 @@ from textual.content import Content
 from textual.message import Message
 from textual.widgets import Static
 
+from keeper_core.advice.estimate import Estimate
+from keeper_core.advice.history import History
+from keeper_core.advice.parameters import PARAMETERS, PRICES, SMOOTH_ONLY, WORKLOAD
+from keeper_core.advice.scenario import REFERENCE_PRICING, Scenario
 from keeper_core.base.text import one_line
-from keeper_core.cost.estimate import Estimate
-from keeper_core.cost.history import History
-from keeper_core.cost.parameters import PARAMETERS, PRICES, SMOOTH_ONLY, WORKLOAD
-from keeper_core.cost.prices import PriceBook, listed_window
-from keeper_core.cost.scenario import REFERENCE_PRICING, Scenario
+from keeper_core.prices.book import PriceBook, listed_window
 from keeper_tui.cost import summary
 from keeper_tui.cost.chart import CurveChart, RunChart
 from keeper_tui.cost.picker import PresetPicker

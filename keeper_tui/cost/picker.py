@@ -14,8 +14,8 @@ from textual.widgets import Input, OptionList, Static
 from textual.widgets.option_list import Option
 
 from keeper_core.base.text import one_line
-from keeper_core.cost.prices import PriceBook
-from keeper_core.cost.pricing import money
+from keeper_core.prices.book import PriceBook
+from keeper_core.prices.rates import money
 from keeper_tui.cost.chart import short
 
 _MOST_LISTED = 60

@@ -13,7 +13,7 @@ from textual.message import Message
 from textual.widgets import Input, Static
 from textual_slider import Slider
 
-from keeper_core.cost.parameters import Parameter, Quantity
+from keeper_core.advice.parameters import Parameter, Quantity
 
 _LEAP = 10
 # Steps widen as values grow, so one short track serves both 0.05 and 750.

@@ -2,9 +2,9 @@
 
 from textual.content import Content
 
+from keeper_core.advice.estimate import Estimate, Figure
 from keeper_core.base.text import one_line
-from keeper_core.cost.estimate import Estimate, Figure
-from keeper_core.cost.pricing import money
+from keeper_core.prices.rates import money
 
 MUTED = "$foreground 70%"
 _HEADINGS = Figure("", "without", "with")

@@ -10,9 +10,9 @@ from textual.containers import Vertical
 from textual.screen import ModalScreen
 from textual.widgets import OptionList
 
+from keeper_core.actions.choices import effect_on
 from keeper_core.base.errors import KeeperError
 from keeper_core.base.text import local_time
-from keeper_core.live.choosing import effect_on
 from keeper_core.policy.assessment import Assessment
 from keeper_core.rollover.rollover import Rollover
 from keeper_tui.fleet import Fleet

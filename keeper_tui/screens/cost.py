@@ -6,9 +6,9 @@ from functools import partial
 from textual import on, work
 from textual.containers import Vertical
 
+from keeper_core.actions.choices import effect_on
+from keeper_core.advice.thresholds import lowest_threshold
 from keeper_core.base.errors import KeeperError
-from keeper_core.cost.advice import lowest_threshold
-from keeper_core.live.choosing import effect_on
 from keeper_core.policy.assessment import Assessment
 from keeper_tui.cost import CostPanel
 from keeper_tui.fleet import Fleet, row_name

@@ -5,9 +5,9 @@ from collections.abc import Callable, Collection
 from textual.binding import Binding
 from textual.widget import Widget
 
+from keeper_core.actions.forget import WHAT_STAYS, forget
 from keeper_core.base.errors import KeeperError
 from keeper_core.base.text import shorten
-from keeper_core.cleanup.forgetting import WHAT_STAYS, forget
 from keeper_tui.screens.confirm import ConfirmScreen
 from keeper_tui.services import Services
 from keeper_tui.widgets.spans import MUTED, line, safe_line

@@ -9,13 +9,13 @@ from textual.binding import Binding, BindingType
 from textual.screen import Screen
 from textual.widgets import Footer, Static
 
+from keeper_core.actions.pins import MAX_PIN
 from keeper_core.base.errors import KeeperError
 from keeper_core.base.text import local_time, printable
 from keeper_core.note import Note
 from keeper_core.note.conversation import AGENT, TOOL, Said
 from keeper_core.note.model import Shown
-from keeper_core.note.pins import MAX_PIN
-from keeper_core.note.quoting import bounded, shortened
+from keeper_core.note.quotes import bounded, shortened
 from keeper_tui.screens.forgetting import FORGET
 from keeper_tui.widgets.banner import Banner
 from keeper_tui.widgets.pager import Pager

@@ -10,7 +10,7 @@ from textual.screen import Screen
 from textual.timer import Timer
 from textual.widgets import ContentSwitcher, Footer
 
-from keeper_core.live.budget import alerts
+from keeper_core.bill.budget import alerts
 from keeper_core.policy.decision import Level
 from keeper_tui.fleet import Fleet
 from keeper_tui.screens.cost import CostTab

@@ -10,11 +10,11 @@ from textual.containers import VerticalScroll
 from textual.widget import Widget
 from textual.widgets import Static
 
+from keeper_core.actions.pins import pin_added
 from keeper_core.base.errors import KeeperError
 from keeper_core.gateway.sessions import Status
 from keeper_core.note import with_pin
 from keeper_core.note.conversation import Said
-from keeper_core.note.pins import pin_added
 from keeper_core.rollover.outcome import Outcome
 from keeper_core.rollover.pipeline import CHANGED
 from keeper_core.rollover.plan import Plan

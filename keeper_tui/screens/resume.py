@@ -3,8 +3,8 @@
 from collections.abc import Awaitable
 
 from keeper_core.base.errors import KeeperError
+from keeper_core.rollover.external_resets import offered
 from keeper_core.rollover.outcome import Outcome
-from keeper_core.rollover.outside import offered
 from keeper_core.rollover.rollover import Rollover
 from keeper_tui.screens.operation import OperationScreen, Stage
 from keeper_tui.widgets.spans import BOLD, line

@@ -2,13 +2,13 @@
 
 from textual import work
 
+from keeper_core.advice.savings import Saving
 from keeper_core.base.errors import KeeperError
-from keeper_core.cost.pricing import money
-from keeper_core.cost.savings import Saving
-from keeper_core.live.spending import WEEK_DAYS, missed_in_a_week, missed_savings
 from keeper_core.policy.assessment import Assessment
+from keeper_core.prices.rates import money
 from keeper_core.setup.changes import propose
-from keeper_core.setup.mends import for_saving
+from keeper_core.setup.fixes import for_saving
+from keeper_core.watch.spend_monitor import WEEK_DAYS, missed_in_a_week, missed_savings
 from keeper_tui.fleet import Fleet
 from keeper_tui.screens.confirm import ConfirmScreen
 from keeper_tui.services import Services

@@ -16,9 +16,9 @@ from textual.widgets import Footer, Input, Static
 
 from keeper_core.base.errors import KeeperError
 from keeper_core.base.text import file_size, local_time, plural
-from keeper_core.recall.gathering import Gathering
 from keeper_core.recall.passages import Passage
 from keeper_core.recall.search import Recall
+from keeper_core.recall.sources import Gathering
 from keeper_core.recall.terms import pattern_for, question_terms
 from keeper_tui.screens.forgetting import FORGET, ask_to_forget
 from keeper_tui.services import Services

@@ -12,12 +12,12 @@ from textual.message import Message
 from textual.widgets import Static
 
 from keeper_core.base.text import plural
-from keeper_core.cost.pricing import money, moneys, summed
-from keeper_core.cost.spend import Bill, Spend, day_of
-from keeper_core.live.accounts import Account
-from keeper_core.live.breakdown import Family, families, groups, month_projected, month_so_far
-from keeper_core.live.budget import standings
-from keeper_core.live.spending import days_before, recent_days
+from keeper_core.bill.breakdown import Family, families, groups, month_projected, month_so_far
+from keeper_core.bill.budget import standings
+from keeper_core.bill.ledger import Account
+from keeper_core.prices.charges import Bill, Spend, day_of
+from keeper_core.prices.rates import money, moneys, summed
+from keeper_core.watch.spend_monitor import days_before, recent_days
 from keeper_tui.fleet import Fleet, row_name
 from keeper_tui.services import Services
 from keeper_tui.widgets.day_chart import DayChart

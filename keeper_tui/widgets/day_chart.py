@@ -6,7 +6,7 @@ from itertools import accumulate, pairwise
 from textual.content import Content
 from textual.widget import Widget
 
-from keeper_core.live.breakdown import CAUSES
+from keeper_core.bill.breakdown import CAUSES
 from keeper_tui.cost.chart import EIGHTHS, short
 from keeper_tui.widgets.spans import CALM, FAINT, GOOD, MUTED, WARNING, Span, content
 

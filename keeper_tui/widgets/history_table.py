@@ -6,14 +6,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from keeper_core.advice.replay import Savings
 from keeper_core.base.errors import KeeperError
 from keeper_core.base.progress import Operation
 from keeper_core.base.text import local_time
-from keeper_core.cost.pricing import money
-from keeper_core.cost.replay import Savings
+from keeper_core.bill.ledger import caught_up
 from keeper_core.gateway.sessions import Session
 from keeper_core.keeper import Keeper
-from keeper_core.live.accounts import caught_up
+from keeper_core.prices.rates import money
 from keeper_core.state.archive import Archive
 from keeper_core.state.journal import Record
 from keeper_tui.cost.chart import short

@@ -5,7 +5,7 @@ import re
 from textual.content import Content
 
 from keeper_core.base.text import printable
-from keeper_core.note.quoting import LABEL, Heading
+from keeper_core.note.quotes import LABEL, Heading
 from keeper_tui.widgets.spans import BOLD, CALM, GOOD, MUTED, PLAIN, content
 
 _HEADING = "|".join(re.escape(heading.value) for heading in Heading)

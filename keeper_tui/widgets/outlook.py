@@ -4,12 +4,12 @@ import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from keeper_core.advice.history import TYPICAL_START_TOKENS, History, Move
+from keeper_core.advice.payback import payback
+from keeper_core.advice.workload import Workload
 from keeper_core.base.text import plural
-from keeper_core.cost.generation import Workload
-from keeper_core.cost.history import TYPICAL_START_TOKENS, History, Move
-from keeper_core.cost.payback import payback
-from keeper_core.cost.pricing import money
 from keeper_core.policy.assessment import Assessment
+from keeper_core.prices.rates import money
 from keeper_tui.widgets.spans import BOLD, GOOD, MUTED, Line, line, safe_line
 
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from keeper_core.base.text import plural
 from keeper_core.config import Config
-from keeper_core.cost.pricing import money
 from keeper_core.note.model import Note, Shown
 from keeper_core.policy.assessment import Assessment
+from keeper_core.policy.reasons import describe_task
 from keeper_core.policy.tokens import CHARS_PER_TOKEN
-from keeper_core.policy.wording import describe_task
+from keeper_core.prices.rates import money
 from keeper_core.rollover.plan import Plan
 from keeper_tui.widgets.facts import Fact
 from keeper_tui.widgets.outlook import Outlook

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from keeper_core.base.text import duration, local_time, shorten
 from keeper_core.gateway.sessions import Settings
 from keeper_core.policy.assessment import Assessment
-from keeper_core.policy.wording import describe_task
+from keeper_core.policy.reasons import describe_task
+from keeper_core.sessions.forecast import Tone
 from keeper_core.state.archive import Archive
-from keeper_tui.forecast import Tone
 from keeper_tui.services import Services
 from keeper_tui.widgets.facts import Fact
 from keeper_tui.widgets.outlook import Outlook

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable, Sequence
 from rich.cells import cell_len
 
 from keeper_core.base.text import duration
-from keeper_core.live.spending import RecentSpend
 from keeper_core.policy.assessment import Assessment
 from keeper_core.policy.tokens import Count
+from keeper_core.sessions.forecast import WIDEST, WIDEST_BRIEF
+from keeper_core.watch.spend_monitor import RecentSpend
 from keeper_tui.cost.chart import short
 from keeper_tui.fleet import Fleet
-from keeper_tui.forecast import WIDEST, WIDEST_BRIEF
 from keeper_tui.widgets.gauge import LEVEL_STYLES, SHARE_WIDTH, gauge, sparkline
 from keeper_tui.widgets.session_facts import TONES
 from keeper_tui.widgets.session_order import SessionOrder

@@ -7,10 +7,10 @@ from rich.style import Style as RichStyle
 from textual.content import Content
 from textual.style import Style
 
-from keeper_core.base.masking import mask
+from keeper_core.base.secret_masks import mask
 from keeper_core.base.text import one_line, printable
 from keeper_core.config import Config
-from keeper_core.config.loading import home_of
+from keeper_core.config.files import home_of
 
 Span = tuple[str, str]  # text, and a Textual style
 Line = tuple[Span, ...]

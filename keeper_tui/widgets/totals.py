@@ -1,7 +1,7 @@
 """What all sessions have cost lately, and what rolling over has saved."""
 
-from keeper_core.cost.pricing import moneys, summed
-from keeper_core.live.spending import WEEK_DAYS
+from keeper_core.prices.rates import moneys, summed
+from keeper_core.watch.spend_monitor import WEEK_DAYS
 from keeper_tui.fleet import Fleet
 from keeper_tui.widgets.header import StatusLine
 from keeper_tui.widgets.spans import BOLD, GOOD, MUTED, WARNING, Span, content, safe_line

@@ -4,7 +4,7 @@ from textual.content import Content
 from textual.widgets import Static
 
 from keeper_core.base.errors import AccessError
-from keeper_core.live.monitor import Monitor
+from keeper_core.watch.monitor import Monitor
 from keeper_tui.widgets.spans import ALARM, BOLD, CALM, MUTED, content, safe_line
 
 _KEY = f"bold {CALM}"

@@ -11,7 +11,7 @@ from statistics import median
 
 from keeper_core import Keeper
 from keeper_core.gateway.history import Transcript
-from keeper_core.state.archiving import write_archive
+from keeper_core.rollover.archive_writer import write_archive
 from tests.bench.rig import prose, real_gateway, run, verdict
 
 MESSAGE_CHARS, MESSAGES, ROUNDS = 100_000, 400, 5

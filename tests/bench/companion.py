@@ -3,7 +3,7 @@
 import time
 from statistics import median
 
-from keeper_core.gateway.sending import turn_result
+from keeper_core.gateway.messages import turn_result
 from tests.bench.rig import real_gateway, run, verdict
 
 ROUNDS, WARM_UP, TURNS = ("install", "uninstall", "uninstall", "install") * 2, 5, 20

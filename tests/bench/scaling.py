@@ -8,7 +8,7 @@ from statistics import median
 
 from keeper_core import Keeper
 from keeper_core.gateway.history import Transcript, file_entries, transcript_file
-from keeper_core.state.archiving import write_archive
+from keeper_core.rollover.archive_writer import write_archive
 from tests.bench.rig import prose, real_gateway, run, verdict
 from tests.lab.install import OLD
 from tests.lab.user import unique

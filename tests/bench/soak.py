@@ -12,7 +12,7 @@ from statistics import median
 import psutil
 
 from keeper_core import GatewayError
-from keeper_core.gateway.sending import turn_result
+from keeper_core.gateway.messages import turn_result
 from keeper_core.transcript.markers import marker_of
 from tests.bench.rig import real_gateway, run, verdict
 from tests.lab.relay import Relay

@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from keeper_core.base.errors import AccessError, RefusedError
 from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.identity import Device
-from keeper_core.gateway.sending import start_turn
+from keeper_core.gateway.messages import start_turn
 from keeper_core.gateway.sessions import Session
 from tests.lab.install import NEW, OLD, VERSIONS
 from tests.lab.openclaw import free_port

@@ -2,7 +2,7 @@
 
 import pytest
 
-from keeper_core.gateway.sending import start_turn, turn_result
+from keeper_core.gateway.messages import start_turn, turn_result
 from keeper_core.gateway.sessions import Session
 from keeper_core.transcript.markers import NOTE_OPENING
 from tests.lab.install import NEW, OLD

@@ -3,7 +3,7 @@
 import pytest
 
 from keeper_core.gateway.history import Transcript, read_page, read_tail
-from keeper_core.gateway.sending import start_turn
+from keeper_core.gateway.messages import start_turn
 from keeper_core.gateway.sessions import Session
 from keeper_core.transcript.turns import turns
 from tests.lab.install import NEW, OLD

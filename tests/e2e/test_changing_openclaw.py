@@ -6,10 +6,10 @@ from dataclasses import replace
 import pytest
 
 from keeper_core import Keeper, KeeperError
-from keeper_core.cost.savings import Saving
+from keeper_core.advice.savings import Saving
 from keeper_core.gateway.setup import Agents, Setup, dig
 from keeper_core.gateway.wire import decode
-from keeper_core.setup import mends
+from keeper_core.setup import fixes
 from keeper_core.setup.changes import Change, Edit, propose, propose_taking_back, standing_changes
 from tests.lab.install import NEW, OLD
 from tests.lab.user import unique
@@ -66,8 +66,8 @@ async def test_doctor_mends_with_a_yes_touches_nothing_else_and_takes_it_back(la
 async def test_a_change_is_refused_if_the_config_has_moved_since_it_was_shown(home, written):
     before = await written()
     async with Keeper(home.config) as keeper:
-        shown = await propose(keeper, mends.for_saving(keeper, HEARTBEATS))
-        await (await propose(keeper, mends.idle_servers())).apply(keeper)
+        shown = await propose(keeper, fixes.for_saving(keeper, HEARTBEATS))
+        await (await propose(keeper, fixes.idle_servers())).apply(keeper)
         with pytest.raises(KeeperError, match="config changed"):
             await shown.apply(keeper)
         assert standing_changes(keeper.store) == ["idle servers"]
@@ -108,7 +108,7 @@ async def test_advise_applies_a_saving_and_uninstalling_offers_it_back(home, use
 async def test_the_gateway_takes_each_saving_without_a_restart(home, written, kind, path, value):
     before = await written()
     async with Keeper(home.config) as keeper:
-        shown = await propose(keeper, mends.for_saving(keeper, Saving(kind, None, 1, 1, "USD", "lab/small")))
+        shown = await propose(keeper, fixes.for_saving(keeper, Saving(kind, None, 1, 1, "USD", "lab/small")))
         await shown.apply(keeper)
         after = await written()
         await (await propose_taking_back(keeper, kind)).apply(keeper)
@@ -145,7 +145,7 @@ async def test_isolating_heartbeats_turns_them_on_for_no_further_agent(home):
     async with Keeper(home.config) as keeper:
         keeper.sources = replace(keeper.sources, setup=Setup.of({}, agents, keeper.gateway.can))
         assert (
-            mends.for_saving(keeper, HEARTBEATS).values["agents", "defaults", "heartbeat", "agentId"]
+            fixes.for_saving(keeper, HEARTBEATS).values["agents", "defaults", "heartbeat", "agentId"]
             == "main"
         )
 

@@ -5,8 +5,8 @@ import uuid
 
 import pytest
 
-from keeper_core import Rollover, gathering, run_once
-from keeper_core.gateway.sending import start_turn
+from keeper_core import Rollover, run_once, sources
+from keeper_core.gateway.messages import start_turn
 from keeper_core.gateway.sessions import Session
 from keeper_core.rollover import cutover
 from keeper_core.transcript.markers import NOTE_OPENING
@@ -94,9 +94,9 @@ async def test_an_exception_in_one_session_does_not_end_the_pass(scene, user, mo
     other = user.in_session(f"{user.key}-other")
     await other.say(unique("big"), prompt_tokens=236_000)
     scene.configure({"sessions": {f"{user.key}*": {}}})
-    sound = gathering.read_activity
+    sound = sources.read_activity
     monkeypatch.setattr(
-        gathering, "read_activity", lambda *given: (fail if given[1].key == user.key else sound)(*given)
+        sources, "read_activity", lambda *given: (fail if given[1].key == user.key else sound)(*given)
     )
 
     async with scene.keeper() as keeper:

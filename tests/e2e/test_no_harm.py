@@ -8,7 +8,7 @@ import pytest
 
 from keeper_core import Keeper
 from keeper_core.gateway.system_events import events_of_main_sessions
-from keeper_core.note.quoting import Heading
+from keeper_core.note.quotes import Heading
 from keeper_core.setup.changes import Change, propose, propose_taking_back
 from keeper_core.transcript.markers import COMPANION_TOOL, NOTE_OPENING
 from tests.lab.home import Home

@@ -11,7 +11,7 @@ from subprocess import DEVNULL
 import pytest
 
 from keeper_core import Keeper, Rollover
-from keeper_core.gateway.sending import start_turn
+from keeper_core.gateway.messages import start_turn
 from keeper_core.gateway.sessions import CardStep, ProgressCard, Session
 from keeper_core.gateway.settings import put_progress_card
 from keeper_core.note.conversation import RequestFate

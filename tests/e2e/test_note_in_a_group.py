@@ -2,7 +2,7 @@
 
 import pytest
 
-from keeper_core.note.quoting import Heading
+from keeper_core.note.quotes import Heading
 from keeper_core.transcript.markers import NOTE_OPENING
 from tests.lab.install import NEW, OLD
 from tests.lab.lived_in import GROUP, OWNER

@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 from keeper_core import Rollover, Undo
-from keeper_core.gateway.sending import start_turn
+from keeper_core.gateway.messages import start_turn
 from keeper_core.gateway.sessions import Session
 from tests.lab.install import NEW, OLD
 from tests.lab.scene import Scene

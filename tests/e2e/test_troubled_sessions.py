@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from keeper_core.cost.prices import PriceBook
+from keeper_core.prices.book import PriceBook
 from scripts.update_prices import catalogue
 from tests.lab.install import NEW, OLD
 from tests.lab.relay import CUTOVERS, TURNS

@@ -11,7 +11,7 @@ from itertools import pairwise
 import pytest
 
 from keeper_core import ConfigError, run_once
-from keeper_core.live import webhook
+from keeper_core.notify import webhook
 from tests.lab.install import NEW, OLD
 from tests.lab.openclaw import free_port
 from tests.lab.relay import CUTOVERS, TURNS

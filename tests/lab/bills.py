@@ -2,9 +2,9 @@
 
 import itertools
 
+from keeper_core.advice.history import History
 from keeper_core.config.schema import PriceTable, TierTable
-from keeper_core.cost.history import History
-from keeper_core.cost.prices import PriceBook
+from keeper_core.prices.book import PriceBook
 from keeper_core.transcript.calls import calls_among
 from keeper_core.transcript.markers import NOTE_OPENING, new_marker
 from keeper_core.transcript.messages import Message

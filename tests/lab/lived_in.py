@@ -1,7 +1,7 @@
 """A real Gateway with what people switch on. One serves all such tests, as each start takes many seconds."""
 
-from keeper_core.cost.generation import Workload
-from keeper_core.cost.payback import HANDOVER_OUTPUT
+from keeper_core.advice.payback import HANDOVER_OUTPUT
+from keeper_core.advice.workload import Workload
 from keeper_core.transcript.markers import NOTE_OPENING
 from tests.lab.install import OLD, line_of
 from tests.lab.model import ModelServer, newest_input

@@ -12,7 +12,7 @@ from keeper_core.gateway.sessions import Session, Status
 from keeper_core.gateway.setup import Setup
 from keeper_core.gateway.wire import decode
 from keeper_core.note import Occasion, compose
-from keeper_core.note.quoting import LABEL, Heading
+from keeper_core.note.quotes import LABEL, Heading
 from keeper_core.state.store import Store
 from keeper_core.transcript.messages import Message
 from tests.lab.archives import Lineage

@@ -5,8 +5,8 @@ import inspect
 import time
 import uuid
 
+from keeper_core.gateway.messages import turn_result
 from keeper_core.gateway.scope import addressed
-from keeper_core.gateway.sending import turn_result
 from keeper_core.gateway.settings import patch_without_admin
 from keeper_core.transcript.calls import calls_among
 from keeper_core.transcript.messages import Message

@@ -1,7 +1,7 @@
 import pytest
 
 from keeper_core import Keeper
-from keeper_core.live import spending
+from keeper_core.watch import spend_monitor
 from keeper_tui.app import KeeperApp
 from keeper_tui.widgets import toasts
 from tests.lab.relay import Relay
@@ -16,7 +16,7 @@ def toasts_outlast_a_slow_machine(monkeypatch):
 
 @pytest.fixture(autouse=True)
 def spend_is_read_without_a_pause(monkeypatch):
-    monkeypatch.setattr(spending, "PAUSE_SECONDS", 0.02)
+    monkeypatch.setattr(spend_monitor, "PAUSE_SECONDS", 0.02)
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 from unittest.mock import AsyncMock
 
 from keeper_core import Keeper
-from keeper_core.live.one_pass import run_once
+from keeper_core.watch.one_pass import run_once
 from tests.lab.relay import TURNS
 from tests.ui.driver import BILLING, CONTRACT, Driver, notes_in
 
@@ -123,7 +123,7 @@ async def test_read_only_asks_for_the_read_scope_and_offers_no_action(relay, new
 
 
 async def test_after_a_reset_by_openclaw_one_key_hands_over_a_note(ui, gateway, monkeypatch):
-    monkeypatch.setattr("keeper_core.rollover.outside._was_by_rule", AsyncMock(return_value=True))
+    monkeypatch.setattr("keeper_core.rollover.external_resets._was_by_rule", AsyncMock(return_value=True))
     await ui.press("h")
     await ui.see("There is nothing to resume")
     await ui.press("escape")

@@ -2,9 +2,9 @@ import pytest
 from textual.app import App
 from textual.widgets import Footer, Static
 
-from keeper_core.cost.advice import Recommendation
-from keeper_core.cost.parameters import PARAMETERS, PRICES
-from keeper_core.cost.scenario import Scenario
+from keeper_core.advice.parameters import PARAMETERS, PRICES
+from keeper_core.advice.scenario import Scenario
+from keeper_core.advice.thresholds import Recommendation
 from keeper_tui.cost import CostPanel
 from tests.lab.bills import BOOK, Talk
 

@@ -25,7 +25,7 @@ async def test_a_lost_gateway_marks_the_data_old_and_the_table_catches_up(ui, ga
 
 
 async def test_a_slow_list_leaves_the_screen_alive_with_one_request_in_flight(relay, new_app, monkeypatch):
-    monkeypatch.setattr("keeper_core.live.monitor._SLOW_AFTER", 0.05)
+    monkeypatch.setattr("keeper_core.watch.monitor._SLOW_AFTER", 0.05)
     released = asyncio.Event()
     async with Driver.running(new_app()) as ui:
         await ui.listed()

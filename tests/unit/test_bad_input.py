@@ -12,7 +12,7 @@ import pytest
 from keeper_core import ConfigError, load_config
 from keeper_core.base import files
 from keeper_core.gateway.installation import Installation
-from keeper_core.note.quoting import harmless, shortened
+from keeper_core.note.quotes import harmless, shortened
 from keeper_core.transcript.messages import Message
 from keeper_core.transcript.speech import is_clearing, speaker_of, words_of
 from keeper_tui.cli import main

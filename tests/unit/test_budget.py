@@ -1,9 +1,9 @@
+from keeper_core.bill.breakdown import month_projected
+from keeper_core.bill.budget import alerts
+from keeper_core.bill.ledger import Account
 from keeper_core.config.schema import BudgetTable
-from keeper_core.cost.spend import Bill, Spend
-from keeper_core.live.accounts import Account
-from keeper_core.live.breakdown import month_projected
-from keeper_core.live.budget import alerts
-from keeper_core.live.spending import RecentSpend
+from keeper_core.prices.charges import Bill, Spend
+from keeper_core.watch.spend_monitor import RecentSpend
 
 HOUR = 500_000
 

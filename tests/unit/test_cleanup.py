@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from keeper_core import load_config
+from keeper_core.actions.forget import forget, forget_all
+from keeper_core.actions.prune import prune
 from keeper_core.base.errors import KeeperError
-from keeper_core.cleanup.forgetting import forget, forget_all
-from keeper_core.cleanup.pruning import prune
 from keeper_core.note.conversation import RequestFate
 from keeper_core.note.earlier import EARLIER, damage_beside
 from keeper_core.recall.generations import Past

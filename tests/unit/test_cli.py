@@ -59,7 +59,7 @@ def test_a_json_run_imports_neither_textual_nor_rich():
     finished = keeper_tui("--demo", "--run-once", "--dry-run", "--json", python_flags=["-X", "importtime"])
     imported = {line.rpartition("|")[2].strip() for line in finished.stderr.splitlines()}
     assert "rollover" in [entry["action"] for entry in json.loads(finished.stdout)["sessions"]]
-    assert "keeper_core.live.one_pass" in imported
+    assert "keeper_core.watch.one_pass" in imported
     assert not imported & {"textual", "rich", "httpx"}
 
 

@@ -2,13 +2,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from keeper_core.cost.estimate import Estimate
-from keeper_core.cost.estimator import Estimator, Totals, advise
-from keeper_core.cost.generation import Workload
-from keeper_core.cost.parameters import PARAMETERS
-from keeper_core.cost.payback import HANDOVER_OUTPUT, payback
-from keeper_core.cost.pricing import Pricing, Rates, Tier
-from keeper_core.cost.scenario import REFERENCE_PRICING, Scenario, Surcharge
+from keeper_core.advice.estimate import Estimate
+from keeper_core.advice.parameters import PARAMETERS
+from keeper_core.advice.payback import HANDOVER_OUTPUT, payback
+from keeper_core.advice.scenario import REFERENCE_PRICING, Scenario, Surcharge
+from keeper_core.advice.simulation import Estimator, Totals, advise
+from keeper_core.advice.workload import Workload
+from keeper_core.prices.rates import Pricing, Rates, Tier
 
 TWO_TIERS = Pricing(
     Rates(1, 0.1, 4, 1.25), (Tier(32, Rates(2, 0.3, 6, 2.5)), Tier(128, Rates(4, 0.4, 12, 5)))

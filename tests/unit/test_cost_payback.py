@@ -1,7 +1,7 @@
 import pytest
 
-from keeper_core.cost.payback import payback
-from keeper_core.cost.pricing import Pricing, Rates, Tier
+from keeper_core.advice.payback import payback
+from keeper_core.prices.rates import Pricing, Rates, Tier
 
 FLAT = Pricing(Rates(5, 0.5, 30))
 TIERED = Pricing(FLAT.base, (Tier(272_000, Rates(10, 1, 45)),))

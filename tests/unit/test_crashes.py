@@ -49,27 +49,27 @@ def assert_reported(capsys, folder):
 @pytest.mark.parametrize(
     ("mode", "dying", "fault"),
     [
-        ("--watch", "monitor.Monitor._keep_time", fail_later),
-        ("--watch", "monitor.Monitor._look", fail_later),
-        ("--watch", "monitor.Monitor._on_event", fail),
-        ("--watch", "upkeep.catch_up", fail_later),
-        ("--watch", "watch.act", fail_later),
-        ("--watch", "watch.notify", fail_later),
-        ("--run-once", "acting.act", fail_later),
+        ("--watch", "watch.monitor.Monitor._keep_time", fail_later),
+        ("--watch", "watch.monitor.Monitor._look", fail_later),
+        ("--watch", "watch.monitor.Monitor._on_event", fail),
+        ("--watch", "watch.external_changes.catch_up", fail_later),
+        ("--watch", "watch.watcher.act", fail_later),
+        ("--watch", "watch.watcher.notify", fail_later),
+        ("--run-once", "actions.rollovers.act", fail_later),
     ],
 )
 def test_a_task_that_dies_ends_the_program_with_one_line_and_json(
     config, mode, dying, fault, monkeypatch, capsys
 ):
-    monkeypatch.setattr(f"keeper_core.live.{dying}", fault)
+    monkeypatch.setattr(f"keeper_core.{dying}", fault)
     assert main([mode, "--json", "--config", str(config.path)]) == 1
     last = json.loads(assert_reported(capsys, config.state_dir).splitlines()[-1])
     assert (last["ok"], last["error"]["code"]) == (False, "internal")
 
 
-@pytest.mark.parametrize("dying", ["monitor.Monitor._look", "upkeep.catch_up"])
+@pytest.mark.parametrize("dying", ["watch.monitor.Monitor._look", "watch.external_changes.catch_up"])
 def test_a_task_that_dies_ends_the_dashboard(config, dying, monkeypatch, capsys):
-    monkeypatch.setattr(f"keeper_core.live.{dying}", fail_later)
+    monkeypatch.setattr(f"keeper_core.{dying}", fail_later)
     monkeypatch.setattr(KeeperApp, "run_async", partialmethod(KeeperApp.run_async, headless=True))
     monkeypatch.setattr("keeper_tui.commands.dashboard.calm_for_frames", lambda: None)
     for stream in (sys.stdin, sys.stdout):

@@ -13,7 +13,7 @@ from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.history import read_page, read_tail
 from keeper_core.gateway.jobs import scheduled_jobs
 from keeper_core.gateway.memory import search_memory
-from keeper_core.gateway.sending import announce
+from keeper_core.gateway.messages import announce
 from keeper_core.gateway.settings import progress_card
 from keeper_core.gateway.wire import Route
 from tests.lab.user import User, eventually

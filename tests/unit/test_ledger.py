@@ -7,7 +7,7 @@ import pytest
 
 from keeper_core.base.errors import KeeperError
 from keeper_core.config import Rules
-from keeper_core.note.ledger import CONVENTIONAL_FOLDER, LedgerTask, active_tasks
+from keeper_core.note.workflow_ledger import CONVENTIONAL_FOLDER, LedgerTask, active_tasks
 from tests.lab.notes import Desk
 
 TASK = {

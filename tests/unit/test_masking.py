@@ -2,7 +2,7 @@
 
 import pytest
 
-from keeper_core.base.masking import mask
+from keeper_core.base.secret_masks import mask
 
 RANDOM = "aB3dE6gH9" * 5
 KEYS = [

@@ -10,7 +10,7 @@ from keeper_core import Keeper, Monitor
 from keeper_core.base.tasks import Supervisor
 from keeper_core.demo.launch import open_demo
 from keeper_core.demo.turns import abort_turns
-from keeper_core.live.refresher import Refresher
+from keeper_core.watch.refresher import Refresher
 from tests.lab.relay import Relay
 from tests.lab.user import eventually
 from tests.ui.driver import BILLING, CONTRACT, INCIDENT, MAIN, SEARCH

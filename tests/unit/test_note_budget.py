@@ -12,7 +12,7 @@ from keeper_core.base.errors import KeeperError
 from keeper_core.config import Rules
 from keeper_core.gateway.sessions import ProgressCard, Session
 from keeper_core.note import amend, check_edited
-from keeper_core.note.quoting import Heading, open_fence, shortened
+from keeper_core.note.quotes import Heading, open_fence, shortened
 from keeper_core.transcript.markers import NOTE_OPENING
 from tests.lab.notes import KEY, MARKER, SHA256, Desk, answered, asked, injected, quotes_in, used, words_in
 

@@ -7,7 +7,7 @@ import pytest
 
 from keeper_core.gateway.sessions import Session
 from keeper_core.note.conversation import RequestFate
-from keeper_core.note.folding import fold
+from keeper_core.note.extraction import fold
 from keeper_core.transcript.markers import FLUSH_OPENING
 from keeper_core.transcript.messages import Message
 from tests.lab.notes import HEARTBEAT, Desk, answered, asked, injected, quotes_in, used, words_in

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from keeper_core.cleanup.forgetting import forget
-from keeper_core.cleanup.pruning import prune
+from keeper_core.actions.forget import forget
+from keeper_core.actions.prune import prune
 from keeper_core.config import Rules
 from keeper_core.gateway.sessions import Session
 from keeper_core.note import amend

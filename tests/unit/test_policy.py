@@ -9,7 +9,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from keeper_core.config import Rules
-from keeper_core.cost.pricing import Pricing, Rates, Tier
 from keeper_core.gateway.activity import Activity, Birth
 from keeper_core.gateway.sessions import Session
 from keeper_core.gateway.setup import ResetRule
@@ -19,6 +18,7 @@ from keeper_core.policy.decision import decide
 from keeper_core.policy.facts import Facts, Reading
 from keeper_core.policy.limits import limits_for
 from keeper_core.policy.tokens import Count, count_tokens
+from keeper_core.prices.rates import Pricing, Rates, Tier
 from keeper_core.state.manifest import Outline
 from keeper_core.state.overflows import Overflow, Overflows
 

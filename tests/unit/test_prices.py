@@ -5,11 +5,11 @@ from genai_prices import Usage
 from genai_prices.data import providers
 
 from keeper_core.config.schema import PriceTable, TierTable
-from keeper_core.cost.bundled import price_list
-from keeper_core.cost.prices import PriceBook
-from keeper_core.cost.pricing import Pricing, Rates, Tier, money
 from keeper_core.gateway.capabilities import Capabilities
 from keeper_core.gateway.setup import Agents, ModelCost, Setup
+from keeper_core.prices.book import PriceBook
+from keeper_core.prices.rates import Pricing, Rates, Tier, money
+from keeper_core.prices.table import price_list
 from scripts.update_prices import build, dearest_prices, entry_of
 
 BUNDLED = PriceBook({}, {})

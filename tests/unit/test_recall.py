@@ -10,14 +10,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from keeper_core.actions.prune import prune
 from keeper_core.base.errors import KeeperError
-from keeper_core.cleanup.pruning import prune
-from keeper_core.note.recalled import as_history
+from keeper_core.note.recall_text import as_history
 from keeper_core.recall import index
 from keeper_core.recall.generations import Live
 from keeper_core.recall.index import INDEX
 from keeper_core.recall.search import Recall
-from keeper_core.state.archiving import discard
+from keeper_core.rollover.archive_writer import discard
 from keeper_core.state.journal import Journal, Record
 from keeper_core.state.store import Store
 from keeper_core.transcript.messages import Message

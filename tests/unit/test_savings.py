@@ -2,9 +2,9 @@ import math
 
 import pytest
 
-from keeper_core.cost.long_cache import AN_HOUR
-from keeper_core.cost.pricing import Pricing, Rates
-from keeper_core.cost.savings import ISOLATED_TOKENS, Spender, find_savings
+from keeper_core.advice.long_cache import AN_HOUR
+from keeper_core.advice.savings import ISOLATED_TOKENS, Spender, find_savings
+from keeper_core.prices.rates import Pricing, Rates
 from tests.lab.bills import Talk
 
 INPUT, READ, WRITE, OUTPUT = 5 / 1e6, 0.5 / 1e6, 6.25 / 1e6, 100 * 25 / 1e6

@@ -8,9 +8,9 @@ from types import SimpleNamespace
 import pytest
 
 from keeper_core import ConfigError, GatewayError, Outcome, Result, load_config
+from keeper_core.advice.long_cache import long_cache_for
 from keeper_core.base.files import write_file
 from keeper_core.config import Rules
-from keeper_core.cost.long_cache import long_cache_for
 from keeper_core.gateway.activity import Activity, Birth
 from keeper_core.gateway.capabilities import Capabilities, is_newer_than_tested, require_supported
 from keeper_core.gateway.discovery import discover
@@ -18,12 +18,12 @@ from keeper_core.gateway.sessions import Session
 from keeper_core.gateway.setup import Agents, Setup
 from keeper_core.gateway.tls import Pin
 from keeper_core.gateway.wire import Route
-from keeper_core.live.webhook import _about_session
+from keeper_core.notify.webhook import _about_session
 from keeper_core.policy.assessment import assess
+from keeper_core.policy.economy import Tuning
 from keeper_core.policy.facts import Facts, Reading
-from keeper_core.policy.foresight import kept_context
 from keeper_core.policy.limits import limits_for
-from keeper_core.policy.tuning import Tuning
+from keeper_core.policy.warnings import kept_context
 from keeper_core.state.manifest import Manifest, Outline
 from keeper_core.state.overflows import Overflow, Overflows
 

@@ -8,18 +8,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec import structs
 
+from keeper_core.advice.estimate import Estimate
+from keeper_core.advice.replay import Replay, Savings
+from keeper_core.advice.scenario import Scenario
+from keeper_core.advice.thresholds import Recommendation
 from keeper_core.config import Rules
-from keeper_core.cost.advice import Recommendation
-from keeper_core.cost.estimate import Estimate
-from keeper_core.cost.replay import Replay, Savings
-from keeper_core.cost.scenario import Scenario
 from keeper_core.gateway.activity import Activity, Birth
 from keeper_core.gateway.sessions import Session
 from keeper_core.policy.decision import decide
+from keeper_core.policy.economy import Tuning, economy_choice, turn_sizes
 from keeper_core.policy.facts import Facts, Reading
 from keeper_core.policy.limits import limits_for
 from keeper_core.policy.tokens import Count
-from keeper_core.policy.tuning import Tuning, economy_choice, turn_sizes
 from keeper_core.state.meter import About, Choice, Meter, Remainder
 from tests.lab.bills import BOOK, Talk
 

@@ -13,7 +13,7 @@ from keeper_core.base.text import one_line
 from keeper_core.gateway.companion import ask_companion, try_companion
 from keeper_core.keeper import Keeper
 from keeper_core.setup.changes import Change
-from keeper_core.setup.mends import keeper_command, server_environment
+from keeper_core.setup.fixes import keeper_command, server_environment
 from keeper_core.setup.service.job import environment_file
 from keeper_core.state.store import Store
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from keeper_core.base.errors import KeeperError
 from keeper_core.setup.changes import Change, TakingBack
-from keeper_core.setup.mends import Chore
+from keeper_core.setup.fixes import Chore
 
 Status = Literal["ok", "warning", "failed", "skipped"]
 

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from keeper_core.base.errors import BusyError, KeeperError
 from keeper_core.config import Config
-from keeper_core.live.webhook import webhook_url
-from keeper_core.note.ledger import active_tasks
+from keeper_core.note.workflow_ledger import active_tasks
+from keeper_core.notify.webhook import webhook_url
 from keeper_core.setup.doctor.finding import Finding, Status
-from keeper_core.setup.mends import Chore
+from keeper_core.setup.fixes import Chore
 from keeper_core.setup.service.job import environment_file
 from keeper_core.state.archive import own_archives
 from keeper_core.state.journal import Journal

@@ -5,9 +5,9 @@ from collections.abc import AsyncIterator
 from keeper_core.base.errors import ConfigError, GatewayError
 from keeper_core.gateway.discovery import discover
 from keeper_core.gateway.sessions import Session
-from keeper_core.gateway.toolbox import has_tool
+from keeper_core.gateway.tools import has_tool
 from keeper_core.keeper import Keeper
-from keeper_core.setup import companion, mends
+from keeper_core.setup import companion, fixes
 from keeper_core.setup.doctor.finding import Finding
 from keeper_core.setup.service.job import environment_file, saved_variables
 from keeper_core.transcript.markers import COMPANION_TOOL, RECALL_SERVER, RECALL_TOOL
@@ -34,13 +34,13 @@ async def check_recall(keeper: Keeper, sessions: list[Session]) -> AsyncIterator
         yield await _check_tool(keeper, sessions, COMPANION_TOOL if state.is_loaded else RECALL_TOOL)
     elif keeper.gateway.is_on_this_machine:
         detail = "The agent has no recall tool, so it needs a shell to run the command that its note names."
-        yield Finding("recall", "ok", detail, f"To register it: {_FIX}", mend=mends.recall_tool(keeper))
+        yield Finding("recall", "ok", detail, f"To register it: {_FIX}", mend=fixes.recall_tool(keeper))
     else:
         yield Finding("recall", "ok", "No recall tool is registered, as it needs the archives at hand.")
     if has_server and keeper.setup.keeps_idle_servers:
         detail = "Each session that takes a turn starts a recall server of about 100 MB, and none is stopped."
         fix = f"Set mcp.sessionIdleTtlMs in openclaw.json: {_FIX}"
-        yield Finding("recall", "warning", detail, fix, mend=mends.idle_servers())
+        yield Finding("recall", "warning", detail, fix, mend=fixes.idle_servers())
 
 
 async def _check_tool(keeper: Keeper, sessions: list[Session], tool: str) -> Finding:
@@ -55,7 +55,7 @@ async def _check_tool(keeper: Keeper, sessions: list[Session], tool: str) -> Fin
         if tool == COMPANION_TOOL:
             return Finding("recall", "warning", detail, fix, lacking)
         fix += f" See `openclaw mcp probe {RECALL_SERVER}`. If the keeper has moved: {_FIX}"
-        return Finding("recall", "warning", detail, fix, lacking, mend=mends.recall_tool(keeper))
+        return Finding("recall", "warning", detail, fix, lacking, mend=fixes.recall_tool(keeper))
     if having := tuple(key for key, has_it in has.items() if has_it):
         ways = _WAYS if tool == RECALL_TOOL and keeper.gateway.can.rewind else ""
         return Finding("recall", "ok", f"The agent has the tool {tool}. {ways}".strip(), keys=having)
@@ -73,7 +73,7 @@ async def _has_it(keeper: Keeper, key: str, tool: str) -> bool | None:
 def _can_get_in(keeper: Keeper) -> bool:
     config = keeper.config
     try:
-        served = discover(config.with_environment(saved_variables(config) | mends.server_environment(config)))
+        served = discover(config.with_environment(saved_variables(config) | fixes.server_environment(config)))
     except ConfigError:
         return False
     return bool(served.credential or not keeper.gateway.connection.endpoint.credential)

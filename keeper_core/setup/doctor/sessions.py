@@ -10,11 +10,11 @@ from keeper_core.config.keys import is_glob, matches_glob
 from keeper_core.gateway.history import read_tail
 from keeper_core.gateway.sessions import Session
 from keeper_core.keeper import Keeper
-from keeper_core.live.naming import likely_key
 from keeper_core.note.memory import nmem_program, provider_for, recall
 from keeper_core.policy.assessment import Assessment
-from keeper_core.policy.foresight import unwatched
-from keeper_core.setup import mends
+from keeper_core.policy.warnings import unwatched
+from keeper_core.sessions.names import likely_key
+from keeper_core.setup import fixes
 from keeper_core.setup.changes import TakingBack
 from keeper_core.setup.doctor.finding import Finding, Status
 from keeper_core.setup.doctor.recall import check_recall
@@ -62,7 +62,7 @@ async def check_sessions(keeper: Keeper) -> AsyncIterator[Finding]:
         yield Finding("sessions", "warning", "No session is managed, so none is rolled over by itself.", fix)
         return
     if notice := unwatched(keeper.presence, len(managed), keeper.clock()):
-        yield Finding("watching", "warning", notice.cause, notice.fix, mend=mends.service(keeper.config))
+        yield Finding("watching", "warning", notice.cause, notice.fix, mend=fixes.service(keeper.config))
     else:
         yield Finding("watching", "ok", keeper.presence.describe(keeper.clock()))
     assessments = []
@@ -172,7 +172,7 @@ def _warnings(keeper: Keeper, assessments: list[Assessment]) -> Iterator[Finding
             warning.cause,
             warning.fix,
             tuple(keys),
-            mend=mends.no_own_reset(keeper) if warning.kind is Caution.OWN_RESET else None,
+            mend=fixes.no_own_reset(keeper) if warning.kind is Caution.OWN_RESET else None,
         )
     if not any(warning.kind is Caution.OWN_RESET for warning in keys_by_warning):
         yield Finding("resets", "ok", "OpenClaw resets no managed session by itself.")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from keeper_core.gateway.setup import LEAST_FALLBACK_WINDOW
 from keeper_core.keeper import Keeper
 from keeper_core.policy.assessment import Assessment
-from keeper_core.policy.wording import describe_task
+from keeper_core.policy.reasons import describe_task
 from keeper_core.setup.doctor.finding import Finding
 
 

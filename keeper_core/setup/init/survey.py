@@ -3,17 +3,17 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from keeper_core.advice.savings import Saving
 from keeper_core.base.errors import KeeperError, NoSessionError
 from keeper_core.config import Config
 from keeper_core.config.keys import is_glob, matches_glob
-from keeper_core.cost.pricing import moneys, summed
-from keeper_core.cost.savings import Saving
 from keeper_core.keeper import Keeper
-from keeper_core.live.naming import ambiguity, likely_key, named
-from keeper_core.live.spending import WEEK_DAYS, RecentSpend, read_recent, recommended_savings
 from keeper_core.note.memory import nmem_program, provider_for, recall
 from keeper_core.policy.assessment import Assessment
+from keeper_core.prices.rates import moneys, summed
+from keeper_core.sessions.names import ambiguity, likely_key, named
 from keeper_core.setup.init.draft import Draft
+from keeper_core.watch.spend_monitor import WEEK_DAYS, RecentSpend, read_recent, recommended_savings
 
 _LARGE = 0.25  # of the threshold
 

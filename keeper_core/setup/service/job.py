@@ -10,10 +10,10 @@ from pathlib import Path
 from keeper_core.base.errors import ConfigError
 from keeper_core.base.files import read_typed_file
 from keeper_core.config import Config
-from keeper_core.config.loading import home_of
+from keeper_core.config.files import home_of
 from keeper_core.config.schema import ConfigFile
 from keeper_core.gateway.discovery import discover, gateway_host
-from keeper_core.live.webhook import URL_VARIABLE, webhook_url
+from keeper_core.notify.webhook import URL_VARIABLE, webhook_url
 
 RESTART_SECONDS = 30
 STOP_SECONDS = (

@@ -7,7 +7,7 @@ import shlex
 import time
 from pathlib import Path
 
-from keeper_core.config.loading import home_of
+from keeper_core.config.files import home_of
 from keeper_core.setup.service.job import RESTART_SECONDS, STOP_SECONDS, ServiceSpec
 from keeper_core.setup.service.manager import SIGNATURE, CommandError, Manager, ServiceStatus
 

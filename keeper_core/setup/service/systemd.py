@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from keeper_core.base.errors import ConfigError
-from keeper_core.config.loading import home_of
+from keeper_core.config.files import home_of
 from keeper_core.setup.service.job import RESTART_SECONDS, STOP_SECONDS, ServiceSpec
 from keeper_core.setup.service.manager import SIGNATURE, Manager, ServiceStatus
 

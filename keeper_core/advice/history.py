@@ -1,0 +1,252 @@
+"""A session's calls, taken apart into what a rollover would change and what it would not."""
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from functools import cache, cached_property
+from itertools import pairwise
+from statistics import fmean, median
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from keeper_core.advice.payback import HANDOVER_OUTPUT
+from keeper_core.advice.workload import Workload
+from keeper_core.prices.book import PriceBook
+from keeper_core.prices.charges import RECORDED, RECORDED_UNIT, Charge, Spend, charge, listed_parts
+from keeper_core.prices.rates import MILLION, Pricing, Rates
+from keeper_core.transcript.calls import RESTART_SHARE, ModelCall
+
+TYPICAL_START_TOKENS = 48_000
+TYPICAL_REREADING = 10_000
+REREADING_CALLS = 30  # after a handover, in which the agent reads its files again
+SHORT_CACHE, LONG_CACHE = 300, 3_600  # the lifetimes that providers sell, in seconds
+_LONGEST_RUN = 1_000
+_COMMON_PROPORTIONS = Pricing(Rates(1, 0.1, 5, 1.25))  # to spread a recorded total that has no parts
+
+
+class Restart(NamedTuple):
+    """The size of a context after a rollover.
+
+    `handover` is the system prompt and the note. `measured` counts the rollovers that the sizes come from.
+    """
+
+    handover: int
+    rereading: int
+    measured: int = 0
+
+    @property
+    def tokens(self) -> int:
+        return self.handover + self.rereading
+
+
+class Move(Enum):
+    """What a call did to the context."""
+
+    GREW = auto()
+    BEGAN = auto()  # after a reset that was not the keeper's
+    SHRANK = auto()  # by a compaction
+    NONE = auto()
+
+
+class Played(Struct, frozen=True, gc=False):
+    """A model call as a replay needs it."""
+
+    call: ModelCall
+    move: Move
+    growth: float
+    hit: float  # the share of the earlier context that was cached
+    pause: float
+    pricing: Pricing
+    scale: float  # turns a cost by `pricing` into what was paid
+    written: float  # the share of its uncached input that was priced as a cache write
+    paid: float | None = None  # None once anything about it has been changed
+
+    def cost(self, prompt: float, cached: float, output: float) -> float:
+        rates = self.pricing.rates_at(prompt) if self.pricing.tiers else self.pricing.base
+        fresh = (
+            rates.input + self.written * (rates.cache_write - rates.input)
+            if rates.cache_write
+            else rates.input
+        )
+        cost = (prompt - cached) * fresh + cached * rates.cached_input + output * rates.output
+        return cost * self.scale / MILLION
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """A session's model calls with their prices.
+
+    `resumed` has the markers of notes that followed no rollover. OpenClaw compacts at `compaction_tokens`.
+    """
+
+    calls: Sequence[ModelCall]
+    prices: PriceBook
+    resumed: Collection[str] = ()
+    note_tokens: int = 0
+    compaction_tokens: int = 0
+
+    def newest(self, count: int) -> "History":
+        return self if len(self.calls) <= count else replace(self, calls=self.calls[-count:])
+
+    @cached_property
+    def charges(self) -> list[Charge | None]:
+        return [charge(call, self.prices) for call in self.calls]
+
+    @cached_property
+    def spend(self) -> Spend:
+        return Spend.of(self.calls, self.charges)
+
+    @cached_property
+    def unit(self) -> str:
+        """The unit of its bill. Calls in any other cost nothing in a replay, like those without a price."""
+        return self.spend.main.unit if self.spend.main else RECORDED_UNIT
+
+    @cached_property
+    def paid(self) -> list[float]:
+        """What each call cost, in `unit`."""
+        unit = self.unit
+        return [found.cost if found and found.unit == unit else 0 for found in self.charges]
+
+    @cached_property
+    def rollovers(self) -> list[int]:
+        """The positions of the calls that followed a rollover."""
+        return [
+            index
+            for index, call in enumerate(self.calls)
+            if call.note and not call.before and call.note not in self.resumed
+        ]
+
+    @cached_property
+    def usual_hit(self) -> float:
+        return median([min(1, call.cached / call.before) for call in self.calls if _continues(call)] or [0])
+
+    @cached_property
+    def cache_seconds(self) -> int:
+        """How long its cache outlasts a pause. 0 for a model that caches nothing."""
+        if not any(call.cached or call.cache_write for call in self.calls):
+            return 0
+        telling = [
+            call.cached >= call.before / 2
+            for earlier, call in pairwise(self.calls)
+            if _continues(call) and 2 * SHORT_CACHE < call.at - earlier.at < LONG_CACHE
+        ]
+        return LONG_CACHE if telling and fmean(telling) > 0.5 else SHORT_CACHE
+
+    @cached_property
+    def restart(self) -> Restart:
+        if handovers := [tokens for index in self.rollovers if (tokens := self.calls[index].prompt)]:
+            rereading = [sum(each.values()) for each in self._rereading] or [TYPICAL_REREADING]
+            return Restart(round(median(handovers)), round(median(rereading)), len(handovers))
+        # A record that starts larger than is typical starts midway, or with a big paste.
+        system = min((call.prompt for call in self.calls if not call.is_apart), default=TYPICAL_START_TOKENS)
+        return Restart(min(system + self.note_tokens, TYPICAL_START_TOKENS), TYPICAL_REREADING)
+
+    @cached_property
+    def _rereading(self) -> list[dict[str, float]]:
+        """Measure how much more than usual the first calls after each rollover grew, by their ids."""
+        windows = []
+        for start in self.rollovers:
+            window: list[ModelCall] = []
+            for earlier, call in pairwise(self.calls[start : start + REREADING_CALLS + 1]):
+                if not (earlier.is_apart or call.before == earlier.prompt):
+                    break
+                window += [call] if _is_work(call) else []
+            windows += [window] if window else []
+        if not windows:
+            return []
+        early = {call.id for window in windows for call in window}
+        usual = [call.prompt - call.before for call in self.calls if _is_work(call) and call.id not in early]
+        return [_excess(window, max(0, fmean(usual))) for window in windows] if usual else []
+
+    @cached_property
+    def steps(self) -> list[Played]:
+        """The conversation without the keeper: no handover, and none of the rereading that one causes."""
+        return list(self._steps())
+
+    def _steps(self) -> Iterator[Played]:
+        reread = {name: tokens for each in self._rereading for name, tokens in each.items()}
+        rolled, implied = {self.calls[index].id for index in self.rollovers}, cache(self.pricing_of)
+        context, last_at = 0, -math.inf
+        for call, paid in zip(self.calls, self.paid, strict=True):
+            if call.cause == "keeper" and call.note not in self.resumed:
+                continue
+            prompt, before, continues, pause = call.prompt, call.before, _continues(call), call.at - last_at
+            if call.is_apart:
+                move = Move.NONE
+            else:
+                move = Move.GREW if continues or call.id in rolled else Move.SHRANK if before else Move.BEGAN
+            growth = prompt - before - reread.get(call.id, 0) if continues else 0
+            if continues and before == context:
+                hit = call.cached / before
+            else:  # a cutover or a compaction emptied the cache, which only a pause would have done otherwise
+                hit = self.usual_hit if pause < self.cache_seconds else 0
+            pricing = self.prices.lookup(call.model, call.at) or implied(call.model) or _COMMON_PROPORTIONS
+            fresh = call.uncached + call.cache_write
+            written = call.cache_write / fresh if fresh else 1
+            yield Played(call, move, growth, hit, pause, *_calibrated(call, pricing, paid), written, paid)
+            context, last_at = context if move is Move.NONE else prompt, call.at
+
+    def workload(self, defaults: Workload) -> Workload:
+        """A smooth workload like its calls. Growth is the mean, as a few large tool results fill a context."""
+        grown = [step for step in self.steps if step.move is Move.GREW and step.call.cause != "heartbeat"]
+        defaults = replace(
+            defaults, post_rollover_prompt_tokens=self.restart.tokens, handover_output_tokens=HANDOVER_OUTPUT
+        )
+        if len(grown) < 2:
+            return defaults
+        first, growth = (
+            grown[0].call.before or grown[0].call.prompt,
+            max(0, round(fmean(step.growth for step in grown))),
+        )
+        # It runs on well past the threshold, or a young session would show no difference at all.
+        turns = math.ceil((defaults.rollover_total_tokens * 1.5 - first) / growth) + 1 if growth else 0
+        return replace(
+            defaults,
+            turns=min(max(turns, len(grown) + 1), _LONGEST_RUN),
+            initial_prompt_tokens=first,
+            growth_per_turn=growth,
+            output_per_turn=round(fmean(step.call.output for step in grown)),
+            cache_hit_percent=round(100 * fmean(min(1, step.hit) for step in grown), 1),
+        )
+
+    def pricing_of(self, model: str) -> Pricing | None:
+        """Look a model's prices up, or else work them out from its recorded costs."""
+        if pricing := self.prices.lookup(model):
+            return pricing
+        split = [(call, call.parts) for call in self.calls if call.model == model and call.parts]
+        tokens = zip(
+            *((call.uncached, call.output, call.cached, call.cache_write) for call, _ in split), strict=True
+        )
+        costs = zip(*(parts for _, parts in split), strict=True)
+        rates = [MILLION * sum(cost) / (sum(count) or 1) for cost, count in zip(costs, tokens, strict=True)]
+        if not rates:
+            return None
+        fresh, output, cached, written = rates
+        return Pricing(Rates(fresh or written, cached, output, written or None), source=RECORDED)
+
+
+def _excess(window: list[ModelCall], usual: float) -> dict[str, float]:
+    """The window's growth beyond the usual, shared out among the calls that exceeded it."""
+    beyond = {call.id: call.prompt - call.before - usual for call in window}
+    above = {name: tokens for name, tokens in beyond.items() if tokens > 0}
+    share = max(0, sum(beyond.values())) / (sum(above.values()) or 1)
+    return {name: tokens * share for name, tokens in above.items()}
+
+
+def _continues(call: ModelCall) -> bool:
+    return call.before > 0 and call.prompt >= call.before * RESTART_SHARE
+
+
+def _is_work(call: ModelCall) -> bool:
+    return call.cause == "conversation" and _continues(call)
+
+
+def _calibrated(call: ModelCall, pricing: Pricing, paid: float) -> tuple[Pricing, float]:
+    """The prices that applied to a call, and the factor that makes them give what was paid."""
+    rates = pricing.rates_at(call.prompt)
+    if rates is not pricing.base and math.isclose(paid, sum(listed_parts(call, pricing.base)), rel_tol=1e-6):
+        return Pricing(pricing.base), 1  # the Gateway has not applied the tier
+    listed = sum(listed_parts(call, rates))
+    return pricing, paid / listed if listed else 0

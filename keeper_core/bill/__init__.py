@@ -1,0 +1,1 @@
+"""What a Gateway's sessions have cost: collecting the model calls, reconciling them, and budgets."""

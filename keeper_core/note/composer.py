@@ -1,0 +1,182 @@
+"""Gathering what a note says, and putting it together. Nothing but a cache is written."""
+
+import asyncio
+import os
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from keeper_core.base.errors import KeeperError
+from keeper_core.base.secret_masks import MASK
+from keeper_core.config import Config
+from keeper_core.config.files import home_of
+from keeper_core.config.rules import DEFAULT_NOTE_TOKENS
+from keeper_core.gateway.client import Gateway
+from keeper_core.gateway.jobs import scheduled_jobs
+from keeper_core.gateway.setup import Setup
+from keeper_core.note import parts
+from keeper_core.note.body import Body, body_of, more_of
+from keeper_core.note.conversation import Conversation, Said
+from keeper_core.note.earlier import conversation_through
+from keeper_core.note.extraction import fold
+from keeper_core.note.files import file_lines
+from keeper_core.note.layout import Section
+from keeper_core.note.memory import provider_for, recall
+from keeper_core.note.model import Note, Occasion, Shown
+from keeper_core.note.quotes import Heading, phrase
+from keeper_core.note.workflow_ledger import CONVENTIONAL_FOLDER, LedgerTask, active_tasks
+from keeper_core.policy.tokens import CHARS_PER_TOKEN
+from keeper_core.transcript.messages import Message
+
+_MAX_QUERY = 300
+_PROCESSES_LISTED = 5
+_LEAST_BODY = 1_600  # with less, the smallest share cannot even say that it was cut
+_LEAST_BUDGET = 4_000
+_SURVIVES_RESTART = 5_800  # a new thread on Codex gets 6,000 UTF-16 units of each earlier message
+_WIDE = re.compile("[\u3000-\u9fff\uac00-\ud7af\uff00-\uffef]")
+
+
+async def compose(
+    gateway: Gateway, setup: Setup, config: Config, occasion: Occasion, messages: Iterable[Message]
+) -> Note:
+    """The same input gives the same note. `messages` is read once, oldest first, off the event loop."""
+    session, is_local, table = occasion.status.session, gateway.is_on_this_machine, config.file.note
+    header = parts.header(occasion, config, is_local=is_local and not setup.is_sandboxed(session))
+    tokens = min(DEFAULT_NOTE_TOKENS, occasion.rollover_tokens // 10)
+    budget = table.budget_chars or max(_LEAST_BUDGET, tokens * CHARS_PER_TOKEN)
+    _require_room(header + parts.FOOTER, budget)
+    workspace = setup.workspaces.get(session.agent)
+    conversation = await asyncio.to_thread(_conversation, occasion, messages)
+    ledger = await asyncio.to_thread(_ledger, config, occasion, workspace if is_local else None)
+    jobs = await scheduled_jobs(gateway, session)
+    tasks = list(occasion.status.tasks)
+    if not gateway.can.lists_processes:
+        tasks += list(conversation.processes.values())[-_PROCESSES_LISTED:]
+    provider, hits = "none", []
+    if _may_quote_memory(config, occasion, conversation):
+        provider = provider_for(config, setup, session.agent)
+        hits = await recall(gateway, setup, config, session.agent, _query(occasion, conversation))
+
+    def write() -> Note:
+        folder, lines = file_lines(conversation, workspace, home_of(config.env) if is_local else None)
+        beside = [
+            parts.pinned(occasion.rules.all_pins),
+            parts.brief(conversation.brief if occasion.rules.brief else None),
+            parts.workflows(occasion, tasks, jobs, ledger),
+            parts.files(lines, folder),
+            parts.memory(hits, provider),
+        ]
+        chars = budget
+        while True:
+            room = chars - len(header + parts.FOOTER)
+            first_room = (
+                max(_LEAST_BODY, _SURVIVES_RESTART - len(header)) if session.runs_in_harness else room
+            )
+            quoted, excerpts = _in_two_stages(
+                beside, conversation, occasion.generation - 1, first_room, room, table.recent_messages
+            )
+            text = header + quoted + parts.FOOTER
+            # The default budget is one of tokens, and a Chinese character is a whole one.
+            weight = len(text) + (CHARS_PER_TOKEN - 1) * len(_WIDE.findall(text))
+            if table.budget_chars or weight <= budget or chars == _LEAST_BUDGET:
+                break
+            chars = max(_LEAST_BUDGET, int(0.98 * len(text) * budget / weight))
+        shown = tuple((said, _shown(excerpts.get(index))) for index, said in enumerate(conversation.said))
+        return Note(text, len(MASK.findall(text)), provider, len(hits), chars, shown)
+
+    return await asyncio.to_thread(write)
+
+
+def _conversation(occasion: Occasion, messages: Iterable[Message]) -> Conversation:
+    """The earlier generations, then this one, then what a restart kept from reaching the agent."""
+    status, forgotten = occasion.status, occasion.forgotten
+    earlier = conversation_through(occasion.earlier, forgotten, save=not occasion.is_rehearsal)
+    conversation = fold(
+        messages, occasion.generation - 1, earlier, forgotten=forgotten, stopped=status.session.failed_ending
+    )
+    asked_at = conversation.request.at if conversation.request else -1
+    if lost := [message for message in status.interrupted if message.at > asked_at]:
+        waiting = fold(lost, occasion.generation - 1).said
+        conversation.said += [
+            replace(said, place=f"{said.generation}:0", aside="never reached you") for said in waiting
+        ]
+    return conversation
+
+
+def _in_two_stages(
+    beside: Sequence[Section],
+    conversation: Conversation,
+    generation: int,
+    first_room: int,
+    room: int,
+    recent: int | None,
+) -> Body:
+    """Write a note whose `first_room` stands by itself, and fill the rest of `room` with what that lacks."""
+    if first_room >= room:
+        return _fitted(beside, conversation, generation, room, recent)
+    text, excerpts = _fitted(beside, conversation, generation, first_room, recent)
+    for part in beside:
+        if (longer := part.fitted(part.share * (room - first_room))) not in text:
+            text += longer
+    if recent is not None:
+        return Body(text, excerpts)
+    more = more_of(conversation, generation, room - len(text), excerpts)
+    return Body(text + more.text, excerpts | more.excerpts)
+
+
+def _fitted(
+    beside: Sequence[Section], conversation: Conversation, generation: int, room: int, recent: int | None
+) -> Body:
+    """Fit the conversation and the parts beside it into `room`.
+
+    Each part gets its share, the conversation the rest, and what that leaves goes back to the parts.
+    """
+    texts = [part.fitted(part.share * (room - _LEAST_BODY // 2)) for part in beside]
+    body = body_of(conversation, generation, room - sum(map(len, texts)), recent)
+    for index, part in enumerate(beside):
+        if part.heading is not Heading.BRIEF:
+            spare = room - len(body.text) - sum(map(len, texts))
+            texts[index] = part.fitted(len(texts[index]) + spare) or texts[index]
+    return Body("".join([texts[0], body.text, *texts[1:]]), body.excerpts)
+
+
+def _shown(excerpt: Said | None) -> Shown:
+    return Shown.LEFT_OUT if excerpt is None else Shown.SHORTENED if excerpt.is_cut else Shown.WHOLE
+
+
+def _may_quote_memory(config: Config, occasion: Occasion, conversation: Conversation) -> bool:
+    """Whether memory may be quoted. It is the owner's: with others there, it takes a `query` for that very session."""
+    session = occasion.status.session
+    if not (session.is_group or conversation.has_guests):
+        return True
+    tables = (config.file.sessions.get(session.key), config.choices.get(session.key))
+    return any(table and table.query for table in tables)
+
+
+def _require_room(fixed: str, budget: int) -> None:
+    if budget - len(fixed) < _LEAST_BODY:
+        raise KeeperError(
+            f"The archive's path leaves no room in a note of {budget:,} characters.",
+            "Choose a shorter state_dir, or raise budget_chars under [note].",
+            code="note",
+        )
+
+
+def _ledger(config: Config, occasion: Occasion, workspace: Path | None) -> list[LedgerTask]:
+    rules, session = occasion.rules, occasion.status.session
+    names = [name for name in (rules.project, rules.label, session.label) if name]
+    if typed := config.file.note.workflow_dir:
+        folder = config.locate(typed)
+    elif workspace and os.path.exists(workspace / CONVENTIONAL_FOLDER):
+        folder = workspace / CONVENTIONAL_FOLDER
+    else:
+        return []
+    return active_tasks(folder, names or [session.title])
+
+
+def _query(occasion: Occasion, conversation: Conversation) -> str:
+    label = occasion.rules.label or occasion.status.session.title
+    request = conversation.request.text if conversation.request else ""
+    return phrase(occasion.rules.query or f"{label} {request}", _MAX_QUERY)

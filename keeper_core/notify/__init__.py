@@ -1,0 +1,1 @@
+"""Who is told of what, once each: the webhook and the owner's chat."""

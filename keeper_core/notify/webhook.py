@@ -1,0 +1,167 @@
+"""Tell a URL about rollovers, stops, trouble and budgets. It gets fixed words and figures, never conversation."""
+
+import asyncio
+import html
+import re
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from http import HTTPStatus
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import msgspec
+
+from keeper_core.base.errors import BusyError, ConfigError, KeeperError
+from keeper_core.base.files import write_file
+from keeper_core.base.tasks import timeout
+from keeper_core.base.text import one_line
+from keeper_core.bill.budget import Alert
+from keeper_core.config import Config
+from keeper_core.gateway.discovery import Endpoint
+from keeper_core.keeper import Keeper
+from keeper_core.policy.reasons import State
+from keeper_core.watch.one_pass import Result
+
+URL_VARIABLE = "KEEPER_TUI_WEBHOOK_URL"
+_TIMEOUT_SECONDS, _PATIENCE_SECONDS, _STALE_SECONDS = 10, 60, 86_400
+_OUTBOX = "outbox"
+_KEPT = "The alert is kept, and will be sent again."
+_KEY_CHARS = 300
+_MENTION = re.compile(r"@(?=everyone|here|channel|all|[!&]?\d+>)", re.I)
+_SENTENCES = {
+    "rollover": "was rolled over",
+    "stopped": "could not be rolled over, as a step failed",
+    "emergency": "is far past its threshold and cannot be rolled over now",
+    "failing": "is failing: its last turn ended in an error",
+}
+
+
+def webhook_url(config: Config) -> str | None:
+    """The URL is a secret, so no message repeats it."""
+    table = config.file.webhook
+    url = config.env.get(table.url_env or URL_VARIABLE, "").strip() or table.url
+    if table.url_env and not url:
+        raise ConfigError(
+            f"{config.path}: webhook.url_env names an empty variable.", "Set it for the keeper."
+        )
+    with suppress(ValueError):
+        parts = urlsplit(url or "")
+        if not url or (parts.scheme in ("http", "https") and parts.hostname and parts.port != 0):
+            return url
+    raise ConfigError(
+        "The webhook's URL must start with https:// or http://, and any port must be from 1 to 65535.",
+        f"Check [webhook] in {config.path}.",
+    )
+
+
+async def notify(keeper: Keeper, results: Iterable[Result] = (), alerts: Iterable[Alert] = ()) -> str | None:
+    """Post what is news, after all that still waits. Never raises: it returns what went wrong, if anything did."""
+    try:
+        if not (url := webhook_url(keeper.config)):
+            return None
+        outbox = keeper.store.root / _OUTBOX
+        payloads = [
+            _about_session(keeper, result, event) for result in results for event in _events(keeper, result)
+        ]
+        for payload in (*payloads, *(_payload(keeper, alert.event, alert.text) for alert in alerts)):
+            write_file(outbox / f"{time.time_ns()}.json", msgspec.json.encode(payload))
+        if is_waiting(keeper):
+            with suppress(BusyError), keeper.store.lock(_OUTBOX):  # then whoever holds it posts these too
+                await _post_all(url, outbox)
+    except asyncio.TimeoutError:  # first, as it is an OSError from Python 3.11
+        return f"The webhook gave no answer within {_TIMEOUT_SECONDS:g} s. {_KEPT}"
+    except (ConfigError, OSError) as error:
+        return f"The webhook was not called. {error}"
+    except KeeperError as error:
+        return str(error)
+    except Exception as error:  # a bad proxy variable gets past httpx's own errors
+        return f"The webhook could not be reached ({type(error).__name__}). Check its URL. {_KEPT}"
+    return None
+
+
+def is_waiting(keeper: Keeper) -> bool:
+    """Whether any alert has not been posted yet."""
+    return any((keeper.store.root / _OUTBOX).glob("*.json"))
+
+
+async def _post_all(url: str, outbox: Path) -> None:
+    """Post the oldest first, and delete each once it is taken, refused for good, or stale."""
+    import httpx  # slow to import, and seldom needed
+
+    patience = float(_PATIENCE_SECONDS)
+    async with httpx.AsyncClient(timeout=None, trust_env=not Endpoint(url).is_loopback) as client:
+        while path := min(outbox.glob("*.json"), default=None):
+            if time.time() - path.stat().st_mtime > _STALE_SECONDS:
+                path.unlink()
+                continue
+            request = client.stream(
+                "POST", url, content=path.read_bytes(), headers={"Content-Type": "application/json"}
+            )
+            async with timeout(_TIMEOUT_SECONDS), request as answer:  # its body is never read
+                status, pause = answer.status_code, _retry_after(answer.headers.get("Retry-After", ""))
+            if status == HTTPStatus.TOO_MANY_REQUESTS and (patience := patience - pause) >= 0:
+                await asyncio.sleep(pause)
+            elif status == HTTPStatus.TOO_MANY_REQUESTS or answer.is_server_error:
+                raise KeeperError(f"The webhook answered {status}.", _KEPT)
+            else:
+                path.unlink()
+                if not answer.is_success:
+                    raise KeeperError(f"The webhook answered {status}.", "Check its URL.")
+
+
+def _retry_after(header: str) -> float:
+    """The seconds to wait, which the header gives as a number or as a date."""
+    with suppress(ValueError):
+        return max(0.1, float(header))
+    with suppress(ValueError):
+        return max(0.1, parsedate_to_datetime(header).timestamp() - time.time())
+    return 2
+
+
+def _events(keeper: Keeper, result: Result) -> list[str]:
+    """A stop with one cause, and an emergency, are each told once per generation; a run of failures once."""
+    outcome, before = result.outcome, result.before
+    if outcome.action == "rollover":
+        return ["rollover"]
+    generation = f"{before.session.session_id} {before.born_at}" if before else ""
+    events = []
+    if outcome.action == "stopped" and outcome.error:
+        events.append(("stopped", f"{generation} {outcome.error.code}"))
+    if before and before.rules.managed and before.decision.level == "emergency":
+        events.append(("emergency", generation))
+    if before and before.rules.managed and before.decision.state in (State.FAILING, State.STUCK):
+        events.append(("failing", f"{generation} {before.activity and before.activity.reply_seq}"))
+    return [
+        event
+        for event, occasion in events
+        if keeper.journal.first_time(outcome.key, f"told-{event}", occasion)
+    ]
+
+
+def _about_session(keeper: Keeper, result: Result, event: str) -> dict[str, object]:
+    outcome, label = result.outcome, keeper.config.label
+    name = one_line(outcome.key)[:_KEY_CHARS] + (f" on {label}" if label else "")
+    return _payload(keeper, event, f"{name} {_SENTENCES[event]}.") | {
+        "key": outcome.key,
+        "tokens": result.before.count.tokens if result.before else None,
+        "error": outcome.error.code if outcome.error else None,
+    }
+
+
+def _payload(keeper: Keeper, event: str, text: str) -> dict[str, object]:
+    """Slack reads `text`, Discord reads `content`, and both ignore the other keys."""
+    sentence = "keeper-tui: " + _MENTION.sub("@\N{ZERO WIDTH SPACE}", one_line(text))
+    return {
+        "schema": 1,
+        "event": event,
+        "text": html.escape(sentence, quote=False),
+        "content": sentence,
+        "allowed_mentions": {"parse": []},
+        "key": None,
+        "gateway": keeper.config.label or None,
+        "tokens": None,
+        "error": None,
+        "at": keeper.clock(),
+    }

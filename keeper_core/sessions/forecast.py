@@ -1,0 +1,85 @@
+"""What comes next for a session, in a few plain words. The table and `status` share them."""
+
+from typing import Literal, NamedTuple
+
+from keeper_core.base.text import duration, local_time, rough_duration
+from keeper_core.policy.assessment import Assessment
+from keeper_core.policy.reasons import Obstacle, State
+
+Tone = Literal["quiet", "busy", "waiting", "alarm"]
+
+WIDEST, WIDEST_BRIEF = 29, 19
+_AWAITED = {Obstacle.TURN: "turn", Obstacle.SUBAGENT: "subagent", Obstacle.TASK: "task"}
+
+
+class Forecast(NamedTuple):
+    tone: Tone
+    words: str
+    brief: str = ""  # for a narrow table, where `words` are too long
+    steady: str = ""  # for a view that is not drawn each second, where `words` hold a countdown
+
+
+_OF_STATES = {
+    State.UNFINISHED: Forecast("alarm", "rollover left unfinished", "left unfinished"),
+    State.UNREADABLE: Forecast("alarm", "cannot be read"),
+    State.UNSUPPORTED: Forecast("alarm", "cannot be rolled over", "cannot roll over"),
+    State.KEPT_CONTEXT: Forecast("alarm", "last rollover did not help", "rollover no help"),
+    State.STARTS_TOO_HIGH: Forecast("alarm", "starts above its threshold", "starts too high"),
+    State.HELD: Forecast("waiting", "left alone since an undo", "held since undo"),
+    State.NOTE_ONLY: Forecast("quiet", "waits for its first message", "just rolled over"),
+}
+
+
+def forecast(assessment: Assessment, now: float, *, is_watched: bool, key_hint: str = "") -> Forecast:
+    """Say what comes next for a session. `key_hint` is the key that rolls it over, if the view has one."""
+    decision, state = assessment.decision, assessment.decision.state
+    if assessment.step:
+        return Forecast(
+            "busy", f"{assessment.step.operation}: {assessment.step.place}", assessment.step.place
+        )
+    if state in _OF_STATES:
+        return _OF_STATES[state]
+    if state in (State.FAILING, State.STUCK):
+        if decision.action == "rollover" and is_watched:
+            return Forecast("alarm", f"{state}: rolls over now", f"{state}: rolls over")
+        if key_hint:
+            return Forecast("alarm", f"{state}: {key_hint} rolls it over", f"{state}: press {key_hint}")
+        return Forecast(
+            "alarm", "stuck: too large to answer" if state is State.STUCK else "failing: its last turn failed"
+        )
+    if state is State.SNOOZED:
+        until = assessment.rules.snoozed_until
+        return Forecast(
+            "quiet", f"snoozed for {duration(until - now)}", "", f"snoozed until {local_time(until)}"
+        )
+    if decision.level in ("rollover", "emergency"):
+        return _when_due(assessment, now, is_watched=is_watched)
+    if not assessment.rules.managed:
+        return Forecast("quiet", "not managed")
+    if assessment.count.tokens is None or assessment.count.is_in_doubt:
+        return Forecast("waiting", "waits until its size is known", "size unknown")
+    left = f"{-((assessment.count.tokens - assessment.limits.rollover) // 1000):,}k"
+    return Forecast("quiet", f"rolls over in {left} tokens", f"{left} tokens to go")
+
+
+def _when_due(assessment: Assessment, now: float, *, is_watched: bool) -> Forecast:
+    decision, verb = assessment.decision, "rolls over" if is_watched else "due"
+    if not assessment.rules.managed:
+        return Forecast("alarm", "due, but not managed", "due, not managed")
+    if awaited := decision.obstacle and _AWAITED.get(decision.obstacle):
+        age = f" ({rough_duration(now - decision.blocked_since)})" if decision.blocked_since else ""
+        return Forecast("waiting", f"waits for its {awaited}{age}", f"{awaited} runs{age}")
+    if decision.obstacle in (Obstacle.NOT_IDLE, Obstacle.CACHE_WARM):
+        when = "idle" if decision.obstacle is Obstacle.NOT_IDLE else "cold"
+        left = _countdown((decision.changes_at or now) - now)
+        return Forecast(
+            "waiting", f"{verb} when {when}, in {left}", f"{verb} in {left}", f"{verb} when {when}"
+        )
+    if decision.action != "rollover":
+        return Forecast("waiting", "due")
+    return Forecast("busy", "rolls over next") if is_watched else Forecast("alarm", "due, unwatched")
+
+
+def _countdown(seconds: float) -> str:
+    minutes, rest = divmod(max(0, round(seconds)), 60)
+    return f"{minutes}:{rest:02}" if minutes < 10 else rough_duration(seconds)

@@ -1,0 +1,126 @@
+"""Gathering a session's facts, from the Gateway and from what the keeper has stored."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from keeper_core.advice.history import History
+from keeper_core.base.errors import BusyError, RefusedError
+from keeper_core.config import Config
+from keeper_core.config.rules import DEFAULT_LIMIT, DEFAULT_NOTE_TOKENS
+from keeper_core.gateway.activity import Activity, failed_size, measured, read_activity
+from keeper_core.gateway.client import Gateway
+from keeper_core.gateway.sessions import Session
+from keeper_core.gateway.setup import Setup
+from keeper_core.policy.decision import is_failing
+from keeper_core.policy.economy import Tuning, economy_choice, turn_sizes
+from keeper_core.policy.facts import Facts, Reading
+from keeper_core.policy.tokens import CHARS_PER_TOKEN, count_tokens
+from keeper_core.prices.book import PriceBook
+from keeper_core.state.archive import FOLDERS, MANIFEST, ancestors, own_archives
+from keeper_core.state.journal import Journal
+from keeper_core.state.manifest import Manifest
+from keeper_core.state.meter import Meter
+from keeper_core.state.overflows import Overflow, Overflows
+from keeper_core.state.store import Store, load_readable
+
+
+@dataclass(frozen=True)
+class Sources:
+    """Where the facts about one Gateway's sessions come from. A change replaces the whole."""
+
+    gateway: Gateway
+    config: Config
+    setup: Setup = field(default_factory=Setup)
+    overflows: Overflows = field(default_factory=Overflows)
+
+    @cached_property
+    def store(self) -> Store:
+        return Store.from_config(self.config)
+
+    @cached_property
+    def prices(self) -> PriceBook:
+        return PriceBook(self.config.file.prices, self.setup.prices)
+
+    async def read(self, key: str, earlier: Reading | None, *, remember: bool) -> tuple[Session, Reading]:
+        """Read a session's row, and its transcript from where `earlier` left off. Only `remember` writes."""
+        session = await self.gateway.session(key)
+        activity = await read_activity(self.gateway, session, earlier.activity if earlier else None)
+        if activity.birth and count_tokens(session, replace(activity, context_chars=None)).is_in_doubt:
+            activity = await measured(self.gateway, session, activity)
+        session = replace(session, running=activity.running)
+        await self._learn_limit(session, activity, remember=remember)
+        tuning = await self._tuning(session, remember=remember)
+        if earlier and earlier.activity.birth == activity.birth:
+            return session, replace(earlier, activity=activity, tuning=tuning)
+        if (ended := self._rolled_over(key, activity)) is None:
+            return session, Reading(activity, tuning)
+        was_rewound = (
+            self.gateway.can.rewind and ended.session_id != session.session_id
+        )  # a reset keeps the id
+        return session, Reading(activity, tuning, ended, was_rewound)
+
+    def facts(self, session: Session, reading: Reading | None, now: float) -> Facts:
+        """Add what the config and the state folder say, without asking the Gateway."""
+        key, rules = session.key, self.config.rules_for(session.key)
+        pricing, overflow = self.prices.lookup(session.model), self.overflows.limit(session.model, now)
+        facts = Facts(session, rules, reading, pricing, self.setup, overflow, gateway=self.config.label)
+        if not (rules.managed and reading):
+            return facts
+        newest = load_readable(self.store.files(f"{FOLDERS}/{MANIFEST}", key)[-1:], Manifest)
+        seen = Journal(self.store).seen(key)
+        last_archive = next((manifest for _, manifest in newest), None)
+        return replace(facts, last_archive=last_archive, is_note_offered=bool(seen and seen.is_offered))
+
+    def history(self, meter: Meter, session: Session | None) -> History:
+        """A session's model calls, with their prices and the size at which it would be compacted."""
+        calls, window = meter.calls, (session and session.window) or 0
+        # A window that the model has been seen to exceed is wrong, and says nothing about compaction.
+        outgrown = any(call.prompt > window and not call.is_metered for call in calls)
+        compacts_at = self.setup.compacts_at(session, window) if session and not outgrown else 0
+        note_tokens = (self.config.file.note.budget_chars or 0) // CHARS_PER_TOKEN or DEFAULT_NOTE_TOKENS
+        return History(calls, self.prices, meter.resumed, note_tokens, compacts_at)
+
+    def _rolled_over(self, key: str, activity: Activity) -> Manifest | None:
+        """The archive whose rollover began the live generation."""
+        if not (activity.birth and activity.birth.marker):
+            return None
+        ended = next(ancestors(own_archives(self.store, key), activity.birth.marker), None)
+        return ended.manifest if ended else None
+
+    async def _learn_limit(self, session: Session, activity: Activity, *, remember: bool) -> None:
+        """Take note of an overflow, or of a success above an earlier one."""
+        is_stuck = session.has_overflowed and is_failing(session, activity)
+        if is_stuck and (size := await failed_size(self.gateway, session)):
+            tokens, added_bytes = size
+            at = session.started_at or session.updated_at
+            self.overflows.add(session.model, Overflow(tokens + added_bytes // CHARS_PER_TOKEN, at))
+        self.overflows.lift_by(session)
+        if remember:
+            with suppress(OSError):  # the rollover will name a full disk
+                self.overflows.save(self.store)
+
+    async def _tuning(self, session: Session, *, remember: bool) -> Tuning:
+        """Read a managed session's model calls, where they could move its threshold."""
+        rules, pricing = self.config.rules_for(session.key), self.prices.lookup(session.model)
+        compaction = self.setup.first_compaction(session, session.window)
+        has_edge = (pricing and pricing.tiers) or (compaction and compaction.tokens <= DEFAULT_LIMIT)
+        tuning = Tuning()
+        if not (rules.managed and (rules.economy or (has_edge and not rules.rollover_tokens))):
+            return tuning
+        with suppress(OSError):  # the step that needs the disk will say so
+            meter = Meter.open(self.store, session.key)
+            with suppress(BusyError, RefusedError):  # what is on record will do
+                await meter.catch_up(self.gateway, session)
+            history = self.history(meter, session)
+            tuning = Tuning(turn_sizes(history.calls))
+            if rules.economy and history.calls:
+                choice = await asyncio.to_thread(economy_choice, history, meter.choice)
+                if choice != meter.choice:
+                    meter.add(choice)
+                expires_at = history.calls[-1].at + history.cache_seconds
+                tuning = replace(tuning, economy_tokens=choice.rollover_tokens, cache_expires_at=expires_at)
+            if remember:
+                meter.save()
+        return tuning
