@@ -7,7 +7,7 @@ from pathlib import Path
 
 from keeper_core import Keeper
 from keeper_core.demo.launch import Demo
-from keeper_tui.app import KeeperApp
+from keeper_tui.dashboard.app import KeeperApp
 from tests.ui.driver import Driver
 from tests.ui.still import Clock, still_demo
 

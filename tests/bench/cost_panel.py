@@ -8,10 +8,10 @@ import time
 from textual import events
 from textual.app import App
 
-from keeper_tui.collector import calm_for_frames
-from keeper_tui.cost import CostPanel
-from keeper_tui.cost.chart import CurveChart
-from keeper_tui.services import CALLS_KEPT
+from keeper_tui.cli.garbage import calm_for_frames
+from keeper_tui.dashboard.cost.chart import CurveChart
+from keeper_tui.dashboard.cost.panel import CostPanel
+from keeper_tui.dashboard.services import CALLS_KEPT
 from tests.bench.rig import verdict
 from tests.lab.bills import BOOK, a_year_of_talk
 

@@ -16,8 +16,8 @@ from textual import events
 
 from keeper_core import Keeper, load_config
 from keeper_core.demo.launch import open_demo
-from keeper_tui.app import KeeperApp
-from keeper_tui.collector import calm_for_frames
+from keeper_tui.cli.garbage import calm_for_frames
+from keeper_tui.dashboard.app import KeeperApp
 from tests.bench.rig import real_gateway, run, verdict
 from tests.ui.driver import INCIDENT, Driver
 

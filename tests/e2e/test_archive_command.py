@@ -9,7 +9,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from keeper_core import keeper, run_once
-from keeper_tui.cli import main
+from keeper_tui.cli.main import main
 from tests.lab.install import NEW
 from tests.lab.relay import TURNS
 from tests.lab.scene import Scene

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from keeper_core.transcript.markers import NOTE_OPENING
-from keeper_tui import chat
+from keeper_tui.chat import answers
 from tests.lab.scene import Scene
 from tests.lab.user import unique
 
@@ -16,7 +16,7 @@ TELEGRAM = {"channel": "telegram", "to": "telegram:11"}
 
 @pytest.fixture(autouse=True)
 def no_pause_before_a_follow_up(monkeypatch):
-    monkeypatch.setattr(chat, "_IDLE_PAUSE", 0.01)
+    monkeypatch.setattr(answers, "_IDLE_PAUSE", 0.01)
 
 
 async def answer_to(home, **question):
@@ -64,7 +64,7 @@ async def test_the_status_says_when_no_keeper_watches_a_managed_session(home, us
 
 @pytest.mark.parametrize("words", ["help", "what", "rollover now", "spend all"])
 async def test_other_words_get_the_help_and_do_nothing(scene, relay, keeper_says, words):
-    assert await keeper_says(words) == chat.HELP
+    assert await keeper_says(words) == answers.HELP
     assert relay.cutovers == []
 
 
@@ -93,7 +93,7 @@ async def test_the_web_chat_gets_its_report_in_the_history(scene, keeper_says):
 
 
 async def test_a_rollover_of_a_working_session_is_reported_as_deferred(scene, keeper_says, monkeypatch):
-    monkeypatch.setattr(chat, "_IDLE_TRIES", 2)
+    monkeypatch.setattr(answers, "_IDLE_TRIES", 2)
     reply, run = await scene.user.begin_turn(unique("work"))
     assert re.search("The rollover was deferred: .*a turn is running", await keeper_says("rollover"))
     reply.release()

@@ -3,8 +3,8 @@
 import pytest
 
 from keeper_core import Keeper
-from keeper_tui.app import KeeperApp
-from keeper_tui.screens.operation import Stage
+from keeper_tui.dashboard.app import KeeperApp
+from keeper_tui.dashboard.dialogs.operation import Stage
 from tests.lab.install import NEW
 from tests.lab.user import unique
 from tests.ui.driver import Driver

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from subprocess import DEVNULL, PIPE
 from unittest import mock
 
-from keeper_tui import cli
+from keeper_tui.cli import main as command_line
 
 PATIENCE = 300
 _running = threading.Lock()
@@ -51,7 +51,7 @@ async def run_here(arguments, env, stdin):
 
     def main():
         try:
-            status.set_result(cli.main([os.fspath(word) for word in arguments]))
+            status.set_result(command_line.main([os.fspath(word) for word in arguments]))
         except SystemExit as leaving:  # as --help does
             status.set_result(leaving.code)
         except BaseException as error:

@@ -2,8 +2,8 @@ import pytest
 
 from keeper_core import Keeper
 from keeper_core.watch import spend_monitor
-from keeper_tui.app import KeeperApp
-from keeper_tui.widgets import toasts
+from keeper_tui.dashboard.app import KeeperApp
+from keeper_tui.dashboard.widgets import toasts
 from tests.lab.relay import Relay
 from tests.ui.driver import Driver
 from tests.ui.still import Clock, still_demo

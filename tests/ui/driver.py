@@ -8,7 +8,7 @@ from textual.command import CommandList
 
 from keeper_core.transcript.markers import marker_of
 from keeper_core.transcript.messages import Message
-from keeper_tui.screens.operation import Stage
+from keeper_tui.dashboard.dialogs.operation import Stage
 
 PATIENCE = 60
 BILLING, SEARCH = "agent:main:billing-migration", "agent:main:project-search"

@@ -5,7 +5,7 @@ from textual.widgets import Footer, Static
 from keeper_core.advice.parameters import PARAMETERS, PRICES
 from keeper_core.advice.scenario import Scenario
 from keeper_core.advice.thresholds import Recommendation
-from keeper_tui.cost import CostPanel
+from keeper_tui.dashboard.cost.panel import CostPanel
 from tests.lab.bills import BOOK, Talk
 
 HISTORY = Talk("lab/tiered").grow(40).history()

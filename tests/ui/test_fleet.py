@@ -11,7 +11,7 @@ from keeper_core.demo.launch import open_demo
 from keeper_core.demo.model import Answer
 from keeper_core.demo.turns import start_turn
 from keeper_core.state.presence import Beacon, KeeperStatus
-from keeper_tui.app import KeeperApp
+from keeper_tui.dashboard.app import KeeperApp
 from tests.lab.openclaw import free_port
 from tests.lab.relay import TURNS
 from tests.ui.driver import BILLING, MAIN, Driver, notes_in

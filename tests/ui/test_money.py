@@ -2,7 +2,7 @@
 
 from textual.app import App
 
-from keeper_tui.cost.chart import EIGHTHS, RunChart
+from keeper_tui.dashboard.cost.chart import EIGHTHS, RunChart
 from tests.ui.driver import BILLING, CONTRACT, MAIN
 
 

@@ -3,7 +3,7 @@
 import asyncio
 
 from keeper_core import Keeper, Rollover
-from keeper_tui.screens.operation import Stage
+from keeper_tui.dashboard.dialogs.operation import Stage
 from tests.lab.notes import quotes_in
 from tests.ui.driver import BILLING, INCIDENT, Driver, notes_in
 

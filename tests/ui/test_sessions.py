@@ -7,8 +7,8 @@ import pytest
 from rich.cells import cell_len
 
 from keeper_core.gateway.setup import ResetRule, Setup
-from keeper_tui.widgets.gauge import sparkline
-from keeper_tui.widgets.toasts import toast
+from keeper_tui.dashboard.widgets.gauge import sparkline
+from keeper_tui.dashboard.widgets.toasts import toast
 from tests.ui.driver import BILLING, CONTRACT, INCIDENT, MAIN, SEARCH, Driver
 
 HOSTILE = "[red]x[/] [@click=app.quit]y \x1b[2J"

@@ -12,7 +12,7 @@ from textual.widgets import Input
 
 from keeper_core import load_config
 from keeper_core.base.errors import AccessError, KeeperError
-from keeper_tui.screens.operation import Stage
+from keeper_tui.dashboard.dialogs.operation import Stage
 from tests.ui.driver import BILLING, SEARCH, Driver
 
 SMALL, MEDIUM, LARGE = (80, 24), (140, 45), (200, 60)

@@ -15,7 +15,7 @@ from keeper_core.gateway.installation import Installation
 from keeper_core.note.quotes import harmless, shortened
 from keeper_core.transcript.messages import Message
 from keeper_core.transcript.speech import is_clearing, speaker_of, words_of
-from keeper_tui.cli import main
+from keeper_tui.cli.main import main
 from tests.lab.notes import Desk, answered, asked
 
 LONG = 400_000

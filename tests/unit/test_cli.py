@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import keeper_core
-from keeper_tui.cli import SUBCOMMANDS, main
+from keeper_tui.cli.main import SUBCOMMANDS, main
 
 
 def keeper_tui(*arguments, python_flags=()):

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from keeper_tui.cli import main
+from keeper_tui.cli.main import main
 
 
 @pytest.fixture
@@ -104,7 +104,7 @@ def test_a_session_needs_the_gateway(cost):
 
 def test_the_command_imports_neither_textual_nor_genai_prices():
     script = (
-        "import sys; from keeper_tui.cli import main; main(['cost', '--model', 'openai/gpt-5.4']); "
+        "import sys; from keeper_tui.cli.main import main; main(['cost', '--model', 'openai/gpt-5.4']); "
         "sys.exit(any(name in sys.modules for name in ('textual', 'genai_prices')))"
     )
     finished = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=60)

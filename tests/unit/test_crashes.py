@@ -11,9 +11,9 @@ from functools import partialmethod
 import pytest
 
 from keeper_core.demo import DemoGateway, open_demo
-from keeper_tui import log
-from keeper_tui.app import KeeperApp
-from keeper_tui.cli import main
+from keeper_tui.cli import log
+from keeper_tui.cli.main import main
+from keeper_tui.dashboard.app import KeeperApp
 
 PRIVATE = "what the user said"
 
@@ -71,7 +71,7 @@ def test_a_task_that_dies_ends_the_program_with_one_line_and_json(
 def test_a_task_that_dies_ends_the_dashboard(config, dying, monkeypatch, capsys):
     monkeypatch.setattr(f"keeper_core.{dying}", fail_later)
     monkeypatch.setattr(KeeperApp, "run_async", partialmethod(KeeperApp.run_async, headless=True))
-    monkeypatch.setattr("keeper_tui.commands.dashboard.calm_for_frames", lambda: None)
+    monkeypatch.setattr("keeper_tui.cli.commands.dashboard.calm_for_frames", lambda: None)
     for stream in (sys.stdin, sys.stdout):
         monkeypatch.setattr(stream, "isatty", lambda: True)
     assert main(["--config", str(config.path)]) == 1

@@ -11,7 +11,7 @@ from keeper_core.demo import open_demo
 from keeper_core.gateway.handshake import Hello
 from keeper_core.state.journal import Intent, Journal, Record
 from keeper_core.state.store import Store
-from keeper_tui.cli import main
+from keeper_tui.cli.main import main
 from tests.lab.home import Home
 
 KEY = "agent:main:billing-migration"

@@ -13,7 +13,7 @@ from keeper_core.base.files import write_file
 from keeper_core.config import default_config_path, load_config
 from keeper_core.demo import open_demo
 from keeper_core.setup.init.draft import Draft
-from keeper_tui.cli import main
+from keeper_tui.cli.main import main
 
 BILLING, SEARCH = "agent:main:billing-migration", "agent:main:project-search"
 FAMILY = "agent:main:telegram:group:-1001234567890"

@@ -21,7 +21,7 @@ from keeper_core.rollover.archive_writer import discard
 from keeper_core.state.journal import Journal, Record
 from keeper_core.state.store import Store
 from keeper_core.transcript.messages import Message
-from keeper_tui.cli import main
+from keeper_tui.cli.main import main
 from tests.lab.archives import Lineage, note_with, numbered
 from tests.lab.notes import HEARTBEAT, KEY, answered, asked, injected, quotes_in, used
 

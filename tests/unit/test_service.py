@@ -14,8 +14,8 @@ import pytest
 from keeper_core.base.errors import ConfigError
 from keeper_core.config import default_config_path, load_config
 from keeper_core.setup.service.job import ServiceSpec
-from keeper_tui.cli import main
-from keeper_tui.commands.service import MANAGERS
+from keeper_tui.cli.commands.service import MANAGERS
+from keeper_tui.cli.main import main
 
 ANALYZE = shutil.which("systemd-analyze")
 AWKWARD = "my files 100%h $HOME ${x} 'é' \"[q]\" a\\b"

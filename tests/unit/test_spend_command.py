@@ -10,7 +10,7 @@ from keeper_core import Keeper, Rollover
 from keeper_core.demo import open_demo
 from keeper_core.state.meter import METERS, Meter
 from keeper_core.state.store import Store
-from keeper_tui.cli import main
+from keeper_tui.cli.main import main
 
 BILLING, SCRATCH = "agent:main:billing-migration", "agent:research:scratch"
 

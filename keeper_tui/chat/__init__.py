@@ -1,0 +1,1 @@
+"""The chat: /keeper, as the companion passes it on."""

@@ -1,0 +1,172 @@
+"""`keeper-tui advise`: every saving on the Gateway, or where to roll one session over."""
+
+import shlex
+from argparse import ArgumentParser, Namespace
+from functools import partial
+from typing import Any, get_args
+
+from keeper_core.advice.savings import Kind, Saving
+from keeper_core.advice.simulation import PricedThreshold
+from keeper_core.advice.thresholds import Recommendation
+from keeper_core.base.errors import ConfigError
+from keeper_core.base.text import one_line, plural
+from keeper_core.bill.ledger import Books, caught_up
+from keeper_core.config import Config, normal_key
+from keeper_core.keeper import Keeper
+from keeper_core.policy.assessment import Assessment
+from keeper_core.prices.charges import Spend
+from keeper_core.prices.rates import money, moneys, summed
+from keeper_core.sessions.savings import savings_in
+from keeper_core.setup.changes import Change
+from keeper_core.setup.fixes import for_saving
+from keeper_tui.cli.offers import offer
+from keeper_tui.cli.output import add_json_flag, print_json, say, say_wrapped, show_figures, tell
+from keeper_tui.cli.questions import add_yes_flag
+from keeper_tui.cli.runner import with_keeper
+
+_SAVINGS_SHOWN = 10
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.epilog = (
+        "The figures come from a replay of the recorded model calls. Only --apply changes anything."
+    )
+    option, kinds = parser.add_argument, [kind for kind in get_args(Kind) if kind != "economy"]
+    option("key", metavar="KEY", type=normal_key, nargs="?", help="compare thresholds for this session")
+    option("--all", action="store_true", help="show every row, and not only those that matter")
+    option("--apply", choices=kinds, help="make this change to OpenClaw's config, after showing it")
+    add_yes_flag(parser, "with --apply: do not ask")
+    add_json_flag(parser)
+
+
+def run(args: Namespace, config: Config) -> int:
+    if (args.apply and args.key is not None) or (args.yes and not args.apply):
+        raise ConfigError("--apply takes no KEY, and --yes needs --apply.", code="usage")
+    if args.apply:
+        done = [offer(args, config, change) for change in with_keeper(config, partial(_changes, args.apply))]
+        if args.json:
+            print_json(ok=True, applied=all(done))
+        return 0
+    for fault in _advise_gateway(args, config) if args.key is None else _advise_session(args, config):
+        tell(f"warning: {fault}")
+    return 0
+
+
+async def _changes(kind: Kind, keeper: Keeper) -> list[Change]:
+    savings = {
+        saving.detail: saving for saving in savings_in(await Books.read(keeper), {}) if saving.kind == kind
+    }
+    if not savings:
+        raise ConfigError(f"The recorded model calls show no saving from {kind}.", "See: keeper-tui advise")
+    return [for_saving(keeper, saving) for saving in savings.values()]
+
+
+def _advise_gateway(args: Namespace, config: Config) -> list[str]:
+    books = with_keeper(config, Books.read)
+    histories = {key: books.history(key) for key in books.meters}
+    savings, paid = savings_in(books, histories), Spend.total(history.spend for history in histories.values())
+    faults = [f"{key}: {fault}" for key, meter in books.meters.items() for fault in meter.faults]
+    if args.json:
+        print_json(ok=True, savings=[_saving_fields(saving, config) for saving in savings], warnings=faults)
+        return faults
+    cost = moneys({unit: bill.cost for unit, bill in paid.bills.items()}) or "nothing that is known"
+    saved = moneys(summed({saving.unit: saving.amount} for saving in savings if saving.is_recommended))
+    verdict = "No harmless change would have saved 5%."
+    if saved:
+        verdict = f"The recommended changes would have saved {saved}."
+    say_wrapped(f"{plural(paid.calls, 'model call')} cost {cost}. {verdict}")
+    explained = set()
+    first_optional = next((saving for saving in savings if not saving.is_recommended), None)
+    for saving in savings if args.all else savings[:_SAVINGS_SHOWN]:
+        if saving is first_optional:
+            say("\nNot recommended, as each takes something from the agent:")
+        say("")
+        say_wrapped(saving.words, lead=f"{money(saving.amount, saving.unit):>9}  ")
+        if saving.kind not in explained:
+            explained.add(saving.kind)
+            say_wrapped(saving.gives_up, lead=" " * 11)
+        say(" " * 11 + _command(saving, config))
+    if savings[_SAVINGS_SHOWN:] and not args.all:
+        say(
+            f"\n--all shows {len(savings) - _SAVINGS_SHOWN:,} more, and `keeper-tui init` offers the recommended ones."
+        )
+    return faults
+
+
+def _command(saving: Saving, config: Config) -> str:
+    return saving.command + (config.label and f" --gateway {config.label}")
+
+
+def _saving_fields(saving: Saving, config: Config) -> dict[str, Any]:
+    names = ("kind", "key", "amount", "unit", "summary", "gives_up")
+    return {name: getattr(saving, name) for name in names} | {
+        "recommended": saving.is_recommended,
+        "command": _command(saving, config),
+    }
+
+
+def _advise_session(args: Namespace, config: Config) -> list[str]:
+    session, found, faults = with_keeper(config, partial(_read, args.key))
+    bill, limits = found.history.spend.main, session.limits
+    notes = [found.verdict, *found.notes(session.rules.min_idle_seconds)]
+    if args.json:
+        print_json(
+            ok=True,
+            key=session.key,
+            unit=bill.unit if bill else None,
+            actual_cost=bill.cost if bill else None,
+            restart_tokens=found.history.restart.tokens,
+            recommended=_fields(found, found.best) if found.best else None,
+            candidates=[_fields(found, option) for option in found.candidates.options if bill],
+            in_force={"rollover_tokens": limits.rollover, "why": limits.why},
+            notes=notes,
+            warnings=faults,
+        )
+        return faults
+    cost = f"cost {one_line(money(bill.cost, bill.unit))}" if bill else "are on record"
+    say(f"{session.key}: {plural(found.history.spend.calls, 'model call')} {cost}.")
+    in_force = f"a rollover at {limits.rollover:,} ({limits.why})"
+    say(f"In force: {in_force if session.rules.managed else 'no rollover, as it is not managed'}.\n")
+    if bill and found.candidates.options[1:]:
+        _print_candidates(found, limits.rollover, show_all=args.all)
+    for note in notes:
+        say_wrapped(note)
+    if found.best and not (session.rules.economy and session.rules.managed):
+        say(f"To have the keeper follow this: keeper-tui manage {shlex.quote(session.key)} --economy")
+    return faults
+
+
+async def _read(key: str, keeper: Keeper) -> tuple[Assessment, Recommendation, list[str]]:
+    found = await keeper.examine(key)
+    meter = await caught_up(keeper, key, found.session)
+    return found, Recommendation.of(keeper.sources.history(meter, found.session)), meter.faults
+
+
+def _fields(found: Recommendation, option: PricedThreshold) -> dict[str, Any]:
+    return {
+        "rollover_tokens": option.rollover_total_tokens,
+        "rollovers": option.rollovers,
+        "cost": option.cost,
+        "saving_percent": found.candidates.saving_percent(option.cost),
+    }
+
+
+def _print_candidates(found: Recommendation, in_force: int, *, show_all: bool) -> None:
+    """Print never, the advised and the cheapest threshold, the one in force and one between; or all that differ."""
+    never, *options = found.candidates.options
+    targets = (in_force, (in_force + ((found.best and found.best.rollover_total_tokens) or 0)) // 2)
+    near = [min(options, key=lambda option: abs((option.rollover_total_tokens or 0) - at)) for at in targets]
+    wanted = (never, found.best, found.candidates.advice.cheapest, *near)
+    distinct = {option.cost: option for option in reversed([never, *options]) if show_all or option in wanted}
+    rows = [
+        (
+            (f"{option.rollover_total_tokens:,}" if option.rollover_total_tokens else "never")
+            + ("  ← advised" if option == found.best else ""),
+            str(option.rollovers),
+            one_line(money(option.cost, found.history.unit)),
+            f"{found.candidates.saving_percent(option.cost):.1f}%",
+        )
+        for option in reversed(distinct.values())
+    ]
+    show_figures(("Roll over at", "Rollovers", "Cost", "Saving"), rows)
+    say("" if show_all else "--all shows every threshold.\n")

@@ -1,0 +1,123 @@
+"""The second half of `keeper-tui init`: the service, recall, resets and savings, and what is then protected."""
+
+import shlex
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from keeper_core.advice.savings import Saving
+from keeper_core.base.errors import KeeperError
+from keeper_core.base.text import shorten
+from keeper_core.config import Config
+from keeper_core.keeper import Keeper
+from keeper_core.policy.assessment import Assessment
+from keeper_core.setup import companion, fixes
+from keeper_core.setup.changes import Change, standing_changes
+from keeper_core.transcript.markers import RECALL_SERVER
+from keeper_core.watch.spend_monitor import missed_in_a_week, read_recent, recommended_savings
+from keeper_tui.cli.commands.companion import install
+from keeper_tui.cli.offers import offer
+from keeper_tui.cli.output import say, say_wrapped, tell
+from keeper_tui.cli.runner import with_keeper
+
+
+def finish(args: Namespace, config: Config, *, asks: bool) -> None:
+    """Offer each further step if it `asks`. One that fails or is declined leaves the others."""
+    program = f"keeper-tui --config {shlex.quote(str(config.path))}" if args.config else "keeper-tui"
+    is_served = False
+    for gateway in config.every_gateway:
+        try:
+            found = with_keeper(gateway, _Found.read)
+            if asks:
+                if found.managed and not (found.is_watched or is_served):
+                    is_served = _tried(partial(offer, args, gateway, fixes.service(config), by_default=True))
+                _offer_changes(args, gateway, found)
+                found = with_keeper(gateway, _Found.read)
+        except KeeperError as error:
+            tell(f"warning: {gateway.label or 'the Gateway'} was not set up further. {error}")
+            continue
+        say(gateway.label and f"\nGateway   {gateway.label}")
+        for name, words in _summary(found, program, is_served=is_served):
+            say_wrapped(words, lead=f"{name:<10}")
+    if args.source:
+        say("\nStop the script's own timer first, or both will roll the same sessions over.")
+
+
+@dataclass(frozen=True)
+class _Found:
+    """How one Gateway is set up. `keeper` has hung up, and knows its config."""
+
+    keeper: Keeper
+    managed: list[Assessment]
+    savings: list[Saving]
+    has_companion: bool
+
+    @classmethod
+    async def read(cls, keeper: Keeper) -> "_Found":
+        rows = [keeper.assess(session) for session in await keeper.sessions()]
+        savings = recommended_savings(await read_recent(keeper, savings_of=[row.key for row in rows]))
+        has_companion = await companion.state_of(keeper) is companion.Condition.CURRENT
+        return cls(keeper, [row for row in rows if row.rules.managed], savings, has_companion)
+
+    @property
+    def is_watched(self) -> bool:
+        return self.keeper.presence.protects(self.keeper.clock())
+
+    @property
+    def has_recall(self) -> bool:
+        return self.has_companion or RECALL_SERVER in self.keeper.setup.mcp_servers
+
+    @property
+    def own_reset(self) -> str:
+        """When OpenClaw resets a managed session by itself, if it does."""
+        return next(
+            filter(None, (self.keeper.setup.reset_rule(row.session).words for row in self.managed)), ""
+        )
+
+
+def _offer_changes(args: Namespace, config: Config, found: _Found) -> None:
+    keeper, has_recall = found.keeper, found.has_recall
+
+    def change(make: Callable[[Keeper], Change]) -> None:
+        _tried(lambda: offer(args, config, make(keeper), by_default=True))
+
+    if not (found.has_companion or companion.obstacle(keeper)):
+        has_recall |= _tried(partial(install, args, config, by_default=True))
+    if not has_recall and keeper.gateway.is_on_this_machine:
+        change(fixes.recall_tool)
+    if found.own_reset:
+        tell(f"\nOpenClaw resets managed sessions {found.own_reset}.")
+        change(fixes.no_own_reset)
+    for saving in found.savings:
+        if saving.key is None:
+            change(partial(fixes.for_saving, saving=saving))
+
+
+def _tried(step: Callable[[], bool]) -> bool:
+    try:
+        return step()
+    except KeeperError as error:
+        tell(f"That failed. {error}")
+        return False
+
+
+def _summary(found: _Found, program: str, *, is_served: bool) -> Iterator[tuple[str, str]]:
+    names = ", ".join(row.key + " (economy)" * row.rules.economy for row in found.managed)
+    yield "Managed", shorten(names, 400) or f"nothing yet. To take the advice: {program} init --yes"
+    if is_served or found.is_watched:
+        yield "Keeper", "running, so each is archived and rolled over when it is due."
+    else:
+        yield "Keeper", f"not running, so nothing is rolled over yet. Start it: {program} service install"
+    if found.has_recall:
+        yield "Recall", "the agent can search what was rolled over."
+    elif found.keeper.gateway.is_on_this_machine:
+        yield "Recall", f"the agent has no tool for it yet. Add one: {program} doctor --fix"
+    if found.has_companion:
+        yield "Chat", "send /keeper for a conversation's size and cost."
+    if found.own_reset:
+        yield "Resets", f"OpenClaw's own, {found.own_reset}, drops the note. End it: {program} doctor --fix"
+    if found.savings:
+        yield "Savings", f"{missed_in_a_week(found.savings)} See how: {program} advise"
+    if standing_changes(found.keeper.store):
+        yield "Way back", f"{program} doctor --take-back undoes the changes to OpenClaw's config."

@@ -1,0 +1,26 @@
+"""`keeper-tui resume KEY`: hand a note to a session that OpenClaw has reset."""
+
+from argparse import ArgumentParser, Namespace
+
+from keeper_core.config import Config, normal_key
+from keeper_core.rollover.rollover import Rollover
+from keeper_core.state.archive import Archive
+from keeper_tui.cli.output import add_json_flag
+from keeper_tui.cli.results import report
+from keeper_tui.cli.runner import progress_for, with_keeper
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.epilog = "The note is made from the generation that the reset ended. What was said since stays."
+    parser.add_argument("key", metavar="KEY", type=normal_key, help="the session's key")
+    add_json_flag(parser)
+
+
+def run(args: Namespace, config: Config) -> int:
+    def describe(archive: Archive) -> str:
+        return f"the agent has a note from generation {archive.manifest.generation}."
+
+    outcome = with_keeper(
+        config, lambda keeper: Rollover(keeper, args.key, on_progress=progress_for(args)).resume()
+    )
+    return report(outcome, describe, as_json=args.json)

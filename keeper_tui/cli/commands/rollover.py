@@ -1,0 +1,77 @@
+"""`keeper-tui rollover KEY`: preview a session's rollover, ask, and make it."""
+
+from argparse import SUPPRESS, ArgumentParser, Namespace
+from functools import partial
+
+from keeper_core.base.text import one_line
+from keeper_core.bill.ledger import caught_up
+from keeper_core.config import Config, normal_key
+from keeper_core.keeper import Keeper
+from keeper_core.policy.assessment import Assessment
+from keeper_core.rollover.outcome import Outcome
+from keeper_core.rollover.plan import Plan
+from keeper_core.rollover.rollover import Rollover
+from keeper_core.watch.one_pass import Result
+from keeper_tui.cli.commands import run_once
+from keeper_tui.cli.output import add_json_flag, tell, wrapped
+from keeper_tui.cli.questions import add_yes_flag, agrees, can_ask
+from keeper_tui.cli.runner import progress_for, with_keeper
+
+_LABEL_WIDTH = 9
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.epilog = "It does so whatever the session's size, but never while the session is working."
+    parser.add_argument("key", metavar="KEY", type=normal_key, help="the session's key, label or short name")
+    parser.add_argument(
+        "--dry-run", action="store_true", default=SUPPRESS, help="print the note, and change nothing"
+    )
+    add_yes_flag(parser)
+    add_json_flag(parser)
+
+
+def run(args: Namespace, config: Config) -> int:
+    args.session, args.force = args.key, True
+    if args.yes or args.dry_run:
+        return run_once.run(args, config)
+    if not can_ask():
+        args.dry_run, args.hides_note = True, not args.verbose
+        status = run_once.run(args, config)
+        tell("Nothing was changed. Add --yes to do it.")
+        return status
+    before, plan = with_keeper(config, partial(_preview, args))
+    if isinstance(plan, Outcome):
+        return run_once.report(args, {config.label: [Result(before, plan)]}, [])
+    if not agrees("Roll it over?" if plan else "Its last rollover is unfinished. Finish it?"):
+        tell("Nothing was changed.")
+        return 0
+    if plan is None:
+        return run_once.run(args, config)
+    outcome = with_keeper(
+        config, lambda keeper: Rollover(keeper, args.key, on_progress=progress_for(args)).confirm(plan)
+    )
+    return run_once.report(args, {config.label: [Result(before, outcome)]}, [])
+
+
+async def _preview(args: Namespace, keeper: Keeper) -> tuple[Assessment, Plan | Outcome | None]:
+    """Make the plan and show it. There is none while an earlier rollover is unfinished."""
+    from keeper_tui.dashboard.widgets.outlook import (
+        Outlook,  # these bring in Textual, which a script does without
+    )
+    from keeper_tui.dashboard.widgets.plan_facts import plan_facts
+
+    before = await keeper.examine(args.key)
+    plan = (
+        None
+        if before.unfinished
+        else await Rollover(keeper, args.key, on_progress=progress_for(args)).preview()
+    )
+    if isinstance(plan, Plan):
+        history = keeper.sources.history(await caught_up(keeper, args.key, before.session), before.session)
+        tell(f"{'Session':<{_LABEL_WIDTH}}{one_line(args.key)}")
+        for label, spans in plan_facts(
+            plan, Outlook(before, history), keeper.config, compact=True, has_keys=False
+        ):
+            lines = wrapped("".join(text for text, _ in spans), _LABEL_WIDTH)
+            tell(label.ljust(_LABEL_WIDTH) + f"\n{' ' * _LABEL_WIDTH}".join(lines))
+    return before, plan

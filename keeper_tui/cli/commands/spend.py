@@ -1,0 +1,231 @@
+"""`keeper-tui spend`: what each session has cost, and what rolling over has saved."""
+
+import math
+import time
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
+from typing import Any, get_args
+
+from keeper_core.base.text import one_line, parse_duration, plural, shorten
+from keeper_core.bill.breakdown import CAUSES, Family, View, families, groups, month_projected, month_so_far
+from keeper_core.bill.ledger import Account, Books
+from keeper_core.bill.reconciliation import UNATTRIBUTED
+from keeper_core.config import Config, normal_key
+from keeper_core.gateway.sessions import Session
+from keeper_core.keeper import Keeper
+from keeper_core.prices.charges import PARTS, Bill, Spend, day_of
+from keeper_core.prices.rates import money, moneys, summed
+from keeper_tui.cli.output import add_json_flag, print_json, say, say_wrapped, show_figures, tell
+from keeper_tui.cli.runner import run_until_stopped
+
+_PARTS = {"cache_read": "cache reads", "cache_write": "cache writes", "unsplit": "not split"}
+_HEADINGS = {"conversation": "Chat", "heartbeat": "Heartbeats", "scheduled": "Jobs", "keeper": "Keeper"}
+_SESSIONS_SHOWN, _SUBAGENTS_SHOWN = 30, 3
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.epilog = "Every model call counts once, across checkpoints, rollovers, undos and resets."
+    parser.add_argument(
+        "key", metavar="KEY", type=_read_key, nargs="?", help="only this session and its subagents"
+    )
+    parser.add_argument(
+        "--by", choices=get_args(View), help="one row for each of these, in place of sessions"
+    )
+    parser.add_argument(
+        "--since",
+        metavar="WHEN",
+        type=_read_since,
+        default=-math.inf,
+        help="such as 12h, 7d, 2w or 2026-11-02; default: all time",
+    )
+    add_json_flag(parser)
+
+
+def _read_key(typed: str) -> str:
+    if not (key := normal_key(typed)):
+        raise ArgumentTypeError("it is empty; leave it out to see every session")
+    return key
+
+
+def _read_since(typed: str) -> float:
+    may_be_months = typed.strip().lower().endswith("m")
+    if (seconds := parse_duration(typed)) is not None and not may_be_months:
+        return time.time() - seconds
+    try:
+        return datetime.fromisoformat(typed.strip().upper().replace("Z", "+00:00")).timestamp()
+    except (ValueError, OverflowError, OSError):
+        raise ArgumentTypeError(
+            f"{typed[:40]!r} is neither a span like 12h, 7d or 2w, nor a date like 2026-11-02"
+        ) from None
+
+
+def run(args: Namespace, config: Config) -> int:
+    accounts, recent = run_until_stopped(_read(config, args.key, args.since))
+    total, today = Spend.total(account.spend for account in accounts), day_of(time.time())
+    warnings = [f"{account.name}: {fault}" for account in accounts for fault in account.faults]
+    if args.json:
+        spenders = [account for family in families(accounts) for account in (family.head, *family.subagents)]
+        print_json(
+            ok=True,
+            sessions=[_fields(account) for account in spenders or accounts[: bool(args.key)] if account.key],
+            totals=[_total_fields(bill, accounts, recent, args.by) for bill in total.bills.values()],
+            caveat=total.caveat,
+            warnings=warnings,
+        )
+    elif total.calls:
+        (_print_groups if args.by else _print_sessions)(accounts, total, args)
+        say("")
+        for unit, bill in recent.bills.items():
+            so_far, projected = (
+                money(month_so_far(bill, today), unit),
+                money(month_projected(bill, today), unit),
+            )
+            say_wrapped(
+                f"This month: {so_far} so far, and about {projected} by its end, at the last week's pace."
+            )
+        _print_caveats(accounts, total)
+    else:
+        say("No model call is on record" + ("." if args.since == -math.inf else " since then."))
+    for warning in warnings:
+        tell(f"warning: {warning}")
+    return 0
+
+
+async def _read(config: Config, key: str | None, since: float) -> tuple[list[Account], Spend]:
+    """The accounts that were asked for, and their spend in at least the last month."""
+    async with Keeper(config) as keeper:  # only an admin is told where 2026.7 keeps ended generations
+        books = await Books.read(keeper)
+    month_ago = time.time() - 31 * 86_400
+    found = [
+        books.family(key, start) if key else books.accounts(start)
+        for start in sorted({since, min(since, month_ago)})
+    ]
+    return found[-1], Spend.total(account.spend for account in found[0])
+
+
+def _saved(accounts: Iterable[Account]) -> dict[str, float]:
+    return summed({account.unit: account.saved} for account in accounts if account.saved is not None)
+
+
+def _fields(account: Account) -> dict[str, Any]:
+    spend, main = account.spend, account.spend.main
+    return {
+        "key": account.key,
+        "name": account.name,
+        "parent": account.parent or None,
+        "requests": spend.calls,
+        "unpriced_requests": sum(spend.unpriced.values()),
+        "unpriced_models": spend.unpriced,
+        **_bill_fields(main),
+        "saved": account.saved if main is None or main.unit == account.unit else None,
+        "other_units": [_bill_fields(bill) for bill in spend.bills.values() if bill is not main],
+    }
+
+
+def _bill_fields(found: Bill | None) -> dict[str, Any]:
+    bill, nothing = found or Bill(""), 0.0 if found else None
+    return {
+        "cost": bill.cost if found else None,
+        "unit": bill.unit or None,
+        "priced_requests": bill.calls,
+        "by": dict.fromkeys(PARTS, nothing) | bill.by_part,
+        "by_day": dict(sorted(bill.by_day.items())),
+        "by_model": bill.by_model,
+        "by_source": bill.by_source,
+        **{f"{cause}_cost": bill.by_cause.get(cause, nothing) for cause in CAUSES},
+    }
+
+
+def _total_fields(bill: Bill, accounts: list[Account], recent: Spend, view: View | None) -> dict[str, Any]:
+    unit, nothing = bill.unit, Bill(bill.unit)
+    ownerless = (
+        account.spend.bills.get(unit, nothing) for account in accounts if account.key == UNATTRIBUTED
+    )
+    return {
+        **_bill_fields(bill),
+        "saved": _saved(accounts).get(unit),
+        "unattributed_cost": next(ownerless, nothing).cost,
+        "month_projection": month_projected(recent.bills.get(unit, nothing), day_of(time.time())),
+        **({"groups": [group._asdict() for group in groups(view, accounts, unit)]} if view else {}),
+    }
+
+
+def _print_sessions(accounts: list[Account], total: Spend, args: Namespace) -> None:
+    found = families(accounts)
+    rows = [row for family in found[:_SESSIONS_SHOWN] for row in _family_rows(family)]
+    if rest := [
+        account for family in found[_SESSIONS_SHOWN:] for account in (family.head, *family.subagents)
+    ]:
+        rows.append(_row(f"and {len(rest):,} more", rest))
+    show_figures(
+        ("Session", "Model calls", "Cost", "Saved"), [*rows, *[_row("Total", accounts)] * (len(rows) > 1)]
+    )
+    for bill in total.bills.values():
+        splits = {
+            "Cause": {CAUSES[name]: cost for name, cost in _dearest(bill.by_cause).items()},
+            "Model": _dearest(bill.by_model),
+            "Tokens": {_PARTS.get(name, name): cost for name, cost in bill.by_part.items()},
+            "Priced by": _dearest(bill.by_source) if args.verbose else {},
+        }
+        say("")
+        rows = [
+            (f"{'' if place else title:<11}{one_line(name) or 'unknown'}", *_cost_and_share(cost, bill))
+            for title, split in splits.items()
+            for place, (name, cost) in enumerate(split.items())
+        ]
+        show_figures((f"In {one_line(bill.unit)}", "Cost", "Share"), rows)
+
+
+def _family_rows(family: Family) -> Iterator[tuple[str, ...]]:
+    yield _row(family.head.name, [family.head])
+    for subagent in family.subagents[:_SUBAGENTS_SHOWN]:
+        yield _row(shorten(Session(subagent.key).name, 17), [subagent], indent="  └ ")
+    if rest := family.subagents[_SUBAGENTS_SHOWN:]:
+        yield _row(f"{len(rest):,} more", rest, indent="  └ ")
+
+
+def _print_groups(accounts: list[Account], total: Spend, args: Namespace) -> None:
+    for bill in total.bills.values():
+        found = groups(args.by, accounts, bill.unit)
+        causes = [cause for cause in CAUSES if any(cause in group.by_cause for group in found)]
+        rows = [
+            (
+                one_line(CAUSES[name] if args.by == "cause" and name in CAUSES else name) or "unknown",
+                *(money(by_cause[cause], bill.unit) if by_cause.get(cause) else "–" for cause in causes),
+                *_cost_and_share(cost, bill),
+            )
+            for name, cost, by_cause in (*found, ("Total", bill.cost, bill.by_cause))
+        ]
+        first = "Week of" if args.by == "week" else args.by.title()
+        show_figures((first, *(_HEADINGS[cause] for cause in causes), "Cost", "Share"), rows)
+
+
+def _cost_and_share(cost: float, bill: Bill) -> tuple[str, str]:
+    return one_line(money(cost, bill.unit)), f"{cost / (bill.cost or 1):.0%}"
+
+
+def _print_caveats(accounts: list[Account], total: Spend) -> None:
+    say_wrapped(total.caveat)
+    if total.unpriced:
+        models = ", ".join(
+            f"{count:,} to {one_line(model) or '?'}" for model, count in total.unpriced.items()
+        )
+        say_wrapped(
+            f"The cost of {plural(sum(total.unpriced.values()), 'model call')} is unknown: {models}. Either no usage "
+            'was reported, or the model needs a [prices."provider/model"] table in the config.'
+        )
+    if _saved(accounts):
+        say_wrapped("Saved is an estimate: the same model calls with no rollover, less what was really paid.")
+
+
+def _dearest(split: Mapping[str, float]) -> dict[str, float]:
+    return dict(sorted(split.items(), key=lambda pair: -pair[1]))
+
+
+def _row(name: str, accounts: list[Account], indent: str = "") -> tuple[str, ...]:
+    spend = Spend.total(account.spend for account in accounts)
+    cost = moneys({unit: bill.cost for unit, bill in spend.bills.items()})
+    cost = " + ".join(filter(None, [cost, "unknown" if spend.unpriced else ""]))
+    figures = (f"{spend.calls:,}", cost or "–", moneys(_saved(accounts)) or "–")
+    return indent + one_line(name), *map(one_line, figures)

@@ -1,0 +1,1 @@
+"""The dashboard: a folder for each tab, the dialogs, and the widgets that they share."""

@@ -1,0 +1,49 @@
+"""The dialog that brings a session's previous generation back."""
+
+from collections.abc import Awaitable
+
+from keeper_core.base.errors import KeeperError
+from keeper_core.base.text import local_time, plural
+from keeper_core.rollover.outcome import Outcome
+from keeper_core.rollover.undo import Undo
+from keeper_tui.dashboard.dialogs.operation import OperationScreen, Stage
+from keeper_tui.dashboard.widgets.spans import BOLD, line
+
+
+class UndoScreen(OperationScreen):
+    VERB = "Undo"
+    OPERATION = "undo"
+
+    def on_mount(self) -> None:
+        self.banner.say("Looking for the previous generation.")
+        self.enter(Stage.PREPARING)
+        self.run_worker(self._prepare())
+
+    async def _prepare(self) -> None:
+        undo = Undo(self.services.keeper, self.key)
+        try:
+            made, lost = (await undo.target()).manifest, await undo.turns_since()
+        except KeeperError as error:
+            self.banner.say("Cannot undo.", str(error), "warning")
+            self.enter(Stage.ENDED)
+            return
+        back = line(
+            (f"generation {made.generation}", BOLD),
+            f", as it was at {local_time(made.created_at)}: {made.extent}",
+        )
+        goes = f"all that was said since ({plural(lost, 'turn')}). It is archived first, but the agent forgets it."
+        self.banner.say()
+        self.facts.show(
+            [
+                ("Comes back", back),
+                (
+                    "Goes",
+                    line(goes),
+                ),
+                ("Afterwards", line("the keeper leaves this session alone until you press a on it")),
+            ]
+        )
+        self.enter(Stage.ASKING)
+
+    def operate(self) -> Awaitable[Outcome]:
+        return Undo(self.services.keeper, self.key, self.report).run()

@@ -1,0 +1,176 @@
+"""The journal as a table: unfinished rollovers first, then all that has ended, newest first."""
+
+import asyncio
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from keeper_core.advice.replay import Savings
+from keeper_core.base.errors import KeeperError
+from keeper_core.base.progress import Operation
+from keeper_core.base.text import local_time
+from keeper_core.bill.ledger import caught_up
+from keeper_core.gateway.sessions import Session
+from keeper_core.keeper import Keeper
+from keeper_core.prices.rates import money
+from keeper_core.state.archive import Archive
+from keeper_core.state.journal import Record
+from keeper_tui.dashboard.cost.chart import short
+from keeper_tui.dashboard.services import Services
+from keeper_tui.dashboard.widgets.facts import Fact
+from keeper_tui.dashboard.widgets.spans import (
+    ALARM,
+    CALM,
+    GOOD,
+    MUTED,
+    WARNING,
+    Line,
+    line,
+    safe_line,
+    short_path,
+)
+from keeper_tui.dashboard.widgets.steps import step_facts
+from keeper_tui.dashboard.widgets.table import Column, Table
+
+_OPERATIONS: dict[str, Operation] = {"undo": "undo", "resume": "resume"}
+_KIND_STYLES = {
+    "rollover": GOOD,
+    "checkpoint": CALM,
+    "in progress": CALM,
+    "stop": ALARM,
+    "unfinished": f"bold reverse {ALARM}",
+}
+
+
+@dataclass(frozen=True)
+class Unfinished(Record):
+    """An intent that is still open, as a row beside those that have ended."""
+
+    kind: Literal["unfinished", "in progress"]  # type: ignore[assignment]  # never stored, so no kind of the journal's
+
+
+def open_archive(record: Record, keeper: Keeper) -> Archive | None:
+    if record.archive is None:
+        return None
+    places = [store.folder(record.key) / record.archive for store in keeper.store.with_shared]
+    try:
+        return Archive.open(next(filter(os.path.exists, places), places[0]))
+    except FileNotFoundError:
+        why = "a newer archive has replaced it" if record.kind == "checkpoint" else "it was pruned or moved"
+        raise KeeperError(f"Its archive is gone: {why}.") from None
+    except OSError as error:
+        raise KeeperError.from_disk(error) from None
+
+
+class Listed(NamedTuple):
+    services: Services
+    record: Record
+
+
+def read_history(gateways: Sequence[Services]) -> dict[str, Listed]:
+    """Read the history's entries, by a name that stays the same as others are added."""
+    found = [
+        Listed(services, record)
+        for services in gateways
+        for record in (*_unfinished(services.keeper), *services.keeper.journal.history())
+    ]
+    if gateways[1:]:
+        found.sort(key=lambda entry: (not isinstance(entry.record, Unfinished), -entry.record.at))
+    named: dict[str, Listed] = {}
+    for listed in reversed(found):
+        name = f"{listed.record.at} {listed.record.kind} {listed.services.label} {listed.record.key}"
+        while name in named:
+            name += "+"
+        named[name] = listed
+    return dict(reversed(named.items()))
+
+
+async def read_effects(keeper: Keeper, key: str, session: Session | None) -> dict[str, Line]:
+    """What each of a session's rollovers did to its size and its bill, by the folder of its archive."""
+    meter = await caught_up(keeper, key, session)
+    history = keeper.sources.history(meter, session)
+    cuts = await asyncio.to_thread(lambda: Savings(history).cuts())
+    effects = {}
+    for counted in meter.archives.values():
+        if cut := cuts.get(counted.marker):
+            amount = safe_line(money(abs(cut.saved), history.unit))
+            gain = (f" saved {amount}", GOOD) if cut.saved > 0 else (f" cost {amount}", WARNING)
+            sizes = " → ".join(short(round(size, -3) or size) if size else "?" for size in cut[:2])
+            effects[counted.folder] = line(sizes, *([gain] if history.spend.main else []))
+    return effects
+
+
+def _unfinished(keeper: Keeper) -> Iterator[Record]:
+    journal, steps = keeper.journal, keeper.presence.steps
+    for key in sorted(journal.unfinished_keys()):
+        try:
+            intent = journal.intent(key)
+        except (KeeperError, FileNotFoundError):  # it ended while we looked, or the Sessions tab shows it
+            continue
+        if intent and key in steps:
+            yield Unfinished(
+                key, intent.started_at, "in progress", f"at step {steps[key].place}", intent.archive
+            )
+        elif intent:
+            yield Unfinished(
+                key, intent.started_at, "unfinished", intent.error or "interrupted", intent.archive
+            )
+
+
+def entry_facts(entry: Record, keeper: Keeper) -> Iterator[Fact]:
+    yield entry.kind.capitalize(), line(safe_line(entry.summary))
+    for warning in entry.warnings:
+        yield "Warning", line((safe_line(warning), WARNING))
+    # Records of earlier releases do not name their operation.
+    operation = _OPERATIONS.get(entry.kind, entry.steps[0].operation if entry.steps else "rollover")
+    yield from step_facts(operation, {progress.step: progress for progress in entry.steps}, with_rest=False)
+    try:
+        if archive := open_archive(entry, keeper):
+            made = archive.manifest
+            yield "Archive", line(f"generation {made.generation}, {made.extent}")
+            yield "", line((short_path(archive.transcript, keeper.config), MUTED))
+            yield "SHA-256", line((made.sha256, MUTED))
+    except KeeperError as error:
+        yield "Archive", line((safe_line(str(error)), MUTED))
+
+
+class HistoryTable(Table):
+    def __init__(self) -> None:
+        super().__init__()
+        self.entries: dict[str, Listed] = {}
+        self.effects: dict[tuple[Services, str], dict[str, Line]] = {}  # as `read_effects` gives them
+
+    def narrow(self, words: Sequence[str]) -> None:
+        def matches(services: Services, entry: Record) -> bool:
+            text = f"{services.title_of(entry.key)} {entry.key} {entry.kind} {entry.summary}".casefold()
+            return all(word in text for word in words)
+
+        nothing = "Nothing yet. Every checkpoint, rollover and undo will be listed here."
+        self.when_empty = "No entry matches. Esc clears the filter." if self.entries else nothing
+        self.show([name for name, entry in self.entries.items() if matches(*entry)])
+
+    def columns_for(self, width: int) -> list[Column]:
+        return [
+            Column("When", 17),
+            Column("Event", 14),
+            Column("Session", width // 4 - 2),
+            Column("Summary", 0),
+        ]
+
+    def cells(self, key: str, columns: Sequence[Column]) -> tuple[Line, ...]:
+        services, entry = self.entries[key]
+        effect = (
+            self.effects.get((services, entry.key), {}).get(entry.archive or "")
+            if entry.kind == "rollover"
+            else None
+        )
+        summary = (
+            (*effect, (f"  {safe_line(entry.summary)}", MUTED)) if effect else line(safe_line(entry.summary))
+        )
+        return (
+            line((local_time(entry.at), MUTED)),
+            line((entry.kind, _KIND_STYLES.get(entry.kind, WARNING))),
+            line(safe_line(services.title_of(entry.key))),
+            line(("! " if entry.warnings else "", f"bold {WARNING}"), *summary),
+        )

@@ -1,0 +1,68 @@
+"""The context's size at each model call, with the thresholds drawn in and the rollovers marked."""
+
+from itertools import groupby
+
+from textual.content import Content
+from textual.widget import Widget
+
+from keeper_core.base.text import plural
+from keeper_core.policy.limits import Limits
+from keeper_tui.dashboard.cost.chart import EIGHTHS, resampled, short
+from keeper_tui.dashboard.services import Sizes
+from keeper_tui.dashboard.widgets.spans import ALARM, CALM, FAINT, GOOD, MUTED, WARNING, Span, content
+
+_GUTTER = 6
+_WIDEST_BAR = 3
+_ROLLED = "▲"
+
+
+class ContextChart(Widget):
+    def __init__(self) -> None:
+        super().__init__()
+        self._shown: tuple[Sizes, Limits | None, str] = (Sizes(), None, "")
+
+    def show(self, sizes: Sizes, limits: Limits | None, when_empty: str) -> None:
+        if (sizes, limits, when_empty) != self._shown:
+            self._shown = sizes, limits, when_empty
+            self.refresh()
+
+    def render(self) -> Content:
+        (prompts, rollovers), limits, when_empty = self._shown
+        width, height = self.size.width - _GUTTER, self.size.height - 2
+        if not prompts or limits is None or width < 1 or height < 1:
+            return content((when_empty, MUTED))
+        tier = limits.tier if limits.tier and limits.tier < 2 * limits.rollover else 0
+        rows_per_token = height / (1.02 * max(*prompts, limits.rollover, tier))
+        # Where two share a row, the later one is drawn.
+        marks = [(limits.checkpoint, "checkpoint", WARNING), (tier, "price tier", MUTED)]
+        marks.append((limits.rollover, "threshold", ALARM))
+        rules = {int(at * rows_per_token): (at, name, style) for at, name, style in marks if at}
+        bars = resampled(prompts, min(width, _WIDEST_BAR * len(prompts)), rows_per_token)
+        spans: list[Span] = []
+        for row in reversed(range(height)):
+            area = "".join(EIGHTHS[max(row == 0, min(8, round((bar - row) * 8)))] for bar in bars).ljust(
+                width
+            )
+            reached = (row + 1) / rows_per_token
+            fill = ALARM if reached > limits.rollover else WARNING if reached > limits.checkpoint else CALM
+            spans += _row(area, fill, rules.get(row))
+        marked = {min(len(bars) - 1, -(-place * len(bars) // len(prompts))) for place in rollovers}
+        axis = ((_ROLLED, f"bold {GOOD}") if column in marked else ("─", MUTED) for column in range(width))
+        legend = f"{_ROLLED} {plural(len(rollovers), 'rollover')} · " if rollovers else ""
+        caption = f"{legend}{plural(len(prompts), 'model call')}".rjust(width + _GUTTER)
+        return content(*spans, ("0└".rjust(_GUTTER), MUTED), *axis, (f"\n{caption}", MUTED))
+
+
+def _row(area: str, fill: str, rule: tuple[int, str, str] | None) -> list[Span]:
+    if rule is None:
+        return [("│".rjust(_GUTTER), FAINT), (f"{area}\n", fill)]
+    at, name, style = rule
+    label = f"╌ {name} "
+    room = area.find(" " * len(label))  # the first stretch that no bar covers
+    behind = ("╌" * room + label if room >= 0 else "").ljust(len(area), "╌")
+    spans, start = [(f"{short(at)}┤".rjust(_GUTTER), style)], 0
+    for is_blank, run in groupby(area, " ".__eq__):
+        end = start + len(list(run))
+        spans.append((behind[start:end], style) if is_blank else (area[start:end], fill))
+        start = end
+    return [*spans, ("\n", style)]

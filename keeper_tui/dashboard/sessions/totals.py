@@ -1,0 +1,32 @@
+"""What all sessions have cost lately, and what rolling over has saved."""
+
+from keeper_core.prices.rates import moneys, summed
+from keeper_core.watch.spend_monitor import WEEK_DAYS
+from keeper_tui.dashboard.fleet import Fleet
+from keeper_tui.dashboard.widgets.header import StatusLine
+from keeper_tui.dashboard.widgets.spans import BOLD, GOOD, MUTED, WARNING, Span, content, safe_line
+
+
+class SpendLine(StatusLine):
+    def __init__(self, fleet: Fleet) -> None:
+        super().__init__()
+        self._fleet = fleet
+
+    def add_up(self) -> None:
+        self.show(content(*self._spans()))
+
+    def _spans(self) -> list[Span]:
+        counted = [spend for services in self._fleet.shown for spend in services.spending.spenders()]
+        today = summed({spend.unit: spend.today} for spend in counted if spend.unit and spend.today)
+        week, saved = summed(spend.spent for spend in counted), summed(spend.saved for spend in counted)
+        if not week:
+            return []
+        spans = [("Spent ", MUTED), (safe_line(moneys(today)) or "nothing", BOLD), (" today, ", MUTED)]
+        spans += [(safe_line(moneys(week)), BOLD), (f" in {WEEK_DAYS} days", MUTED)]
+        if gained := {unit: amount for unit, amount in saved.items() if amount > 0}:
+            spans += [(" · saved about ", MUTED), (safe_line(moneys(gained)), GOOD)]
+        if lost := {unit: -amount for unit, amount in saved.items() if amount < 0}:
+            spans += [(" · rollovers cost ", MUTED), (safe_line(moneys(lost)), WARNING)]
+        if any(spend.has_unpriced for spend in counted):
+            spans.append((" · some unpriced", MUTED))
+        return spans

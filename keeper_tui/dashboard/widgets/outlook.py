@@ -1,0 +1,65 @@
+"""Where a session is heading, from its own model calls: growth, turns left, and what a rollover would save."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from keeper_core.advice.history import TYPICAL_START_TOKENS, History, Move
+from keeper_core.advice.payback import payback
+from keeper_core.advice.workload import Workload
+from keeper_core.base.text import plural
+from keeper_core.policy.assessment import Assessment
+from keeper_core.prices.rates import money
+from keeper_tui.dashboard.widgets.spans import BOLD, GOOD, MUTED, Line, line, safe_line
+
+
+@dataclass(frozen=True)
+class Outlook:
+    assessment: Assessment
+    history: History | None
+
+    @cached_property
+    def workload(self) -> Workload | None:
+        """A smooth workload like its calls. None until there are enough to tell how it grows."""
+        has_grown = self.history and sum(step.move is Move.GREW for step in self.history.steps) >= 2
+        return self.history.workload(Workload()) if self.history and has_grown else None
+
+    @property
+    def _tokens(self) -> int | None:
+        return None if self.assessment.count.trust == "suspect" else self.assessment.count.tokens
+
+    def growth(self) -> Line:
+        if self.workload is None or self._tokens is None:
+            return line(("too few model calls so far to tell how fast it grows", MUTED))
+        growth, room = self.workload.growth_per_turn, self.assessment.limits.rollover - self._tokens
+        if room <= 0 or not growth:
+            return line(
+                f"{growth:+,} tokens a call", "; it is already past its threshold" if room <= 0 else ""
+            )
+        left = plural(math.ceil(room / growth), "model call")
+        return line(f"{growth:+,} tokens a call, so about ", (left, BOLD), " until the rollover")
+
+    def restart_tokens(self, note_tokens: int | None = None) -> int:
+        """The size of a fresh generation: as measured, or else its smallest prompt and the note."""
+        birth = self.assessment.activity and self.assessment.activity.birth
+        if (birth and birth.tokens) or not self.history:
+            return (birth and birth.tokens) or TYPICAL_START_TOKENS
+        return (
+            replace(self.history, note_tokens=note_tokens) if note_tokens else self.history
+        ).restart.handover
+
+    def cost(self) -> Line:
+        pricing = self.assessment.pricing
+        if pricing is None or self._tokens is None:
+            unknown = "its size is in doubt" if pricing else "no price is known for its model"
+            return line((f"unknown: {unknown}", MUTED))
+        workload = self.workload or Workload(post_rollover_prompt_tokens=TYPICAL_START_TOKENS)
+        restart = self.restart_tokens()
+        found = payback(pricing, self._tokens, restart, workload.growth_per_turn, workload.output_per_turn)
+        unit = safe_line(pricing.unit)
+        warm, cold = money(found.next_request, unit), money(found.next_request_cold, unit)
+        now = line((warm, BOLD), f" a call, {cold} cold")
+        if found.turns is None:
+            return now + line("; a rollover would not pay for itself")
+        after, turns = money(found.next_request_after, unit), plural(found.turns, "call")
+        return now + line("; ", (after, GOOD), f" if rolled over, repaid in {turns}")

@@ -1,0 +1,103 @@
+"""What a prepared rollover will do, in words."""
+
+from collections.abc import Iterator
+
+from keeper_core.base.text import plural
+from keeper_core.config import Config
+from keeper_core.note.model import Note, Shown
+from keeper_core.policy.assessment import Assessment
+from keeper_core.policy.reasons import describe_task
+from keeper_core.policy.tokens import CHARS_PER_TOKEN
+from keeper_core.prices.rates import money
+from keeper_core.rollover.plan import Plan
+from keeper_tui.dashboard.widgets.facts import Fact
+from keeper_tui.dashboard.widgets.outlook import Outlook
+from keeper_tui.dashboard.widgets.spans import BOLD, GOOD, MUTED, PLAIN, WARNING, Line, line, safe_line
+from keeper_tui.dashboard.widgets.steps import check_results
+
+_BRIEF_TOKENS = 600
+
+
+def plan_facts(
+    plan: Plan, outlook: Outlook, config: Config, *, compact: bool, has_keys: bool = True
+) -> Iterator[Fact]:
+    made, assessment, method = plan.archive.manifest, outlook.assessment, plan.intent.method
+    note, is_idle = plan.note, all(check.passed for check in plan.checks)
+    yield "Size", _sizes(plan, outlook)
+    yield "Cost", outlook.cost()
+    yield "Keeps", line((note.tally(Shown.WHOLE, Shown.SHORTENED) or "no message", BOLD), _shortened(note))
+    yield "Drops", _left_out(note)
+    verified = f"{made.extent} archived, SHA-256 {made.sha256[:12]}"
+    yield (
+        "Checks",
+        line(("✓ ", GOOD), (f"idle; {verified}", MUTED)) if is_idle else check_results(plan.checks),
+    )
+    for fault in made.outline.faults:
+        yield "Missing", line((fault, WARNING))
+    for withheld in made.outline.withheld:
+        yield "Withheld", line(f"by the Gateway: {withheld}")
+    guarantee = plan.guarantee, PLAIN if method == "rewind" else WARNING
+    yield "Cutover", line((f"By {method}. ", BOLD), guarantee)
+    if not compact:
+        yield "Settings", line(f"kept: {safe_line(str(plan.settings))}")
+        yield "Note", line(f"{len(note.text):,} of {plan.budget:,} characters")
+    if model := plan.intent.settings.model:
+        yield "Model", _override(plan, safe_line(model), "; m goes back to the default" * has_keys)
+    if note.masked:
+        yield "Masked", line((plural(note.masked, "credential"), WARNING))
+    for task in plan.status.tasks:
+        yield "Runs on", line(describe_task(task, plan.status.at), ("; the note lists it", MUTED))
+    if note.memory_provider != "none":
+        yield "Memory", line(f"{note.memory_provider}, {plural(note.memory_hits, 'result')}")
+    if config.rules_for(assessment.key).flush_prompt:
+        yield (
+            "Flush",
+            line("the agent first gets one more turn to save its memory, and the note is made again"),
+        )
+    if config.rules_for(assessment.key).brief:
+        yield (
+            "Brief",
+            line(f"the agent is first asked for one, which is added to the note: {_brief_cost(assessment)}"),
+        )
+    if config.rules_for(assessment.key).announce and (route := plan.status.session.route):
+        yield "Announce", line(f"one line goes to the {safe_line(route.channel)} chat")
+    for warning in assessment.warnings:
+        yield "Warning", line((safe_line(warning), WARNING))
+
+
+def _sizes(plan: Plan, outlook: Outlook) -> Line:
+    note_tokens = len(plan.note.text) // CHARS_PER_TOKEN
+    after = f"about {outlook.restart_tokens(note_tokens):,} tokens"
+    return line(
+        (str(outlook.assessment.count), BOLD),
+        " → ",
+        (after, f"bold {GOOD}"),
+        (f", {note_tokens:,} of them the note", MUTED),
+    )
+
+
+def _shortened(note: Note) -> tuple[str, str]:
+    count = sum(shown is Shown.SHORTENED for _, shown in note.messages)
+    return f"; {count:,} shortened" if count else "", MUTED
+
+
+def _left_out(note: Note) -> Line:
+    lost = note.tally(Shown.LEFT_OUT)
+    return line((lost and f"{lost}, ", WARNING), "tool output and thinking", ("; recall finds them", MUTED))
+
+
+def _brief_cost(assessment: Assessment) -> str:
+    if not (assessment.pricing and (tokens := assessment.count.tokens)):
+        return "one turn on the full context"
+    warm, cold = (assessment.pricing.request_cost(tokens, cached, _BRIEF_TOKENS) for cached in (tokens, 0))
+    unit = safe_line(assessment.pricing.unit)
+    return f"about {money(warm, unit)}, or {money(cold, unit)} on a cold cache"
+
+
+def _override(plan: Plan, model: str, hint: str) -> Line:
+    if plan.intent.drop_model:
+        return line((f"{model} is dropped", BOLD), ", and the agent's default model takes over")
+    if (session := plan.status.session).model_source == "auto":
+        how = "chose" if session.is_background else "fell back to"
+        return line(f"OpenClaw {how} {model} by itself, so that is not kept")
+    return line((f"{model}, not the agent's default", WARNING), (hint, MUTED))

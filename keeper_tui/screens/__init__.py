@@ -1,1 +1,0 @@
-"""The dashboard's screens, tabs and dialogs, each with its stylesheet."""

@@ -1,1 +1,0 @@
-"""What the screens are made of. Widgets show what they are given, and change nothing."""
