@@ -5,10 +5,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from keeper_core.advice.history import History
 from keeper_core.base.errors import BusyError, RefusedError
+from keeper_core.bill.collection import collect
+from keeper_core.bill.ledger import SessionBill
 from keeper_core.config import Config
-from keeper_core.config.rules import DEFAULT_LIMIT, DEFAULT_NOTE_TOKENS
+from keeper_core.config.rules import DEFAULT_LIMIT
 from keeper_core.gateway.activity import Activity, failed_size, measured, read_activity
 from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.sessions import Session
@@ -16,7 +17,7 @@ from keeper_core.gateway.setup import Setup
 from keeper_core.policy.decision import is_failing
 from keeper_core.policy.economy import Tuning, economy_choice, turn_sizes
 from keeper_core.policy.facts import Facts, Reading
-from keeper_core.policy.tokens import CHARS_PER_TOKEN, count_tokens
+from keeper_core.policy.tokens import count_tokens
 from keeper_core.prices.book import PriceBook
 from keeper_core.state.archive import FOLDERS, MANIFEST, ancestors, own_archives
 from keeper_core.state.journal import Journal
@@ -24,6 +25,7 @@ from keeper_core.state.manifest import Manifest
 from keeper_core.state.meter import Meter
 from keeper_core.state.overflows import Overflow, Overflows
 from keeper_core.state.store import Store, load_readable
+from keeper_core.transcript.usage import CHARS_PER_TOKEN
 
 
 @dataclass(frozen=True)
@@ -73,15 +75,6 @@ class Sources:
         last_archive = next((manifest for _, manifest in newest), None)
         return replace(facts, last_archive=last_archive, is_note_offered=bool(seen and seen.is_offered))
 
-    def history(self, meter: Meter, session: Session | None) -> History:
-        """A session's model calls, with their prices and the size at which it would be compacted."""
-        calls, window = meter.calls, (session and session.window) or 0
-        # A window that the model has been seen to exceed is wrong, and says nothing about compaction.
-        outgrown = any(call.prompt > window and not call.is_metered for call in calls)
-        compacts_at = self.setup.compacts_at(session, window) if session and not outgrown else 0
-        note_tokens = (self.config.file.note.budget_chars or 0) // CHARS_PER_TOKEN or DEFAULT_NOTE_TOKENS
-        return History(calls, self.prices, meter.resumed, note_tokens, compacts_at)
-
     def _rolled_over(self, key: str, activity: Activity) -> Manifest | None:
         """The archive whose rollover began the live generation."""
         if not (activity.birth and activity.birth.marker):
@@ -112,8 +105,8 @@ class Sources:
         with suppress(OSError):  # the step that needs the disk will say so
             meter = Meter.open(self.store, session.key)
             with suppress(BusyError, RefusedError):  # what is on record will do
-                await meter.catch_up(self.gateway, session)
-            history = self.history(meter, session)
+                await collect(meter, self.gateway, session)
+            history = SessionBill.of(self, meter, session).history
             tuning = Tuning(turn_sizes(history.calls))
             if rules.economy and history.calls:
                 choice = await asyncio.to_thread(economy_choice, history, meter.choice)

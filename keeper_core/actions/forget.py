@@ -17,8 +17,7 @@ from keeper_core.note.quotes import harmless
 from keeper_core.recall.generations import Past
 from keeper_core.recall.index import drop_index
 from keeper_core.recall.passages import Passage
-from keeper_core.rollover.archive_writer import discard
-from keeper_core.state.archive import own_archives
+from keeper_core.state.archive import discard, own_archives
 from keeper_core.state.forgotten import FORGOTTEN, add_forgotten
 from keeper_core.state.journal import Journal
 from keeper_core.state.meter import Meter

@@ -9,8 +9,7 @@ from keeper_core.base.text import plural
 from keeper_core.note.conversation import Conversation
 from keeper_core.note.earlier import conversation_through, keep_beside
 from keeper_core.recall.index import drop_index
-from keeper_core.rollover.archive_writer import discard
-from keeper_core.state.archive import Archive, ancestors, own_archives, require_readable
+from keeper_core.state.archive import Archive, ancestors, discard, own_archives, require_readable
 from keeper_core.state.forgotten import forgotten_ids
 from keeper_core.state.journal import Journal
 from keeper_core.state.meter import Meter

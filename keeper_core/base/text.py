@@ -12,6 +12,8 @@ _SECONDS = {"m": 60, "h": 3_600, "d": 86_400, "w": 604_800}
 _SCALE = {"": 1, "k": 1_000, "m": 1_000_000}
 # Control characters drive a terminal, bidi overrides reorder it, and half a surrogate pair cannot be encoded.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_CHAT_NAME_CHARS = 100
+_NO_MARKDOWN = str.maketrans("[]<>", "()()", "*`~|\\")
 
 
 def parse_number(typed: str) -> float:
@@ -76,3 +78,9 @@ def iso_stamp(seconds: float) -> str | None:
 
 def file_size(size: int) -> str:
     return f"{size / 1e6:,.1f} MB" if round(size, -2) >= 1e6 else f"{size / 1e3:.1f} kB"
+
+
+def chat_name(name: str) -> str:
+    """A name for a chat or a webhook, in which it is no Markdown and calls nobody."""
+    plain = shorten(one_line(name), _CHAT_NAME_CHARS).translate(_NO_MARKDOWN)
+    return plain.replace("@", "@\N{ZERO WIDTH SPACE}")

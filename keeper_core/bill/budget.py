@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
+from keeper_core.base.text import chat_name
+from keeper_core.bill.recent import RecentSpend
 from keeper_core.config.schema import BudgetTable
 from keeper_core.prices.charges import RECORDED_UNIT, day_of
 from keeper_core.prices.rates import money
-from keeper_core.watch.spend_monitor import RecentSpend
 
 _LEVELS = (100, 80)
 _SURGE_TIMES, _LEAST_SURGE, _FEWEST_HOURS = 4, 2, 6
@@ -62,7 +63,8 @@ def alerts(budget: BudgetTable, recent: Collection[RecentSpend], now: float) -> 
             (level for level in _LEVELS if 100 * standing.spent >= level * standing.limit), None
         ):
             state = "is used up" if level == 100 else f"is {level}% used"
-            text = f"{standing.title.capitalize()} {state}: {standing.figures}. {standing.dearest} spent the most."
+            text = f"{standing.title.capitalize()} {state}: {standing.figures}."
+            text += f" {chat_name(standing.dearest)} spent the most."
             yield Alert(
                 "budget",
                 f"{standing.agent}-{standing.name}-{level}",
@@ -81,7 +83,9 @@ def alerts(budget: BudgetTable, recent: Collection[RecentSpend], now: float) -> 
             text = (
                 f"One hour cost {_dollars(by_hour[number])}, and a busy one usually costs {_dollars(usual)}."
             )
-            yield Alert("surge", "surge", day_of(number * 3600), f"{text} {dearest} spent the most.")
+            yield Alert(
+                "surge", "surge", day_of(number * 3600), f"{text} {chat_name(dearest)} spent the most."
+            )
             return
 
 

@@ -5,17 +5,42 @@ import math
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import Protocol
 
 from keeper_core.advice.history import History
 from keeper_core.advice.replay import Savings
 from keeper_core.base.errors import BusyError, KeeperError, NoSessionError, RefusedError, ReplyError
+from keeper_core.base.secret_masks import mask
+from keeper_core.base.text import one_line
+from keeper_core.bill.collection import collect
 from keeper_core.bill.reconciliation import UNATTRIBUTED, reconcile
+from keeper_core.config import Config
+from keeper_core.config.rules import DEFAULT_NOTE_TOKENS
+from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.sessions import Session
-from keeper_core.keeper import Keeper
+from keeper_core.gateway.setup import Setup
+from keeper_core.prices.book import PriceBook
 from keeper_core.prices.charges import Spend
 from keeper_core.state.meter import Meter, Reconciled, other_keys
+from keeper_core.state.store import Store
+from keeper_core.transcript.usage import CHARS_PER_TOKEN
 
 _READS_AT_ONCE = 8
+
+
+class Source(Protocol):
+    """What the ledger needs of a keeper."""
+
+    @property
+    def gateway(self) -> Gateway: ...
+    @property
+    def config(self) -> Config: ...
+    @property
+    def setup(self) -> Setup: ...
+    @property
+    def store(self) -> Store: ...
+    @property
+    def prices(self) -> PriceBook: ...
 
 
 @dataclass(frozen=True)
@@ -30,14 +55,6 @@ class Account:
     job: str = ""
     parent: str = ""
 
-    @classmethod
-    def of(cls, meter: Meter, history: History, since: float) -> "Account":
-        first = bisect_left(history.calls, since, key=lambda call: call.at)
-        spend = Spend.of(history.calls[first:], history.charges[first:]) if first else history.spend
-        savings = Savings.of(history) if spend.calls else None
-        saved, about = savings.since(since) if savings else None, meter.about
-        return cls(meter.key, spend, history.unit, saved, tuple(meter.faults), about.job, about.parent)
-
     @property
     def agent(self) -> str:
         return "" if self.key == UNATTRIBUTED else Session(self.key).agent
@@ -47,24 +64,66 @@ class Account:
         """What to call it: a job by its name, and anything else by its key."""
         if self.key.endswith(":heartbeat"):
             return f"Heartbeats of {self.agent}"
-        return f"Job: {self.job}" if self.job else self.key or "Unattributed"
+        return f"Job: {one_line(mask(self.job)[0])}" if self.job else self.key or "Unattributed"
+
+
+@dataclass(frozen=True)
+class SessionBill:
+    """One session's model calls: as they are stored, and with their prices."""
+
+    meter: Meter
+    history: History
+
+    @classmethod
+    def of(cls, source: Source, meter: Meter, session: Session | None) -> "SessionBill":
+        calls, compacts_at = meter.calls, 0
+        # A window that the model has been seen to exceed is wrong, and says nothing about compaction.
+        if (
+            session
+            and session.window
+            and all(call.prompt <= session.window or call.is_metered for call in calls)
+        ):
+            compacts_at = source.setup.compacts_at(session, session.window)
+        note_tokens = (source.config.file.note.budget_chars or 0) // CHARS_PER_TOKEN or DEFAULT_NOTE_TOKENS
+        return cls(meter, History(calls, source.prices, meter.resumed, note_tokens, compacts_at))
+
+    @classmethod
+    async def read(cls, source: Source, key: str, session: Session | None) -> "SessionBill":
+        """Bring one session up to date from its transcripts. None is a session that the Gateway no longer has."""
+        meter = _opened(source, key)
+        await _catch_up(source, meter, session)
+        return cls.of(source, meter, session)
+
+    @property
+    def key(self) -> str:
+        return self.meter.key
+
+    def since(self, moment: float = -math.inf) -> Account:
+        meter, history = self.meter, self.history
+        first = bisect_left(history.calls, moment, key=lambda call: call.at)
+        spend = Spend.of(history.calls[first:], history.charges[first:]) if first else history.spend
+        savings = Savings.of(history) if spend.calls else None
+        saved = savings.since(moment) if savings else None
+        return Account(
+            meter.key, spend, history.unit, saved, tuple(meter.faults), meter.about.job, meter.about.parent
+        )
 
 
 @dataclass
-class Books:
+class Ledger:
     """The meters of one Gateway, brought up to date."""
 
-    keeper: Keeper
+    source: Source
     sessions: dict[str, Session] = field(default_factory=dict)
     meters: dict[str, Meter] = field(default_factory=dict)
 
     @classmethod
-    async def read(cls, keeper: Keeper) -> "Books":
+    async def read(cls, source: Source) -> "Ledger":
         """Read every session that the Gateway lists, and those that only the keeper remembers."""
-        books = cls(keeper, {session.key: session for session in await keeper.sessions()})
-        await books.catch_up([*books.sessions, *other_keys(keeper.store, books.sessions)])
-        await books.reconcile()
-        return books
+        ledger = cls(source, {session.key: session for session in await source.gateway.sessions()})
+        await ledger.catch_up([*ledger.sessions, *other_keys(source.store, ledger.sessions)])
+        await ledger.reconcile()
+        return ledger
 
     async def catch_up(self, keys: Iterable[str]) -> None:
         turns = asyncio.Semaphore(_READS_AT_ONCE)
@@ -73,7 +132,7 @@ class Books:
             async with turns:
                 if key in self.meters:
                     self.meters[key].faults.clear()
-                await _catch_up(self.keeper, self.meter(key), self.sessions.get(key))
+                await _catch_up(self.source, self.meter(key), self.sessions.get(key))
 
         await asyncio.gather(*map(read, keys))
 
@@ -87,7 +146,7 @@ class Books:
         owners = {name: key for key, meter in self.meters.items() for name in meter.session_ids}
         rest.faults.clear()
         try:
-            changed = await reconcile(self.keeper.gateway, self.sessions, owners, self.meter)
+            changed = await reconcile(self.source.gateway, self.sessions, owners, self.meter)
         except (BusyError, RefusedError, ReplyError) as error:
             rest.faults.append(
                 f"The Gateway's own totals were not read, so ended runs may be missing: {error}"
@@ -100,22 +159,21 @@ class Books:
 
     def meter(self, key: str) -> Meter:
         if key not in self.meters:
-            self.meters[key] = _opened(self.keeper, key)
+            self.meters[key] = _opened(self.source, key)
         return self.meters[key]
 
-    def history(self, key: str) -> History:
-        return self.keeper.sources.history(self.meters[key], self.sessions.get(key))
+    def bill(self, key: str) -> SessionBill:
+        return SessionBill.of(self.source, self.meters[key], self.sessions.get(key))
 
-    def accounts(self, since: float = -math.inf) -> list[Account]:
-        return [Account.of(meter, self.history(key), since) for key, meter in self.meters.items()]
+    def bills(self) -> list[SessionBill]:
+        return list(map(self.bill, self.meters))
 
-    def family(self, key: str, since: float = -math.inf) -> list[Account]:
-        """The accounts of one session and of the subagents that it spawned."""
+    def family(self, key: str) -> list[str]:
+        """The keys of one session and of the subagents that it spawned."""
         if key not in self.meters:
             raise NoSessionError(key)
         parents = {name: meter.about.parent for name, meter in self.meters.items()}
-        members = (name for name in self.meters if key in (name, root_of(name, parents)))
-        return [Account.of(self.meters[name], self.history(name), since) for name in members]
+        return [name for name in self.meters if key in (name, root_of(name, parents))]
 
 
 def root_of(key: str, parents: Mapping[str, str]) -> str:
@@ -126,23 +184,17 @@ def root_of(key: str, parents: Mapping[str, str]) -> str:
     return key
 
 
-async def caught_up(keeper: Keeper, key: str, session: Session | None) -> Meter:
-    """Open one session's meter, and bring it up to date from its transcripts."""
-    await _catch_up(keeper, meter := _opened(keeper, key), session)
-    return meter
-
-
-def _opened(keeper: Keeper, key: str) -> Meter:
+def _opened(source: Source, key: str) -> Meter:
     try:
-        return Meter.open(keeper.store, key)
+        return Meter.open(source.store, key)
     except OSError as error:
         raise KeeperError.of(error) from None
 
 
-async def _catch_up(keeper: Keeper, meter: Meter, session: Session | None) -> None:
+async def _catch_up(source: Source, meter: Meter, session: Session | None) -> None:
     """One session's trouble is noted, and leaves the others their figures."""
     try:
-        await meter.catch_up(keeper.gateway, session)
+        await collect(meter, source.gateway, session)
     except (BusyError, RefusedError, ReplyError) as error:
         meter.faults.append(f"Its newest model calls are not counted: {error}")
     _save(meter)

@@ -27,8 +27,8 @@ from keeper_core.note.memory import provider_for, recall
 from keeper_core.note.model import Note, Occasion, Shown
 from keeper_core.note.quotes import Heading, phrase
 from keeper_core.note.workflow_ledger import CONVENTIONAL_FOLDER, LedgerTask, active_tasks
-from keeper_core.policy.tokens import CHARS_PER_TOKEN
 from keeper_core.transcript.messages import Message
+from keeper_core.transcript.usage import CHARS_PER_TOKEN
 
 _MAX_QUERY = 300
 _PROCESSES_LISTED = 5

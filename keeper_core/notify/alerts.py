@@ -6,13 +6,13 @@ from contextlib import suppress
 
 from keeper_core.base.errors import GatewayError
 from keeper_core.bill.budget import Alert, alerts
+from keeper_core.bill.recent import RecentSpend
 from keeper_core.bill.reconciliation import UNATTRIBUTED
 from keeper_core.config import Config, normal_key
 from keeper_core.config.schema import BudgetTable
 from keeper_core.gateway.messages import announce
 from keeper_core.keeper import Keeper
 from keeper_core.notify.webhook import webhook_url
-from keeper_core.watch.spend_monitor import RecentSpend
 
 
 def has_budget(config: Config) -> bool:

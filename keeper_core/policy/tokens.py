@@ -5,10 +5,9 @@ from typing import Literal
 
 from keeper_core.gateway.activity import Activity
 from keeper_core.gateway.sessions import Session
+from keeper_core.transcript.usage import CHARS_PER_TOKEN
 
 Trust = Literal["fresh", "confirmed", "stale", "estimate", "suspect", "unknown"]
-
-CHARS_PER_TOKEN = 4
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,9 @@ from keeper_core.gateway.setup import Setup
 from keeper_core.policy.facts import NOTE_STALE_AFTER, Facts
 from keeper_core.policy.limits import LEAST_COMPACTION, Limits
 from keeper_core.policy.reasons import State
-from keeper_core.policy.tokens import CHARS_PER_TOKEN
 from keeper_core.state.manifest import Manifest
 from keeper_core.state.presence import Presence
+from keeper_core.transcript.usage import CHARS_PER_TOKEN
 
 _MUCH_SMALLER = 0.8
 _LEAST_JUDGED = 32_000

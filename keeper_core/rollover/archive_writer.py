@@ -13,17 +13,18 @@ from keeper_core.base.files import make_folder, sync_folder
 from keeper_core.gateway.history import Transcript, transcript_file
 from keeper_core.state.archive import (
     GATEWAY_COPY,
+    PARTIAL,
     TRANSCRIPT,
     Archive,
+    bytes_before,
     chunks_of,
     current_generation,
+    discard,
     own_archives,
     write_verified,
 )
 from keeper_core.state.manifest import Manifest, Outline
 from keeper_core.state.store import Store
-
-_PARTIAL = ".partial-"
 
 
 async def write_archive(
@@ -43,7 +44,7 @@ async def write_archive(
     session = transcript.session
     home = store.folder(session.key)
     make_folder(home)
-    for left_by_a_crash in home.glob(f"{_PARTIAL}*"):
+    for left_by_a_crash in home.glob(f"{PARTIAL}*"):
         shutil.rmtree(left_by_a_crash, ignore_errors=True)
     earlier = own_archives(store, session.key)
     checkpoints = {
@@ -53,7 +54,7 @@ async def write_archive(
     }
     superseded: list[Archive] = []
     outline = Outline()
-    partial = Path(tempfile.mkdtemp(prefix=_PARTIAL, dir=home))
+    partial = Path(tempfile.mkdtemp(prefix=PARTIAL, dir=home))
     try:
         # Pages come newest first, so they are spooled and then copied out in reverse.
         with tempfile.TemporaryFile(dir=partial) as spool:
@@ -98,19 +99,6 @@ async def write_archive(
         if checkpoint.manifest.outline.first_id == outline.first_id and checkpoint.folder.name != keep:
             discard(checkpoint)
     return Archive(folder, manifest)
-
-
-def bytes_before(archives: list[Archive]) -> int:
-    """The size of all the generations that have ended, pruned ones too."""
-    total = 0
-    for made in (archive.manifest for archive in archives if archive.manifest.kind != "checkpoint"):
-        total = made.gateway_bytes or total + made.size  # older formats lack the running total
-    return total
-
-
-def discard(archive: Archive) -> None:
-    """Renamed first, so that a crash leaves no half of an archive in the listings."""
-    shutil.rmtree(archive.folder.rename(archive.folder.with_name(f"{_PARTIAL}{archive.folder.name}")))
 
 
 def check_complete(outline: Outline, transcript: Transcript, *, accept_incomplete: bool) -> None:

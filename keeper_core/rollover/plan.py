@@ -14,11 +14,18 @@ from keeper_core.gateway.settings import progress_card
 from keeper_core.keeper import Keeper
 from keeper_core.note import Note, Occasion, check_edited, compose, with_brief
 from keeper_core.note.labels import label_for
-from keeper_core.rollover.archive_writer import bytes_before, check_complete
+from keeper_core.rollover.archive_writer import check_complete
 from keeper_core.rollover.checks import Check, idle_checks
 from keeper_core.rollover.cutover import CUTOVERS, choose_cutover, require_clearable
 from keeper_core.rollover.outcome import Outcome
-from keeper_core.state.archive import TRANSCRIPT, Archive, ancestors, current_generation, own_archives
+from keeper_core.state.archive import (
+    TRANSCRIPT,
+    Archive,
+    ancestors,
+    bytes_before,
+    current_generation,
+    own_archives,
+)
 from keeper_core.state.forgotten import forgotten_ids
 from keeper_core.state.journal import Intent, Method
 from keeper_core.state.manifest import Outline

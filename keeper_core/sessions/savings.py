@@ -1,29 +1,67 @@
 """The savings that are open on a Gateway, given how it and its sessions are set up."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable
+from dataclasses import replace
 
 from keeper_core.advice.history import History
 from keeper_core.advice.long_cache import long_cache_for
-from keeper_core.advice.savings import Saving, Spender, find_savings
-from keeper_core.bill.ledger import Books
+from keeper_core.advice.savings import Saving, Spender, find_savings, merged
+from keeper_core.bill.ledger import Ledger, SessionBill
+from keeper_core.bill.recent import NEWEST_CALLS, WEEK_DAYS, RecentSpend, days_before, midnight
 from keeper_core.gateway.sessions import Session
 from keeper_core.keeper import Keeper
-from keeper_core.prices.rates import Pricing
+from keeper_core.prices.charges import day_of
+from keeper_core.prices.rates import Pricing, moneys, summed
+
+_LEAST_MISSED = 0.1
 
 
-def savings_in(books: Books, known: Mapping[str, History]) -> list[Saving]:
-    """List every saving among the Gateway's sessions, largest first. `known` histories are not priced again."""
-    return find_savings(
-        [spender_of(books, key, known.get(key) or books.history(key)) for key in books.sessions]
+def savings_in(keeper: Keeper, ledger: Ledger, bills: Iterable[SessionBill]) -> list[Saving]:
+    """List every saving among these sessions of the Gateway, in the order in which to offer them."""
+    listed = (bill for bill in bills if bill.key in ledger.sessions)
+    return find_savings([_spender(keeper, ledger, bill.key, bill.history) for bill in listed])
+
+
+def recent_spend(keeper: Keeper, ledger: Ledger, key: str, today: str, *, with_savings: bool) -> RecentSpend:
+    bill = ledger.bill(key)
+    recent = RecentSpend.of(bill, today)
+    if not (with_savings and recent.unit):
+        return recent
+    spender = _spender(keeper, ledger, key, bill.history.newest(NEWEST_CALLS), heeds_no=True)
+    return replace(
+        recent, savings=tuple(find_savings([spender], midnight(days_before(today, WEEK_DAYS - 1))))
     )
 
 
-def spender_of(books: Books, key: str, history: History, *, heeds_no: bool = False) -> Spender:
+async def read_recent(keeper: Keeper, savings_of: Collection[str] = ()) -> list[RecentSpend]:
+    """Read every session's recent spend, and the savings that those in `savings_of` miss."""
+    ledger, today, wanted = await Ledger.read(keeper), day_of(keeper.clock()), set(savings_of)
+    return [recent_spend(keeper, ledger, key, today, with_savings=key in wanted) for key in ledger.meters]
+
+
+def recommended_savings(recent: Iterable[RecentSpend]) -> list[Saving]:
+    return merged(saving for spend in recent for saving in spend.savings if saving.is_recommended)
+
+
+def missed_savings(recent: Iterable[RecentSpend]) -> list[Saving]:
+    """The recommended savings that the last week has missed by enough to be worth a line, largest first."""
+    worthwhile = (saving for saving in recommended_savings(recent) if saving.recent >= _LEAST_MISSED)
+    return sorted(worthwhile, key=lambda saving: -saving.recent)
+
+
+def missed_in_a_week(savings: Iterable[Saving]) -> str:
+    amount = moneys(summed({saving.unit: saving.recent} for saving in savings))
+    return f"{amount} of the last {WEEK_DAYS} days could have been saved."
+
+
+def _spender(
+    keeper: Keeper, ledger: Ledger, key: str, history: History, *, heeds_no: bool = False
+) -> Spender:
     """Describe how a session is set up. If it `heeds_no`, economy is not suggested against the user's word."""
-    keeper, session = books.keeper, books.sessions.get(key, Session(key))
+    session = ledger.sessions.get(key, Session(key))
     rules, setup = keeper.config.rules_for(key), keeper.setup
-    is_conversation = key in books.sessions and not (session.is_background or setup.is_acp(session))
+    is_conversation = key in ledger.sessions and not (session.is_background or setup.is_acp(session))
     is_unwanted = rules.held or (heeds_no and (rules.is_declined or rules.declines_economy))
     return Spender(
         key,

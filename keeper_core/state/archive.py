@@ -1,6 +1,7 @@
 """One archived generation on disk, and the ways to find, read and check it."""
 
 import hashlib
+import shutil
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -18,6 +19,7 @@ TRANSCRIPT, NOTE, MANIFEST, SUMS = "transcript.jsonl", "note.md", "manifest.json
 GATEWAY_COPY, LATE = "gateway-transcript.jsonl", "late.jsonl"
 
 FOLDERS = "[0-9]*"
+PARTIAL = ".partial-"  # begins the name of a folder that is being written or deleted
 
 
 @dataclass(frozen=True)
@@ -165,6 +167,19 @@ def ancestors(archives: Iterable[Archive], *links: str) -> Iterator[Archive]:
     while archive := next((by_link.pop(link) for link in links if link and link in by_link), None):
         yield archive
         links = archive.manifest.links
+
+
+def bytes_before(archives: list[Archive]) -> int:
+    """The size of all the generations that have ended, pruned ones too."""
+    total = 0
+    for made in (archive.manifest for archive in archives if archive.manifest.kind != "checkpoint"):
+        total = made.gateway_bytes or total + made.size  # older formats lack the running total
+    return total
+
+
+def discard(archive: Archive) -> None:
+    """Renamed first, so that a crash leaves no half of an archive in the listings."""
+    shutil.rmtree(archive.folder.rename(archive.folder.with_name(f"{PARTIAL}{archive.folder.name}")))
 
 
 def chunks_of(path: Path, size: int = sys.maxsize) -> Iterator[bytes]:

@@ -3,7 +3,6 @@
 The file only grows, a line at a time, and a line that is there twice counts once: so keepers need no lock.
 """
 
-import asyncio
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -14,9 +13,6 @@ import msgspec
 
 from keeper_core.base.errors import KeeperError
 from keeper_core.base.files import make_folder, sync, sync_folder
-from keeper_core.gateway.client import Gateway
-from keeper_core.gateway.model_calls import read_calls, read_last_calls
-from keeper_core.gateway.sessions import Session
 from keeper_core.state.archive import FOLDERS, MANIFEST, Archive
 from keeper_core.state.manifest import Manifest
 from keeper_core.state.store import Store, load_readable
@@ -35,7 +31,7 @@ class _Owner(_Entry, frozen=True, tag="session"):
     key: str
 
 
-class _Look(_Entry, frozen=True, tag="look"):
+class Look(_Entry, frozen=True, tag="look"):
     """The session's row when its transcript was last read."""
 
     session_id: str
@@ -86,7 +82,7 @@ class Choice(_Entry, frozen=True, tag="economy"):
     calls: int
 
 
-Entry = ModelCall | _Owner | _Look | Counted | Choice | About | Remainder | Reconciled
+Entry = ModelCall | _Owner | Look | Counted | Choice | About | Remainder | Reconciled
 _DECODER: msgspec.json.Decoder[Entry] = msgspec.json.Decoder(Entry)
 
 
@@ -103,9 +99,9 @@ class Meter:
         self.session_ids: set[str] = set()  # of every transcript that is known to be this session's
         self.remainders: dict[str, tuple[ModelCall, ...]] = {}
         self.faults: list[str] = []
-        self._by_id: dict[str, ModelCall] = {}
+        self.by_id: dict[str, ModelCall] = {}
         self._outdated: dict[str, ModelCall] = {}  # counted by older rules, and not again since
-        self._look: _Look | None = None
+        self.look: Look | None = None
         self._unsaved: list[Entry] = []
 
     @classmethod
@@ -128,9 +124,9 @@ class Meter:
     def read_calls(self) -> list[ModelCall]:
         """The calls that its transcripts showed, oldest first, with those that a fork began with."""
         # Older rules took each of Codex's remarks for a call, without any usage.
-        split = {call.model for call in self._by_id.values() if "#" in call.id} if self._outdated else ()
+        split = {call.model for call in self.by_id.values() if "#" in call.id} if self._outdated else ()
         kept = (call for call in self._outdated.values() if call.prompt or call.model not in split)
-        return each_once([*kept, *self._by_id.values()])
+        return each_once([*kept, *self.by_id.values()])
 
     @property
     def resumed(self) -> set[str]:
@@ -140,13 +136,13 @@ class Meter:
         }
 
     def add(self, *rows: Entry) -> None:
-        new = [row for row in rows if not (isinstance(row, ModelCall) and row.id in self._by_id)]
+        new = [row for row in rows if not (isinstance(row, ModelCall) and row.id in self.by_id)]
         self._unsaved += new
         self._take(new)
 
     def count_archives(self) -> None:
         """Reads those that are new, or have changed."""
-        for path, changed_ns in self._uncounted():
+        for path, changed_ns in self.uncounted():
             try:
                 archive = Archive.open(path.parent)
             except FileNotFoundError:  # a newer checkpoint has just replaced it
@@ -170,26 +166,6 @@ class Meter:
                     )
                 )
 
-    async def catch_up(self, gateway: Gateway, session: Session | None) -> None:
-        """Count the archives, and the live generation if its row has moved. None is a session that is gone."""
-        if self._uncounted():
-            await asyncio.to_thread(self.count_archives)
-        if session is None:
-            return
-        last, now = self._look, _Look(session.session_id, session.updated_at, session.tokens, rules=RULES)
-        if last and msgspec.structs.replace(last, newest_id="") == now and not session.running:
-            return
-        calls, forked_at = await read_calls(gateway, session, self._by_id)
-        job = session.label.partition(": ")[2] or session.label if session.name.startswith("cron:") else ""
-        if (about := About(job, session.parent, self.about.forked_at or forked_at)) != self.about:
-            self.add(about)
-        if last and last.newest_id and all(call.id != last.newest_id for call in calls):
-            # That generation has ended, and may have gone on after the last look.
-            ended = Session(self.key, last.session_id)
-            self.add(*await read_last_calls(gateway, ended, last.newest_id, self._by_id))
-        now = msgspec.structs.replace(now, newest_id=calls[-1].id if calls else "")
-        self.add(*calls, *([] if now == last else [now]))
-
     def save(self) -> None:
         if not self._unsaved:
             return
@@ -209,12 +185,12 @@ class Meter:
         for row in rows:
             if isinstance(row, ModelCall):
                 if row.rules >= RULES:
-                    self._by_id.setdefault(row.id, row)
+                    self.by_id.setdefault(row.id, row)
                     self._outdated.pop(row.id, None)
-                elif row.id not in self._by_id:
+                elif row.id not in self.by_id:
                     self._outdated.setdefault(row.id, row)
-            elif isinstance(row, _Look):
-                self._look = row
+            elif isinstance(row, Look):
+                self.look = row
                 self.session_ids.add(row.session_id)
             elif isinstance(row, Remainder):
                 self.remainders[row.session_id] = row.calls
@@ -229,7 +205,7 @@ class Meter:
             elif isinstance(row, Choice):
                 self.choice = row
 
-    def _uncounted(self) -> list[tuple[Path, int]]:
+    def uncounted(self) -> list[tuple[Path, int]]:
         names = os.listdir(self.folder) if os.path.isdir(self.folder) else []  # noqa: PTH208 - glob is slow
         found = []
         for name in sorted(name for name in names if name[0].isdigit()):

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from keeper_core.actions.choices import snooze_seconds
 from keeper_core.actions.pins import WHEN_PINS_ARRIVE, pin_added
 from keeper_core.base.errors import KeeperError
-from keeper_core.base.text import local_time, plural
+from keeper_core.base.text import chat_name, local_time, plural
 from keeper_core.bill.breakdown import families
 from keeper_core.bill.budget import standings
-from keeper_core.bill.ledger import Account, Books, caught_up
+from keeper_core.bill.ledger import Ledger, SessionBill
+from keeper_core.bill.recent import WEEK_DAYS, RecentSpend, days_before, midnight
 from keeper_core.gateway.messages import announce, inject
 from keeper_core.gateway.scope import global_agent
 from keeper_core.gateway.wire import Route
@@ -23,7 +24,6 @@ from keeper_core.rollover.rollover import Rollover
 from keeper_core.rollover.undo import Undo
 from keeper_core.sessions.forecast import forecast
 from keeper_core.transcript.markers import new_marker
-from keeper_core.watch.spend_monitor import WEEK_DAYS, RecentSpend, days_before, midnight
 
 HELP = """\
 /keeper: size, cost and what comes next
@@ -118,8 +118,7 @@ class Chat:
     async def _status(self) -> str:
         keeper, now = self.keeper, self.keeper.clock()
         found = await keeper.examine(self.key)
-        meter = await caught_up(keeper, self.key, found.session)
-        today = Account.of(meter, keeper.sources.history(meter, found.session), midnight(day_of(now)))
+        today = (await SessionBill.read(keeper, self.key, found.session)).since(midnight(day_of(now)))
         share = (found.count.tokens or 0) / found.limits.rollover
         gauge = ("▰" * min(_CELLS, round(share * _CELLS))).ljust(_CELLS, "▱")
         coming = forecast(found, now, is_watched=keeper.presence.protects(now))
@@ -136,26 +135,26 @@ class Chat:
 
     async def _spend(self) -> str:
         """Sum up the spend. In a group, or a session that all chats share, only that session's."""
-        books, now = await Books.read(self.keeper), self.keeper.clock()
-        starts = {"today": day_of(now), f"in {WEEK_DAYS} days": days_before(day_of(now), WEEK_DAYS - 1)}
+        ledger, now = await Ledger.read(self.keeper), self.keeper.clock()
+        today, session = day_of(now), ledger.sessions[self.key]
+        week_start = midnight(days_before(today, WEEK_DAYS - 1))
+        family = ledger.family(self.key)
+        is_shared = session.is_group or bool(global_agent(self.key))
+        bills = list(map(ledger.bill, family)) if is_shared else ledger.bills()
 
-        def costs(key: str | None) -> str:
-            found = {
-                name: books.family(key, midnight(day)) if key else books.accounts(midnight(day))
-                for name, day in starts.items()
-            }
-            return ", ".join(
-                f"{_cost(Spend.total(each.spend for each in found[name]))} {name}" for name in found
+        def costs(bills: list[SessionBill]) -> str:
+            day, week = (
+                _cost(Spend.total(bill.since(start).spend for bill in bills))
+                for start in (midnight(today), week_start)
             )
+            return f"{day} today, {week} in {WEEK_DAYS} days"
 
-        lines, session = [f"This chat: {costs(self.key)}"], books.sessions[self.key]
-        if not (session.is_group or global_agent(self.key)):
-            lines.append(f"All: {costs(None)}")
-            dearest = families(books.accounts(midnight(min(starts.values()))))[:_DEAREST_SHOWN]
-            lines += [
-                f"• {family.head.name.removeprefix('agent:')}: {_cost(family.spend)}" for family in dearest
-            ]
-            recent = [RecentSpend.of(books, key, day_of(now)) for key in books.meters]
+        lines = [f"This chat: {costs([bill for bill in bills if bill.key in family])}"]
+        if not is_shared:
+            lines.append(f"All: {costs(bills)}")
+            for dear in families([bill.since(week_start) for bill in bills])[:_DEAREST_SHOWN]:
+                lines.append(f"• {chat_name(dear.head.name.removeprefix('agent:'))}: {_cost(dear.spend)}")
+            recent = [RecentSpend.of(bill, today) for bill in bills]
             budgets = standings(self.keeper.config.file.budget, recent, now)
             lines += [f"{budget.title.capitalize()}: {budget.figures}" for budget in budgets]
         return "\n".join(lines)

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 
+from keeper_core.bill.recent import RecentSpend
 from keeper_core.keeper import Keeper
 from keeper_core.policy.assessment import Assessment
-from keeper_core.watch.spend_monitor import RecentSpend
 from keeper_tui.dashboard.services import Services
 
 

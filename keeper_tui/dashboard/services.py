@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 from keeper_core.actions.pins import pin_added
 from keeper_core.advice.history import History
 from keeper_core.base.progress import Progress
-from keeper_core.bill.ledger import caught_up
+from keeper_core.bill.ledger import SessionBill
 from keeper_core.keeper import Keeper
 from keeper_core.policy.assessment import Assessment
 from keeper_core.sessions.forecast import Forecast, forecast
@@ -116,9 +116,8 @@ class Services:
         """The Gateway is asked only when the session's count has moved."""
         version = (assessment.session.session_id, assessment.session.tokens, assessment.pricing)
         if assessment.key not in self._histories or self._histories[assessment.key].version != version:
-            meter = await caught_up(self.keeper, assessment.key, assessment.session)
+            history = (await SessionBill.read(self.keeper, assessment.key, assessment.session)).history
             self._histories.pop(assessment.key, None)
-            history = self.keeper.sources.history(meter, assessment.session)
             self._histories[assessment.key] = _Fetched(version, history.newest(CALLS_KEPT), Sizes.of(history))
             if len(self._histories) > _HISTORIES_KEPT:
                 del self._histories[next(iter(self._histories))]

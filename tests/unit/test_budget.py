@@ -1,9 +1,9 @@
 from keeper_core.bill.breakdown import month_projected
 from keeper_core.bill.budget import alerts
 from keeper_core.bill.ledger import Account
+from keeper_core.bill.recent import RecentSpend
 from keeper_core.config.schema import BudgetTable
 from keeper_core.prices.charges import Bill, Spend
-from keeper_core.watch.spend_monitor import RecentSpend
 
 HOUR = 500_000
 

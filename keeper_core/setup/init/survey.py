@@ -5,6 +5,7 @@ from pathlib import Path
 
 from keeper_core.advice.savings import Saving
 from keeper_core.base.errors import KeeperError, NoSessionError
+from keeper_core.bill.recent import WEEK_DAYS, RecentSpend
 from keeper_core.config import Config
 from keeper_core.config.keys import is_glob, matches_glob
 from keeper_core.keeper import Keeper
@@ -12,8 +13,8 @@ from keeper_core.note.memory import nmem_program, provider_for, recall
 from keeper_core.policy.assessment import Assessment
 from keeper_core.prices.rates import moneys, summed
 from keeper_core.sessions.names import ambiguity, likely_key, named
+from keeper_core.sessions.savings import read_recent, recommended_savings
 from keeper_core.setup.init.draft import Draft
-from keeper_core.watch.spend_monitor import WEEK_DAYS, RecentSpend, read_recent, recommended_savings
 
 _LARGE = 0.25  # of the threshold
 

@@ -10,7 +10,7 @@ from keeper_core.advice.simulation import PricedThreshold
 from keeper_core.advice.thresholds import Recommendation
 from keeper_core.base.errors import ConfigError
 from keeper_core.base.text import one_line, plural
-from keeper_core.bill.ledger import Books, caught_up
+from keeper_core.bill.ledger import Ledger, SessionBill
 from keeper_core.config import Config, normal_key
 from keeper_core.keeper import Keeper
 from keeper_core.policy.assessment import Assessment
@@ -53,19 +53,23 @@ def run(args: Namespace, config: Config) -> int:
 
 
 async def _changes(kind: Kind, keeper: Keeper) -> list[Change]:
-    savings = {
-        saving.detail: saving for saving in savings_in(await Books.read(keeper), {}) if saving.kind == kind
-    }
+    _, found = await _read_all(keeper)
+    savings = {saving.detail: saving for saving in found if saving.kind == kind}
     if not savings:
         raise ConfigError(f"The recorded model calls show no saving from {kind}.", "See: keeper-tui advise")
     return [for_saving(keeper, saving) for saving in savings.values()]
 
 
+async def _read_all(keeper: Keeper) -> tuple[list[SessionBill], list[Saving]]:
+    ledger = await Ledger.read(keeper)
+    bills = ledger.bills()
+    return bills, savings_in(keeper, ledger, bills)
+
+
 def _advise_gateway(args: Namespace, config: Config) -> list[str]:
-    books = with_keeper(config, Books.read)
-    histories = {key: books.history(key) for key in books.meters}
-    savings, paid = savings_in(books, histories), Spend.total(history.spend for history in histories.values())
-    faults = [f"{key}: {fault}" for key, meter in books.meters.items() for fault in meter.faults]
+    bills, savings = with_keeper(config, _read_all)
+    paid = Spend.total(bill.history.spend for bill in bills)
+    faults = [f"{bill.key}: {fault}" for bill in bills for fault in bill.meter.faults]
     if args.json:
         print_json(ok=True, savings=[_saving_fields(saving, config) for saving in savings], warnings=faults)
         return faults
@@ -138,8 +142,8 @@ def _advise_session(args: Namespace, config: Config) -> list[str]:
 
 async def _read(key: str, keeper: Keeper) -> tuple[Assessment, Recommendation, list[str]]:
     found = await keeper.examine(key)
-    meter = await caught_up(keeper, key, found.session)
-    return found, Recommendation.of(keeper.sources.history(meter, found.session)), meter.faults
+    bill = await SessionBill.read(keeper, key, found.session)
+    return found, Recommendation.of(bill.history), bill.meter.faults
 
 
 def _fields(found: Recommendation, option: PricedThreshold) -> dict[str, Any]:

@@ -12,10 +12,10 @@ from keeper_core.base.text import shorten
 from keeper_core.config import Config
 from keeper_core.keeper import Keeper
 from keeper_core.policy.assessment import Assessment
+from keeper_core.sessions.savings import missed_in_a_week, read_recent, recommended_savings
 from keeper_core.setup import companion, fixes
 from keeper_core.setup.changes import Change, standing_changes
 from keeper_core.transcript.markers import RECALL_SERVER
-from keeper_core.watch.spend_monitor import missed_in_a_week, read_recent, recommended_savings
 from keeper_tui.cli.commands.companion import install
 from keeper_tui.cli.offers import offer
 from keeper_tui.cli.output import say, say_wrapped, tell

@@ -4,7 +4,7 @@ from argparse import SUPPRESS, ArgumentParser, Namespace
 from functools import partial
 
 from keeper_core.base.text import one_line
-from keeper_core.bill.ledger import caught_up
+from keeper_core.bill.ledger import SessionBill
 from keeper_core.config import Config, normal_key
 from keeper_core.keeper import Keeper
 from keeper_core.policy.assessment import Assessment
@@ -67,7 +67,7 @@ async def _preview(args: Namespace, keeper: Keeper) -> tuple[Assessment, Plan | 
         else await Rollover(keeper, args.key, on_progress=progress_for(args)).preview()
     )
     if isinstance(plan, Plan):
-        history = keeper.sources.history(await caught_up(keeper, args.key, before.session), before.session)
+        history = (await SessionBill.read(keeper, args.key, before.session)).history
         tell(f"{'Session':<{_LABEL_WIDTH}}{one_line(args.key)}")
         for label, spans in plan_facts(
             plan, Outlook(before, history), keeper.config, compact=True, has_keys=False

@@ -75,7 +75,7 @@ async def _one_pass(args: Namespace, config: Config) -> list[Result]:
 async def _notify(keeper: Keeper, results: list[Result], *, with_alerts: bool) -> None:
     from keeper_core.notify import alerts as alerting
     from keeper_core.notify import webhook
-    from keeper_core.watch import spend_monitor as spending
+    from keeper_core.sessions import savings as spending
 
     alerts = []
     with suppress(KeeperError, OSError):  # the pass has done its work, and a bad webhook is named below

@@ -9,7 +9,7 @@ from typing import Any, get_args
 
 from keeper_core.base.text import one_line, parse_duration, plural, shorten
 from keeper_core.bill.breakdown import CAUSES, Family, View, families, groups, month_projected, month_so_far
-from keeper_core.bill.ledger import Account, Books
+from keeper_core.bill.ledger import Account, Ledger
 from keeper_core.bill.reconciliation import UNATTRIBUTED
 from keeper_core.config import Config, normal_key
 from keeper_core.gateway.sessions import Session
@@ -95,12 +95,10 @@ def run(args: Namespace, config: Config) -> int:
 async def _read(config: Config, key: str | None, since: float) -> tuple[list[Account], Spend]:
     """The accounts that were asked for, and their spend in at least the last month."""
     async with Keeper(config) as keeper:  # only an admin is told where 2026.7 keeps ended generations
-        books = await Books.read(keeper)
+        ledger = await Ledger.read(keeper)
     month_ago = time.time() - 31 * 86_400
-    found = [
-        books.family(key, start) if key else books.accounts(start)
-        for start in sorted({since, min(since, month_ago)})
-    ]
+    bills = list(map(ledger.bill, ledger.family(key))) if key else ledger.bills()
+    found = [[bill.since(start) for bill in bills] for start in sorted({since, min(since, month_ago)})]
     return found[-1], Spend.total(account.spend for account in found[0])
 
 

@@ -14,16 +14,17 @@ from keeper_core.base.secret_masks import mask
 from keeper_core.base.tasks import timeout
 from keeper_core.base.text import iso_stamp, one_line, shorten
 from keeper_core.bill.budget import Standing, alerts, standings
+from keeper_core.bill.recent import RecentSpend
 from keeper_core.config import Config, normal_key
 from keeper_core.keeper import Keeper
 from keeper_core.policy.assessment import Assessment
 from keeper_core.policy.reasons import describe_task
 from keeper_core.policy.warnings import unwatched
 from keeper_core.sessions.forecast import Forecast, forecast
+from keeper_core.sessions.savings import missed_in_a_week, missed_savings, read_recent
 from keeper_core.setup.heartbeats import weakened_heartbeats
 from keeper_core.state.presence import KeeperStatus
 from keeper_core.watch.one_pass import Result, run_once
-from keeper_core.watch.spend_monitor import RecentSpend, missed_in_a_week, missed_savings, read_recent
 from keeper_tui.cli.output import add_json_flag, print_json, say, say_wrapped, show, tell
 from keeper_tui.cli.results import each_once, error_fields, first_failure
 from keeper_tui.cli.runner import at_gateway, on_each, run_until_stopped

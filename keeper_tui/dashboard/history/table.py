@@ -10,7 +10,7 @@ from keeper_core.advice.replay import Savings
 from keeper_core.base.errors import KeeperError
 from keeper_core.base.progress import Operation
 from keeper_core.base.text import local_time
-from keeper_core.bill.ledger import caught_up
+from keeper_core.bill.ledger import SessionBill
 from keeper_core.gateway.sessions import Session
 from keeper_core.keeper import Keeper
 from keeper_core.prices.rates import money
@@ -88,8 +88,8 @@ def read_history(gateways: Sequence[Services]) -> dict[str, Listed]:
 
 async def read_effects(keeper: Keeper, key: str, session: Session | None) -> dict[str, Line]:
     """What each of a session's rollovers did to its size and its bill, by the folder of its archive."""
-    meter = await caught_up(keeper, key, session)
-    history = keeper.sources.history(meter, session)
+    bill = await SessionBill.read(keeper, key, session)
+    meter, history = bill.meter, bill.history
     cuts = await asyncio.to_thread(lambda: Savings(history).cuts())
     effects = {}
     for counted in meter.archives.values():

@@ -4,11 +4,12 @@ from textual import work
 
 from keeper_core.advice.savings import Saving
 from keeper_core.base.errors import KeeperError
+from keeper_core.bill.recent import WEEK_DAYS
 from keeper_core.policy.assessment import Assessment
 from keeper_core.prices.rates import money
+from keeper_core.sessions.savings import missed_in_a_week, missed_savings
 from keeper_core.setup.changes import propose
 from keeper_core.setup.fixes import for_saving
-from keeper_core.watch.spend_monitor import WEEK_DAYS, missed_in_a_week, missed_savings
 from keeper_tui.dashboard.dialogs.confirm import ConfirmScreen
 from keeper_tui.dashboard.fleet import Fleet
 from keeper_tui.dashboard.services import Services

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
+from keeper_core.bill.recent import RecentSpend
 from keeper_core.policy.assessment import Assessment
 from keeper_core.policy.reasons import State
-from keeper_core.watch.spend_monitor import RecentSpend
 
 Rank = tuple[Any, ...]
 

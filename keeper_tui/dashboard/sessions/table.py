@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Sequence
 from rich.cells import cell_len
 
 from keeper_core.base.text import duration
+from keeper_core.bill.recent import RecentSpend
 from keeper_core.policy.assessment import Assessment
 from keeper_core.policy.tokens import Count
 from keeper_core.sessions.forecast import WIDEST, WIDEST_BRIEF
-from keeper_core.watch.spend_monitor import RecentSpend
 from keeper_tui.dashboard.cost.chart import short
 from keeper_tui.dashboard.fleet import Fleet
 from keeper_tui.dashboard.sessions.facts import TONES

@@ -1,7 +1,7 @@
 """What all sessions have cost lately, and what rolling over has saved."""
 
+from keeper_core.bill.recent import WEEK_DAYS
 from keeper_core.prices.rates import moneys, summed
-from keeper_core.watch.spend_monitor import WEEK_DAYS
 from keeper_tui.dashboard.fleet import Fleet
 from keeper_tui.dashboard.widgets.header import StatusLine
 from keeper_tui.dashboard.widgets.spans import BOLD, GOOD, MUTED, WARNING, Span, content, safe_line

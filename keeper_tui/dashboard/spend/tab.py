@@ -15,9 +15,9 @@ from keeper_core.base.text import plural
 from keeper_core.bill.breakdown import Family, families, groups, month_projected, month_so_far
 from keeper_core.bill.budget import standings
 from keeper_core.bill.ledger import Account
+from keeper_core.bill.recent import days_before, recent_days
 from keeper_core.prices.charges import Bill, Spend, day_of
 from keeper_core.prices.rates import money, moneys, summed
-from keeper_core.watch.spend_monitor import days_before, recent_days
 from keeper_tui.dashboard.fleet import Fleet, row_name
 from keeper_tui.dashboard.services import Services
 from keeper_tui.dashboard.spend.day_chart import DayChart

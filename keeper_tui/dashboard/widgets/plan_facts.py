@@ -7,9 +7,9 @@ from keeper_core.config import Config
 from keeper_core.note.model import Note, Shown
 from keeper_core.policy.assessment import Assessment
 from keeper_core.policy.reasons import describe_task
-from keeper_core.policy.tokens import CHARS_PER_TOKEN
 from keeper_core.prices.rates import money
 from keeper_core.rollover.plan import Plan
+from keeper_core.transcript.usage import CHARS_PER_TOKEN
 from keeper_tui.dashboard.widgets.facts import Fact
 from keeper_tui.dashboard.widgets.outlook import Outlook
 from keeper_tui.dashboard.widgets.spans import BOLD, GOOD, MUTED, PLAIN, WARNING, Line, line, safe_line

@@ -1,0 +1,85 @@
+"""What a session has cost lately: today, this week and this month."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from datetime import date, datetime, timedelta
+
+from keeper_core.advice.history import History
+from keeper_core.advice.replay import Savings
+from keeper_core.advice.savings import Saving
+from keeper_core.bill.ledger import Account, SessionBill
+from keeper_core.prices.charges import RECORDED_UNIT, Spend
+
+WEEK_DAYS = 7
+NEWEST_CALLS = 2_000  # that are enough for a trend, and for a saving that is worked out at every turn
+_TREND_CALLS = 72
+
+
+@dataclass(frozen=True)
+class RecentSpend:
+    """One session's last month. `unit` is None where nothing has a price."""
+
+    account: Account = field(default_factory=lambda: Account("", Spend(), RECORDED_UNIT, None))
+    unit: str | None = None
+    today: float = 0
+    week: float = 0
+    spent: dict[str, float] = field(default_factory=dict)  # in the last seven days, by unit
+    saved: dict[str, float] = field(default_factory=dict)  # the same
+    by_hour: dict[int, float] = field(default_factory=dict)  # in USD, by the hour's number since 1970
+    sizes: tuple[int, ...] = ()  # of the context at its latest model calls, oldest first
+    savings: tuple[Saving, ...] = ()  # that it misses
+
+    @property
+    def has_unpriced(self) -> bool:
+        return bool(self.account.spend.unpriced)
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether `today` and `week` leave some model calls out."""
+        return self.has_unpriced or len(self.spent) > 1
+
+    @classmethod
+    def of(cls, session: SessionBill, today: str) -> "RecentSpend":
+        history, week_start = session.history, days_before(today, WEEK_DAYS - 1)
+        since = midnight(days_before(today, recent_days(today) - 1))
+        account = session.since(since)
+        bills, main = account.spend.bills, account.spend.main
+        spent = {
+            unit: sum(cost for day, cost in bill.by_day.items() if day >= week_start)
+            for unit, bill in bills.items()
+        }
+        by_hour: dict[int, float] = defaultdict(float)
+        for call, paid in zip(history.calls, history.charges, strict=True):
+            if call.at >= since and paid and paid.unit == RECORDED_UNIT:
+                by_hour[int(call.at // 3600)] += paid.cost
+        gains = Savings.of(history) if any(spent.values()) else None
+        return cls(
+            account,
+            main.unit if main else None,
+            main.by_day.get(today, 0) if main else 0,
+            spent[main.unit] if main else 0,
+            {unit: cost for unit, cost in spent.items() if cost},
+            {history.unit: gains.since(midnight(week_start))} if gains else {},
+            by_hour,
+            _trend(history.newest(NEWEST_CALLS)),
+        )
+
+
+def _trend(history: History) -> tuple[int, ...]:
+    """The context's size at the latest model calls, back to a little before the last rollover."""
+    start = min([len(history.calls), *(index + _TREND_CALLS * 2 // 3 for index in history.rollovers[-1:])])
+    return tuple(call.prompt for call in history.calls[max(0, start - _TREND_CALLS) :] if not call.is_apart)
+
+
+def recent_days(today: str) -> int:
+    """How many days count as recent: 30, and one more where the month has had them."""
+    return max(30, date.fromisoformat(today).day)
+
+
+def days_before(day: str, count: int) -> str:
+    return (date.fromisoformat(day) - timedelta(count)).isoformat()
+
+
+def midnight(day: str) -> float:
+    """When that day begins, in local time."""
+    return datetime.fromisoformat(day).timestamp()
