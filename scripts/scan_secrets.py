@@ -14,7 +14,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 PROJECT = Path(__file__).parents[1]
-PATTERNS = runpy.run_path(str(PROJECT / "keeper_core/base/masking.py"))["PATTERNS"]
+PATTERNS = runpy.run_path(str(PROJECT / "keeper_core/base/secret_masks.py"))["PATTERNS"]
 IS_CHECKOUT = Path(".git").exists() and bool(shutil.which("git"))
 REVIEWED = Path(".githooks/reviewed-objects")
 ADVICE = (

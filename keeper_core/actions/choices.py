@@ -1,4 +1,4 @@
-"""What a choice for one session would do, found out before it is saved."""
+"""Choices for one session, such as managing or snoozing it, and what they would do."""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -14,6 +14,7 @@ from keeper_core.policy.warnings import tiny_threshold
 
 _PATIENCE_SECONDS = 5
 _LONGEST_SNOOZE_DAYS = 365
+NOW_DUE = "That makes the session due: a running keeper rolls it over now, or as soon as it is idle."
 
 
 @dataclass(frozen=True)

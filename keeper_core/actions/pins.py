@@ -9,8 +9,18 @@ MAX_PIN = 4_000
 WHEN_PINS_ARRIVE = "The agent gets it with the note of the next rollover. Until then, tell the agent too."
 
 
-def pin_added(config: Config, key: str, text: str) -> Config:
-    """The config with one more pin for this session, or for all that a glob matches."""
+def pin(config: Config, key: str, text: str) -> Config:
+    """Save a pin for this session, or for all that a glob matches, and return the config that has it."""
+    return config.changed(lambda saved: supposing_pin(saved, key, text))
+
+
+def unpin(config: Config, key: str, number: int) -> Config:
+    """Remove a pin, and return the config without it. Pins are numbered from 1, as in `Rules.all_pins`."""
+    return config.changed(lambda saved: _without_pin(saved, key, number))
+
+
+def supposing_pin(config: Config, key: str, text: str) -> Config:
+    """The config with one more pin, checked but not saved."""
     rules, pin = config.rules_for(key), printable(text).strip()
     if not pin:
         raise ConfigError(
@@ -25,8 +35,7 @@ def pin_added(config: Config, key: str, text: str) -> Config:
     return config if pin in rules.all_pins else config.supposing(key, pins=(*rules.pins, pin))
 
 
-def pin_removed(config: Config, key: str, number: int) -> Config:
-    """The config without one pin. Pins are numbered from 1, as in `Rules.all_pins`."""
+def _without_pin(config: Config, key: str, number: int) -> Config:
     rules = config.rules_for(key)
     pins = rules.all_pins
     if not 1 <= number <= len(pins):
@@ -35,7 +44,8 @@ def pin_removed(config: Config, key: str, number: int) -> Config:
             "Leave out --remove to list them.",
             code="usage",
         )
-    if (pin := pins[number - 1]) in rules.pins:
+    pin = pins[number - 1]
+    if pin in rules.pins:
         return config.supposing(key, pins=tuple(other for other in rules.pins if other != pin))
     if pin != rules.pinned:
         glob = next(

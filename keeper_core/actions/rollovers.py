@@ -1,22 +1,86 @@
-"""Carrying a decision out, or rehearsing a forced rollover."""
+"""Rolling a session over and undoing that: by hand, or as the policy has decided."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
 
 from keeper_core.base.errors import KeeperError
 from keeper_core.base.progress import OnProgress
 from keeper_core.keeper import Keeper
+from keeper_core.notify.recipients import tell_results
 from keeper_core.policy.assessment import Assessment
 from keeper_core.rollover.checks import idle_checks, require
-from keeper_core.rollover.outcome import Outcome
-from keeper_core.rollover.plan import rehearse
+from keeper_core.rollover.outcome import Outcome, Result
+from keeper_core.rollover.plan import Plan, rehearse
 from keeper_core.rollover.rollover import BY_HAND, Rollover
+from keeper_core.rollover.undo import Undo
+from keeper_core.state.manifest import Manifest
+
+_IDLE_TRIES, _IDLE_PAUSE = 240, 0.5
 
 
-async def act(
-    keeper: Keeper, assessment: Assessment, force: bool = False, on_progress: OnProgress | None = None
+class UndoPreview(NamedTuple):
+    brings_back: Manifest
+    turns_lost: int
+
+
+async def roll_over(
+    keeper: Keeper,
+    key: str,
+    *,
+    plan: Plan | None = None,
+    before: Assessment | None = None,
+    on_progress: OnProgress | None = None,
+) -> Result:
+    """Roll a session over because the user asks, as `plan` showed if they saw one, and tell whoever should hear.
+
+    `before` is the session as the caller has just seen it.
+    """
+    rollover = Rollover(keeper, key, on_progress=on_progress)
+    if before is None:
+        with suppress(KeeperError):  # the rollover meets the same fault, and reports it
+            before = await keeper.examine(key)
+    outcome = await (rollover.confirm(plan) if plan else rollover.run())
+    untold = await tell_results(keeper, [Result(before, outcome)])
+    return Result(before, replace(outcome, warnings=(*outcome.warnings, *untold)))
+
+
+async def preview(keeper: Keeper, key: str, on_progress: OnProgress | None = None) -> Plan | Outcome:
+    return await Rollover(keeper, key, on_progress=on_progress).preview()
+
+
+async def checkpoint(keeper: Keeper, key: str, on_progress: OnProgress | None = None) -> Outcome:
+    return await Rollover(keeper, key, on_progress=on_progress).checkpoint()
+
+
+async def resume(keeper: Keeper, key: str, on_progress: OnProgress | None = None) -> Outcome:
+    return await Rollover(keeper, key, on_progress=on_progress).resume()
+
+
+async def undo(keeper: Keeper, key: str, on_progress: OnProgress | None = None) -> Outcome:
+    return await Undo(keeper, key, on_progress).run()
+
+
+async def preview_undo(keeper: Keeper, key: str) -> UndoPreview:
+    """Raises KeeperError, saying why, if there is nothing to undo."""
+    possible = Undo(keeper, key)
+    return UndoPreview((await possible.target()).manifest, await possible.turns_since())
+
+
+async def until_idle(keeper: Keeper, key: str) -> None:
+    """Wait up to two minutes for a session's work to end, such as the turn of the command that asked."""
+    for _ in range(_IDLE_TRIES):
+        await asyncio.sleep(_IDLE_PAUSE)
+        if all(check.passed for check in idle_checks(await keeper.gateway.status(key))):
+            return
+
+
+async def follow_policy(
+    keeper: Keeper, assessment: Assessment, on_progress: OnProgress | None = None
 ) -> Outcome:
-    """Do what the policy decided for one session; with `force`, roll it over whatever it decided."""
+    """Do what the policy has decided for one session."""
     key, decision = assessment.key, assessment.decision
-    if force:
-        return await Rollover(keeper, key, on_progress=on_progress).run()
     if decision.action not in ("rollover", "checkpoint"):
         return Outcome(key, decision.action, decision.reason)
     due = decision.action == "rollover"

@@ -1,7 +1,6 @@
 """Every change that would have lowered a Gateway's bill, found by replaying its recorded model calls."""
 
 import math
-import shlex
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,6 +13,7 @@ from keeper_core.advice.history import SHORT_CACHE, History, Move, Played
 from keeper_core.advice.long_cache import LongCache
 from keeper_core.advice.replay import Replay
 from keeper_core.advice.thresholds import Candidates, is_long_enough
+from keeper_core.base.text import pasted_command
 from keeper_core.prices.rates import Pricing, Rates, Tier
 
 Kind = Literal["economy", "heartbeats", "heartbeat_interval", "long_cache", "heartbeat_model"]
@@ -85,11 +85,11 @@ class Saving:
             "heartbeat_model": "A smaller model uses the agent's tools, and judges what to tell you.",
         }[self.kind]
 
-    @property
-    def command(self) -> str:
+    def command(self, gateway: str) -> str:
+        """The command that takes it."""
         if self.key:
-            return shlex.join(["keeper-tui", "manage", self.key, "--economy"])
-        return f"keeper-tui advise --apply {self.kind}"
+            return pasted_command("manage", self.key, "--economy", gateway=gateway)
+        return pasted_command("advise", "--apply", self.kind, gateway=gateway)
 
 
 def find_savings(spenders: Sequence[Spender], since: float = -math.inf) -> list[Saving]:

@@ -44,11 +44,11 @@ class Caution(Enum):
     FAILING = (
         "Its last turn failed, and OpenClaw names no overflow, so that sets off no rollover.",
         "If turns keep failing while the provider is up, roll it over: press o in the dashboard, or run: "
-        "keeper-tui rollover {key}",
+        "{command}",
     )
     STUCK = (
         "It has outgrown what its provider accepts, and every turn fails until it is rolled over.",
-        "To do that now, press o in the dashboard, or run: keeper-tui rollover {key}",
+        "To do that now, press o in the dashboard, or run: {command}",
     )
     UNWATCHED = (
         "Managed sessions will not be rolled over. {who}",
@@ -60,7 +60,7 @@ class Caution(Enum):
     )
     NO_NOTE = (
         "OpenClaw's own rule has reset this session, so the agent has no note.",
-        "To hand it one, press h in the dashboard or run: keeper-tui resume {key}",
+        "To hand it one, press h in the dashboard or run: {command}",
     )
     CLEARED = "The user cleared the conversation during its rollover, so no note was sent.", _KEPT
     DELETED = "The session was deleted during its rollover, so no note was sent.", _KEPT

@@ -2,6 +2,7 @@
 
 import math
 import re
+import shlex
 from datetime import datetime, timezone
 
 _NUMBER = re.compile(
@@ -84,3 +85,8 @@ def chat_name(name: str) -> str:
     """A name for a chat or a webhook, in which it is no Markdown and calls nobody."""
     plain = shorten(one_line(name), _CHAT_NAME_CHARS).translate(_NO_MARKDOWN)
     return plain.replace("@", "@\N{ZERO WIDTH SPACE}")
+
+
+def pasted_command(*words: str, gateway: str) -> str:
+    """A command that works as it is pasted. `gateway` is empty where the config has only one."""
+    return shlex.join(["keeper-tui", *words, *(["--gateway", gateway] if gateway else [])])

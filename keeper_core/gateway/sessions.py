@@ -122,6 +122,10 @@ class Session:
         """Whether the companion is shown its messages, and a note that passes them reaches the next turn whole."""
         return self.permission_mode == "full" and not (self.has_tool_overrides or self.runs_in_harness)
 
+    def can_undo(self, *, by_rewind: bool) -> bool:
+        """Whether such a rollover can be undone. Another program would go on with an empty context."""
+        return by_rewind and not self.has_own_thread
+
     @property
     def name(self) -> str:
         """The key without its agent."""

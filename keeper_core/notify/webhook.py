@@ -4,7 +4,6 @@ import asyncio
 import html
 import re
 import time
-from collections.abc import Iterable
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from http import HTTPStatus
@@ -17,12 +16,10 @@ from keeper_core.base.errors import BusyError, ConfigError, KeeperError
 from keeper_core.base.files import write_file
 from keeper_core.base.tasks import timeout
 from keeper_core.base.text import one_line
-from keeper_core.bill.budget import Alert
 from keeper_core.config import Config
 from keeper_core.gateway.discovery import Endpoint
 from keeper_core.keeper import Keeper
-from keeper_core.policy.reasons import State
-from keeper_core.watch.one_pass import Result
+from keeper_core.rollover.outcome import Result
 
 URL_VARIABLE = "KEEPER_TUI_WEBHOOK_URL"
 _TIMEOUT_SECONDS, _PATIENCE_SECONDS, _STALE_SECONDS = 10, 60, 86_400
@@ -56,20 +53,16 @@ def webhook_url(config: Config) -> str | None:
     )
 
 
-async def notify(keeper: Keeper, results: Iterable[Result] = (), alerts: Iterable[Alert] = ()) -> str | None:
-    """Post what is news, after all that still waits. Never raises: it returns what went wrong, if anything did."""
+def queue(keeper: Keeper, payload: dict[str, object]) -> None:
+    write_file(keeper.store.root / _OUTBOX / f"{time.time_ns()}.json", msgspec.json.encode(payload))
+
+
+async def deliver(keeper: Keeper) -> str | None:
+    """Post all that waits. Never raises: it returns what went wrong, if anything did."""
     try:
-        if not (url := webhook_url(keeper.config)):
-            return None
-        outbox = keeper.store.root / _OUTBOX
-        payloads = [
-            _about_session(keeper, result, event) for result in results for event in _events(keeper, result)
-        ]
-        for payload in (*payloads, *(_payload(keeper, alert.event, alert.text) for alert in alerts)):
-            write_file(outbox / f"{time.time_ns()}.json", msgspec.json.encode(payload))
-        if is_waiting(keeper):
+        if (url := webhook_url(keeper.config)) and is_waiting(keeper):
             with suppress(BusyError), keeper.store.lock(_OUTBOX):  # then whoever holds it posts these too
-                await _post_all(url, outbox)
+                await _post_all(url, keeper.store.root / _OUTBOX)
     except asyncio.TimeoutError:  # first, as it is an OSError from Python 3.11
         return f"The webhook gave no answer within {_TIMEOUT_SECONDS:g} s. {_KEPT}"
     except (ConfigError, OSError) as error:
@@ -120,37 +113,17 @@ def _retry_after(header: str) -> float:
     return 2
 
 
-def _events(keeper: Keeper, result: Result) -> list[str]:
-    """A stop with one cause, and an emergency, are each told once per generation; a run of failures once."""
-    outcome, before = result.outcome, result.before
-    if outcome.action == "rollover":
-        return ["rollover"]
-    generation = f"{before.session.session_id} {before.born_at}" if before else ""
-    events = []
-    if outcome.action == "stopped" and outcome.error:
-        events.append(("stopped", f"{generation} {outcome.error.code}"))
-    if before and before.rules.managed and before.decision.level == "emergency":
-        events.append(("emergency", generation))
-    if before and before.rules.managed and before.decision.state in (State.FAILING, State.STUCK):
-        events.append(("failing", f"{generation} {before.activity and before.activity.reply_seq}"))
-    return [
-        event
-        for event, occasion in events
-        if keeper.journal.first_time(outcome.key, f"told-{event}", occasion)
-    ]
-
-
-def _about_session(keeper: Keeper, result: Result, event: str) -> dict[str, object]:
+def about_session(keeper: Keeper, result: Result, event: str) -> dict[str, object]:
     outcome, label = result.outcome, keeper.config.label
     name = one_line(outcome.key)[:_KEY_CHARS] + (f" on {label}" if label else "")
-    return _payload(keeper, event, f"{name} {_SENTENCES[event]}.") | {
+    return payload_for(keeper, event, f"{name} {_SENTENCES[event]}.") | {
         "key": outcome.key,
         "tokens": result.before.count.tokens if result.before else None,
         "error": outcome.error.code if outcome.error else None,
     }
 
 
-def _payload(keeper: Keeper, event: str, text: str) -> dict[str, object]:
+def payload_for(keeper: Keeper, event: str, text: str) -> dict[str, object]:
     """Slack reads `text`, Discord reads `content`, and both ignore the other keys."""
     sentence = "keeper-tui: " + _MENTION.sub("@\N{ZERO WIDTH SPACE}", one_line(text))
     return {

@@ -58,6 +58,11 @@ class Assessment:
         return (self.activity and self.activity.spoke_at) or self.born_at
 
     @property
+    def can_be_undone(self) -> bool:
+        """Whether the rollover that began this generation can."""
+        return self.session.can_undo(by_rewind=bool(self.facts.reading and self.facts.reading.was_rewound))
+
+    @property
     def is_about_to_roll_over(self) -> bool:
         """Whether a running keeper rolls it over now, or as soon as it is idle."""
         decision = self.decision
@@ -87,7 +92,7 @@ def assess(facts: Facts, now: float) -> Assessment:
     warnings: tuple[Notice, ...] = ()
     if rules.managed:
         warnings = (
-            *about_health(session, decision.state),
+            *about_health(facts, decision.state),
             *filter(None, [kept, missing_note(facts, now)]),
             *about_setup(session, setup),
             *about_threshold(session, setup, limits.rollover, window, None if kept else start, overflow),

@@ -1,11 +1,10 @@
 """What stands between a managed session and a rollover that helps, as warnings."""
 
-import shlex
 from collections.abc import Iterator
 
 from keeper_core.advice.history import TYPICAL_START_TOKENS
 from keeper_core.base.cautions import Caution, Notice
-from keeper_core.base.text import plural
+from keeper_core.base.text import pasted_command, plural
 from keeper_core.gateway.sessions import Session
 from keeper_core.gateway.setup import Setup
 from keeper_core.policy.facts import NOTE_STALE_AFTER, Facts
@@ -55,13 +54,15 @@ def missing_note(facts: Facts, now: float) -> Notice | None:
         and activity
         and not (activity.birth and now - activity.birth.at > NOTE_STALE_AFTER)
     ):
-        return Caution.NO_NOTE.about(key=shlex.quote(facts.session.key))
+        return Caution.NO_NOTE.about(
+            command=pasted_command("resume", facts.session.key, gateway=facts.gateway)
+        )
     return None
 
 
-def about_health(session: Session, state: State) -> Iterator[Notice]:
+def about_health(facts: Facts, state: State) -> Iterator[Notice]:
     if caution := _OF_STATES.get(state):
-        yield caution.about(key=shlex.quote(session.key))
+        yield caution.about(command=pasted_command("rollover", facts.session.key, gateway=facts.gateway))
 
 
 def about_setup(session: Session, setup: Setup) -> Iterator[Notice]:

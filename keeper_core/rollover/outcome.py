@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from keeper_core.base.errors import BusyError, KeeperError
+from keeper_core.policy.assessment import Assessment
 from keeper_core.policy.decision import Action
 from keeper_core.state.archive import Archive
 
@@ -25,7 +26,20 @@ class Outcome:
     warnings: tuple[str, ...] = ()
     checks: "tuple[Check, ...]" = ()
     error: KeeperError | None = None
+    can_be_undone: bool = False
 
     @classmethod
     def of_error(cls, key: str, error: KeeperError) -> "Outcome":
         return cls(key, "deferred" if isinstance(error, BusyError) else "stopped", str(error), error=error)
+
+
+@dataclass(frozen=True)
+class Result:
+    """What a pass or an action did with one session.
+
+    `before` is the session as it was before acting; None if it does not exist or could not be read.
+    """
+
+    before: Assessment | None
+    outcome: Outcome
+    listed: bool = False  # whether the config manages a session that has no `before`

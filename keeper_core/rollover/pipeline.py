@@ -90,7 +90,7 @@ class Pipeline(Attempt):
         if kept := next((notice for notice in self.warnings if notice.kind is Caution.KEPT_CONTEXT), None):
             self.warnings.remove(kept)
             raise KeeperError(kept.cause, kept.fix, code="kept_context")
-        return outcome
+        return replace(outcome, can_be_undone=after.session.can_undo(by_rewind=intent.method == "rewind"))
 
     async def resume(self) -> Outcome:
         """Steps 2, 4 and 9, after a cutover that was someone else's."""

@@ -60,7 +60,7 @@ class Plan:
 
     @property
     def can_be_undone(self) -> bool:
-        return self.intent.method == "rewind" and not self.status.session.has_own_thread
+        return self.status.session.can_undo(by_rewind=self.intent.method == "rewind")
 
     def still_shows(self, status: Status) -> bool:
         made = self.archive.manifest

@@ -130,7 +130,7 @@ class Undo:
             raise _impossible(
                 "the Gateway keeps no branch of the previous generation, as after a reset", previous
             )
-        if session.has_own_thread:
+        if not session.can_undo(by_rewind=True):
             why = "another program holds this session's context, and would go on with an empty one"
             raise _impossible(why, previous)
         return previous, leaf

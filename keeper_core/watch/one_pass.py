@@ -2,29 +2,18 @@
 
 import asyncio
 import heapq
-from dataclasses import dataclass
+from collections.abc import Callable
+from contextlib import suppress
 
 from keeper_core.base.errors import KeeperError
 from keeper_core.base.progress import OnProgress
 from keeper_core.config.keys import is_whole_key
 from keeper_core.keeper import Keeper
 from keeper_core.policy.assessment import Assessment
-from keeper_core.rollover.outcome import Outcome
+from keeper_core.rollover.outcome import Outcome, Result
 from keeper_core.state.presence import record_pass
 
 _READS_AT_ONCE = 8
-
-
-@dataclass(frozen=True)
-class Result:
-    """What a pass did with one session.
-
-    `before` is the session as it was before acting; None if it does not exist or could not be read.
-    """
-
-    before: Assessment | None
-    outcome: Outcome
-    listed: bool = False  # whether the config manages a session that has no `before`
 
 
 async def run_once(
@@ -35,10 +24,12 @@ async def run_once(
     dry_run: bool = False,
     on_progress: OnProgress | None = None,
     also_read: int = 0,
+    on_news: Callable[[str], object] = lambda line: None,
 ) -> list[Result]:
     """Make one pass: unfinished rollovers first, then the largest sessions. `force` applies to `only`.
 
     Only managed sessions have their transcripts read, and `also_read` of the largest and of the newest others.
+    `on_news` hears of new alerts, and of whatever could not be told to the webhook or a chat.
     """
     if force or not dry_run:  # the pipeline takes a fifth of a dry run's time to import
         from keeper_core.actions import rollovers
@@ -82,8 +73,13 @@ async def run_once(
     forced = force and only is not None
     results = []
     for assessment in assessments:
+        if not dry_run and forced:
+            result = await rollovers.roll_over(
+                keeper, assessment.key, before=assessment, on_progress=on_progress
+            )
+            return [result]
         if not dry_run:
-            outcome = await rollovers.act(keeper, assessment, forced, on_progress)
+            outcome = await rollovers.follow_policy(keeper, assessment, on_progress)
         elif forced and not assessment.unfinished:
             outcome = await rollovers.rehearse_forced(keeper, assessment.key)
         else:
@@ -91,4 +87,19 @@ async def run_once(
         results.append(Result(assessment, outcome))
     if not (only or dry_run or keeper.read_only):
         record_pass(keeper.config, keeper.store, keeper.clock())
-    return results + [assessment for assessment in found if isinstance(assessment, Result)]
+    results += [assessment for assessment in found if isinstance(assessment, Result)]
+    if not dry_run:
+        for line in await _tell(keeper, results, with_alerts=not only):
+            on_news(line)
+    return results
+
+
+async def _tell(keeper: Keeper, results: list[Result], *, with_alerts: bool) -> list[str]:
+    from keeper_core.notify import recipients
+    from keeper_core.sessions.savings import read_recent
+
+    alerts = []
+    with suppress(KeeperError, OSError):  # the pass has done its work, and a bad webhook is named below
+        if with_alerts and recipients.wants_alerts(keeper.config):
+            alerts = recipients.queue_alerts(keeper, await read_recent(keeper))
+    return [*alerts, *await recipients.tell_results(keeper, results)]

@@ -6,19 +6,17 @@ import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 
-from keeper_core.actions.rollovers import act, close_orphan
-from keeper_core.base.errors import ConfigError, KeeperError, UnreachableError
+from keeper_core.actions.rollovers import close_orphan, follow_policy
+from keeper_core.base.errors import KeeperError, UnreachableError
 from keeper_core.base.progress import OnProgress
 from keeper_core.base.tasks import Supervisor
-from keeper_core.notify.alerts import fresh_alerts, wants_alerts
-from keeper_core.notify.webhook import notify
+from keeper_core.notify.recipients import deliver, queue_alerts, tell_results, wants_alerts
 from keeper_core.policy.assessment import Assessment
 from keeper_core.policy.reasons import State
-from keeper_core.rollover.outcome import Outcome
+from keeper_core.rollover.outcome import Outcome, Result
 from keeper_core.state.presence import RENEW_SECONDS, Beacon, KeeperStatus
 from keeper_core.watch.external_changes import Upkeep
 from keeper_core.watch.monitor import Monitor
-from keeper_core.watch.one_pass import Result
 from keeper_core.watch.spend_monitor import Spending
 
 ALERT_SECONDS, _RETRY_SECONDS = 2, 60
@@ -92,24 +90,24 @@ class Watcher:
                 timer.cancel()
 
     async def _raise_alerts(self) -> None:
-        """Follow the spend, unless the caller already does, and post whatever the webhook has not taken yet."""
+        """Follow the spend, unless the caller already does, and post whatever has not been delivered yet."""
         retry_at = 0.0
         while True:
             await asyncio.sleep(ALERT_SECONDS)
             if self.monitor.link != "live":
                 continue
             fresh = []
-            with suppress(ConfigError, OSError):  # a bad webhook or a full disk is named elsewhere
+            with suppress(KeeperError, OSError):  # a bad webhook or a full disk is named elsewhere
                 if self._spending is None and wants_alerts(self.keeper.config):
                     self._spending = Spending(self.monitor)
                     self._tasks.start(self._spending.run(lambda *keys: None))
                 if self._spending and self._spending.is_reconciled:
-                    fresh = await fresh_alerts(self.keeper, self._spending.recent.values())
-            for alert in fresh:
-                self._on_alert(alert.text)
+                    fresh = queue_alerts(self.keeper, self._spending.recent.values())
+            for text in fresh:
+                self._on_alert(text)
             if fresh or time.monotonic() >= retry_at:
                 retry_at = time.monotonic() + _RETRY_SECONDS
-                if failure := await notify(self.keeper, alerts=fresh):
+                for failure in await deliver(self.keeper):
                     _log.warning("%s", failure)
 
     def _consider(self, key: str) -> None:
@@ -134,7 +132,7 @@ class Watcher:
     async def _act(self, key: str, assessment: Assessment | None) -> None:
         async with self._turns:
             if assessment:
-                outcome = await act(self.keeper, assessment, on_progress=self._on_progress)
+                outcome = await follow_policy(self.keeper, assessment, self._on_progress)
             else:
                 outcome = await close_orphan(self.keeper, key)
         self._acting.remove(key)
@@ -177,6 +175,6 @@ class Watcher:
         self._tasks.start(self._notify(result), must_finish=True)
 
     async def _notify(self, result: Result) -> None:
-        if failure := await notify(self.keeper, [result]):
+        for failure in await tell_results(self.keeper, [result]):
             error = KeeperError(failure, code="webhook")
             self._on_result(Result(result.before, Outcome(result.outcome.key, "none", failure, error=error)))

@@ -1,29 +1,26 @@
 """The answers to /keeper in a chat. They are short, for a phone, and none of the chat's text is ever run."""
 
-import asyncio
 import time
-from contextlib import suppress
 from dataclasses import dataclass
 
-from keeper_core.actions.choices import snooze_seconds
-from keeper_core.actions.pins import WHEN_PINS_ARRIVE, pin_added
+from keeper_core.actions.choices import NOW_DUE, effect_on, snooze_seconds
+from keeper_core.actions.pins import WHEN_PINS_ARRIVE, pin
+from keeper_core.actions.rollovers import preview_undo, roll_over, undo, until_idle
 from keeper_core.base.errors import KeeperError
+from keeper_core.base.secret_masks import mask
 from keeper_core.base.text import chat_name, local_time, plural
 from keeper_core.bill.breakdown import families
 from keeper_core.bill.budget import standings
 from keeper_core.bill.ledger import Ledger, SessionBill
 from keeper_core.bill.recent import WEEK_DAYS, RecentSpend, days_before, midnight
-from keeper_core.gateway.messages import announce, inject
 from keeper_core.gateway.scope import global_agent
 from keeper_core.gateway.wire import Route
 from keeper_core.keeper import Keeper
+from keeper_core.notify.chat import answer_later
 from keeper_core.prices.charges import Spend, day_of
 from keeper_core.prices.rates import moneys
-from keeper_core.rollover.checks import idle_checks
-from keeper_core.rollover.rollover import Rollover
-from keeper_core.rollover.undo import Undo
+from keeper_core.rollover.outcome import Outcome, Result
 from keeper_core.sessions.forecast import forecast
-from keeper_core.transcript.markers import new_marker
 
 HELP = """\
 /keeper: size, cost and what comes next
@@ -35,7 +32,6 @@ HELP = """\
 /keeper snooze off: end a snooze, or the pause after an undo"""
 
 _CELLS, _DEAREST_SHOWN = 10, 3
-_IDLE_TRIES, _IDLE_PAUSE = 240, 0.5
 _USUAL_SNOOZE = "4h"
 
 
@@ -64,56 +60,50 @@ class Chat:
             case "undo", word if word.strip().lower() in ("", "yes"):
                 return await self._undo(is_confirmed=bool(word))
             case "pin", text:
-                self.keeper.config.changed(lambda config: pin_added(config, self.key, text))
+                pin(self.keeper.config, self.key, text)
                 return f"Pinned. {WHEN_PINS_ARRIVE}", False
             case "spend", "":
                 return await self._spend(), False
             case "snooze", span:
-                return self._snooze(snooze_seconds(span or _USUAL_SNOOZE)), False
+                seconds = snooze_seconds(span or _USUAL_SNOOZE)
+                return self._snooze(seconds) if seconds else await self._wake(), False
         return HELP, False
 
     async def follow_up(self) -> None:
         """Roll over or undo, once the command's own turn has ended, and report to the chat that asked."""
-        keeper, is_undo = self.keeper, self._verb_and_rest[0] == "undo"
-        for _ in range(_IDLE_TRIES):
-            await asyncio.sleep(_IDLE_PAUSE)
-            if all(check.passed for check in idle_checks(await keeper.gateway.status(self.key))):
-                break
-        before = await keeper.examine(self.key)
-        outcome = await (Undo(keeper, self.key) if is_undo else Rollover(keeper, self.key)).run()
-        if outcome.error:
-            line = f"The {'undo' if is_undo else 'rollover'} was {outcome.action}: {outcome.error.cause}"
-        elif is_undo:
-            line = "Undone. The conversation is back, and the keeper leaves it alone until you send: /keeper snooze off"
-        else:
-            line = f"Rolled over from {before.count} tokens. It is all archived, and the agent has its note."
-            with suppress(KeeperError):
-                await Undo(keeper, self.key).target()
-                line += " /keeper undo brings it back."
-        line = "\n".join([line, *outcome.warnings])
-        if self.route.to and self.route.channel != "webchat":
-            await announce(keeper.gateway, self.route, before.session.agent, line, once=new_marker())
-        else:
-            await inject(keeper.gateway, self.key, line)
+        verb, _ = self._verb_and_rest
+        try:
+            await until_idle(self.keeper, self.key)
+            if verb == "undo":
+                result = Result(None, await undo(self.keeper, self.key))
+            else:
+                result = await roll_over(self.keeper, self.key)
+        except KeeperError as error:
+            result = Result(None, Outcome.of_error(self.key, error))
+        lines = [_ending(verb, result), *result.outcome.warnings]
+        await answer_later(self.keeper, self.key, self.route, mask("\n".join(lines))[0])
 
     async def _undo(self, *, is_confirmed: bool) -> tuple[str, bool]:
-        undo = Undo(self.keeper, self.key)
-        await undo.target()
-        if not is_confirmed and (lost := await undo.turns_since()):
-            return (
-                f"The agent would forget the {plural(lost, 'turn')} since the rollover. To go ahead: /keeper undo yes",
-                False,
-            )
+        lost = (await preview_undo(self.keeper, self.key)).turns_lost
+        if lost and not is_confirmed:
+            question = f"The agent would forget the {plural(lost, 'turn')} since the rollover."
+            return f"{question} To go ahead: /keeper undo yes", False
         return "Undoing the last rollover. I will tell you here when it is done.", True
 
     def _snooze(self, seconds: float) -> str:
-        if not seconds:
-            was_held = self.keeper.config.rules_for(self.key).held
-            self.keeper.choose(self.key, snoozed_until=None, held=None)
-            return "The keeper may roll this conversation over again." if was_held else "No longer snoozed."
         until = time.time() + seconds
         self.keeper.choose(self.key, snoozed_until=until)
         return f"No automatic rollover until {local_time(until)}."
+
+    async def _wake(self) -> str:
+        """End a snooze, and the pause after an undo."""
+        before = await self.keeper.examine(self.key)
+        effect = effect_on(self.keeper, before, snoozed_until=None, held=None)
+        self.keeper.choose(self.key, snoozed_until=None, held=None)
+        ended = (
+            "The keeper may roll this conversation over again." if before.rules.held else "No longer snoozed."
+        )
+        return f"{ended} {NOW_DUE}" if effect.starts_rollover else ended
 
     async def _status(self) -> str:
         keeper, now = self.keeper, self.keeper.clock()
@@ -121,17 +111,17 @@ class Chat:
         today = (await SessionBill.read(keeper, self.key, found.session)).since(midnight(day_of(now)))
         share = (found.count.tokens or 0) / found.limits.rollover
         gauge = ("▰" * min(_CELLS, round(share * _CELLS))).ljust(_CELLS, "▱")
-        coming = forecast(found, now, is_watched=keeper.presence.protects(now))
-        is_exposed = found.rules.managed and not keeper.presence.protects(now)
-        return "\n".join(
-            [
-                f"{gauge} {int(100 * share)}%",
-                f"{found.count} of {found.limits.rollover:,} tokens",
-                f"Today: {_cost(today.spend)}",
-                f"Next: {coming.steady or coming.words}",
-                *["No keeper is running, so nothing happens by itself."] * is_exposed,
-            ]
-        )
+        is_watched = keeper.presence.protects(now)
+        coming = forecast(found, now, is_watched=is_watched)
+        lines = [
+            f"{gauge} {int(100 * share)}%",
+            f"{found.count} of {found.limits.rollover:,} tokens",
+            f"Today: {_cost(today.spend)}",
+            f"Next: {coming.steady or coming.words}",
+        ]
+        if found.rules.managed and not is_watched:
+            lines.append("No keeper is running, so nothing happens by itself.")
+        return "\n".join(lines)
 
     async def _spend(self) -> str:
         """Sum up the spend. In a group, or a session that all chats share, only that session's."""
@@ -158,6 +148,17 @@ class Chat:
             budgets = standings(self.keeper.config.file.budget, recent, now)
             lines += [f"{budget.title.capitalize()}: {budget.figures}" for budget in budgets]
         return "\n".join(lines)
+
+
+def _ending(verb: str, result: Result) -> str:
+    outcome = result.outcome
+    if outcome.error:
+        return f"The {verb} was {outcome.action}: {outcome.error.cause}"
+    if outcome.action == "undo":
+        return "Undone. The conversation is back, and the keeper leaves it alone until you send: /keeper snooze off"
+    size = f" from {result.before.count} tokens" if result.before else ""
+    way_back = " /keeper undo brings it back." if outcome.can_be_undone else ""
+    return f"Rolled over{size}. It is all archived, and the agent has its note.{way_back}"
 
 
 def _cost(spend: Spend) -> str:

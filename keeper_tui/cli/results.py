@@ -5,9 +5,8 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from keeper_core.base.errors import AccessError, BusyError, KeeperError, UnreachableError
-from keeper_core.rollover.outcome import Outcome
+from keeper_core.rollover.outcome import Outcome, Result
 from keeper_core.state.archive import Archive
-from keeper_core.watch.one_pass import Result
 from keeper_tui.cli.output import print_json, say, tell
 
 

@@ -15,8 +15,8 @@ from textual.worker import WorkerCancelled, WorkerFailed
 
 from keeper_core.base.errors import KeeperError
 from keeper_core.keeper import Keeper
+from keeper_core.rollover.outcome import Result
 from keeper_core.watch.external_changes import Upkeep
-from keeper_core.watch.one_pass import Result
 from keeper_core.watch.watcher import Watcher
 from keeper_tui.dashboard.fleet import Fleet
 from keeper_tui.dashboard.help import HelpScreen

@@ -4,7 +4,7 @@ from collections.abc import Awaitable
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
-from keeper_core.actions.pins import pin_added
+from keeper_core.actions.pins import pin
 from keeper_core.advice.history import History
 from keeper_core.base.progress import Progress
 from keeper_core.bill.ledger import SessionBill
@@ -93,7 +93,7 @@ class Services:
         self.monitor.touch(key)
 
     def pin(self, key: str, text: str) -> None:
-        self.keeper.reconfigure(self.keeper.config.changed(lambda config: pin_added(config, key, text)))
+        self.keeper.reconfigure(pin(self.keeper.config, key, text))
         self.monitor.touch(key)
 
     def title_of(self, key: str) -> str:

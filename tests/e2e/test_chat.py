@@ -6,17 +6,20 @@ import time
 
 import pytest
 
+from keeper_core.actions import rollovers
+from keeper_core.actions.choices import NOW_DUE
 from keeper_core.transcript.markers import NOTE_OPENING
 from keeper_tui.chat import answers
 from tests.lab.scene import Scene
 from tests.lab.user import unique
+from tests.lab.webhook import webhook_for
 
 TELEGRAM = {"channel": "telegram", "to": "telegram:11"}
 
 
 @pytest.fixture(autouse=True)
 def no_pause_before_a_follow_up(monkeypatch):
-    monkeypatch.setattr(answers, "_IDLE_PAUSE", 0.01)
+    monkeypatch.setattr(rollovers, "_IDLE_PAUSE", 0.01)
 
 
 async def answer_to(home, **question):
@@ -93,7 +96,7 @@ async def test_the_web_chat_gets_its_report_in_the_history(scene, keeper_says):
 
 
 async def test_a_rollover_of_a_working_session_is_reported_as_deferred(scene, keeper_says, monkeypatch):
-    monkeypatch.setattr(answers, "_IDLE_TRIES", 2)
+    monkeypatch.setattr(rollovers, "_IDLE_TRIES", 2)
     reply, run = await scene.user.begin_turn(unique("work"))
     assert re.search("The rollover was deferred: .*a turn is running", await keeper_says("rollover"))
     reply.release()
@@ -125,7 +128,7 @@ async def test_a_snooze_puts_the_rollover_off_until_it_is_ended(scene, keeper_sa
     assert until - time.time() == pytest.approx(hours * 3_600, abs=600)
     assert (await scene.run_once())["state"] == "snoozed"
 
-    assert await keeper_says("snooze off") == "No longer snoozed."
+    assert await keeper_says("snooze off") == f"No longer snoozed. {NOW_DUE}"
     assert (await scene.run_once())["action"] == "rollover"
 
 
@@ -171,5 +174,18 @@ async def test_an_undo_that_would_lose_turns_asks_first_and_its_pause_can_be_end
     assert "until you send: /keeper snooze off" in await keeper_says("undo YES")
     assert (await scene.run_once())["state"] == "held"
 
-    assert await keeper_says("snooze off") == "The keeper may roll this conversation over again."
+    assert await keeper_says("snooze off") == f"The keeper may roll this conversation over again. {NOW_DUE}"
     assert (await scene.run_once())["action"] == "rollover"
+
+
+async def test_a_rollover_from_the_chat_is_posted_to_the_webhook_once(scene, keeper_says):
+    with webhook_for(scene.home) as posts:
+        await keeper_says("rollover")
+        await scene.run_once()
+    assert [(post["event"], post["key"]) for post in posts] == [("rollover", scene.key)]
+
+
+async def test_a_follow_up_that_fails_before_it_starts_tells_the_chat(lab, home, user):
+    await answer_to(home, kind="follow-up", sessionKey=user.key, words="rollover", route=TELEGRAM)
+    told = lab.demo.deliveries[-1]["message"]
+    assert re.match(f"The rollover was stopped: .*no session.*{user.key}", told)

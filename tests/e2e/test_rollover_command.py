@@ -4,6 +4,7 @@ import pytest
 
 from tests.lab.install import NEW
 from tests.lab.user import unique
+from tests.lab.webhook import webhook_for
 
 
 @pytest.mark.parametrize(("flags", "typing"), [([], None), (["--dry-run"], None), ([], b"\n")])
@@ -19,6 +20,16 @@ async def test_with_a_yes_it_says_what_happened_and_how_to_go_back(scene, flags,
     assert f"keeper-tui undo {scene.key}" in finished.stdout
     assert scene.archives()[0].sha256 not in finished.stdout + finished.stderr
     await scene.assert_rolled_over_once()
+
+
+@pytest.mark.parametrize(("flags", "typing"), [(["--yes"], None), ([], b"y\n")])
+async def test_the_webhook_hears_of_it_once(scene, flags, typing):
+    with webhook_for(scene.home) as posts:
+        await scene.home.run("rollover", scene.key, *flags, typing=typing)
+        await scene.run_once()
+    assert [(post["event"], post["key"], post["tokens"]) for post in posts] == [
+        ("rollover", scene.key, 240_000)
+    ]
 
 
 @pytest.mark.on("demo", NEW)

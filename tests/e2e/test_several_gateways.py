@@ -1,6 +1,7 @@
 """One config, one pass and one watcher for several Gateways, which have a session key in common."""
 
 import json
+import shlex
 import socket
 
 import pytest
@@ -88,6 +89,16 @@ async def test_errors_and_choices_name_their_gateway(scenes, home):
     errors = (await home.run("status")).stderr
     assert "down: No OpenClaw Gateway answers" in errors
     assert "url under [gateways.down]" in errors
+
+
+async def test_a_command_that_the_keeper_suggests_works_as_pasted(scenes, home):
+    finished = await home.run("rollover", scenes[1].key, "--gateway", "second", "--yes")
+    _, suggested = finished.stdout.split("keeper-tui ")
+
+    undone = await home.run(*shlex.split(suggested))
+
+    assert undone.status == 0, undone.stderr
+    await scenes[1].assert_untouched()
 
 
 async def test_status_prints_each_gateway_as_it_answers(lab, tmp_path):

@@ -223,9 +223,10 @@ async def test_a_webhook_that_never_stops_answering_is_left(scene, opening, fail
         monkeypatch.setattr(webhook, "_TIMEOUT_SECONDS", 0.5)
     async with await asyncio.start_server(trickle, "127.0.0.1", 0) as server:
         scene.configure({"webhook": {"url": f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"}})
+        news = []
         async with scene.keeper() as keeper:
-            (result,) = await run_once(keeper, only=scene.key)
-            assert failure in await webhook.notify(keeper, [result])
+            await run_once(keeper, only=scene.key, on_news=news.append)
+    assert [failure in line for line in news] == [True]
 
 
 @pytest.mark.parametrize("port", ["99999", "0", "http"])

@@ -5,6 +5,7 @@ import asyncio
 from keeper_core import Keeper, Rollover
 from keeper_tui.dashboard.dialogs.operation import Stage
 from tests.lab.notes import quotes_in
+from tests.lab.webhook import webhook_for
 from tests.ui.driver import BILLING, INCIDENT, Driver, notes_in
 
 
@@ -26,6 +27,16 @@ async def test_the_preview_shows_what_will_happen_and_y_does_it(ui, gateway):
     await ui.press("escape")
     await ui.see_in_row("Billing migration", "k tokens to go")
     assert ui.table.selected == BILLING
+
+
+async def test_a_rollover_by_hand_is_posted_to_the_webhook(demo, new_app):
+    with webhook_for(demo.config) as posts:
+        async with Driver.running(new_app()) as ui:
+            await ui.listed()
+            await ui.preview()
+            await ui.confirm()
+            await ui.see("Rolled over.")
+    assert [(post["event"], post["key"]) for post in posts] == [("rollover", BILLING)]
 
 
 async def test_enter_cancels_and_leaves_nothing_in_the_history(ui, gateway):

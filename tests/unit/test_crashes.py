@@ -53,9 +53,9 @@ def assert_reported(capsys, folder):
         ("--watch", "watch.monitor.Monitor._look", fail_later),
         ("--watch", "watch.monitor.Monitor._on_event", fail),
         ("--watch", "watch.external_changes.catch_up", fail_later),
-        ("--watch", "watch.watcher.act", fail_later),
-        ("--watch", "watch.watcher.notify", fail_later),
-        ("--run-once", "actions.rollovers.act", fail_later),
+        ("--watch", "watch.watcher.follow_policy", fail_later),
+        ("--watch", "watch.watcher.tell_results", fail_later),
+        ("--run-once", "actions.rollovers.follow_policy", fail_later),
     ],
 )
 def test_a_task_that_dies_ends_the_program_with_one_line_and_json(

@@ -18,7 +18,7 @@ from keeper_core.gateway.sessions import Session
 from keeper_core.gateway.setup import Agents, Setup
 from keeper_core.gateway.tls import Pin
 from keeper_core.gateway.wire import Route
-from keeper_core.notify.webhook import _about_session
+from keeper_core.notify.webhook import about_session
 from keeper_core.policy.assessment import assess
 from keeper_core.policy.economy import Tuning
 from keeper_core.policy.facts import Facts, Reading
@@ -281,7 +281,7 @@ def test_a_webhook_suits_slack_and_discord_and_mentions_nobody():
     keeper = SimpleNamespace(config=SimpleNamespace(label=""), clock=lambda: 0)
     key = "agent:main:@everyone <!channel> <@123> @here" + "x" * 3_000
 
-    payload = _about_session(keeper, Result(None, Outcome(key, "rollover", "")), "rollover")
+    payload = about_session(keeper, Result(None, Outcome(key, "rollover", "")), "rollover")
 
     assert (payload["key"], payload["allowed_mentions"]) == (key, {"parse": []})
     assert 0 < len(payload["content"]) <= 2_000

@@ -1,16 +1,17 @@
 """The checks of the managed sessions, and of the memory that their notes draw on."""
 
-import shlex
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator
 
 from keeper_core.base.cautions import Caution
 from keeper_core.base.errors import KeeperError, UnreachableError
+from keeper_core.base.text import pasted_command
 from keeper_core.config.keys import is_glob, matches_glob
 from keeper_core.gateway.history import read_tail
 from keeper_core.gateway.sessions import Session
 from keeper_core.keeper import Keeper
 from keeper_core.note.memory import nmem_program, provider_for, recall
+from keeper_core.notify.chat import owners_chat
 from keeper_core.policy.assessment import Assessment
 from keeper_core.policy.warnings import unwatched
 from keeper_core.sessions.names import likely_key
@@ -55,6 +56,14 @@ async def check_sessions(keeper: Keeper) -> AsyncIterator[Finding]:
         yield finding
     for finding in (*_owner(keeper, sessions), *_absent(keeper, [session.key for session in sessions])):
         yield finding
+    if keeper.config.file.budget.chat:
+        try:
+            await owners_chat(keeper)
+        except KeeperError as error:
+            fix = error.fix or "Correct chat under [budget] in the config."
+            yield Finding(
+                "budget", "warning", f"Alerts cannot reach the chat under [budget]. {error.cause}", fix
+            )
     for name, lack in weakened_heartbeats(keeper):
         yield Finding("heartbeats", "warning", lack.cause, lack.fix, mend=TakingBack(name))
     if not managed:
@@ -143,11 +152,14 @@ def _session(keeper: Keeper, assessment: Assessment) -> Finding:
         detail = 'It has cutover = "rewind", which this Gateway does not offer.'
         return Finding("sessions", "failed", detail, 'Set cutover = "auto", or upgrade OpenClaw.', keys)
     if rules.held:
-        fix = f"To let the keeper roll it over again: keeper-tui undo --release {shlex.quote(assessment.key)}"
+        release = pasted_command("undo", "--release", assessment.key, gateway=assessment.gateway)
+        fix = f"To let the keeper roll it over again: {release}"
         return Finding("sessions", "warning", "It has been left alone since an undo.", fix, keys)
     history = keeper.journal.history(assessment.key)
     if history and history[0].kind == "stop" and not assessment.unfinished:
-        fix = history[0].fix or f"Try again: keeper-tui rollover {shlex.quote(assessment.key)}"
+        fix = history[0].fix or "Try again: " + pasted_command(
+            "rollover", assessment.key, gateway=assessment.gateway
+        )
         detail = f"Its last attempt stopped: {history[0].cause or history[0].summary}"
         return Finding("sessions", "warning", detail, fix, keys)
     limits, decision = assessment.limits, assessment.decision

@@ -1,6 +1,5 @@
 """`keeper-tui advise`: every saving on the Gateway, or where to roll one session over."""
 
-import shlex
 from argparse import ArgumentParser, Namespace
 from functools import partial
 from typing import Any, get_args
@@ -9,7 +8,7 @@ from keeper_core.advice.savings import Kind, Saving
 from keeper_core.advice.simulation import PricedThreshold
 from keeper_core.advice.thresholds import Recommendation
 from keeper_core.base.errors import ConfigError
-from keeper_core.base.text import one_line, plural
+from keeper_core.base.text import one_line, pasted_command, plural
 from keeper_core.bill.ledger import Ledger, SessionBill
 from keeper_core.config import Config, normal_key
 from keeper_core.keeper import Keeper
@@ -89,7 +88,7 @@ def _advise_gateway(args: Namespace, config: Config) -> list[str]:
         if saving.kind not in explained:
             explained.add(saving.kind)
             say_wrapped(saving.gives_up, lead=" " * 11)
-        say(" " * 11 + _command(saving, config))
+        say(" " * 11 + saving.command(config.label))
     if savings[_SAVINGS_SHOWN:] and not args.all:
         say(
             f"\n--all shows {len(savings) - _SAVINGS_SHOWN:,} more, and `keeper-tui init` offers the recommended ones."
@@ -97,15 +96,11 @@ def _advise_gateway(args: Namespace, config: Config) -> list[str]:
     return faults
 
 
-def _command(saving: Saving, config: Config) -> str:
-    return saving.command + (config.label and f" --gateway {config.label}")
-
-
 def _saving_fields(saving: Saving, config: Config) -> dict[str, Any]:
     names = ("kind", "key", "amount", "unit", "summary", "gives_up")
     return {name: getattr(saving, name) for name in names} | {
         "recommended": saving.is_recommended,
-        "command": _command(saving, config),
+        "command": saving.command(config.label),
     }
 
 
@@ -136,7 +131,8 @@ def _advise_session(args: Namespace, config: Config) -> list[str]:
     for note in notes:
         say_wrapped(note)
     if found.best and not (session.rules.economy and session.rules.managed):
-        say(f"To have the keeper follow this: keeper-tui manage {shlex.quote(session.key)} --economy")
+        command = pasted_command("manage", session.key, "--economy", gateway=config.label)
+        say(f"To have the keeper follow this: {command}")
     return faults
 
 

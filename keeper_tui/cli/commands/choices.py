@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import replace
 from typing import Any
 
-from keeper_core.actions.choices import Effect, foresee, snooze_seconds
+from keeper_core.actions.choices import NOW_DUE, Effect, foresee, snooze_seconds
 from keeper_core.base.errors import KeeperError
 from keeper_core.base.secret_masks import mask
 from keeper_core.base.text import iso_stamp, local_time
@@ -17,8 +17,6 @@ from keeper_core.state.store import Store
 from keeper_tui.cli.output import add_json_flag, print_json, say, tell
 from keeper_tui.cli.questions import add_yes_flag, agrees, can_ask
 from keeper_tui.cli.runner import waited_for
-
-_DUE = "That makes the session due: a running keeper rolls it over now, or as soon as it is idle."
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -46,9 +44,9 @@ def save_choices(args: Namespace, config: Config, **choices: Any) -> tuple[Confi
     """Save choices for `args.key`. On a terminal, ask first if they would start a rollover."""
     effect = waited_for(foresee(config, args.key, **choices))
     if effect.starts_rollover:
-        if can_ask() and not (args.yes or agrees(f"{_DUE} Go on?")):
+        if can_ask() and not (args.yes or agrees(f"{NOW_DUE} Go on?")):
             raise KeeperError("Nothing was saved.", code="declined")
-        effect = replace(effect, warnings=(_DUE, *effect.warnings))
+        effect = replace(effect, warnings=(NOW_DUE, *effect.warnings))
     return config.with_override(args.key, **choices), effect
 
 
@@ -90,9 +88,8 @@ def _shown(value: object) -> object:
 def _describe(args: Namespace, in_force: dict[str, Any]) -> str:
     match args.command:
         case "manage":
-            return (
-                f"managed{' with economy' * args.economy}, so a running keeper rolls it over when it is due"
-            )
+            state = "managed with economy" if args.economy else "managed"
+            return f"{state}, so a running keeper rolls it over when it is due"
         case "unmanage":
             return "not managed, so it is rolled over only when you ask"
         case "snooze":

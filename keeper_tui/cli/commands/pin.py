@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from textwrap import indent
 
-from keeper_core.actions.pins import WHEN_PINS_ARRIVE, pin_added, pin_removed
+from keeper_core.actions.pins import WHEN_PINS_ARRIVE, pin, unpin
 from keeper_core.base.secret_masks import mask
 from keeper_core.config import Config, normal_key
 from keeper_tui.cli.output import add_json_flag, print_json, say
@@ -22,16 +22,16 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace, config: Config) -> int:
     if args.text is not None:
-        config = config.changed(lambda saved: pin_added(saved, args.key, args.text))
+        config = pin(config, args.key, args.text)
     elif args.remove is not None:
-        config = config.changed(lambda saved: pin_removed(saved, args.key, args.remove))
-    pins = {number: mask(pin)[0] for number, pin in enumerate(config.rules_for(args.key).all_pins, 1)}
+        config = unpin(config, args.key, args.remove)
+    pins = {number: mask(text)[0] for number, text in enumerate(config.rules_for(args.key).all_pins, 1)}
     if args.json:
         print_json(
-            ok=True, key=args.key, pins=[{"number": number, "text": pin} for number, pin in pins.items()]
+            ok=True, key=args.key, pins=[{"number": number, "text": text} for number, text in pins.items()]
         )
     else:
-        listed = (f"{number:>2}  {indent(pin, '    ').lstrip()}" for number, pin in pins.items())
+        listed = (f"{number:>2}  {indent(text, '    ').lstrip()}" for number, text in pins.items())
         say("\n".join(listed) or f"{args.key} has no pins.")
         if args.text is not None:
             say(WHEN_PINS_ARRIVE)

@@ -2,8 +2,8 @@
 
 from argparse import ArgumentParser, Namespace
 
+from keeper_core.actions.rollovers import resume
 from keeper_core.config import Config, normal_key
-from keeper_core.rollover.rollover import Rollover
 from keeper_core.state.archive import Archive
 from keeper_tui.cli.output import add_json_flag
 from keeper_tui.cli.results import report
@@ -20,7 +20,5 @@ def run(args: Namespace, config: Config) -> int:
     def describe(archive: Archive) -> str:
         return f"the agent has a note from generation {archive.manifest.generation}."
 
-    outcome = with_keeper(
-        config, lambda keeper: Rollover(keeper, args.key, on_progress=progress_for(args)).resume()
-    )
+    outcome = with_keeper(config, lambda keeper: resume(keeper, args.key, progress_for(args)))
     return report(outcome, describe, as_json=args.json)

@@ -1,18 +1,18 @@
 """`keeper-tui rollover KEY`: preview a session's rollover, ask, and make it."""
 
 from argparse import SUPPRESS, ArgumentParser, Namespace
+from dataclasses import replace
 from functools import partial
 
+from keeper_core.actions.rollovers import preview, roll_over
 from keeper_core.base.text import one_line
 from keeper_core.bill.ledger import SessionBill
 from keeper_core.config import Config, normal_key
 from keeper_core.keeper import Keeper
 from keeper_core.policy.assessment import Assessment
-from keeper_core.rollover.outcome import Outcome
+from keeper_core.rollover.outcome import Outcome, Result
 from keeper_core.rollover.plan import Plan
-from keeper_core.rollover.rollover import Rollover
-from keeper_core.watch.one_pass import Result
-from keeper_tui.cli.commands import run_once
+from keeper_tui.cli.commands.run_once import Request, report, run_pass
 from keeper_tui.cli.output import add_json_flag, tell, wrapped
 from keeper_tui.cli.questions import add_yes_flag, agrees, can_ask
 from keeper_tui.cli.runner import progress_for, with_keeper
@@ -31,26 +31,24 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, config: Config) -> int:
-    args.session, args.force = args.key, True
+    request = Request(args.key, True, args.dry_run, args.json, args.verbose, with_table=False)
+    on_progress = progress_for(args)
     if args.yes or args.dry_run:
-        return run_once.run(args, config)
+        return run_pass(request, config, on_progress)
     if not can_ask():
-        args.dry_run, args.hides_note = True, not args.verbose
-        status = run_once.run(args, config)
+        status = run_pass(replace(request, dry_run=True, with_note=args.verbose), config, on_progress)
         tell("Nothing was changed. Add --yes to do it.")
         return status
     before, plan = with_keeper(config, partial(_preview, args))
     if isinstance(plan, Outcome):
-        return run_once.report(args, {config.label: [Result(before, plan)]}, [])
+        return report(request, {config.label: [Result(before, plan)]}, [])
     if not agrees("Roll it over?" if plan else "Its last rollover is unfinished. Finish it?"):
         tell("Nothing was changed.")
         return 0
-    if plan is None:
-        return run_once.run(args, config)
-    outcome = with_keeper(
-        config, lambda keeper: Rollover(keeper, args.key, on_progress=progress_for(args)).confirm(plan)
+    result = with_keeper(
+        config, partial(roll_over, key=args.key, plan=plan, before=before, on_progress=on_progress)
     )
-    return run_once.report(args, {config.label: [Result(before, outcome)]}, [])
+    return report(request, {config.label: [result]}, [])
 
 
 async def _preview(args: Namespace, keeper: Keeper) -> tuple[Assessment, Plan | Outcome | None]:
@@ -61,11 +59,7 @@ async def _preview(args: Namespace, keeper: Keeper) -> tuple[Assessment, Plan | 
     from keeper_tui.dashboard.widgets.plan_facts import plan_facts
 
     before = await keeper.examine(args.key)
-    plan = (
-        None
-        if before.unfinished
-        else await Rollover(keeper, args.key, on_progress=progress_for(args)).preview()
-    )
+    plan = None if before.unfinished else await preview(keeper, args.key, progress_for(args))
     if isinstance(plan, Plan):
         history = (await SessionBill.read(keeper, args.key, before.session)).history
         tell(f"{'Session':<{_LABEL_WIDTH}}{one_line(args.key)}")

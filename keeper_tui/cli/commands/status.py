@@ -12,7 +12,7 @@ from keeper_core.advice.savings import Saving
 from keeper_core.base.errors import KeeperError
 from keeper_core.base.secret_masks import mask
 from keeper_core.base.tasks import timeout
-from keeper_core.base.text import iso_stamp, one_line, shorten
+from keeper_core.base.text import iso_stamp, one_line, pasted_command, shorten
 from keeper_core.bill.budget import Standing, alerts, standings
 from keeper_core.bill.recent import RecentSpend
 from keeper_core.config import Config, normal_key
@@ -20,11 +20,12 @@ from keeper_core.keeper import Keeper
 from keeper_core.policy.assessment import Assessment
 from keeper_core.policy.reasons import describe_task
 from keeper_core.policy.warnings import unwatched
+from keeper_core.rollover.outcome import Result
 from keeper_core.sessions.forecast import Forecast, forecast
 from keeper_core.sessions.savings import missed_in_a_week, missed_savings, read_recent
 from keeper_core.setup.heartbeats import weakened_heartbeats
 from keeper_core.state.presence import KeeperStatus
-from keeper_core.watch.one_pass import Result, run_once
+from keeper_core.watch.one_pass import run_once
 from keeper_tui.cli.output import add_json_flag, print_json, say, say_wrapped, show, tell
 from keeper_tui.cli.results import each_once, error_fields, first_failure
 from keeper_tui.cli.runner import at_gateway, on_each, run_until_stopped
@@ -165,7 +166,7 @@ def _gateway_fields(look: _Look) -> dict[str, Any]:
                 "key": saving.key,
                 "amount": saving.recent,
                 "unit": saving.unit,
-                "command": saving.command,
+                "command": saving.command(look.keeper.config.label),
             }
             for saving in look.savings
         ],
@@ -210,7 +211,9 @@ def _print(look: _Look, *, in_detail: bool, is_first: bool) -> None:
     if savings := look.savings:
         say("")
         say_wrapped(f"{missed_in_a_week(savings)} The largest part: {savings[0].words}")
-        say(f"To take it: {savings[0].command}" + "\nTo see all: keeper-tui advise" * bool(savings[1:]))
+        say(f"To take it: {savings[0].command(keeper.config.label)}")
+        if len(savings) > 1:
+            say(f"To see all: {pasted_command('advise', gateway=keeper.config.label)}")
     for alert in look.alerts:
         tell(f"alert: {alert}")
     for warning in look.warnings():

@@ -2,11 +2,11 @@
 
 from argparse import ArgumentParser, Namespace
 
+from keeper_core.actions.rollovers import preview_undo, undo
 from keeper_core.base.errors import ConfigError, KeeperError
 from keeper_core.base.text import plural
 from keeper_core.config import Config, normal_key
 from keeper_core.keeper import Keeper
-from keeper_core.rollover.undo import Undo
 from keeper_core.state.archive import Archive
 from keeper_tui.cli.commands.choices import save_choices
 from keeper_tui.cli.output import add_json_flag, print_json, say, tell
@@ -42,7 +42,7 @@ def run(args: Namespace, config: Config) -> int:
     if can_ask() and not (args.yes or args.json) and not _is_loss_accepted(config, args.key):
         tell("Nothing was changed.")
         return 0
-    outcome = with_keeper(config, lambda keeper: Undo(keeper, args.key, progress_for(args)).run())
+    outcome = with_keeper(config, lambda keeper: undo(keeper, args.key, progress_for(args)))
 
     def describe(archive: Archive) -> str:
         where = f" in {archive.transcript}" if args.verbose else "."
@@ -56,12 +56,10 @@ def run(args: Namespace, config: Config) -> int:
 
 def _is_loss_accepted(config: Config, key: str) -> bool:
     async def count(keeper: Keeper) -> int:
-        undo = Undo(keeper, key)
         try:
-            await undo.target()
+            return (await preview_undo(keeper, key)).turns_lost
         except KeeperError:  # the undo itself says why not
             return 0
-        return await undo.turns_since()
 
     lost = with_keeper(config, count)
     return not lost or agrees(

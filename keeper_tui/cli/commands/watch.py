@@ -12,8 +12,8 @@ from keeper_core.base.text import one_line, plural
 from keeper_core.config import Config
 from keeper_core.keeper import Keeper
 from keeper_core.notify.webhook import webhook_url
+from keeper_core.rollover.outcome import Result
 from keeper_core.watch.monitor import Monitor
-from keeper_core.watch.one_pass import Result
 from keeper_core.watch.watcher import Watcher
 from keeper_tui.cli.garbage import collect_promptly
 from keeper_tui.cli.output import print_json, reader_left, say

@@ -105,9 +105,7 @@ class OperationScreen(ModalScreen[None]):
 
     def explain(self, outcome: Outcome) -> str:
         if outcome.action == "rollover":
-            assessment = self.services.monitor.sessions.get(self.key)
-            can_undo = outcome.cutover == "rewind" and not (assessment and assessment.session.has_own_thread)
-            way_back = " Undo (u) brings the old one back." if can_undo else ""
+            way_back = " Undo (u) brings the old one back." if outcome.can_be_undone else ""
             return f"The agent has its note, and carries on in a fresh generation.{way_back}"
         return sentence(outcome.reason) + (
             " The session is untouched." if outcome.action == "deferred" else ""

@@ -1,6 +1,6 @@
 """A rollover's preview: all that will happen, and the very note that will be sent."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import suppress
 from typing import ClassVar
 
@@ -10,7 +10,8 @@ from textual.containers import VerticalScroll
 from textual.widget import Widget
 from textual.widgets import Static
 
-from keeper_core.actions.pins import pin_added
+from keeper_core.actions.pins import supposing_pin
+from keeper_core.actions.rollovers import preview, roll_over
 from keeper_core.base.errors import KeeperError
 from keeper_core.gateway.sessions import Status
 from keeper_core.note import with_pin
@@ -18,7 +19,6 @@ from keeper_core.note.conversation import Said
 from keeper_core.rollover.outcome import Outcome
 from keeper_core.rollover.pipeline import CHANGED
 from keeper_core.rollover.plan import Plan
-from keeper_core.rollover.rollover import Rollover
 from keeper_tui.dashboard.dialogs.editor import EditorScreen
 from keeper_tui.dashboard.dialogs.forget import ask_to_forget
 from keeper_tui.dashboard.dialogs.left_out import LeftOutScreen
@@ -42,7 +42,6 @@ class PreviewScreen(OperationScreen):
     def __init__(self, services: Services, key: str) -> None:
         super().__init__(services, key)
         self.plan: Plan | None = None
-        self._rollover = Rollover(services.keeper, key, on_progress=self.report)
         self._note = Static()
         self._note_panel = VerticalScroll(self._note, id="note", classes="panel", can_focus=False)
         self._may_retry = self._is_stale = False
@@ -84,7 +83,7 @@ class PreviewScreen(OperationScreen):
         if assessment := self.services.monitor.sessions.get(self.key):
             with suppress(KeeperError):  # typical figures stand in
                 await self.services.fetch_history(assessment)
-        plan = await self.services.perform(self.key, self._rollover.preview())
+        plan = await self.services.perform(self.key, preview(self.services.keeper, self.key, self.report))
         if isinstance(plan, Outcome):
             self.end(plan)
             return
@@ -127,9 +126,12 @@ class PreviewScreen(OperationScreen):
         )
         self.enter(Stage.OUTDATED)
 
-    def operate(self) -> Awaitable[Outcome]:
+    async def operate(self) -> Outcome:
         assert self.plan is not None
-        return self._rollover.confirm(self.plan)
+        keeper, before = self.services.keeper, self.services.monitor.sessions.get(self.key)
+        return (
+            await roll_over(keeper, self.key, plan=self.plan, before=before, on_progress=self.report)
+        ).outcome
 
     def end(self, outcome: Outcome) -> None:
         if outcome.error and outcome.error.code == CHANGED and self.plan:
@@ -166,7 +168,7 @@ class PreviewScreen(OperationScreen):
         """An edited note takes the pin as it stands. Any other is composed again."""
         assert self.plan is not None
         plan, config = self.plan, self.services.keeper.config.reloaded()
-        pin_added(config, self.key, text)  # raises before the note is touched
+        supposing_pin(config, self.key, text)  # raises before the note is touched
         if plan.intent.edited and text.strip() not in config.rules_for(self.key).all_pins:
             plan = plan.with_note(with_pin(plan.note.text, text, plan.budget))
         self.services.pin(self.key, text)

@@ -2,10 +2,10 @@
 
 from collections.abc import Awaitable
 
+from keeper_core.actions.rollovers import resume
 from keeper_core.base.errors import KeeperError
 from keeper_core.rollover.external_resets import offered
 from keeper_core.rollover.outcome import Outcome
-from keeper_core.rollover.rollover import Rollover
 from keeper_tui.dashboard.dialogs.operation import OperationScreen, Stage
 from keeper_tui.dashboard.widgets.spans import BOLD, line
 
@@ -33,4 +33,4 @@ class ResumeScreen(OperationScreen):
         return "The agent has its note." if outcome.action == "resume" else super().explain(outcome)
 
     def operate(self) -> Awaitable[Outcome]:
-        return Rollover(self.services.keeper, self.key, on_progress=self.report).resume()
+        return resume(self.services.keeper, self.key, self.report)

@@ -2,10 +2,10 @@
 
 from collections.abc import Awaitable
 
+from keeper_core.actions.rollovers import preview_undo, undo
 from keeper_core.base.errors import KeeperError
 from keeper_core.base.text import local_time, plural
 from keeper_core.rollover.outcome import Outcome
-from keeper_core.rollover.undo import Undo
 from keeper_tui.dashboard.dialogs.operation import OperationScreen, Stage
 from keeper_tui.dashboard.widgets.spans import BOLD, line
 
@@ -20,9 +20,8 @@ class UndoScreen(OperationScreen):
         self.run_worker(self._prepare())
 
     async def _prepare(self) -> None:
-        undo = Undo(self.services.keeper, self.key)
         try:
-            made, lost = (await undo.target()).manifest, await undo.turns_since()
+            made, lost = await preview_undo(self.services.keeper, self.key)
         except KeeperError as error:
             self.banner.say("Cannot undo.", str(error), "warning")
             self.enter(Stage.ENDED)
@@ -46,4 +45,4 @@ class UndoScreen(OperationScreen):
         self.enter(Stage.ASKING)
 
     def operate(self) -> Awaitable[Outcome]:
-        return Undo(self.services.keeper, self.key, self.report).run()
+        return undo(self.services.keeper, self.key, self.report)

@@ -5,11 +5,11 @@ from typing import ClassVar
 
 from textual.binding import Binding, BindingType
 
+from keeper_core.actions.rollovers import roll_over
 from keeper_core.base.errors import KeeperError
 from keeper_core.base.text import local_time
 from keeper_core.rollover.outcome import Outcome
 from keeper_core.rollover.recovery import abandon
-from keeper_core.rollover.rollover import Rollover
 from keeper_tui.dashboard.dialogs.operation import OperationScreen, Stage
 from keeper_tui.dashboard.widgets.facts import Fact
 from keeper_tui.dashboard.widgets.spans import ALARM, line, safe_line
@@ -51,9 +51,9 @@ class UnfinishedScreen(OperationScreen):
 
     async def operate(self) -> Outcome:
         keeper = self.services.keeper
-        if not keeper.journal.is_unfinished(self.key):  # `run` would begin a new rollover, unseen
+        if not keeper.journal.is_unfinished(self.key):  # it would begin a new rollover, unseen
             return Outcome(self.key, "none", "another keeper has closed it meanwhile")
-        return await Rollover(keeper, self.key, on_progress=self.report).run()
+        return (await roll_over(keeper, self.key, on_progress=self.report)).outcome
 
     def action_abandon(self) -> None:
         if self.stage is not Stage.ASKING:

@@ -11,10 +11,10 @@ from textual.screen import ModalScreen
 from textual.widgets import OptionList
 
 from keeper_core.actions.choices import effect_on
+from keeper_core.actions.rollovers import checkpoint
 from keeper_core.base.errors import KeeperError
 from keeper_core.base.text import local_time
 from keeper_core.policy.assessment import Assessment
-from keeper_core.rollover.rollover import Rollover
 from keeper_tui.dashboard.dialogs.confirm import ConfirmScreen
 from keeper_tui.dashboard.dialogs.preview import PreviewScreen
 from keeper_tui.dashboard.dialogs.resume import ResumeScreen
@@ -79,15 +79,9 @@ class SessionActions(Vertical):
         raise NotImplementedError
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        if action == "undo" and not self._may_undo():
+        if action == "undo" and not (self.selected and self.selected.can_be_undone):
             return False
         return action not in _ACTIONS or not self.fleet.first.keeper.read_only
-
-    def _may_undo(self) -> bool:
-        reading = self.selected and self.selected.facts.reading
-        return bool(
-            self.selected and reading and reading.was_rewound and not self.selected.session.has_own_thread
-        )
 
     def action_roll_over(self) -> None:
         if assessment := self._free_session():
@@ -114,15 +108,13 @@ class SessionActions(Vertical):
     def action_checkpoint(self) -> None:
         app = self.app
 
-        async def checkpoint(assessment: Assessment) -> None:
-            services = self.fleet.of(assessment)
-            rollover = Rollover(services.keeper, assessment.key, on_progress=services.report)
-            toast_outcome(
-                app, assessment.title, await services.perform(assessment.key, rollover.checkpoint())
-            )
+        async def make(assessment: Assessment) -> None:
+            services, key = self.fleet.of(assessment), assessment.key
+            outcome = await services.perform(key, checkpoint(services.keeper, key, services.report))
+            toast_outcome(app, assessment.title, outcome)
 
         if assessment := self._free_session():
-            app.run_worker(checkpoint(assessment), group=ACTING)
+            app.run_worker(make(assessment), group=ACTING)
 
     def action_manage(self) -> None:
         if (assessment := self.selected) is None:

@@ -1,0 +1,77 @@
+"""Telling a chat: the owner's of an alert, and the one that sent /keeper of how that went."""
+
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+
+from keeper_core.base.errors import BusyError, KeeperError, NoSessionError
+from keeper_core.config import normal_key
+from keeper_core.gateway.messages import announce, inject
+from keeper_core.gateway.sessions import Session
+from keeper_core.gateway.wire import Route
+from keeper_core.keeper import Keeper
+from keeper_core.sessions.names import ambiguity, likely_key, named
+from keeper_core.state.store import load_readable, save_record
+from keeper_core.transcript.markers import new_marker
+
+_OUTBOX = "chat-outbox"
+_STALE_SECONDS = 86_400
+
+
+@dataclass(frozen=True)
+class _Waiting:
+    text: str
+    at: float
+
+
+def queue(keeper: Keeper, text: str) -> None:
+    """Keep an alert for the owner's chat until it has been delivered there."""
+    save_record(keeper.store.root / _OUTBOX / f"{time.time_ns()}.json", _Waiting(text, time.time()))
+
+
+async def deliver(keeper: Keeper) -> str | None:
+    """Send all that waits. Never raises: it returns what went wrong, if anything did."""
+    outbox = keeper.store.root / _OUTBOX
+    try:
+        if not (keeper.config.file.budget.chat and any(outbox.glob("*.json"))):
+            return None
+        with suppress(BusyError), keeper.store.lock(_OUTBOX):  # then whoever holds it sends these too
+            session, route = await owners_chat(keeper)
+            for path, waiting in load_readable(sorted(outbox.glob("*.json")), _Waiting):
+                if time.time() - waiting.at < _STALE_SECONDS:
+                    line = f"keeper-tui: {waiting.text}"
+                    await announce(
+                        keeper.gateway, route, session.agent, line, once=f"keeper-alert-{path.stem}"
+                    )
+                path.unlink()
+    except (KeeperError, OSError) as error:
+        return (
+            f"An alert did not reach the chat under [budget], and will be sent again. {KeeperError.of(error)}"
+        )
+    return None
+
+
+async def owners_chat(keeper: Keeper) -> tuple[Session, Route]:
+    """The session that `[budget] chat` names, and the way to the owner. Raises KeeperError if there is none."""
+    typed, sessions = normal_key(keeper.config.file.budget.chat or ""), await keeper.gateway.sessions()
+    found = named(typed, sessions, keeper.config)
+    if not found:
+        raise NoSessionError(typed, meant=likely_key(typed, sessions))
+    if len(found) > 1:
+        raise ambiguity(typed, [(keeper.config, session) for session in found])
+    route = keeper.setup.owners.route_for(found[0])
+    if route is None:
+        raise KeeperError(
+            f"No chat of the owner is known for {found[0].key}.",
+            "Set commands.ownerAllowFrom in openclaw.json.",
+            code="config",
+        )
+    return found[0], route
+
+
+async def answer_later(keeper: Keeper, key: str, route: Route, text: str) -> None:
+    """Tell the chat that sent a command. The web chat has no route, and shows the session's history."""
+    if route.to and route.channel != "webchat":
+        await announce(keeper.gateway, route, Session(key).agent, text, once=new_marker())
+    else:
+        await inject(keeper.gateway, key, text)

@@ -1,0 +1,82 @@
+"""Who hears of what, once each.
+
+The webhook hears of rollovers, trouble and alerts, and the owner's chat of alerts. Each has an outbox, in which
+news stays until it has been delivered there. The caller's log hears of an alert when it is new.
+"""
+
+import hashlib
+from collections.abc import Collection, Iterable, Iterator
+
+from keeper_core.base.errors import KeeperError
+from keeper_core.bill.budget import alerts
+from keeper_core.bill.recent import RecentSpend
+from keeper_core.bill.reconciliation import UNATTRIBUTED
+from keeper_core.config import Config
+from keeper_core.config.schema import BudgetTable
+from keeper_core.keeper import Keeper
+from keeper_core.notify import chat, webhook
+from keeper_core.policy.reasons import State
+from keeper_core.rollover.outcome import Result
+
+_LOCK, _LOCK_SECONDS = "news", 5
+
+
+def wants_alerts(config: Config) -> bool:
+    """Whether spend is worth following without a screen, as that reads every session."""
+    return config.file.budget != BudgetTable() or bool(webhook.webhook_url(config))
+
+
+async def tell_results(keeper: Keeper, results: Iterable[Result]) -> list[str]:
+    """Tell what is news in these results, and all that still waits. Returns what failed, and never raises."""
+    try:
+        events = [(result, *event) for result in results for event in _events(result)]
+        if events and webhook.webhook_url(keeper.config):
+            with keeper.store.lock(_LOCK, wait=_LOCK_SECONDS):
+                for result, event, occasion in events:
+                    if keeper.journal.first_time(result.outcome.key, f"told-{event}", occasion):
+                        webhook.queue(keeper, webhook.about_session(keeper, result, event))
+    except (KeeperError, OSError) as error:
+        return [f"The webhook was not called. {error}"]
+    return await deliver(keeper)
+
+
+def queue_alerts(keeper: Keeper, recent: Collection[RecentSpend]) -> list[str]:
+    """Put the alerts that no keeper has raised yet in the outboxes, and return their words."""
+    raised = list(alerts(keeper.config.file.budget, recent, keeper.clock()))
+    if not raised:
+        return []
+    has_webhook, fresh = bool(webhook.webhook_url(keeper.config)), []
+    with keeper.store.lock(_LOCK, wait=_LOCK_SECONDS):
+        for alert in raised:
+            name = hashlib.sha256(alert.name.encode()).hexdigest()[:12]
+            if not keeper.journal.first_time(UNATTRIBUTED, f"alert-{name}", alert.occasion):
+                continue
+            fresh.append(alert.text)
+            if has_webhook:
+                webhook.queue(keeper, webhook.payload_for(keeper, alert.event, alert.text))
+            if keeper.config.file.budget.chat:
+                chat.queue(keeper, alert.text)
+    return fresh
+
+
+async def deliver(keeper: Keeper) -> list[str]:
+    """Empty the outboxes, and return what failed. One recipient's failure does not keep news from another."""
+    failures = [await chat.deliver(keeper), await webhook.deliver(keeper)]
+    return [failure for failure in failures if failure]
+
+
+def _events(result: Result) -> Iterator[tuple[str, str]]:
+    """Each event with its occasion, for which it is told once: a rollover's archive, or else the generation."""
+    outcome, before = result.outcome, result.before
+    if outcome.action == "rollover":
+        yield "rollover", outcome.archive.folder.name if outcome.archive else ""
+        return
+    generation = f"{before.session.session_id} {before.born_at}" if before else ""
+    if outcome.action == "stopped" and outcome.error:
+        yield "stopped", f"{generation} {outcome.error.code}"
+    if not (before and before.rules.managed):
+        return
+    if before.decision.level == "emergency":
+        yield "emergency", generation
+    if before.decision.state in (State.FAILING, State.STUCK):
+        yield "failing", f"{generation} {before.activity and before.activity.reply_seq}"
