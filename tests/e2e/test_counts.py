@@ -117,6 +117,6 @@ async def test_the_limit_follows_a_model_switch(scene, user):
 
 @pytest.mark.on(NEW)
 async def test_it_warns_when_openclaw_would_compact_first(scene):
-    assert "compacts" not in " ".join((await examined(scene)).warnings)
+    assert "compaction" not in " ".join((await examined(scene)).warnings)
     scene.configure(rollover_tokens=995_000)
-    assert "OpenClaw compacts this session" in " ".join((await examined(scene)).warnings)
+    assert "compaction comes at about 980,000 tokens" in " ".join((await examined(scene)).warnings)

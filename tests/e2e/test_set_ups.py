@@ -54,13 +54,13 @@ async def test_a_rollover_that_a_plugin_defeats_is_reported_and_not_repeated(hom
     await scene.user.say(scene.last_request)
     scene.configure(rollover_tokens=30_000)
 
-    first = await scene.run_once()
+    first = await scene.run_once(status=1)
     assert scene.opening in await scene.user.next_context()
     second = await scene.run_once()
 
-    assert (first["action"], second["action"], second["state"]) == ("rollover", "none", "kept its context")
-    for entry in (first, second):
-        assert "the plugin hoarder brings the old context back" in " ".join(entry["warnings"])
+    assert (first["action"], second["action"], second["state"]) == ("stopped", "none", "kept its context")
+    for told in (first["reason"], " ".join(second["warnings"])):
+        assert "the plugin hoarder brings the old context back" in told
     assert any(
         "did not make this session smaller" in one["detail"] for one in await findings(home, "context")
     )
@@ -75,7 +75,7 @@ async def test_each_agents_global_session_is_listed_followed_and_rolled_over_alo
     report = await home.run("--run-once", "--json")
 
     actions = {one["key"]: one["action"] for one in report.json["sessions"] if "global" in one["key"]}
-    assert actions == {"global": "none", "global:ops": "rollover"}
+    assert actions == {"global": "none", "global:ops": "rollover"}, report.stderr
     assert main.last_request not in await ops.assert_rolled_over_once()
     await main.assert_untouched()
     async with ops.keeper() as keeper:
