@@ -23,7 +23,8 @@ _log = logging.getLogger(__name__)
 
 async def claim_proven(store: Store, gateway: Gateway) -> None:
     """What the Gateway does not vouch for stays where it is, and is asked about again at the next start."""
-    if (shared := store.shared) is None or not os.path.isdir(shared.root):
+    shared = store.shared
+    if shared is None or not os.path.isdir(shared.root):
         return
     unclaimed = own_archives(shared)
     for key in sorted({archive.manifest.key for archive in [*unclaimed, *own_archives(store)]}):

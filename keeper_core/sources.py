@@ -85,7 +85,8 @@ class Sources:
     async def _learn_limit(self, session: Session, activity: Activity, *, remember: bool) -> None:
         """Take note of an overflow, or of a success above an earlier one."""
         is_stuck = session.has_overflowed and is_failing(session, activity)
-        if is_stuck and (size := await failed_size(self.gateway, session)):
+        size = await failed_size(self.gateway, session) if is_stuck else None
+        if size:
             tokens, added_bytes = size
             at = session.started_at or session.updated_at
             self.overflows.add(session.model, Overflow(tokens + added_bytes // CHARS_PER_TOKEN, at))

@@ -96,7 +96,8 @@ async def forget_all(config: Config, gateway: Gateway | None, key: str) -> list[
     with store.lock(key):
         _require_finished(store, key)
         warnings = await _drop_label(gateway, key, [text for _, text in _first_requests(store, key)])
-        if (chosen := config.choices.get(key)) and (chosen.pins or chosen.pinned):
+        chosen = config.choices.get(key)
+        if chosen and (chosen.pins or chosen.pinned):
             config.with_override(key, pins=None, pinned=None)
         Meter(store.folder(key), key).path.unlink(missing_ok=True)
         for archive in own_archives(store, key):

@@ -175,8 +175,10 @@ class History:
             prompt, before, continues, pause = call.prompt, call.before, _continues(call), call.at - last_at
             if call.is_apart:
                 move = Move.NONE
+            elif continues or call.id in rolled:
+                move = Move.GREW
             else:
-                move = Move.GREW if continues or call.id in rolled else Move.SHRANK if before else Move.BEGAN
+                move = Move.SHRANK if before else Move.BEGAN
             growth = prompt - before - reread.get(call.id, 0) if continues else 0
             if continues and before == context:
                 hit = call.cached / before

@@ -101,7 +101,8 @@ def merged(savings: Iterable[Saving]) -> list[Saving]:
     """Sum what each session adds to a change of the whole Gateway, and put them in order."""
     found: dict[tuple[Kind, str | None, str, str], Saving] = {}
     for saving in savings:
-        if known := found.get(name := (saving.kind, saving.key, saving.unit, saving.detail)):
+        name = (saving.kind, saving.key, saving.unit, saving.detail)
+        if known := found.get(name):
             saving = replace(saving, amount=known.amount + saving.amount, recent=known.recent + saving.recent)
         found[name] = saving
     return sorted(

@@ -46,7 +46,9 @@ class Supervisor:
 
     def _ended(self, task: "asyncio.Task[object]") -> None:
         del self._may_cancel[task]
-        if not task.cancelled() and (error := task.exception()):
+        if task.cancelled():
+            return
+        if error := task.exception():
             self._errors.put_nowait(error)
 
 

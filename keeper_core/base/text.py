@@ -90,3 +90,10 @@ def chat_name(name: str) -> str:
 def pasted_command(*words: str, gateway: str) -> str:
     """A command that works as it is pasted. `gateway` is empty where the config has only one."""
     return shlex.join(["keeper-tui", *words, *(["--gateway", gateway] if gateway else [])])
+
+
+def with_ellipses(text: str, *, before: bool, after: bool = False) -> str:
+    """Mark where a longer text goes on before or after this part of it."""
+    opening = "…" if before else ""
+    ending = "…" if after else ""
+    return f"{opening}{text}{ending}"

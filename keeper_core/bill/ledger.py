@@ -179,8 +179,10 @@ class Ledger:
 def root_of(key: str, parents: Mapping[str, str]) -> str:
     """The session from which a subagent descends, among those in `parents`."""
     seen = {key}
-    while (parent := parents.get(key)) and parent in parents and parent not in seen:
-        seen.add(key := parent)
+    parent = parents.get(key)
+    while parent and parent in parents and parent not in seen:
+        key, parent = parent, parents[parent]
+        seen.add(key)
     return key
 
 

@@ -58,8 +58,10 @@ async def _has_moved_on(gateway: Gateway, metered: Metered, session: Session | N
 
 def _add_remainders(meter: Meter, metering: list[Metered], moving: set[str]) -> bool:
     """Add each transcript's remainder, and return whether anything changed. Transcripts may overlap."""
+    if meter.faults:  # what could not be read just now would count twice
+        return False
     known, has_changed = meter.read_calls, False
-    for metered in () if meter.faults else metering:  # or what could not be read just now would count twice
+    for metered in metering:
         if metered.id in moving:
             continue
         # What nobody owns may be of several sessions at once, which share no calls.
@@ -76,7 +78,9 @@ def _add_remainders(meter: Meter, metering: list[Metered], moving: set[str]) -> 
 
 
 def _purpose(key: str) -> Purpose:
-    return "heartbeat" if key.endswith(":heartbeat") else "scheduled" if ":cron:" in key else "conversation"
+    if key.endswith(":heartbeat"):
+        return "heartbeat"
+    return "scheduled" if ":cron:" in key else "conversation"
 
 
 async def _asked(gateway: Gateway, metered: Metered, sessions: Mapping[str, Session]) -> str | None:

@@ -53,7 +53,8 @@ class Config:
     def picked(self, name: str) -> "Config":
         """The config of the Gateway with this name."""
         whole, label = self.whole or self, name.strip().lower()
-        if label not in (labels := labels_in(whole.file, self.path)):
+        labels = labels_in(whole.file, self.path)
+        if label not in labels:
             raise ConfigError(f"{self.path} has no Gateway named {name!r}.", f"It has: {', '.join(labels)}.")
         if not whole.file.gateways:
             return self
@@ -179,9 +180,8 @@ class Config:
         chosen = msgspec.structs.replace(self.choices.get(key, SessionOverride()), **choices)
         gateways = {**saved.gateways, scope: {**saved.gateways.get(scope, {}), key: chosen}}
         config = replace(self, overrides=msgspec.structs.replace(saved, gateways=gateways))
-        if any(name.endswith("_tokens") for name in choices) and (
-            disorder := config.rules_for(key).disorder()
-        ):
+        disorder = config.rules_for(key).disorder()
+        if disorder and any(name.endswith("_tokens") for name in choices):
             raise ConfigError(f"Nothing was saved: {disorder}.", "Keep them in rising order.")
         return config
 

@@ -85,7 +85,8 @@ def _totals(rows: list[Message]) -> Json:
     models: dict[str, Json] = defaultdict(lambda: {"count": 0, "totals": Counter()})
     quarters: Counter[int] = Counter()
     for row in rows:
-        if (usage := row.usage).prompt:
+        usage = row.usage
+        if usage.prompt:
             models[row.model]["count"] += 1
             billed = {"input": usage.uncached, "output": usage.output, "cacheRead": usage.cached}
             models[row.model]["totals"].update(

@@ -73,7 +73,8 @@ class StoredSession:
         }
         self.messages.append(stored)
         self.updated_at = at
-        if (usage := Message(stored).usage).prompt:
+        usage = Message(stored).usage
+        if usage.prompt:
             self.tokens, self.tokens_fresh = usage.context or usage.prompt, True
         return stored
 

@@ -74,10 +74,12 @@ async def read_activity(gateway: Gateway, session: Session, earlier: Activity | 
         earlier and birth and (earlier.moved_at or birth.tokens) and birth.session_id == session.session_id
     ):
         earlier = Activity()
-    left_off, pages, skipped = earlier.newest.id if earlier.newest else None, [newest], False
-    while (offset := pages[-1].older_at) is not None and sum(
-        len(page.messages) for page in pages
-    ) < _MAX_SHOWN:
+    left_off = earlier.newest.id if earlier.newest else None
+    pages, skipped = [newest], False
+    while sum(len(page.messages) for page in pages) < _MAX_SHOWN:
+        offset = pages[-1].older_at
+        if offset is None:
+            break
         if any(is_request(message) or message.id == left_off for message in pages[-1].messages):
             break
         if earlier.newest and earlier.newest.seq < newest.total - offset <= earlier.total:
@@ -86,8 +88,8 @@ async def read_activity(gateway: Gateway, session: Session, earlier: Activity | 
     shown = [message for page in reversed(pages) for message in page.messages]
     ids = [message.id for message in shown]
     # The messages that OpenClaw's own reset keeps have new positions, so they are no continuation.
-    if earlier.newest and left_off in ids and shown[at := ids.index(left_off)].seq == earlier.newest.seq:
-        shown = shown[at + 1 :]
+    if earlier.newest and left_off in ids and shown[ids.index(left_off)].seq == earlier.newest.seq:
+        shown = shown[ids.index(left_off) + 1 :]
     elif skipped:
         return await read_activity(gateway, session)
     else:
@@ -147,16 +149,16 @@ async def failed_size(gateway: Gateway, session: Session) -> tuple[int, int] | N
     added: list[Message] = []
     async for page in Transcript(gateway, session).pages(first=_FIRST_LOOK):
         for message in reversed(page):
+            usage = message.usage
             if message.is_assistant and ending_of(message) is Ending.FAILED:
                 added = []
-            elif not (usage := message.usage).prompt:
+            elif not usage.prompt:
                 added.append(message)
             elif any(message.media or message.lacks_media for message in added):
                 return None
             else:
-                return (usage.context or usage.prompt) + usage.output, sum(
-                    len(message.text.encode()) for message in added
-                )
+                added_bytes = sum(len(message.text.encode()) for message in added)
+                return (usage.context or usage.prompt) + usage.output, added_bytes
     return None
 
 

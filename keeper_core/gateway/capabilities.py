@@ -58,7 +58,8 @@ class Capabilities:
 
 def require_supported(version: str) -> None:
     """Refuse a release that is too old. A build with no version is accepted."""
-    if (release := _release(version)) and release < _release(TESTED_VERSIONS[0]):
+    release = _release(version)
+    if release and release < _release(TESTED_VERSIONS[0]):
         raise AccessError(
             f"OpenClaw {version} is too old: the keeper needs {TESTED_VERSIONS[0]} or later.",
             "Nothing was touched. Upgrade it with: openclaw update",

@@ -88,7 +88,8 @@ class Gateway:
                 wire.Listing, "sessions.list", limit=_ROWS_PER_PAGE, offset=offset, includeGlobal=True
             )
             found |= {session.key: session for session in _sessions_in(page)}
-            if not page.has_more or (end := page.next_offset or 0) <= offset:
+            end = page.next_offset or 0
+            if not page.has_more or end <= offset:
                 break
             # Rows are ordered by activity and move while we page, so the pages overlap.
             offset = max(offset + 1, end - len(page.sessions) // 50)

@@ -57,7 +57,8 @@ def _difference(old: Json, new: Json) -> Json:
     """A JSON merge patch, in which null removes a key."""
     changes = dict.fromkeys(old.keys() - new.keys())
     for name, value in new.items():
-        if value != (before := old.get(name)):
+        before = old.get(name)
+        if value != before:
             are_tables = isinstance(value, dict) and isinstance(before, dict)
             changes[name] = _difference(old[name], value) if are_tables else value
     return changes

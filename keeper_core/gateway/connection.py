@@ -202,7 +202,8 @@ class Connection:
                 self._settle(request_id, None)
 
     def _settle(self, request_id: str, frame: Json | None) -> None:
-        if (answer := self._waiting.get(request_id)) and not answer.done():
+        answer = self._waiting.get(request_id)
+        if answer and not answer.done():
             answer.set_result(frame)
 
 

@@ -76,7 +76,8 @@ def _url(config: Config) -> str:
         return _checked(typed, f"{config.path}: {config.table}.url")
     if typed := config.env.get("OPENCLAW_GATEWAY_URL", "").strip():
         return _checked(typed, "OPENCLAW_GATEWAY_URL")
-    if (listed := config.file.gateways.get(config.label)) and listed.profile and not is_installed(config.env):
+    listed = config.file.gateways.get(config.label)
+    if listed and listed.profile and not is_installed(config.env):
         found = ", ".join(other_profiles(config.env)) or "none"
         problem = f"{config.path}: {config.table}.profile is no OpenClaw profile of this machine."
         raise ConfigError(problem, f"It has: {found}.")

@@ -40,13 +40,15 @@ class Installation:
             name: quoted or bare.partition(" #")[0].rstrip()
             for name, _, quoted, bare in _DOTENV_LINE.findall(dotenv)
         }
-        if not isinstance(config := _decoded(path, read_typed_file(path)) if path.exists() else {}, dict):
+        config = _decoded(path, read_typed_file(path)) if path.exists() else {}
+        if not isinstance(config, dict):
             raise _unreadable(path, "is not a JSON5 object")
         return cls(path, config, {**variables, **env}, state)
 
     def setting(self, *names: str) -> Any:
         """The value at a path of keys, or None. Only the `$include`s on that path are read."""
-        if not isinstance(value := self._written(*names), str):
+        value = self._written(*names)
+        if not isinstance(value, str):
             return value
         if (text := self._expanded(value)) is None:
             raise ConfigError(
@@ -65,7 +67,8 @@ class Installation:
         typed = self.env.get("OPENCLAW_GATEWAY_PORT", "").strip().rpartition(":")[2]
         for port in (typed, self.setting("gateway", "port")):
             # To JavaScript, 4100.0 is a whole number.
-            if (whole := _PORT.fullmatch(str(port))) and 0 < int(whole[1]) < 65536:
+            whole = _PORT.fullmatch(str(port))
+            if whole and 0 < int(whole[1]) < 65536:
                 return int(whole[1])
         if profile := _profile(self.env):
             fnv1a = reduce(
@@ -158,7 +161,9 @@ def _look_up(value: Any, names: Sequence[str], file: Path, sizes_read: list[int]
     beside, found = dict(value), None
     listed = beside.pop("$include")
     for name in listed if isinstance(listed, list) else [listed]:
-        sizes_read.append(len(text := read_typed_file(path := file.parent / str(name))))
+        path = file.parent / str(name)
+        text = read_typed_file(path)
+        sizes_read.append(len(text))
         if len(sizes_read) > _MAX_INCLUDES or sum(sizes_read) > _MAX_INCLUDED_MIB * 2**20:
             raise _unreadable(
                 file, f"takes the $includes past {_MAX_INCLUDES} files or {_MAX_INCLUDED_MIB} MiB"

@@ -59,7 +59,8 @@ async def scheduled_jobs(gateway: Gateway, session: Session) -> list[Job]:
     while gateway.can.scheduled_jobs:
         page = await gateway.read(_Jobs, "cron.list", **({"offset": offset} if offset else {}))
         jobs += [job for job in page.jobs if job.belongs_to(session)]
-        if not page.has_more or (end := page.next_offset or 0) <= offset:
+        end = page.next_offset or 0
+        if not page.has_more or end <= offset:
             break
         offset = end
     return sorted(jobs, key=lambda job: (job.name, job.id))

@@ -81,7 +81,8 @@ class Session:
             changes["has_tool_overrides"] = bool(row.tool_overrides)
         if (goal := row.goal) is not UNSET:
             changes["goal"] = f"{goal.objective} ({goal.status})" if goal and goal.objective else ""
-        if (route := row.delivery_context) and route.channel and route.to:
+        route = row.delivery_context
+        if route and route.channel and route.to:
             changes["route"] = route
         return replace(self, **changes)
 

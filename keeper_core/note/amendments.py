@@ -79,7 +79,8 @@ def with_pin(text: str, pin: str, budget: int) -> str:
 
 def with_brief(text: str, fresh: str, budget: int) -> str:
     """A note that the user has edited, with the brief from a note that was composed since."""
-    if Heading.BRIEF.value in text or (start := fresh.find(f"\n\n{Heading.BRIEF.value}\n")) < 0:
+    start = fresh.find(f"\n\n{Heading.BRIEF.value}\n")
+    if start < 0 or Heading.BRIEF.value in text:
         return text
     place = _end_of_header(text, len(text))
     return _within(text[:place] + fresh[start : _end_of_part(fresh, start)] + text[place:], budget)
@@ -92,13 +93,13 @@ def _end_of_part(text: str, start: int) -> int:
 
 def _within(text: str, budget: int) -> str:
     """Cut a note to its budget. The agent's oldest words go, as no request loses its frame by that; then the end."""
-    if len(text) > budget and (start := text.find(f"\n\n{Heading.THREAD.value}\n")) >= 0:
+    start = text.find(f"\n\n{Heading.THREAD.value}\n")
+    if start >= 0 and len(text) > budget:
         end, over = _end_of_part(text, start), len(text) - budget
         entries = _BEFORE_ENTRY.split(text[start:end])
         for index, entry in enumerate(entries):
-            if (
-                over > 0 and _AGENTS_ENTRY.match(entry) and not _MARKER.search(entry)
-            ):  # an edit may have moved it
+            has_marker = _MARKER.search(entry)  # an edit may have moved it here
+            if over > 0 and _AGENTS_ENTRY.match(entry) and not has_marker:
                 over, entries[index] = over - len(entry), ""
         text = text[:start] + "".join(entries) + text[end:]
     return text if len(text) <= budget else _without_end(text, budget)
@@ -124,7 +125,9 @@ def _end_of_header(text: str, latest: int) -> int:
 def _without_end(text: str, budget: int) -> str:
     kept = text[: cut_before(text, budget - len(_END_CUT) - _CLOSING_ROOM)]
     last_words = QUOTATION.split(kept)[-1]
-    kept += f"\n{fence}" if (fence := open_fence(last_words)) else ""
-    if (marker := _MARKER.search(text)) and marker[0] not in kept:  # an edit moved it to the end
+    fence = open_fence(last_words)
+    kept += f"\n{fence}" if fence else ""
+    marker = _MARKER.search(text)
+    if marker and marker[0] not in kept:  # an edit moved it to the end
         kept = kept.replace(NOTE_OPENING, f"{NOTE_OPENING} {marker[0]}", 1)
     return kept + _END_CUT

@@ -31,7 +31,9 @@ def body_of(conversation: Conversation, generation: int, room: int, recent: int 
     said, wanted = conversation.said, room - _FRAME
     while True:  # dates and fences take room that the choice does not count
         excerpts = chosen(conversation, generation, wanted, recent)
-        if (over := len(text := _text(conversation, excerpts)) - room) <= 0 or wanted <= 0:
+        text = _text(conversation, excerpts)
+        over = len(text) - room
+        if over <= 0 or wanted <= 0:
             return Body(text if over <= 0 else "", excerpts if over <= 0 else {})
         wanted -= over + DATE_SIZE * 10 + len(said) // 100
 
@@ -115,6 +117,7 @@ def _text(conversation: Conversation, excerpts: dict[int, Said]) -> str:
     before = set_out(excerpts[index] for index in sorted(excerpts) if index < last)
     text = before and f"\n\n{Heading.THREAD.value}\n{_LEAD}{before}"
     if request := conversation.request:
-        when = f" It came at {moment:%H:%M}." if (moment := moment_of(request.at)) else ""
+        moment = moment_of(request.at)
+        when = f" It came at {moment:%H:%M}." if moment else ""
         text += f"\n\n{Heading.EXCHANGE.value}\n{conversation.fate.sentence}{when}"
     return text + set_out(excerpts[index] for index in sorted(excerpts) if index >= last)

@@ -143,7 +143,9 @@ def _fitted(
 
 
 def _shown(excerpt: Said | None) -> Shown:
-    return Shown.LEFT_OUT if excerpt is None else Shown.SHORTENED if excerpt.is_cut else Shown.WHOLE
+    if excerpt is None:
+        return Shown.LEFT_OUT
+    return Shown.SHORTENED if excerpt.is_cut else Shown.WHOLE
 
 
 def _may_quote_memory(config: Config, occasion: Occasion, conversation: Conversation) -> bool:

@@ -33,7 +33,11 @@ def _words(text: str) -> list[str]:
 
 def _cues(listed: str) -> frozenset[str]:
     """Words and pairs of words, between commas. `^` is the start of a sentence."""
-    return frozenset(" ".join(["^"] * ("^" in cue) + _words(cue)) for cue in listed.split(","))
+    cues = set()
+    for cue in listed.split(","):
+        words = " ".join(_words(cue))
+        cues.add(f"^ {words}" if "^" in cue else words)
+    return frozenset(cues)
 
 
 _FOR_GOOD = _cues("""
@@ -135,8 +139,13 @@ def read(sentence: str) -> Wording:
     terms = {*words, *map(" ".join, pairwise(["^", *words]))}
     terms.add(f"^ {next((word for word in words if word not in _LEAD_IN), '')}")
     weight = sum(points for cues, points in _WEIGHTS.items() if not cues.isdisjoint(terms))
-    change = 2 if terms & _REVERSAL else 1 if terms & _CHANGE else 0
-    weight -= sentence.endswith("!")
+    change = 0
+    if terms & _REVERSAL:
+        change = 2
+    elif terms & _CHANGE:
+        change = 1
+    if sentence.endswith("!"):
+        weight -= 1
     if terms & _QUESTION and not terms & _POLITE:
         weight, change = weight - 3, 0
     return Wording(weight, change, bool(terms & _LANGUAGES))

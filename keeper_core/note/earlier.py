@@ -79,7 +79,9 @@ def remove_from(archives: Sequence[Archive], ids: Collection[str]) -> None:
     for archive in archives:
         if can_rebuild and archive not in only_copies:
             (archive.folder / EARLIER).unlink(missing_ok=True)
-        elif not damage_beside(archive) and (saved := _saved(archive)):
+            continue
+        saved = None if damage_beside(archive) else _saved(archive)
+        if saved:
             saved.remove(ids)
             keep_beside(archive, saved)
 

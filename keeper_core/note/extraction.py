@@ -88,7 +88,9 @@ def _said_in(turn: Turn, generation: int, *, in_full: bool) -> Iterator[Said]:
         yield replace(prompt, kind=Kind.REQUEST, fate=_fate(turn)) if turn.is_request else prompt
     found = [(speech.row.number, _spoken(turn, speech, generation)) for speech in turn.speech]
     calls = [call for call in turn.tool_calls if not (call.is_recall or (call.sent_words and call.worked))]
-    last = len(calls) - _LAST_STEPS * (in_full and not _fate(turn).is_settled)
+    last = len(calls)
+    if in_full and not _fate(turn).is_settled:
+        last -= _LAST_STEPS
     for index, call in enumerate(calls):
         if index >= last or is_worth_keeping(call):
             found.append((call.row.number, _step(call, generation)))
@@ -131,7 +133,9 @@ def _within(said: Said, room: int) -> Said:
 def _note_effects(conversation: Conversation, turn: Turn, forgotten: Collection[str]) -> None:
     """Take note of who spoke, of the files that were touched, and of commands left in the background."""
     conversation.has_guests |= turn.is_guests
-    for call in () if turn.cause is Cause.HEARTBEAT else turn.tool_calls:
+    if turn.cause is Cause.HEARTBEAT:
+        return
+    for call in turn.tool_calls:
         if not call.result or any(name in forgotten for name in call.row_ids):
             continue
         for path, verb in call.files() if call.worked else ():

@@ -54,7 +54,8 @@ def brief(said: Said | None) -> Section:
 def workflows(
     occasion: Occasion, tasks: Sequence[Task], jobs: Sequence[Job], ledger: Sequence[LedgerTask]
 ) -> Section:
-    entries = [_line(f"Goal: {goal}")] if (goal := occasion.status.session.goal) else []
+    goal = occasion.status.session.goal
+    entries = [_line(f"Goal: {goal}")] if goal else []
     if card := occasion.card:
         steps = (f"[{step.status}] {step.step}" for step in card.steps)
         entries.append(Item(harmless("\n".join([card.markdown, *steps]).strip()), "your progress card"))

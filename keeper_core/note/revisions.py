@@ -31,15 +31,17 @@ class Matters:
             for piece in (piece for piece in own if piece in readings):
                 # "Understood, no more reminders about the tablets" names what the user only hinted at.
                 echo = reply[0].terms if reply and len(own) == 1 and len(reply[0].said.text) < 300 else ()
-                self._terms[piece] = piece.terms.union(echo, [_LANGUAGE] * readings[piece].names_language)
+                language = [_LANGUAGE] if readings[piece].names_language else []
+                self._terms[piece] = piece.terms.union(echo, language)
             reply = own if own and own[0].said.kind is Kind.ANSWER else ()
         self._in_requests = Counter(term for piece in readings for term in piece.terms)
         self.later, self.novelty = cache(self._later), cache(self._novelty)
         self._having: dict[tuple[bool, str], list[Piece]] = defaultdict(list)
         for piece, terms in self._terms.items():
             # Routine work withdraws nothing, and would bury what does.
-            is_routine = piece in readings and self.novelty(piece) < ROUTINE and not readings[piece].change
-            for term in () if is_routine else terms:
+            if piece in readings and self.novelty(piece) < ROUTINE and not readings[piece].change:
+                continue
+            for term in terms:
                 self._having[piece.said.kind is Kind.REQUEST, term].append(piece)
 
     def _later(self, piece: Piece) -> list[Piece]:

@@ -35,8 +35,7 @@ class Selection:
             term for own in self._pieces for term in {t for piece in own for t in piece.terms}
         )
         self._worth = {
-            term: (2.5 if term[0] == SPECIFIC else 1.0 if count > 1 else 0.5)
-            * math.log(2 + len(conversation) / count)
+            term: _term_weight(term, count) * math.log(2 + len(conversation) / count)
             for term, count in self._frequency.items()
         }
         self._taken: set[Piece] = set()
@@ -99,11 +98,17 @@ class Selection:
             if piece in self._taken or piece.end - piece.start > self._left:
                 continue
             # Finding what it needs takes time, so that waits until it would win on its own.
-            if not is_bundled and queue and (value := self._value([piece])) < -queue[0][0]:
-                heapq.heappush(queue, (-value, order, piece, False))
-            elif queue and (value := self._value(bundle := self._bundle(piece))) < -queue[0][0]:
+            runner_up = -queue[0][0] if queue else -math.inf
+            if not is_bundled:
+                value = self._value([piece])
+                if value < runner_up:
+                    heapq.heappush(queue, (-value, order, piece, False))
+                    continue
+            bundle = self._bundle(piece)
+            value = self._value(bundle)
+            if value < runner_up:
                 heapq.heappush(queue, (-value, order, piece, True))
-            elif self._size(bundle := self._bundle(piece)) <= self._left:
+            elif self._size(bundle) <= self._left:
                 self._take(bundle)
 
     def excerpts(self) -> dict[int, Said]:
@@ -126,17 +131,19 @@ class Selection:
                 follows = before is previous
                 text += said.text[before.end if before else 0 : piece.end] if follows else GAP + piece.text
                 previous = piece
-        fence = open_fence(text)
-        text += f"\n{fence}" * bool(fence) + GAP * (previous is not pieces[-1])
+        if fence := open_fence(text):
+            text += f"\n{fence}"
+        if previous is not pieces[-1]:
+            text += GAP
         return replace(said, text=text.strip(), is_cut=True)
 
     def _take_each(self, pieces: Iterable[Piece], share: float) -> None:
         floor = max(0, self._left - share * self._room)
         for piece in pieces:
-            if (
-                self._left - floor > piece.end - piece.start
-                and self._left - self._size(bundle := self._bundle(piece)) >= floor
-            ):
+            if self._left - floor <= piece.end - piece.start:
+                continue
+            bundle = self._bundle(piece)
+            if self._left - self._size(bundle) >= floor:
                 self._take(bundle)
 
     def _take(self, bundle: Sequence[Piece]) -> None:
@@ -166,9 +173,8 @@ class Selection:
     def _size(self, bundle: Sequence[Piece]) -> int:
         new = [piece for piece in dict.fromkeys(bundle) if piece not in self._taken]
         frames = sum(frame_size(self._said[index]) for index in {piece.index for piece in new} - self._opened)
-        return frames + sum(
-            piece.end - piece.start + len(GAP) * (len(self._pieces[piece.index]) > 1) for piece in new
-        )
+        gaps = sum(len(GAP) for piece in new if len(self._pieces[piece.index]) > 1)
+        return frames + gaps + sum(piece.end - piece.start for piece in new)
 
     def _value(self, bundle: Sequence[Piece]) -> float:
         """New information for each character. A constant keeps scraps from winning on their size alone."""
@@ -186,7 +192,9 @@ class Selection:
                 _WORTH[said.kind] * (0.8 + 0.4 * piece.index / len(self._said)) * (0.75 if age else 1)
             )
             if reading := self._readings.get(piece):
-                piece.prior *= 1 + 0.3 * (reading.change > 0) + 0.2 * (reading.weight > 0)
+                for_change = 0.3 if reading.change > 0 else 0
+                for_weight = 0.2 if reading.weight > 0 else 0
+                piece.prior *= 1 + for_change + for_weight
             elif said.kind is Kind.REQUEST:
                 piece.prior *= 0.5
             elif text.rstrip("*").endswith((":", "?")) or (
@@ -205,8 +213,12 @@ class Selection:
         """How much a request sounds laid down for good. What is said day after day is routine work."""
         reply = self._said[piece.index + 1 : piece.index + 2]
         is_promised = any(said.kind is Kind.ANSWER and cues.is_a_promise(said.text) for said in reply)
-        is_routine = self._matters.novelty(piece) < ROUTINE
-        return self._readings[piece].weight + 3 * (is_promised and piece.start == 0) - 2 * is_routine
+        weight = self._readings[piece].weight
+        if is_promised and piece.start == 0:
+            weight += 3
+        if self._matters.novelty(piece) < ROUTINE:
+            weight -= 2
+        return weight
 
 
 def _own_words(request: Sequence[Piece]) -> Iterator[Piece]:
@@ -225,3 +237,9 @@ def _reading(piece: Piece) -> cues.Wording:
         max(reading.change for reading in readings),
         any(reading.names_language for reading in readings),
     )
+
+
+def _term_weight(term: str, count: int) -> float:
+    if term[0] == SPECIFIC:
+        return 2.5
+    return 1.0 if count > 1 else 0.5

@@ -33,7 +33,9 @@ def step_text(call: ToolCall) -> str:
     action = phrase(_CHANGE_OF_FOLDER.sub("", call.command) or call.action, 130)
     if (result := call.result) is None:
         return f"{action} → no result"
-    outcome = "ok" if result.worked else f"FAILED, exit {result.exit_code}" if result.exit_code else "FAILED"
+    outcome = "ok" if result.worked else "FAILED"
+    if result.exit_code and not result.worked:
+        outcome += f", exit {result.exit_code}"
     gist = _gist(result) if is_worth_keeping(call) or not result.worked else ""
     return f"{action} → {outcome}: {gist}" if gist else f"{action} → {outcome}"
 

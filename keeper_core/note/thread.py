@@ -20,13 +20,15 @@ def frame_size(said: Said) -> int:
 
 
 def day_of(said: Said) -> str:
-    return f"{moment:%Y-%m-%d}" if (moment := moment_of(said.at)) else ""
+    moment = moment_of(said.at)
+    return f"{moment:%Y-%m-%d}" if moment else ""
 
 
 def set_out(messages: Iterable[Said]) -> str:
     lines, day = [], ""
     for said in messages:
         if day_of(said) not in (day, ""):
-            lines.append(f"\n[{(day := day_of(said))}]")
+            day = day_of(said)
+            lines.append(f"\n[{day}]")
         lines.append(quotation(label_of(said), said.text))
     return "".join(lines)

@@ -99,8 +99,9 @@ def _whole_words(name: str) -> re.Pattern[str]:
     `api` is not in `capital`. Chinese has no spaces, so only Latin letters and digits extend a word.
     """
     words = _words(name)
-    before, after = (sign.isascii() for sign in (words[0], words[-1]))
-    return re.compile("(?<![a-z0-9])" * before + re.escape(words) + "(?![a-z0-9])" * after)
+    before = "(?<![a-z0-9])" if words[0].isascii() else ""
+    after = "(?![a-z0-9])" if words[-1].isascii() else ""
+    return re.compile(before + re.escape(words) + after)
 
 
 def _unreadable(path: Path, problem: str) -> KeeperError:

@@ -60,7 +60,8 @@ def queue(keeper: Keeper, payload: dict[str, object]) -> None:
 async def deliver(keeper: Keeper) -> str | None:
     """Post all that waits. Never raises: it returns what went wrong, if anything did."""
     try:
-        if (url := webhook_url(keeper.config)) and is_waiting(keeper):
+        url = webhook_url(keeper.config)
+        if url and is_waiting(keeper):
             with suppress(BusyError), keeper.store.lock(_OUTBOX):  # then whoever holds it posts these too
                 await _post_all(url, keeper.store.root / _OUTBOX)
     except asyncio.TimeoutError:  # first, as it is an OSError from Python 3.11
@@ -94,7 +95,8 @@ async def _post_all(url: str, outbox: Path) -> None:
             )
             async with timeout(_TIMEOUT_SECONDS), request as answer:  # its body is never read
                 status, pause = answer.status_code, _retry_after(answer.headers.get("Retry-After", ""))
-            if status == HTTPStatus.TOO_MANY_REQUESTS and (patience := patience - pause) >= 0:
+            if status == HTTPStatus.TOO_MANY_REQUESTS and pause <= patience:
+                patience -= pause
                 await asyncio.sleep(pause)
             elif status == HTTPStatus.TOO_MANY_REQUESTS or answer.is_server_error:
                 raise KeeperError(f"The webhook answered {status}.", _KEPT)

@@ -47,7 +47,11 @@ def decide(facts: Facts, count: Count, limits: Limits, now: float, *, kept_conte
     size = Size.OVERFLOW if failing and session.has_overflowed else size
     level, work = _LEVELS.get(size, "ok"), _work(session, activity, now)
     due = level in ("rollover", "emergency")
-    at_rest = State.STUCK if size is Size.OVERFLOW else State.FAILING if failing else None
+    at_rest = None
+    if size is Size.OVERFLOW:
+        at_rest = State.STUCK
+    elif failing:
+        at_rest = State.FAILING
     usual = State.RUNNING if work else at_rest or (State.DUE if due else State.IDLE)
 
     def decided(
@@ -87,7 +91,8 @@ def decide(facts: Facts, count: Count, limits: Limits, now: float, *, kept_conte
     if not due and last_archive and last_archive.session_id == session.session_id:
         if last_archive.outline.newest_at >= (activity.moved_at or activity.birth.at):
             return decided("none", Obstacle.CHECKPOINT_CURRENT)
-        if now < (next_checkpoint := last_archive.created_at + CHECKPOINT_INTERVAL):
+        next_checkpoint = last_archive.created_at + CHECKPOINT_INTERVAL
+        if now < next_checkpoint:
             return decided("none", Obstacle.CHECKPOINT_RECENT, next_checkpoint)
     if work:
         waiting = decided("deferred", work.obstacle, now + _AGE_SECONDS if work.began else None)

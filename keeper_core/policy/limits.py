@@ -62,13 +62,12 @@ def limits_for(
         else Fraction(limit, DEFAULT_LIMIT)
     )
     usual = rollover = ceil(DEFAULT_ROLLOVER * scale)
-    why = (
-        "set for it"
-        if rules.rollover_tokens
-        else "the default"
-        if set_by == "the default"
-        else f"to stay under {set_by}, {limit:,}"
-    )
+    if rules.rollover_tokens:
+        why = "set for it"
+    elif set_by == "the default":
+        why = set_by
+    else:
+        why = f"to stay under {set_by}, {limit:,}"
     for name, edge in edges.items():
         if not edge or rules.rollover_tokens:
             continue

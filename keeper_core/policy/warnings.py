@@ -77,7 +77,8 @@ def about_setup(session: Session, setup: Setup) -> Iterator[Notice]:
 def about_threshold(
     session: Session, setup: Setup, rollover: int, window: int | None, start: int | None, overflow: int | None
 ) -> Iterator[Notice]:
-    if (first := setup.first_compaction(session, window)) and first.tokens <= rollover:
+    first = setup.first_compaction(session, window)
+    if first and first.tokens <= rollover:
         cure = "Set rollover_tokens below that."
         if first.tokens < LEAST_COMPACTION:
             cure = "That is less than an empty session takes, so choose a model with a larger window."

@@ -156,7 +156,8 @@ def _split(charges: list[Charge], into: dict[str, float]) -> None:
     """Add charges up by kind of token. Parts give the proportions, and the charge gives the amount."""
     on_input = on_output = on_reads = on_writes = 0.0
     for cost, _, _, parts in charges:
-        if parts and (listed := sum(parts)):
+        listed = sum(parts) if parts else 0
+        if parts and listed:
             scale = cost / listed
             on_input += parts[0] * scale
             on_output += parts[1] * scale

@@ -61,7 +61,10 @@ def amount(cost: float) -> str:
 
 
 def money(cost: float, unit: str) -> str:
-    return f"{'-' * (cost < 0)}${amount(abs(cost))}" if unit.upper() == "USD" else f"{amount(cost)} {unit}"
+    if unit.upper() != "USD":
+        return f"{amount(cost)} {unit}"
+    sign = "-" if cost < 0 else ""
+    return f"{sign}${amount(abs(cost))}"
 
 
 def moneys(by_unit: Mapping[str, float]) -> str:

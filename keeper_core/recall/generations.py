@@ -172,6 +172,5 @@ class Past:
         is_over = any(record.kind == "outside reset" and not record.archive for record in later)
         if is_over or newest.manifest.kind == "cleared":
             return []
-        return [newest] * (newest.manifest.kind != "undo") + list(
-            ancestors(self.archives, *newest.manifest.links)
-        )
+        earlier = list(ancestors(self.archives, *newest.manifest.links))
+        return earlier if newest.manifest.kind == "undo" else [newest, *earlier]

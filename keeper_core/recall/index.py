@@ -151,7 +151,8 @@ class Index:
         on_next: Callable[[int, int], None],
     ) -> None:
         """Add what it lacks of `wanted`, each in one transaction. `on_next` is told the bytes done and due."""
-        if _is_spent(indexed := self._indexed(), existing):
+        indexed = self._indexed()
+        if _is_spent(indexed, existing):
             self.drop()
             indexed = self._indexed()
         missing = [generation for generation in wanted if generation.stamp not in indexed]
@@ -170,8 +171,9 @@ class Index:
         with self.opened() as database, database:
             if _version(database) == 0:
                 database.execute("BEGIN IMMEDIATE")
-                for statement in () if _version(database) else _SCHEMA:
-                    database.execute(statement)
+                if _version(database) == 0:  # still, now that no other keeper can write
+                    for statement in _SCHEMA:
+                        database.execute(statement)
             if _version(database) != _VERSION:
                 raise sqlite3.DatabaseError("another release made it")
             rows = database.execute("SELECT stamp, number, size FROM generations")
@@ -227,7 +229,8 @@ def _add(database: sqlite3.Connection, generation: Generation) -> None:
     }
     rows, damage, outputs = dict(before), list[int](), set()
     for offset, entry in generation.entries(damage.append):
-        day = moment.astimezone().date() if (moment := entry.message.moment) else None
+        moment = entry.message.moment
+        day = moment.astimezone().date() if moment else None
         for voice, start, end in entry.pieces():
             text = entry.text[start:end]
             if voice is Voice.TOOL:  # an agent reads the same file again and again

@@ -108,7 +108,10 @@ def entries_of(turn: Turn) -> Iterator[Entry]:
     left_out = {id(row) for row in turn.recall_rows}
     for row in turn.rows:
         is_copy = is_injected(row) and not any(speech.row is row for speech in turn.speech)
-        if not (is_copy or id(row) in left_out) and (entry := Entry.of(row, row.number)).text:
+        if is_copy or id(row) in left_out:
+            continue
+        entry = Entry.of(row, row.number)
+        if entry.text:
             yield entry
 
 

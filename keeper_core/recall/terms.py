@@ -78,8 +78,9 @@ def question_terms(question: str, *, is_typing: bool = False) -> list[Term]:
     words = _words(question)
     terms = [term for word in words for term in _sought(word)]
     telling = [term for term in terms if not _is_filler(term.word)] or terms
-    if is_typing and telling and question[-1].isalnum() and len(last := words[-1].casefold()) > 2:
-        telling.append(Term(begun := last.replace("_", ""), 0.5, is_start=True))
+    if is_typing and telling and question[-1].isalnum() and len(words[-1].casefold()) > 2:
+        begun = words[-1].casefold().replace("_", "")
+        telling.append(Term(begun, 0.5, is_start=True))
         telling += _stems_of(begun)
     dates = [Term(word) for word in _dates_in(question)]
     return list(dict.fromkeys([*dates, *telling]))[:_MOST_TERMS]

@@ -75,7 +75,8 @@ class Attempt:
         attempted = self._current is not Step.LOCK and error.code not in ("no_undo", "no_resume")
         # On a full disk none of this can be written, and the intent that is already there is enough.
         with suppress(OSError, KeeperError):
-            if attempted and (intent := self.journal.intent(self.key)):
+            intent = self.journal.intent(self.key) if attempted else None
+            if intent:
                 advice = _UNFINISHED
                 self.journal.save(replace(intent, error=str(error)))
             if attempted and error.code != "no_session":

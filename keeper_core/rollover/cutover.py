@@ -119,9 +119,12 @@ class Rewind(Cutover):
         if not after.new and any(message.is_truncated for message in ended.after(self.intent.shown_id)):
             await self._take_back(ended)
         # On a long transcript the Gateway may have hidden earlier user messages, which now show.
-        while not after.new and (users := [message for message in after.old if message.is_user]):
+        while not after.new:
+            first = next((message for message in after.old if message.is_user), None)
+            if first is None:
+                break
             try:
-                await self.gateway.rewind(self.key, users[0].id)
+                await self.gateway.rewind(self.key, first.id)
             except BusyError:
                 break
             before, after = after, await read_aftermath(self.gateway, self.archive)

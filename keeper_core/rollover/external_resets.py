@@ -42,7 +42,8 @@ def follow(keeper: Keeper, session: Session, activity: Activity) -> bool:
 async def archive_ended(keeper: Keeper, session: Session) -> None:
     """Archive what has ended since the keeper last looked. The caller holds the lock."""
     key, moves = session.key, await compacted_from(keeper.gateway, session)
-    if (seen := keeper.journal.seen(key)) and seen.session_id not in dict(moves):
+    seen = keeper.journal.seen(key)
+    if seen and seen.session_id not in dict(moves):
         activity = await read_activity(keeper.gateway, session)
         if not follow(keeper, session, activity):
             await _archive_seen(keeper, seen, session, activity)
@@ -68,13 +69,19 @@ async def _archive_seen(keeper: Keeper, seen: Seen, session: Session, activity: 
     # Unless one plain reset leads from it to the live generation, a /new may lie between.
     is_next = ended.was_replaced_by(session, birth.first_id if birth.has_reset_row else "") is not False
     now = _seen(session, activity)
-    if (archive := await _archive(keeper, ended, seen.first_id)) and is_next and not birth.by_command:
+    archive = await _archive(keeper, ended, seen.first_id)
+    if archive and is_next and not birth.by_command:
         archive = await mark_reset(keeper, archive)
         now = replace(now, resumable=archive.folder.name, is_offered=bool(archive.manifest.leads_to))
     elif archive:
         archive.marked("cleared")
     if archive or seen.first_id:
-        summary = _BY_RULE if now.is_offered else _DELETED if ended.was_deleted else _CLEARED
+        if now.is_offered:
+            summary = _BY_RULE
+        elif ended.was_deleted:
+            summary = _DELETED
+        else:
+            summary = _CLEARED
         keeper.journal.record(
             Record(key, keeper.clock(), "outside reset", summary, archive.folder.name if archive else None)
         )
@@ -93,7 +100,8 @@ async def mark_reset(keeper: Keeper, archive: Archive) -> Archive:
 async def _was_by_rule(keeper: Keeper, session: Session, birth: Birth, ended: Archive) -> bool:
     """The companion is told why a generation ends. Without it, a rule must have been due."""
     companion = await ask_companion(keeper.gateway, session.key)
-    if (ending := companion and companion.ending) and abs(ending.at - birth.at) < _SAME_MOMENT:
+    ending = companion and companion.ending
+    if ending and abs(ending.at - birth.at) < _SAME_MOMENT:
         return ending.reason in ("idle", "daily")
     if keeper.gateway.can.keeps_ended and not birth.kept_messages:
         return False
@@ -110,7 +118,8 @@ def _last_request_at(archive: Archive) -> float:
 def offered(keeper: Keeper, key: str) -> Archive:
     """The generation from which `resume` can make a note."""
     with suppress(FileNotFoundError):
-        if (seen := keeper.journal.seen(key)) and seen.resumable:
+        seen = keeper.journal.seen(key)
+        if seen and seen.resumable:
             return Archive.open(keeper.store.folder(key) / seen.resumable)
     raise KeeperError(
         "There is nothing to resume. A note can be sent once, for a managed session that was reset, "

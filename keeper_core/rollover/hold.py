@@ -62,9 +62,8 @@ class Hold:
         try:
             while self.is_on and not (await asyncio.wait([task], timeout=_STALL_SECONDS))[0]:
                 async with self._asking:
-                    if (
-                        texts := await hold_messages(self.gateway, self.key, self._marker)
-                    ) and not task.done():
+                    texts = await hold_messages(self.gateway, self.key, self._marker)
+                    if texts and not task.done():
                         self.cut_off += texts
                         await hold_messages(self.gateway, self.key, self._marker, drop=True)
             await task

@@ -126,11 +126,10 @@ class Pipeline(Attempt):
     async def _require_still_wanted(self) -> None:
         if self.order.last_rollover not in (None, last_rollover(own_archives(self.keeper.store, self.key))):
             raise BusyError("another keeper has just rolled it over")
-        if (
-            self.order.automatic
-            and (now := (await self.keeper.examine(self.key)).decision).action != "rollover"
-        ):
-            raise BusyError(now.reason)
+        if self.order.automatic:
+            decision = (await self.keeper.examine(self.key)).decision
+            if decision.action != "rollover":
+                raise BusyError(decision.reason)
 
     async def _compose(
         self, status: Status, archive: Archive, kept: Intent | None, method: Method | None = None
@@ -187,7 +186,8 @@ class Pipeline(Attempt):
                     learnt = _with_strays(cutover.intent, strays, self._hold.cut_off)
                     if learnt != intent and self.journal.is_unfinished(self.key):
                         with self.tolerating():
-                            self.journal.save(intent := learnt)
+                            intent = learnt
+                            self.journal.save(intent)
             self.detail = f"by {intent.method}"
             return intent
 

@@ -37,7 +37,8 @@ class Known:
                 config, listed = keeper.config, await keeper.gateway.sessions()
         live = {session.key for session in listed or ()}
         keys = {key for key in (*config.file.sessions, *config.choices) if not is_glob(key)}
-        if os.path.isdir((store := Store.from_config(config)).root):
+        store = Store.from_config(config)
+        if os.path.isdir(store.root):
             with suppress(OSError):
                 keys |= other_keys(store, live)
         return cls(config, listed, [Session(key) for key in sorted(keys - live)])
@@ -46,7 +47,8 @@ class Known:
 def named(typed: str, sessions: Iterable[Session], config: Config) -> list[Session]:
     """The sessions that answer to a name. A whole key names that session alone, whatever another is labelled."""
     sessions = list(sessions)
-    if (exact := [session for session in sessions if session.key == typed]) or is_whole_key(typed):
+    exact = [session for session in sessions if session.key == typed]
+    if exact or is_whole_key(typed):
         return exact
 
     def answers_to(session: Session) -> bool:
@@ -81,7 +83,8 @@ async def find_session(config: Config, typed: str, *, must_exist: bool = False) 
             raise ambiguity(typed, found)
         if found:
             return found[0][0], found[0][1].key
-    if configs[1:] and (down := ", ".join(known.config.label for known in gateways if known.listed is None)):
+    down = ", ".join(known.config.label for known in gateways if known.listed is None)
+    if down and len(configs) > 1:
         fix = f"If it is on one that is offline ({down}), add --gateway NAME."
         raise KeeperError(f"No Gateway that answers has a session {typed!r}.", fix, code="no_session")
     is_unchecked = gateways[0].listed is None or typed in gateways[0].config.choices

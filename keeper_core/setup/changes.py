@@ -149,10 +149,8 @@ async def propose(keeper: Keeper, change: Change) -> Proposal:
     edits = [edit for edit in edits if edit.before != edit.after and REDACTED not in json.dumps(edit.before)]
     above = {edit.path[:length] for edit in edits for length in range(1, len(edit.path))}
     tables = sorted({*record.tables, *(path for path in above if dig(old.resolved, *path) is None)})
-    record = ChangeLog(
-        [*record.changes, *[Made(change.name, change.purpose, edits, was_explained=True)] * bool(edits)],
-        tables,
-    )
+    made = [Made(change.name, change.purpose, edits, was_explained=True)] if edits else []
+    record = ChangeLog([*record.changes, *made], tables)
     new, restarts = _edited(old.resolved, edits), await _restarts(keeper, edits)
     return Proposal(
         change.purpose, edits, restarts, old, new, record, change.prepare, await _new_threads(keeper, edits)

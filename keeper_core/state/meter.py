@@ -174,7 +174,8 @@ class Meter:
             size = file.tell()
             is_torn = size and os.pread(file.fileno(), 1, size - 1) != b"\n"
             rows = self._unsaved if size else [_Owner(self.key), *self._unsaved]
-            file.write(b"\n" * bool(is_torn) + msgspec.json.Encoder().encode_lines(rows))
+            lines = msgspec.json.Encoder().encode_lines(rows)
+            file.write(b"\n" + lines if is_torn else lines)
             file.flush()
             sync(file.fileno())
         if not size:
@@ -210,7 +211,8 @@ class Meter:
         found = []
         for name in sorted(name for name in names if name[0].isdigit()):
             with suppress(FileNotFoundError, NotADirectoryError):
-                changed_ns = (path := self.folder / name / MANIFEST).stat().st_mtime_ns
+                path = self.folder / name / MANIFEST
+                changed_ns = path.stat().st_mtime_ns
                 counted = self.archives.get(name)
                 if not counted or (counted.changed_ns, counted.rules) != (changed_ns, RULES):
                     found.append((path, changed_ns))

@@ -82,7 +82,8 @@ def disarmed(text: str) -> str:
 
 
 def _without_timestamp(text: str) -> str:
-    return text[found.end() :] if (found := _TIMESTAMP.match(text)) else text
+    found = _TIMESTAMP.match(text)
+    return text[found.end() :] if found else text
 
 
 def _own_lines(lines: list[str]) -> Iterator[str]:

@@ -15,7 +15,8 @@ def json_object(line: bytes) -> dict[str, Any]:
     try:
         return msgspec.json.decode(line, type=dict)
     except msgspec.DecodeError:  # it is the faster one, but refuses half a surrogate pair
-        if isinstance(parsed := json.loads(line), dict):
+        parsed = json.loads(line)
+        if isinstance(parsed, dict):
             return parsed
         raise
 

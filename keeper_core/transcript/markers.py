@@ -29,6 +29,7 @@ def handle_of(marker: str) -> str:
 
 def marker_of(message: Message) -> str | None:
     """The marker of a handover note, which is the first one in it; None for any other message."""
-    if message.is_user and message.text.startswith(NOTE_OPENING) and (found := _MARKER.search(message.text)):
-        return found[0]
-    return None
+    if not (message.is_user and message.text.startswith(NOTE_OPENING)):
+        return None
+    found = _MARKER.search(message.text)
+    return found[0] if found else None

@@ -124,12 +124,15 @@ def speaker_of(message: Message) -> str:
     sender = {**message.raw, **message.meta}
     known_as = (sender.get(field) for field in ("senderName", "senderUsername", "senderLabel", "senderId"))
     name = next(filter(None, known_as), None)
-    if name is None and (found := _SENDER_IN_TEXT.search(message.text, 0, 4000)):
-        name = found[1]
+    if name is None:
+        found = _SENDER_IN_TEXT.search(message.text, 0, 4000)
+        name = found[1] if found else None
     owner = sender.get("senderIsOwner")
     if owner is not False and (name is None or sender.get("senderId") in _OWN_CLIENTS):
         return "user"
-    role = "owner" if owner else "participant" if owner is None else GUEST
+    role = "participant"
+    if owner is not None:
+        role = "owner" if owner else GUEST
     return f"{role}, named {str(name)[:60]}" if name else role
 
 

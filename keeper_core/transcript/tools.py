@@ -48,9 +48,11 @@ class Result:
     @property
     def exit_code(self) -> int | None:
         """A command's exit code. Older pages of history give it only as the output's last line."""
-        if isinstance(code := self.details.get("exitCode"), int):
+        code = self.details.get("exitCode")
+        if isinstance(code, int):
             return code
-        return int(found[1]) if (found := _EXIT_LINE.search(self.output[-60:])) else None
+        found = _EXIT_LINE.search(self.output[-60:])
+        return int(found[1]) if found else None
 
     @property
     def worked(self) -> bool:
@@ -89,8 +91,9 @@ class ToolCall:
 
     def files(self) -> Iterator[tuple[str, str]]:
         """Each path as the agent spelled it, with `written`, `edited`, `deleted` or `read`."""
-        if self.name in _FILE_TOOLS and (path := self._text(*_PATH_ARGUMENTS)):
-            yield path, _FILE_TOOLS[self.name]
+        if self.name in _FILE_TOOLS:
+            if path := self._text(*_PATH_ARGUMENTS):
+                yield path, _FILE_TOOLS[self.name]
         elif self.name == "apply_patch":
             for verb, path in _PATCHED_FILE.findall(self._text("input", "patch")):
                 yield path.strip(), _PATCH_VERBS[verb]

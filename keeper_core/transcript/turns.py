@@ -162,7 +162,8 @@ class Turn:
         """All that the agent said, in order and each thing once."""
         sent: dict[int, list[Speech]] = {}
         for call in self.tool_calls:
-            if call.worked and (words := call.sent_words.strip()):
+            words = call.sent_words.strip()
+            if words and call.worked:
                 sent.setdefault(id(call.row), []).append(Speech(words, Part.ANSWER, call.row, call.recipient))
         said: list[Speech] = []
         texts: set[str] = set()
@@ -177,7 +178,8 @@ class Turn:
                     is_answer = is_mirror(row) and self.cause is not Cause.UNKNOWN
                     said.append(Speech(words, Part.ANSWER if is_answer else Part.POSTED, row))
                 texts.add(words)
-            said += (by_tool := sent.get(id(row), []))
+            by_tool = sent.get(id(row), [])
+            said += by_tool
             texts.update(speech.text for speech in by_tool)
         return said
 

@@ -25,7 +25,8 @@ class Usage(NamedTuple):
     def from_wire(cls, wire: object) -> "Usage":
         usage = table(wire)
         uncached, output, cached, written = [int(_amount(usage.get(name))) for name in _PARTS]
-        cost = found if isinstance(found := usage.get("cost"), dict) else {"total": found}
+        found = usage.get("cost")
+        cost = found if isinstance(found, dict) else {"total": found}
         on_input, on_output, on_reads, on_writes = [_amount(cost.get(name)) for name in _PARTS]
         split = on_input + on_output + on_reads + on_writes
         parts = (on_input, on_output, on_reads, on_writes) if split else None

@@ -73,7 +73,8 @@ class Monitor:
 
     def changes(self) -> Changes:
         """A new reader, which is told of changes for as long as the caller keeps it."""
-        self._readers.add(reader := Changes())
+        reader = Changes()
+        self._readers.add(reader)
         return reader
 
     def want(self, keys: Iterable[str]) -> None:

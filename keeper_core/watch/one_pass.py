@@ -54,7 +54,8 @@ async def run_once(
                     assessment.session, assessment.facts.reading, unfinished=assessment.unfinished
                 )
         except Exception as failure:
-            outcome = Outcome.of_error(key, error := KeeperError.of(failure))
+            error = KeeperError.of(failure)
+            outcome = Outcome.of_error(key, error)
             if error.code == "no_session" and not only and key not in unfinished:
                 hint = "" if is_whole_key(key) else f"; the config takes whole keys, such as agent:main:{key}"
                 outcome = Outcome(key, "none", f"it is listed in the config, but does not exist{hint}")

@@ -63,7 +63,7 @@ class Spending:
                 has_read = await self._read_pending(on_news)
                 if not self._pending and time.monotonic() >= self._reconcile_at:
                     on_news(*await self._reconcile())
-            await asyncio.sleep(PAUSE_SECONDS * has_read)
+            await asyncio.sleep(PAUSE_SECONDS if has_read else 0)
             with suppress(asyncio.TimeoutError):
                 async with timeout(RECONCILE_SECONDS):
                     self._pending |= await self._changes.next()
@@ -73,7 +73,8 @@ class Spending:
         for key in sorted(self._pending, key=lambda key: -sessions[key].updated_at if key in sessions else 0):
             if self._monitor.link != "live":
                 break
-            if self._read_at.get(key, ()) != (state := self._state_of(key)):
+            state = self._state_of(key)
+            if self._read_at.get(key, ()) != state:
                 has_read = True
                 if found := self._monitor.sessions.get(key):
                     sessions[key] = found.session
@@ -98,7 +99,8 @@ class Spending:
         self._reconcile_at = time.monotonic() + RECONCILE_SECONDS
         try:
             if not self.is_reconciled:
-                await ledger.catch_up(changed := other_keys(ledger.source.store, ledger.sessions))
+                changed = other_keys(ledger.source.store, ledger.sessions)
+                await ledger.catch_up(changed)
             changed |= await ledger.reconcile()
             for key in changed:
                 await self._sum_up(key)

@@ -171,7 +171,8 @@ class Watcher:
         told, self._told[outcome.key] = self._told.get(outcome.key, ()), (gist, words)
         if routine and not outcome.warnings and (gist in told or words in told):
             return
-        self._on_result(result := Result(before, outcome))
+        result = Result(before, outcome)
+        self._on_result(result)
         self._tasks.start(self._notify(result), must_finish=True)
 
     async def _notify(self, result: Result) -> None:

@@ -173,7 +173,13 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     for mistake, made in mistakes.items():
         if made:
             parser.error(mistake)
-    args.command = args.command or ("run_once" if args.run_once else "watch" if args.watch else "dashboard")
+    if not args.command:
+        if args.run_once:
+            args.command = "run_once"
+        elif args.watch:
+            args.command = "watch"
+        else:
+            args.command = "dashboard"
     return args
 
 

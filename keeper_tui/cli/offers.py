@@ -50,7 +50,8 @@ def offer_proposal(args: Namespace, config: Config, proposal: Proposal, *, by_de
 
 def take_back(args: Namespace, config: Config) -> int:
     """Offer to take back each of the keeper's changes to OpenClaw's config, and return how many there were."""
-    names = standing_changes(Store.from_config(config := located(config)))
+    config = located(config)
+    names = standing_changes(Store.from_config(config))
     for name in names:
         offer(args, config, TakingBack(name))
     return len(names)

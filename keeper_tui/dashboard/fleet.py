@@ -43,9 +43,11 @@ class Fleet:
         """Take in a monitor's news, and return the rows that have changed."""
         rows, is_shown = set(), services in self.shown
         for key in keys:
-            rows.add(row := row_name(services.label, key))
+            row = row_name(services.label, key)
+            rows.add(row)
             self.recent.pop(row, None)
-            if not (is_shown and (assessment := services.monitor.sessions.get(key))):
+            assessment = services.monitor.sessions.get(key)
+            if not (is_shown and assessment):
                 self.sessions.pop(row, None)
                 continue
             self.sessions[row] = assessment

@@ -98,7 +98,7 @@ class MainScreen(Screen[None]):
             self.history.update(services, changed)
             for title, text in crossings.among(changed, services):
                 toast(self.app, title, text, "warning")
-            await asyncio.sleep(_FRAME_SECONDS * bool(changed))  # a storm of events is drawn once a frame
+            await asyncio.sleep(_FRAME_SECONDS if changed else 0)  # a storm is drawn once a frame
             changed = await self._changes[services].next()
 
     def _update(self, rows: set[str]) -> None:

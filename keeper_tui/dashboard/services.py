@@ -60,9 +60,8 @@ class Services:
 
     def forecast(self, assessment: Assessment) -> Forecast:
         """Say what comes next. This keeper's own step is known sooner than its sign shows it."""
-        assessment = (
-            replace(assessment, step=step) if (step := self.under_way.get(assessment.key)) else assessment
-        )
+        step = self.under_way.get(assessment.key)
+        assessment = replace(assessment, step=step) if step else assessment
         key_hint = "" if self.keeper.read_only else "o"
         return forecast(assessment, self.keeper.clock(), is_watched=self.is_watched, key_hint=key_hint)
 

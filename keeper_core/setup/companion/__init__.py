@@ -82,7 +82,8 @@ def installation(keeper: Keeper) -> Change:
         ("plugins", "load", "paths"): [*paths, str(home / digest)],
         ("plugins", "entries", PLUGIN, "enabled"): True,
     }
-    if (allowed := keeper.setup.setting("plugins", "allow")) and PLUGIN not in allowed:
+    allowed = keeper.setup.setting("plugins", "allow")
+    if allowed and PLUGIN not in allowed:
         values["plugins", "allow"] = [*allowed, PLUGIN]
 
     def copy_files() -> None:

@@ -79,9 +79,12 @@ def _disk(config: Config) -> Iterator[Finding]:
         yield Finding("disk", "failed", problem, "Make it one, or set state_dir in the config.")
         return
     free = shutil.disk_usage(place).free
-    status: Status = "failed" if free < _TOO_LITTLE_BYTES else "warning" if free < _LITTLE_BYTES else "ok"
-    fix = "" if status == "ok" else "Free some space, or set state_dir to a folder on another disk."
-    yield Finding("disk", status, f"{free / 1e9:,.2f} GB are free for {config.state_dir}.", fix)
+    detail = f"{free / 1e9:,.2f} GB are free for {config.state_dir}."
+    if free >= _LITTLE_BYTES:
+        yield Finding("disk", "ok", detail)
+        return
+    status: Status = "failed" if free < _TOO_LITTLE_BYTES else "warning"
+    yield Finding("disk", status, detail, "Free some space, or set state_dir to a folder on another disk.")
 
 
 def _nearest_existing(path: Path) -> Path:
@@ -113,7 +116,9 @@ def _unfinished(config: Config) -> Iterator[Finding]:
 
 def _unclaimed(config: Config) -> Iterator[Finding]:
     shared = Store.from_config(config).shared
-    if shared and (keys := sorted({archive.manifest.key for archive in own_archives(shared)})):
+    if shared is None:
+        return
+    if keys := sorted({archive.manifest.key for archive in own_archives(shared)}):
         detail = "Old archives may be another Gateway's, so no note or search uses them."
         fix = "If they are this one's, run `keeper-tui archive claim KEY`. If not, start a keeper for the other."
         yield Finding("unclaimed", "warning", detail, fix, tuple(keys))

@@ -110,11 +110,14 @@ async def _memory(keeper: Keeper, agents: list[str]) -> Finding:
     except KeeperError as error:
         return Finding.from_error("memory", error, "Check [memory] in the config.")
     spared = [agent for agent in agents if provider_for(keeper.config, keeper.setup, agent) == "none"]
-    off = f"Memory search is off for the agent {', '.join(spared)}, whose notes quote no memory." * bool(
-        spared
-    )
-    works = f"The provider {provider} answers a search." * (not spared or spared != agents)
-    return Finding("memory", "ok", f"{works} {off}".strip(), hint)
+    details = []
+    if not spared or spared != agents:
+        details.append(f"The provider {provider} answers a search.")
+    if spared:
+        details.append(
+            f"Memory search is off for the agent {', '.join(spared)}, whose notes quote no memory."
+        )
+    return Finding("memory", "ok", " ".join(details), hint)
 
 
 async def _is_shared(keeper: Keeper, session: Session) -> bool:

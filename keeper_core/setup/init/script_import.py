@@ -84,8 +84,9 @@ class _Importer:
                     self._leave(place, "it is not an object")
                 case _:
                     self._leave(place, _NO_COUNTERPART)
-        for session in () if enabled else self.draft.sessions.values():
-            session["managed"] = False
+        if not enabled:
+            for session in self.draft.sessions.values():
+                session["managed"] = False
 
     def _session(self, typed: str, content: Any, at: Place) -> None:
         key = normal_key(typed)

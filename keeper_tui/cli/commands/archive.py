@@ -9,7 +9,7 @@ from pathlib import Path
 from keeper_core.actions.prune import prune
 from keeper_core.base.errors import ConfigError, KeeperError, UnreachableError
 from keeper_core.base.files import replacing
-from keeper_core.base.text import file_size, iso_time, local_time, one_line, plural
+from keeper_core.base.text import file_size, iso_time, local_time, one_line, plural, with_ellipses
 from keeper_core.config import Config, normal_key
 from keeper_core.format_1 import claim
 from keeper_core.note.earlier import damage_beside
@@ -182,7 +182,8 @@ def _search(args: Namespace, store: Store) -> int:
     for archive in _own(args, store):
         try:
             for found in archive.search(args.text):
-                matches.append(match := _match(archive, found, args.text))
+                match = _match(archive, found, args.text)
+                matches.append(match)
                 when = f"  ({local_time(found.at)})" if match["at"] else ""
                 lines.append("generation {generation} #{seq} {role}: {excerpt}".format_map(match) + when)
         except (KeeperError, OSError) as error:
@@ -212,7 +213,7 @@ def _excerpt(message: Message, text: str) -> str:
     whole = " ".join(message.strings())
     found = max(0, whole.lower().find(text.lower()))
     start, end = max(0, found - _EXCERPT_CHARS), found + len(text) + _EXCERPT_CHARS
-    return one_line(f"{'…' * bool(start)}{whole[start:end]}{'…' * (end < len(whole))}")
+    return one_line(with_ellipses(whole[start:end], before=start > 0, after=end < len(whole)))
 
 
 def _export(args: Namespace, store: Store) -> int:

@@ -98,7 +98,8 @@ def _uninstall(args: Namespace, config: Config) -> None:
             raise KeeperError("This keeper has no record of installing the companion.", fix)
         return None
 
-    if (found := with_keeper(config, proposal)) and offer_proposal(args, config, found):
+    found = with_keeper(config, proposal)
+    if found and offer_proposal(args, config, found):
         with_keeper(config, partial(_wait_for, companion.Condition.ABSENT))
 
 

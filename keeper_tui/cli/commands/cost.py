@@ -92,7 +92,8 @@ def _reader(parameter: Parameter) -> Callable[[str], float]:
 
 def _read_tier(typed: str) -> Surcharge:
     names = ("rollover_total_tokens", "long_input_multiplier", "long_output_multiplier")
-    if len(parts := typed.split(":")) != len(names):
+    parts = typed.split(":")
+    if len(parts) != len(names):
         raise argparse.ArgumentTypeError("write a size and two multipliers, like 500k:3:2")
     above, on_input, on_output = (
         _reader(PARAMETERS[name])(part) for name, part in zip(names, parts, strict=True)
@@ -107,7 +108,8 @@ def _read_model(typed: str) -> str:
 
 
 def _read_unit(typed: str) -> str:
-    if not 0 < len(unit := one_line(typed)) <= _LONGEST_UNIT:
+    unit = one_line(typed)
+    if not 0 < len(unit) <= _LONGEST_UNIT:
         raise argparse.ArgumentTypeError(f"must be 1 to {_LONGEST_UNIT} characters, like USD or credits")
     return unit
 

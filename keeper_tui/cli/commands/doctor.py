@@ -53,7 +53,8 @@ def run(args: Namespace, config: Config) -> int:
     else:
         counts = Counter(finding.status for finding in findings)
         say(f"\n{counts['ok']} ok, {plural(counts['warning'], 'warning')}, {counts['failed']} failed.")
-        if not args.fix and (count := sum(bool(finding.mend) for finding in findings)):
+        count = sum(1 for finding in findings if finding.mend)
+        if count and not args.fix:
             say(f"`keeper-tui doctor --fix` can mend {count} of these.")
     return worst.exit_status if worst else 0
 
@@ -95,7 +96,9 @@ async def _collect(args: Namespace, config: Config) -> list[Finding]:
     ):
         if not args.json:
             if finding.gateway != (findings[-1].gateway if findings else ""):
-                say("\n" * bool(findings) + f"Gateway {finding.gateway}")
+                if findings:
+                    say("")
+                say(f"Gateway {finding.gateway}")
             _show(finding)
         findings.append(finding)
     return findings

@@ -177,11 +177,12 @@ def _chosen(args: Namespace, found: Survey, named: list[str], *, asks: bool) -> 
     if asks and found.sessions:
         keys = ask_for_sessions(found)
     else:
-        keys = known_keys(named, found) or found.recommended * args.yes
-    if not (keys or asks) and (count := len(found.recommended)):
-        tell(
-            f"With --yes, it would manage {plural(count, 'session')}: {shorten(', '.join(found.recommended), 200)}"
-        )
+        keys = known_keys(named, found)
+        if not keys and args.yes:
+            keys = found.recommended
+    if found.recommended and not (keys or asks):
+        listed = shorten(", ".join(found.recommended), 200)
+        tell(f"With --yes, it would manage {plural(len(found.recommended), 'session')}: {listed}")
     pays = found.economy if asks or args.yes else ()
     return {key: {"economy": True} if args.economy or key in pays else {} for key in keys}
 

@@ -103,7 +103,7 @@ def _tried(step: Callable[[], bool]) -> bool:
 
 
 def _summary(found: _Found, program: str, *, is_served: bool) -> Iterator[tuple[str, str]]:
-    names = ", ".join(row.key + " (economy)" * row.rules.economy for row in found.managed)
+    names = ", ".join(f"{row.key} (economy)" if row.rules.economy else row.key for row in found.managed)
     yield "Managed", shorten(names, 400) or f"nothing yet. To take the advice: {program} init --yes"
     if is_served or found.is_watched:
         yield "Keeper", "running, so each is archived and rolled over when it is due."

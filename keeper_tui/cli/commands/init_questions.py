@@ -17,7 +17,8 @@ _ROWS_OFFERED = 20
 def known_keys(names: list[str], found: Survey) -> list[str]:
     keys = list(map(found.key_of, names))
     for key in keys:
-        if not is_glob(key) and (doubt := found.doubt_about(key)):
+        doubt = found.doubt_about(key)
+        if doubt and not is_glob(key):
             raise ConfigError(doubt, code="usage")
     return keys
 
@@ -28,9 +29,12 @@ def ask_for_sessions(found: Survey) -> list[str]:
     rows = sorted(rows, key=lambda row: row.key not in recommended)[: max(_ROWS_OFFERED, len(recommended))]
     tell(f"\n{'':4}{'Tokens':>9}  {'Advice':<24}Session")
     for number, row in enumerate(rows, start=1):
-        advice = "manage" if row.key in recommended else "is managed" * row.rules.managed
         if saving := economy.get(row.key):
             advice = f"economy, saves {money(saving.recent or saving.amount, saving.unit)}"
+        elif row.key in recommended:
+            advice = "manage"
+        else:
+            advice = "is managed" if row.rules.managed else ""
         label = f"  ({row.session.label})" if row.session.label else ""
         lead = f"{number:>3} {row.count.tokens or 0:>9,}  {advice:<24}"
         tell(lead + f"\n{' ' * len(lead)}".join(wrapped(row.key + label, len(lead))))

@@ -8,7 +8,15 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 
 from keeper_core.base.errors import ConfigError, KeeperError
-from keeper_core.base.text import file_size, iso_time, local_time, one_line, parse_number, plural
+from keeper_core.base.text import (
+    file_size,
+    iso_time,
+    local_time,
+    one_line,
+    parse_number,
+    plural,
+    with_ellipses,
+)
 from keeper_core.config import Config
 from keeper_core.keeper import answering
 from keeper_core.note.recall_text import as_history
@@ -151,7 +159,8 @@ async def _gather(
 
 
 def _unsearched(store: Store, key: str | None, pasts: list[Past]) -> Iterator[str]:
-    if store.shared and (unknown := own_archives(store.shared, key)):
+    unknown = own_archives(store.shared, key) if store.shared else []
+    if unknown:
         yield (
             f"{plural(len(unknown), 'old archive')} left out, which may be another Gateway's. "
             "See `keeper-tui archive list` and `keeper-tui archive claim`."
@@ -186,6 +195,8 @@ def _fields(passage: Passage) -> dict[str, object]:
 def _shown(passage: Passage, *, with_key: bool) -> str:
     """Format a passage. Its text is indented, so none of it can pass for a heading."""
     when = local_time(passage.at.timestamp()) if passage.at else ""
-    facts = (passage.key * with_key, passage.place, when, passage.speaker, passage.mark.upper())
-    text = "…" * bool(passage.start) + passage.text + (f"… (on at {passage.rest})" if passage.rest else "")
+    facts = (passage.key if with_key else "", passage.place, when, passage.speaker, passage.mark.upper())
+    text = with_ellipses(passage.text, before=passage.start > 0)
+    if passage.rest:
+        text += f"… (on at {passage.rest})"
     return "\n    ".join(["  ".join(one_line(fact) for fact in facts if fact), *text.split("\n")])

@@ -84,7 +84,9 @@ def report(request: Request, passes: dict[str, list[Result]], unreached: list[Ke
     else:
         for place, (label, found) in enumerate(passes.items()):
             if label:
-                say("\n" * bool(place) + f"Gateway {label}")
+                if place > 0:
+                    say("")
+                say(f"Gateway {label}")
             _print_report(found, request)
     for stop in stops:
         tell(f"keeper-tui: {stop.key} stopped. {stop.reason}")

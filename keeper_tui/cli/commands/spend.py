@@ -50,7 +50,8 @@ def _read_key(typed: str) -> str:
 
 def _read_since(typed: str) -> float:
     may_be_months = typed.strip().lower().endswith("m")
-    if (seconds := parse_duration(typed)) is not None and not may_be_months:
+    seconds = parse_duration(typed)
+    if seconds is not None and not may_be_months:
         return time.time() - seconds
     try:
         return datetime.fromisoformat(typed.strip().upper().replace("Z", "+00:00")).timestamp()
@@ -156,9 +157,9 @@ def _print_sessions(accounts: list[Account], total: Spend, args: Namespace) -> N
         account for family in found[_SESSIONS_SHOWN:] for account in (family.head, *family.subagents)
     ]:
         rows.append(_row(f"and {len(rest):,} more", rest))
-    show_figures(
-        ("Session", "Model calls", "Cost", "Saved"), [*rows, *[_row("Total", accounts)] * (len(rows) > 1)]
-    )
+    if len(rows) > 1:
+        rows.append(_row("Total", accounts))
+    show_figures(("Session", "Model calls", "Cost", "Saved"), rows)
     for bill in total.bills.values():
         splits = {
             "Cause": {CAUSES[name]: cost for name, cost in _dearest(bill.by_cause).items()},

@@ -133,8 +133,8 @@ async def _look(config: Config, key: str | None) -> _Look:
                     )
     except KeeperError as error:
         look.error = at_gateway(config, error)
-    if key and look.results and (missing := look.results[0].outcome.error):
-        raise missing
+    if key and look.results and look.results[0].outcome.error:
+        raise look.results[0].outcome.error
     look.keeper.read_presence()
     return look
 
@@ -198,7 +198,9 @@ def _session_fields(look: _Look, assessment: Assessment) -> dict[str, Any]:
 def _print(look: _Look, *, in_detail: bool, is_first: bool) -> None:
     hello, keeper = look.keeper.gateway.connection.hello, look.keeper
     link = f"OpenClaw {hello.version}" if hello and not look.error else "offline"
-    say("\n" * (not is_first) + f"Gateway  {one_line(look.name)}, {link}")
+    if not is_first:
+        say("")
+    say(f"Gateway  {one_line(look.name)}, {link}")
     say(f"Keeper   {keeper.presence.describe(keeper.clock())}")
     for budget in look.budgets:
         say(f"Budget   {budget.figures}, {budget.name}{budget.agent and f' for {budget.agent}'}")

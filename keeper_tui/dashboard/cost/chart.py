@@ -115,7 +115,8 @@ class RunChart(Widget):
         return max(needed, min(max(self._without), needed * _HEADROOM)) * 1.02 or 1
 
     def _legend(self, top: float) -> list[Cell]:
-        beyond = f" ↑{short(peak)}" if (peak := max(self._without)) > top else ""
+        peak = max(self._without)
+        beyond = f" ↑{short(peak)}" if peak > top else ""
         keys = [*_cells(f"  ⠒ without{beyond}", "without"), *_cells("  ▆ with", "with")]
         return [*_cells(self._title, "title"), *keys, *_cells("  ╌ tier" if self._tiers else "", "tier")]
 
@@ -137,7 +138,10 @@ class CurveChart(RunChart):
         self._invalidate()
 
     def _draw(self, width: int, height: int) -> Grid:
-        if width < 2 or height < 1 or not (options := self._curve()):
+        if width < 2 or height < 1:
+            return []
+        options = self._curve()
+        if not options:
             return []
         never, *others = options
         points = sorted((option.rollover_total_tokens or 0, option.cost) for option in others)

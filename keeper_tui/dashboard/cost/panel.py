@@ -225,19 +225,24 @@ class CostPanel(Vertical):
             self._use(Scenario())
         elif choice == _THIS_SESSION:
             self._fit(self._selected_session())
-        elif choice and (pricing := self._book.lookup(choice)):
-            notes = self.scenario.notes[-1:] if self.scenario.is_session else ()
-            self._use(
-                replace(
-                    self.scenario,
-                    listed=pricing,
-                    model=choice,
-                    window=listed_window(choice),
-                    is_other_model=True,
-                    notes=notes,
-                    price_changes={},
-                )
-            )
+        elif choice:
+            self._use_prices_of(choice)
+
+    def _use_prices_of(self, model: str) -> None:
+        pricing = self._book.lookup(model)
+        if pricing is None:
+            return
+        notes = self.scenario.notes[-1:] if self.scenario.is_session else ()
+        scenario = replace(
+            self.scenario,
+            listed=pricing,
+            model=model,
+            window=listed_window(model),
+            is_other_model=True,
+            notes=notes,
+            price_changes={},
+        )
+        self._use(scenario)
 
     def action_switch(self) -> None:
         self._picked(_REFERENCE if self._fitted_to else _THIS_SESSION)

@@ -13,7 +13,9 @@ _HEADINGS = Figure("", "without", "with")
 def headline(estimate: Estimate, *, is_in_force: bool) -> Content:
     """The verdict; for a session as it is set up, its threshold beside the advised one."""
     saved, advised = estimate.comparison.cost_savings, estimate.advice.highest_within_5_percent
-    colour = "$text-success" if saved > 0 else "$text-warning" if saved < 0 else "$foreground"
+    colour = "$foreground"
+    if saved:
+        colour = "$text-success" if saved > 0 else "$text-warning"
     cost, unit = estimate.comparison.with_keeper.totals.cost, estimate.scenario.pricing.unit
     words = estimate.verdict
     if is_in_force and advised.rollover_total_tokens and advised.cost < cost:

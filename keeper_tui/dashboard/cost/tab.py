@@ -74,7 +74,8 @@ class CostTab(Vertical):
         yield "Now", line(f"{assessment.limits.rollover:,} tokens", (f" ({assessment.limits.why})", MUTED))
         yield "New", line((f"{tokens:,} tokens", BOLD))
         yield "Effect", self._effect(assessment, tokens)
-        if tokens < (lowest := lowest_threshold(self.panel.scenario.workload.post_rollover_prompt_tokens)):
+        lowest = lowest_threshold(self.panel.scenario.workload.post_rollover_prompt_tokens)
+        if tokens < lowest:
             yield "Warning", line((f"under {lowest:,}, the agent keeps losing its context", WARNING))
         if assessment.rules.economy:
             yield "Economy", line("is on, and keeps to its own threshold where that is lower")

@@ -111,10 +111,12 @@ class PreviewScreen(OperationScreen):
         """The pipeline checks again before the cutover. This only tells the user sooner."""
         changes = self.services.monitor.changes()
         while True:
-            if self.key in await changes.next() and self.stage is Stage.ASKING and (plan := self.plan):
+            changed = await changes.next()
+            plan = self.plan
+            if plan and self.key in changed and self.stage is Stage.ASKING:
                 with suppress(KeeperError):
                     status = await self.services.keeper.gateway.status(self.key)
-                    still_shown = self.stage is Stage.ASKING and self.plan.status is plan.status
+                    still_shown = self.stage is Stage.ASKING and self.plan and self.plan.status is plan.status
                     if still_shown and _gist(status) != _gist(plan.status):
                         self._outdate()
 

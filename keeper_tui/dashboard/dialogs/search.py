@@ -15,7 +15,7 @@ from textual.screen import Screen
 from textual.widgets import Footer, Input, Static
 
 from keeper_core.base.errors import KeeperError
-from keeper_core.base.text import file_size, local_time, plural
+from keeper_core.base.text import file_size, local_time, plural, with_ellipses
 from keeper_core.recall.passages import Passage
 from keeper_core.recall.search import Recall
 from keeper_core.recall.sources import Gathering
@@ -77,7 +77,9 @@ class SearchScreen(Screen[None]):
     def _start_over(self) -> None:
         everywhere = self.table.names_sessions = self._wanted["everywhere"]
         where = "all sessions" if everywhere else safe_line(self._services.title_of(self._key))
-        self.table.border_title = content(f"Search {where}{', cleared too' * self._wanted['cleared']}")
+        if self._wanted["cleared"]:
+            where += ", cleared too"
+        self.table.border_title = content(f"Search {where}")
         self._say("Reading…")
         if self._recall:
             self._recall.cancel()
@@ -159,7 +161,8 @@ class SearchScreen(Screen[None]):
     @on(Table.Opened)
     @work(group="opening", exclusive=True)
     async def action_around(self) -> None:
-        if not ((found := self.table.passage) and self._recall):
+        found = self.table.passage
+        if not (found and self._recall):
             return
         try:
             recall = await asyncio.shield(self._recall)
@@ -203,5 +206,5 @@ def _heading(passage: Passage) -> Content:
 
 
 def _highlighted(passage: Passage, pattern: re.Pattern[str] | None) -> Content:
-    text = Content("…" * bool(passage.start) + safe(passage.text) + "…" * bool(passage.rest))
+    text = Content(with_ellipses(safe(passage.text), before=passage.start > 0, after=bool(passage.rest)))
     return text.highlight_regex(pattern, style="bold reverse") if pattern else text

@@ -58,16 +58,14 @@ class HistoryTab(Vertical):
 
     @property
     def selected(self) -> Record | None:
-        return listed.record if (listed := self.table.entries.get(self.table.selected or "")) else None
+        listed = self.table.entries.get(self.table.selected or "")
+        return listed.record if listed else None
 
     @property
     def _services(self) -> Services:
         """The Gateway of the selected entry."""
-        return (
-            listed.services
-            if (listed := self.table.entries.get(self.table.selected or ""))
-            else self._fleet.first
-        )
+        listed = self.table.entries.get(self.table.selected or "")
+        return listed.services if listed else self._fleet.first
 
     def compose(self) -> ComposeResult:
         yield from (self.table, self._filter, self._record)
@@ -106,7 +104,8 @@ class HistoryTab(Vertical):
         entries = self.table.entries.values()
         rollovers = Counter((services, entry.key) for services, entry in entries if entry.kind == "rollover")
         for (services, key), count in rollovers.items():
-            session = assessment.session if (assessment := services.monitor.sessions.get(key)) else None
+            assessment = services.monitor.sessions.get(key)
+            session = assessment.session if assessment else None
             if self._effects_read.get((services, key)) != (count, session):
                 with suppress(KeeperError, OSError):  # the row then has its summary alone
                     self.table.effects[services, key] = await read_effects(services.keeper, key, session)

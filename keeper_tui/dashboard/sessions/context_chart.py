@@ -43,14 +43,19 @@ class ContextChart(Widget):
             area = "".join(EIGHTHS[max(row == 0, min(8, round((bar - row) * 8)))] for bar in bars).ljust(
                 width
             )
-            reached = (row + 1) / rows_per_token
-            fill = ALARM if reached > limits.rollover else WARNING if reached > limits.checkpoint else CALM
+            fill = _fill_style((row + 1) / rows_per_token, limits)
             spans += _row(area, fill, rules.get(row))
         marked = {min(len(bars) - 1, -(-place * len(bars) // len(prompts))) for place in rollovers}
         axis = ((_ROLLED, f"bold {GOOD}") if column in marked else ("─", MUTED) for column in range(width))
         legend = f"{_ROLLED} {plural(len(rollovers), 'rollover')} · " if rollovers else ""
         caption = f"{legend}{plural(len(prompts), 'model call')}".rjust(width + _GUTTER)
         return content(*spans, ("0└".rjust(_GUTTER), MUTED), *axis, (f"\n{caption}", MUTED))
+
+
+def _fill_style(tokens: float, limits: Limits) -> str:
+    if tokens > limits.rollover:
+        return ALARM
+    return WARNING if tokens > limits.checkpoint else CALM
 
 
 def _row(area: str, fill: str, rule: tuple[int, str, str] | None) -> list[Span]:

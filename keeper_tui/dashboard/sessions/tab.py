@@ -93,7 +93,8 @@ class SessionsTab(SessionActions):
             self._started = True
             self.table.action_jump(0)
         self._select_the_one_named()
-        if self._is_listing != (is_listing := self._started and bool(fleet.sessions)):
+        is_listing = self._started and bool(fleet.sessions)
+        if self._is_listing != is_listing:
             self._is_listing = self._listing.display = is_listing
             self._welcome.display = not is_listing
             self.post_message(self.Ready())
@@ -160,7 +161,8 @@ class SessionsTab(SessionActions):
     def _settle(self) -> None:
         self._settling, assessment = None, self.selected
         self.fleet.want([*self.table.on_screen, self.table.selected or ""])
-        if self._offers_undo != (offers_undo := self.check_action("undo", ())):
+        offers_undo = self.check_action("undo", ())
+        if self._offers_undo != offers_undo:
             self._offers_undo = offers_undo
             self.refresh_bindings()
         (self._details if self.has_class("-roomy") else self._glance).describe(assessment)

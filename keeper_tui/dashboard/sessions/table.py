@@ -73,7 +73,10 @@ class SessionTable(Table):
 
         def name(title: str, most: int = _LONGEST_NAME) -> tuple[str, int]:
             longest = self._longest[title]
-            return title, longest and max(len(title) + 2 * (title == "Session"), min(most, longest))
+            if not longest:
+                return title, 0
+            heading = len(title) + 2 if title == "Session" else len(title)
+            return title, max(heading, min(most, longest))
 
         gateway = [name("Gateway", 10)] if self._fleet.is_several else []
         return [
@@ -169,7 +172,8 @@ def _spent(recent: RecentSpend | None, column: Column) -> Line:
         return line(("…", FAINT))
     if not (cost := recent.today if column.title == "Today" else recent.week):
         return line(("?", MUTED) if recent.is_partial else ("–", FAINT))
-    sign, more = "$" * (recent.unit == "USD"), "+" * recent.is_partial
+    sign = "$" if recent.unit == "USD" else ""
+    more = "+" if recent.is_partial else ""
     forms = ("<.01",) if cost < 0.005 else (f"{cost:.2f}", f"{cost:.0f}")
     fitting = (form for form in forms if len(sign + form + more) <= column.width)
     return line(sign + next(fitting, short(cost)), (more, WARNING))

@@ -23,7 +23,8 @@ class DayChart(Widget):
 
     def show(self, days: Sequence[tuple[str, Mapping[str, float]]], unit: str) -> None:
         """Draw each day's cost by cause, oldest first."""
-        self._days, self._sign = days, "$" * (unit == "USD")
+        self._days = days
+        self._sign = "$" if unit == "USD" else ""
         self.refresh()
 
     def render(self) -> Content:

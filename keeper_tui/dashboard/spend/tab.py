@@ -64,17 +64,17 @@ class SpenderTable(Table):
         name = services.title_of(head.key) if head.name == head.key else head.name
         filled, rest = bar(share, columns[1].width - 5)
         cost = moneys({unit: bill.cost for unit, bill in spend.bills.items()})
+        family = f" + {plural(len(subagents), 'subagent')}" if subagents else ""
+        saved = ("–", FAINT)
+        if head.saved:
+            saved = (safe_line(money(head.saved, head.unit)), GOOD if head.saved > 0 else WARNING)
         return (
-            line(safe_line(name), (f" + {plural(len(subagents), 'subagent')}" * bool(subagents), MUTED)),
+            line(safe_line(name), (family, MUTED)),
             line((filled, CALM), (rest, FAINT), (f"{share:5.0%}", MUTED)),
             line(safe_line(cost) or ("no price", MUTED)),
             line((f"{spend.calls:,}", MUTED)),
             line((f"{spend.cached_tokens / (spend.prompt_tokens or 1):.0%}", MUTED)),
-            line(
-                (safe_line(money(head.saved, head.unit)), GOOD if head.saved > 0 else WARNING)
-                if head.saved
-                else ("–", FAINT)
-            ),
+            line(saved),
         )
 
 
@@ -147,10 +147,8 @@ class SpendTab(Vertical):
         ]
         facts: list[Fact] = []
         for share, budget, label in sorted(found, reverse=True)[:_BUDGETS_SHOWN]:
-            (filled, rest), style = (
-                bar(share, _BUDGET_CELLS),
-                ALARM if share >= 1 else WARNING if share >= 0.8 else GOOD,
-            )
+            filled, rest = bar(share, _BUDGET_CELLS)
+            style = _budget_style(share)
             name = safe_line(f"{budget.name} {budget.agent} {label}")
             facts.append(
                 (
@@ -162,7 +160,8 @@ class SpendTab(Vertical):
 
     @on(Table.Opened)
     def action_open(self) -> None:
-        if (row := self.table.selected) is not None and row in self._fleet.sessions:
+        row = self.table.selected
+        if row is not None and row in self._fleet.sessions:
             self.post_message(self.Chosen(row))
         elif row is not None:
             toast(self.app, "No session to go to", "The Gateway does not list this one.")
@@ -198,3 +197,9 @@ def _totals(total: Spend, bill: Bill, accounts: list[Account], today: str) -> It
             *([("; rollovers saved ", MUTED), (safe_line(moneys(saved)), GOOD)] if saved else []),
         ),
     )
+
+
+def _budget_style(share: float) -> str:
+    if share >= 1:
+        return ALARM
+    return WARNING if share >= 0.8 else GOOD

@@ -22,19 +22,19 @@ def gauge(tokens: int | None, limits: Limits, style: str, width: int) -> Line:
     share = (tokens or 0) / limits.rollover
     figure = f"{min(int(100 * share), 999)}%" if tokens else ""
     filled, rest = bar(share, width - SHARE_WIDTH)
-    if (
-        0
-        <= (mark := int(limits.checkpoint / limits.rollover * (width - SHARE_WIDTH)) - len(filled))
-        < len(rest)
-    ):
+    mark = int(limits.checkpoint / limits.rollover * (width - SHARE_WIDTH)) - len(filled)
+    if 0 <= mark < len(rest):
         rest = rest[:mark] + CHECKPOINT + rest[mark + 1 :]
     return (filled, style), (rest, FAINT), (figure.rjust(SHARE_WIDTH), MUTED if style == GOOD else style)
 
 
 def bar(share: float, cells: int) -> tuple[str, str]:
     """The filled and the empty part of a bar, exact to an eighth of a cell."""
-    whole, eighths = divmod(max(share > 0, int(min(share, 1) * cells * 8)), 8)
-    filled = _FULL * whole + _PARTIAL[eighths - 1] * bool(eighths)
+    least = 1 if share > 0 else 0
+    whole, eighths = divmod(max(least, int(min(share, 1) * cells * 8)), 8)
+    filled = _FULL * whole
+    if eighths:
+        filled += _PARTIAL[eighths - 1]
     return filled, _EMPTY * (cells - len(filled))
 
 

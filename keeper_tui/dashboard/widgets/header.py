@@ -96,7 +96,8 @@ class Header(Vertical):
         if exposed := list(filter(self._has_managed, unwatched)):
             whom = f" {', '.join(services.label for services in exposed)}" if len(fleet.shown) > 1 else ""
             fault = f"nobody is watching{whom}"
-            if all(signs := [services.keeper.presence.watchers for services in exposed]):
+            signs = [services.keeper.presence.watchers for services in exposed]
+            if all(signs):
                 fault = f"{signs[0][0].mode} is cut off" + (whom and f" from{whom}")
             return [*badge, (f"! {fault}", f"bold {WARNING}")]
         for keeper in (services.keeper for services in fleet.shown if services.is_watched):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from keeper_core.base.text import local_time
+from keeper_core.base.text import local_time, with_ellipses
 from keeper_core.transcript.messages import Message
 from keeper_tui.dashboard.widgets.spans import CALM, GOOD, MUTED, PLAIN, Line, line, safe, safe_line
 from keeper_tui.dashboard.widgets.table import Column, Table
@@ -65,6 +65,7 @@ def excerpt(said: MessageText, pattern: re.Pattern[str] | None, lead_chars: int 
     if not (found := pattern and pattern.search(text)):
         return line((text[:_EXCERPT_CHARS], style))
     start = max(0, found.start() - lead_chars)
-    start = start and max(start, text.find(" ", start - 1, found.start()) + 1)
-    lead = "…" * bool(start) + text[start : found.start()]
+    if start > 0:  # begin with a whole word
+        start = max(start, text.find(" ", start - 1, found.start()) + 1)
+    lead = with_ellipses(text[start : found.start()], before=start > 0)
     return line((lead, style), (found[0], "bold reverse"), (text[found.end() :][:_EXCERPT_CHARS], style))

@@ -42,7 +42,7 @@ def plan_facts(
         yield "Settings", line(f"kept: {safe_line(str(plan.settings))}")
         yield "Note", line(f"{len(note.text):,} of {plan.budget:,} characters")
     if model := plan.intent.settings.model:
-        yield "Model", _override(plan, safe_line(model), "; m goes back to the default" * has_keys)
+        yield "Model", _override(plan, safe_line(model), "; m goes back to the default" if has_keys else "")
     if note.masked:
         yield "Masked", line((plural(note.masked, "credential"), WARNING))
     for task in plan.status.tasks:
@@ -59,7 +59,8 @@ def plan_facts(
             "Brief",
             line(f"the agent is first asked for one, which is added to the note: {_brief_cost(assessment)}"),
         )
-    if config.rules_for(assessment.key).announce and (route := plan.status.session.route):
+    route = plan.status.session.route
+    if route and config.rules_for(assessment.key).announce:
         yield "Announce", line(f"one line goes to the {safe_line(route.channel)} chat")
     for warning in assessment.warnings:
         yield "Warning", line((safe_line(warning), WARNING))
@@ -87,7 +88,8 @@ def _left_out(note: Note) -> Line:
 
 
 def _brief_cost(assessment: Assessment) -> str:
-    if not (assessment.pricing and (tokens := assessment.count.tokens)):
+    tokens = assessment.count.tokens
+    if not (assessment.pricing and tokens):
         return "one turn on the full context"
     warm, cold = (assessment.pricing.request_cost(tokens, cached, _BRIEF_TOKENS) for cached in (tokens, 0))
     unit = safe_line(assessment.pricing.unit)
@@ -97,7 +99,8 @@ def _brief_cost(assessment: Assessment) -> str:
 def _override(plan: Plan, model: str, hint: str) -> Line:
     if plan.intent.drop_model:
         return line((f"{model} is dropped", BOLD), ", and the agent's default model takes over")
-    if (session := plan.status.session).model_source == "auto":
+    session = plan.status.session
+    if session.model_source == "auto":
         how = "chose" if session.is_background else "fell back to"
         return line(f"OpenClaw {how} {model} by itself, so that is not kept")
     return line((f"{model}, not the agent's default", WARNING), (hint, MUTED))

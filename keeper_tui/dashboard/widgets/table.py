@@ -200,7 +200,8 @@ class Table(ScrollView, can_focus=True):
         if spot.y == 0:
             edge = 0
             for column in self._columns:
-                if spot.x <= (edge := edge + column.width + 1):
+                edge = edge + column.width + 1
+                if spot.x <= edge:
                     self.post_message(self.HeaderClicked(column.title))
                     break
         elif (index := self.scroll_offset.y + spot.y - 1) < len(self.keys):
