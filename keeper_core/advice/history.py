@@ -50,7 +50,7 @@ class Move(Enum):
     NONE = auto()
 
 
-class Played(Struct, frozen=True, gc=False):
+class ReplayStep(Struct, frozen=True, gc=False):
     """A model call as a replay needs it."""
 
     call: ModelCall
@@ -161,11 +161,11 @@ class History:
         return [_excess(window, max(0, fmean(usual))) for window in windows] if usual else []
 
     @cached_property
-    def steps(self) -> list[Played]:
+    def steps(self) -> list[ReplayStep]:
         """The conversation without the keeper: no handover, and none of the rereading that one causes."""
         return list(self._steps())
 
-    def _steps(self) -> Iterator[Played]:
+    def _steps(self) -> Iterator[ReplayStep]:
         reread = {name: tokens for each in self._rereading for name, tokens in each.items()}
         rolled, implied = {self.calls[index].id for index in self.rollovers}, cache(self.pricing_of)
         context, last_at = 0, -math.inf
@@ -187,7 +187,7 @@ class History:
             pricing = self.prices.lookup(call.model, call.at) or implied(call.model) or _COMMON_PROPORTIONS
             fresh = call.uncached + call.cache_write
             written = call.cache_write / fresh if fresh else 1
-            yield Played(call, move, growth, hit, pause, *_calibrated(call, pricing, paid), written, paid)
+            yield ReplayStep(call, move, growth, hit, pause, *_calibrated(call, pricing, paid), written, paid)
             context, last_at = context if move is Move.NONE else prompt, call.at
 
     def workload(self, defaults: Workload) -> Workload:

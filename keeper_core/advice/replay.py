@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import NamedTuple
 
-from keeper_core.advice.history import History, Move, Played, Restart
+from keeper_core.advice.history import History, Move, ReplayStep, Restart
 from keeper_core.advice.payback import HANDOVER_OUTPUT
 from keeper_core.advice.simulation import COMPACTION_KEEPS, COMPACTION_SUMMARY, Run, Totals
 
 
 @dataclass(frozen=True)
 class Replay:
-    steps: Sequence[Played]
+    steps: Sequence[ReplayStep]
     restart: Restart
     compaction_tokens: int = 0
 
@@ -83,7 +83,7 @@ class Cut(NamedTuple):
     saved: float
 
 
-class Savings:
+class RolloverSavings:
     """The same calls had the keeper never rolled over, less all that was really paid. An estimate."""
 
     def __init__(self, history: History) -> None:
@@ -97,7 +97,7 @@ class Savings:
         self._so_far = list(accumulate(gains, initial=0.0))
 
     @classmethod
-    def of(cls, history: History) -> "Savings | None":
+    def of(cls, history: History) -> "RolloverSavings | None":
         """Work the savings out. There are none before the first rollover, or where nothing has a price."""
         return cls(history) if history.rollovers and history.spend.main else None
 

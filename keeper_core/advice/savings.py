@@ -9,7 +9,7 @@ from typing import Literal
 
 from msgspec import structs
 
-from keeper_core.advice.history import SHORT_CACHE, History, Move, Played
+from keeper_core.advice.history import SHORT_CACHE, History, Move, ReplayStep
 from keeper_core.advice.long_cache import LongCache
 from keeper_core.advice.replay import Replay
 from keeper_core.advice.thresholds import Candidates, is_long_enough
@@ -17,7 +17,7 @@ from keeper_core.base.text import pasted_command
 from keeper_core.prices.rates import Pricing, Rates, Tier
 
 Kind = Literal["economy", "heartbeats", "heartbeat_interval", "long_cache", "heartbeat_model"]
-Steps = Sequence[Played]
+Steps = Sequence[ReplayStep]
 
 ISOLATED_TOKENS = 14_500  # a heartbeat without the conversation, on a stock Gateway
 _LATEST_HIT = 30  # seconds before a cache ends: an hourly call cannot count on a cache of an hour
@@ -140,7 +140,7 @@ def _savings_of(spender: Spender, since: float) -> Iterator[Saving]:
         spent = [0.0, *replay.run(threshold, spender.min_idle_seconds).spent]
         return _SetUp(replay, threshold, spent[-1], spent[-1] - spent[first], lifetimes, detail)
 
-    def with_steps(now: _SetUp, steps: Iterable[Played], detail: str = "") -> _SetUp:
+    def with_steps(now: _SetUp, steps: Iterable[ReplayStep], detail: str = "") -> _SetUp:
         return played(replace(now.replay, steps=list(steps)), now.threshold, now.lifetimes, detail)
 
     def economy(now: _SetUp) -> _SetUp:
@@ -188,7 +188,7 @@ def _savings_of(spender: Spender, since: float) -> Iterator[Saving]:
             now = after
 
 
-def _isolated(steps: Steps, lifetimes: Mapping[str, float]) -> Iterator[Played]:
+def _isolated(steps: Steps, lifetimes: Mapping[str, float]) -> Iterator[ReplayStep]:
     """Give heartbeats a context of their own. They then neither grow the conversation nor keep its cache warm."""
     skipped, last_beat = 0.0, -math.inf
     for step in steps:
@@ -204,7 +204,7 @@ def _isolated(steps: Steps, lifetimes: Mapping[str, float]) -> Iterator[Played]:
             skipped = 0
 
 
-def _hourly(steps: Steps, lifetimes: Mapping[str, float]) -> Iterator[Played]:
+def _hourly(steps: Steps, lifetimes: Mapping[str, float]) -> Iterator[ReplayStep]:
     """Leave out each heartbeat that comes about half an hour after the one before. The cache may expire for that."""
     skipped, last_beat, is_left_out = 0.0, -math.inf, False
     for step in steps:
@@ -237,7 +237,7 @@ def _cached_longer(model: str, longer: LongCache, usual_hit: float, steps: Steps
         tiers = tuple(Tier(tier.above, dearer(tier.rates)) for tier in pricing.tiers)
         return replace(pricing, base=dearer(pricing.base), tiers=tiers)
 
-    def changed(step: Played) -> Played:
+    def changed(step: ReplayStep) -> ReplayStep:
         is_kept = SHORT_CACHE <= step.pause < longer.seconds - _LATEST_HIT
         hit = max(step.hit, usual_hit, 0.9) if is_kept else step.hit
         return structs.replace(step, hit=hit, pricing=repriced(step.pricing), paid=None)

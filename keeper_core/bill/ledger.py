@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from keeper_core.advice.history import History
-from keeper_core.advice.replay import Savings
+from keeper_core.advice.replay import RolloverSavings
 from keeper_core.base.errors import BusyError, KeeperError, NoSessionError, RefusedError, ReplyError
 from keeper_core.base.secret_masks import mask
 from keeper_core.base.text import one_line
@@ -102,7 +102,7 @@ class SessionBill:
         meter, history = self.meter, self.history
         first = bisect_left(history.calls, moment, key=lambda call: call.at)
         spend = Spend.of(history.calls[first:], history.charges[first:]) if first else history.spend
-        savings = Savings.of(history) if spend.calls else None
+        savings = RolloverSavings.of(history) if spend.calls else None
         saved = savings.since(moment) if savings else None
         return Account(
             meter.key, spend, history.unit, saved, tuple(meter.faults), meter.about.job, meter.about.parent

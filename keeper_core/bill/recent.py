@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 
 from keeper_core.advice.history import History
-from keeper_core.advice.replay import Savings
+from keeper_core.advice.replay import RolloverSavings
 from keeper_core.advice.savings import Saving
 from keeper_core.bill.ledger import Account, SessionBill
 from keeper_core.prices.charges import RECORDED_UNIT, Spend
@@ -52,7 +52,7 @@ class RecentSpend:
         for call, paid in zip(history.calls, history.charges, strict=True):
             if call.at >= since and paid and paid.unit == RECORDED_UNIT:
                 by_hour[int(call.at // 3600)] += paid.cost
-        gains = Savings.of(history) if any(spent.values()) else None
+        gains = RolloverSavings.of(history) if any(spent.values()) else None
         return cls(
             account,
             main.unit if main else None,

@@ -21,7 +21,7 @@ _RECENT_KEPT = 6
 
 
 @dataclass(frozen=True)
-class Birth:
+class GenerationStart:
     """How a generation began. `at`, `marker` and `tokens` are its note's, if the keeper began it."""
 
     session_id: str
@@ -37,7 +37,7 @@ class Birth:
 
 @dataclass(frozen=True)
 class Activity:
-    birth: Birth | None = None  # None while the generation is empty
+    birth: GenerationStart | None = None  # None while the generation is empty
     total: int = 0
     running: bool = False
     tasks: tuple[Task, ...] = ()
@@ -184,12 +184,12 @@ async def _oldest(gateway: Gateway, key: str, newest: Page) -> list[Message]:
         window *= 10
 
 
-def _birth(session: Session, oldest: list[Message]) -> Birth | None:
+def _birth(session: Session, oldest: list[Message]) -> GenerationStart | None:
     start = max((index for index, message in enumerate(oldest) if message.is_reset_row), default=0)
     if not (opening := oldest[start : start + _FIRST_LOOK]):
         return None
     first, by_command = opening[0], any(map(is_clearing, opening[:2]))
-    birth = Birth(
+    birth = GenerationStart(
         session.session_id, first.id, first.at, has_reset_row=first.is_reset_row, by_command=by_command
     )
     birth = replace(

@@ -10,7 +10,7 @@ from keeper_core.base.errors import RefusedError
 from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.wire import Json, Wire
 
-Path = tuple[str, ...]
+ConfigPath = tuple[str, ...]
 REDACTED = "__OPENCLAW_REDACTED__"  # stands for a value that the Gateway takes for a secret
 _RATE_SECONDS = 60  # in which 2026.7 takes three patches
 
@@ -30,7 +30,7 @@ async def read_written(gateway: Gateway) -> Written:
     return await gateway.read(Written, "config.get")
 
 
-async def needs_restart(gateway: Gateway, path: Path) -> bool:
+async def needs_restart(gateway: Gateway, path: ConfigPath) -> bool:
     """Whether the Gateway restarts to apply a change at this path. It may know only a table above it."""
     for length in range(len(path), 0, -1):
         with suppress(RefusedError):
@@ -64,7 +64,7 @@ def _difference(old: Json, new: Json) -> Json:
     return changes
 
 
-def _lists_replaced(old: Any, changes: Any, path: Path) -> Iterator[Path]:
+def _lists_replaced(old: Any, changes: Any, path: ConfigPath) -> Iterator[ConfigPath]:
     """The Gateway lets a list lose entries only where the patch names it."""
     if isinstance(old, list):
         yield path

@@ -2,11 +2,11 @@
 
 from keeper_core.note.amendments import amend, check_edited, leaves_a_request_open, with_brief, with_pin
 from keeper_core.note.composer import compose
-from keeper_core.note.model import Note, Occasion
+from keeper_core.note.model import Note, NoteRequest
 
 __all__ = [
     "Note",
-    "Occasion",
+    "NoteRequest",
     "amend",
     "check_edited",
     "compose",

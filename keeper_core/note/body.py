@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from keeper_core.note.conversation import AGENT, Conversation, Kind, Said
+from keeper_core.note.conversation import AGENT, Conversation, Kind, Quote
 from keeper_core.note.layout import even_shares
 from keeper_core.note.quotes import Heading, shortened
 from keeper_core.note.selection import Selection
@@ -23,7 +23,7 @@ _LAST_STEPS = 30
 
 class Body(NamedTuple):
     text: str
-    excerpts: dict[int, Said]  # by the index of each message that is quoted
+    excerpts: dict[int, Quote]  # by the index of each message that is quoted
 
 
 def body_of(conversation: Conversation, generation: int, room: int, recent: int | None = None) -> Body:
@@ -38,7 +38,7 @@ def body_of(conversation: Conversation, generation: int, room: int, recent: int 
         wanted -= over + DATE_SIZE * 10 + len(said) // 100
 
 
-def more_of(conversation: Conversation, generation: int, room: int, quoted: dict[int, Said]) -> Body:
+def more_of(conversation: Conversation, generation: int, room: int, quoted: dict[int, Quote]) -> Body:
     """Quote within `room` what a longer note adds to the `quoted` excerpts."""
     opening, wanted = f"\n\n{Heading.MORE.value}\n{_LEAD}", room
     while wanted > 0:
@@ -56,7 +56,7 @@ def more_of(conversation: Conversation, generation: int, room: int, quoted: dict
 
 def chosen(
     conversation: Conversation, generation: int, room: int, recent: int | None = None
-) -> dict[int, Said]:
+) -> dict[int, Quote]:
     """The excerpts that fit `room`, by the index of each message."""
     said, last = conversation.said, _last_request(conversation.said)
     room -= min(room // 20, DATE_SIZE * len(set(map(day_of, said))))
@@ -84,13 +84,13 @@ def chosen(
     return choice.excerpts() | exchange
 
 
-def _last_request(said: Sequence[Said]) -> int:
+def _last_request(said: Sequence[Quote]) -> int:
     return next(
         (index for index in reversed(range(len(said))) if said[index].kind is Kind.REQUEST), len(said)
     )
 
 
-def _exchange(said: Sequence[Said], room: int) -> dict[int, Said]:
+def _exchange(said: Sequence[Quote], room: int) -> dict[int, Quote]:
     """The last request, the last answer with its own request, and the agent's last words: whole, if they fit."""
     newest_first = range(len(said) - 1, -1, -1)
     answer = next((index for index in newest_first if said[index].kind is Kind.ANSWER), 0)
@@ -112,7 +112,7 @@ def _exchange(said: Sequence[Said], room: int) -> dict[int, Said]:
     }
 
 
-def _text(conversation: Conversation, excerpts: dict[int, Said]) -> str:
+def _text(conversation: Conversation, excerpts: dict[int, Quote]) -> str:
     last = _last_request(conversation.said)
     before = set_out(excerpts[index] for index in sorted(excerpts) if index < last)
     text = before and f"\n\n{Heading.THREAD.value}\n{_LEAD}{before}"

@@ -18,13 +18,13 @@ from keeper_core.gateway.jobs import scheduled_jobs
 from keeper_core.gateway.setup import Setup
 from keeper_core.note import parts
 from keeper_core.note.body import Body, body_of, more_of
-from keeper_core.note.conversation import Conversation, Said
+from keeper_core.note.conversation import Conversation, Quote
 from keeper_core.note.earlier import conversation_through
 from keeper_core.note.extraction import fold
 from keeper_core.note.files import file_lines
 from keeper_core.note.layout import Section
-from keeper_core.note.memory import provider_for, recall
-from keeper_core.note.model import Note, Occasion, Shown
+from keeper_core.note.memory import find_memories, provider_for
+from keeper_core.note.model import Note, NoteRequest, Shown
 from keeper_core.note.quotes import Heading, phrase
 from keeper_core.note.workflow_ledger import CONVENTIONAL_FOLDER, LedgerTask, active_tasks
 from keeper_core.transcript.messages import Message
@@ -39,32 +39,32 @@ _WIDE = re.compile("[\u3000-\u9fff\uac00-\ud7af\uff00-\uffef]")
 
 
 async def compose(
-    gateway: Gateway, setup: Setup, config: Config, occasion: Occasion, messages: Iterable[Message]
+    gateway: Gateway, setup: Setup, config: Config, note_request: NoteRequest, messages: Iterable[Message]
 ) -> Note:
     """The same input gives the same note. `messages` is read once, oldest first, off the event loop."""
-    session, is_local, table = occasion.status.session, gateway.is_on_this_machine, config.file.note
-    header = parts.header(occasion, config, is_local=is_local and not setup.is_sandboxed(session))
-    tokens = min(DEFAULT_NOTE_TOKENS, occasion.rollover_tokens // 10)
+    session, is_local, table = note_request.status.session, gateway.is_on_this_machine, config.file.note
+    header = parts.header(note_request, config, is_local=is_local and not setup.is_sandboxed(session))
+    tokens = min(DEFAULT_NOTE_TOKENS, note_request.rollover_tokens // 10)
     budget = table.budget_chars or max(_LEAST_BUDGET, tokens * CHARS_PER_TOKEN)
     _require_room(header + parts.FOOTER, budget)
     workspace = setup.workspaces.get(session.agent)
-    conversation = await asyncio.to_thread(_conversation, occasion, messages)
-    ledger = await asyncio.to_thread(_ledger, config, occasion, workspace if is_local else None)
+    conversation = await asyncio.to_thread(_conversation, note_request, messages)
+    ledger = await asyncio.to_thread(_ledger, config, note_request, workspace if is_local else None)
     jobs = await scheduled_jobs(gateway, session)
-    tasks = list(occasion.status.tasks)
+    tasks = list(note_request.status.tasks)
     if not gateway.can.lists_processes:
         tasks += list(conversation.processes.values())[-_PROCESSES_LISTED:]
     provider, hits = "none", []
-    if _may_quote_memory(config, occasion, conversation):
+    if _may_quote_memory(config, note_request, conversation):
         provider = provider_for(config, setup, session.agent)
-        hits = await recall(gateway, setup, config, session.agent, _query(occasion, conversation))
+        hits = await find_memories(gateway, setup, config, session.agent, _query(note_request, conversation))
 
     def write() -> Note:
         folder, lines = file_lines(conversation, workspace, home_of(config.env) if is_local else None)
         beside = [
-            parts.pinned(occasion.rules.all_pins),
-            parts.brief(conversation.brief if occasion.rules.brief else None),
-            parts.workflows(occasion, tasks, jobs, ledger),
+            parts.pinned(note_request.rules.all_pins),
+            parts.brief(conversation.brief if note_request.rules.brief else None),
+            parts.workflows(note_request, tasks, jobs, ledger),
             parts.files(lines, folder),
             parts.memory(hits, provider),
         ]
@@ -75,7 +75,7 @@ async def compose(
                 max(_LEAST_BODY, _SURVIVES_RESTART - len(header)) if session.runs_in_harness else room
             )
             quoted, excerpts = _in_two_stages(
-                beside, conversation, occasion.generation - 1, first_room, room, table.recent_messages
+                beside, conversation, note_request.generation - 1, first_room, room, table.recent_messages
             )
             text = header + quoted + parts.FOOTER
             # The default budget is one of tokens, and a Chinese character is a whole one.
@@ -89,16 +89,20 @@ async def compose(
     return await asyncio.to_thread(write)
 
 
-def _conversation(occasion: Occasion, messages: Iterable[Message]) -> Conversation:
+def _conversation(note_request: NoteRequest, messages: Iterable[Message]) -> Conversation:
     """The earlier generations, then this one, then what a restart kept from reaching the agent."""
-    status, forgotten = occasion.status, occasion.forgotten
-    earlier = conversation_through(occasion.earlier, forgotten, save=not occasion.is_rehearsal)
+    status, forgotten = note_request.status, note_request.forgotten
+    earlier = conversation_through(note_request.earlier, forgotten, save=not note_request.is_rehearsal)
     conversation = fold(
-        messages, occasion.generation - 1, earlier, forgotten=forgotten, stopped=status.session.failed_ending
+        messages,
+        note_request.generation - 1,
+        earlier,
+        forgotten=forgotten,
+        stopped=status.session.failed_ending,
     )
     asked_at = conversation.request.at if conversation.request else -1
     if lost := [message for message in status.interrupted if message.at > asked_at]:
-        waiting = fold(lost, occasion.generation - 1).said
+        waiting = fold(lost, note_request.generation - 1).said
         conversation.said += [
             replace(said, place=f"{said.generation}:0", aside="never reached you") for said in waiting
         ]
@@ -142,15 +146,15 @@ def _fitted(
     return Body("".join([texts[0], body.text, *texts[1:]]), body.excerpts)
 
 
-def _shown(excerpt: Said | None) -> Shown:
+def _shown(excerpt: Quote | None) -> Shown:
     if excerpt is None:
         return Shown.LEFT_OUT
     return Shown.SHORTENED if excerpt.is_cut else Shown.WHOLE
 
 
-def _may_quote_memory(config: Config, occasion: Occasion, conversation: Conversation) -> bool:
+def _may_quote_memory(config: Config, note_request: NoteRequest, conversation: Conversation) -> bool:
     """Whether memory may be quoted. It is the owner's: with others there, it takes a `query` for that very session."""
-    session = occasion.status.session
+    session = note_request.status.session
     if not (session.is_group or conversation.has_guests):
         return True
     tables = (config.file.sessions.get(session.key), config.choices.get(session.key))
@@ -166,8 +170,8 @@ def _require_room(fixed: str, budget: int) -> None:
         )
 
 
-def _ledger(config: Config, occasion: Occasion, workspace: Path | None) -> list[LedgerTask]:
-    rules, session = occasion.rules, occasion.status.session
+def _ledger(config: Config, note_request: NoteRequest, workspace: Path | None) -> list[LedgerTask]:
+    rules, session = note_request.rules, note_request.status.session
     names = [name for name in (rules.project, rules.label, session.label) if name]
     if typed := config.file.note.workflow_dir:
         folder = config.locate(typed)
@@ -178,7 +182,7 @@ def _ledger(config: Config, occasion: Occasion, workspace: Path | None) -> list[
     return active_tasks(folder, names or [session.title])
 
 
-def _query(occasion: Occasion, conversation: Conversation) -> str:
-    label = occasion.rules.label or occasion.status.session.title
+def _query(note_request: NoteRequest, conversation: Conversation) -> str:
+    label = note_request.rules.label or note_request.status.session.title
     request = conversation.request.text if conversation.request else ""
-    return phrase(occasion.rules.query or f"{label} {request}", _MAX_QUERY)
+    return phrase(note_request.rules.query or f"{label} {request}", _MAX_QUERY)

@@ -44,7 +44,7 @@ class Kind(Enum):
     OTHER = "other message"  # from another session, or outside a person's turn
 
 
-class Said(Struct, frozen=True, omit_defaults=True):
+class Quote(Struct, frozen=True, omit_defaults=True):
     """One message or step. Its text is masked, and cannot pose as the note's structure."""
 
     kind: Kind
@@ -69,17 +69,17 @@ class Conversation(Struct):
     It is stored beside an archive, and outlasts those that are pruned: a new field needs a default.
     """
 
-    said: list[Said] = []  # oldest first
+    said: list[Quote] = []  # oldest first
     files: dict[str, str] = {}  # what was last done to each path, oldest first
     processes: dict[str, Task] = {}  # the commands left in the background, by id
     sources: dict[
         str, tuple[str, ...]
     ] = {}  # for each of those paths and commands, the ids of its last call's rows
     has_guests: bool = False  # somebody other than the owner has spoken
-    brief: Said | None = None  # the agent's answer when the keeper asked for one
+    brief: Quote | None = None  # the agent's answer when the keeper asked for one
 
     @property
-    def request(self) -> Said | None:
+    def request(self) -> Quote | None:
         """The last thing that a person said."""
         return next((said for said in reversed(self.said) if said.kind is Kind.REQUEST), None)
 

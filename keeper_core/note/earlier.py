@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from keeper_core.base.errors import KeeperError
 from keeper_core.note.body import chosen
-from keeper_core.note.conversation import Conversation, Kind, RequestFate, Said
+from keeper_core.note.conversation import Conversation, Kind, Quote, RequestFate
 from keeper_core.note.extraction import fold
 from keeper_core.note.quotes import harmless
 from keeper_core.state.archive import Archive, ancestors
@@ -56,7 +56,7 @@ def keep_beside(archive: Archive, conversation: Conversation) -> None:
     save_record(archive.folder / EARLIER, conversation)
 
 
-def kept_beside(archive: Archive) -> list[Said]:
+def kept_beside(archive: Archive) -> list[Quote]:
     """The words that are kept beside an archive. A damaged file gives none."""
     with suppress(KeeperError):
         if saved := _saved(archive):

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from msgspec.structs import replace
 
 from keeper_core.gateway.wire import Task
-from keeper_core.note.conversation import AGENT, TOOL, Conversation, Kind, RequestFate, Said
+from keeper_core.note.conversation import AGENT, TOOL, Conversation, Kind, Quote, RequestFate
 from keeper_core.note.cues import ANNOUNCEMENT
 from keeper_core.note.files import note_touch
 from keeper_core.note.quotes import bounded, harmless, shortened
@@ -81,7 +81,7 @@ def _fate(turn: Turn) -> RequestFate:
     return RequestFate.BROKEN_OFF if _ANNOUNCED_WORK.search(turn.answer.text[-200:]) else RequestFate.ANSWERED
 
 
-def _said_in(turn: Turn, generation: int, *, in_full: bool) -> Iterator[Said]:
+def _said_in(turn: Turn, generation: int, *, in_full: bool) -> Iterator[Quote]:
     """List a turn's words and steps. `in_full` adds the last tool calls, even those that only looked."""
     if turn.prompt and turn.words:
         prompt = _said(Kind.OTHER, turn.speaker, turn.words, turn.prompt, generation)
@@ -97,7 +97,7 @@ def _said_in(turn: Turn, generation: int, *, in_full: bool) -> Iterator[Said]:
     yield from (said for _, said in sorted(found, key=lambda pair: pair[0]) if said.text)
 
 
-def _spoken(turn: Turn, speech: Speech, generation: int) -> Said:
+def _spoken(turn: Turn, speech: Speech, generation: int) -> Quote:
     """Take what is worth quoting from the agent's words.
 
     Of a passing remark, what the agent found out is kept, and "let me look" is not.
@@ -115,18 +115,18 @@ def _spoken(turn: Turn, speech: Speech, generation: int) -> Said:
     return replace(_said(kind, AGENT, text, speech.row, generation), aside=aside)
 
 
-def _step(call: ToolCall, generation: int) -> Said:
-    return Said(
+def _step(call: ToolCall, generation: int) -> Quote:
+    return Quote(
         Kind.STEP, TOOL, step_text(call), call.row.at, f"{generation}:{call.row.number}", call.row_ids
     )
 
 
-def _said(kind: Kind, speaker: str, text: str, row: Message, generation: int) -> Said:
+def _said(kind: Kind, speaker: str, text: str, row: Message, generation: int) -> Quote:
     safe, ids = harmless(bounded(text, LONGEST_MESSAGE)), (row.id,) if row.id else ()
-    return _within(Said(kind, speaker, safe, row.at, f"{generation}:{row.number}", ids), LONGEST_MESSAGE)
+    return _within(Quote(kind, speaker, safe, row.at, f"{generation}:{row.number}", ids), LONGEST_MESSAGE)
 
 
-def _within(said: Said, room: int) -> Said:
+def _within(said: Quote, room: int) -> Quote:
     return said if len(said.text) <= room else replace(said, text=shortened(said.text, room), is_cut=True)
 
 

@@ -34,7 +34,9 @@ def provider_for(config: Config, setup: Setup, agent: str = "") -> str:
     return "none" if provider == "openclaw" and setup.searches_no_memory(agent) else provider
 
 
-async def recall(gateway: Gateway, setup: Setup, config: Config, agent: str, query: str) -> list[Memory]:
+async def find_memories(
+    gateway: Gateway, setup: Setup, config: Config, agent: str, query: str
+) -> list[Memory]:
     provider, table = provider_for(config, setup, agent), config.file.memory
     if provider == "none":
         return []

@@ -8,12 +8,12 @@ from keeper_core.base.text import plural
 from keeper_core.config import Rules
 from keeper_core.config.rules import DEFAULT_ROLLOVER
 from keeper_core.gateway.sessions import ProgressCard, Status
-from keeper_core.note.conversation import Kind, Said
+from keeper_core.note.conversation import Kind, Quote
 from keeper_core.state.archive import Archive
 
 
 @dataclass(frozen=True)
-class Occasion:
+class NoteRequest:
     """The rollover that a note is for."""
 
     status: Status
@@ -44,7 +44,7 @@ class Note:
     memory_provider: str
     memory_hits: int
     budget: int = 0  # in characters
-    messages: tuple[tuple[Said, Shown], ...] = ()  # all that it could have quoted, oldest first
+    messages: tuple[tuple[Quote, Shown], ...] = ()  # all that it could have quoted, oldest first
 
     @property
     def first_request(self) -> str:

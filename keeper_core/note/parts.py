@@ -8,9 +8,9 @@ from keeper_core.config import Config
 from keeper_core.gateway.jobs import Job
 from keeper_core.gateway.memory import Memory
 from keeper_core.gateway.wire import Task
-from keeper_core.note.conversation import Said
+from keeper_core.note.conversation import Quote
 from keeper_core.note.layout import Item, Section
-from keeper_core.note.model import Occasion
+from keeper_core.note.model import NoteRequest
 from keeper_core.note.quotes import Heading, attribute, harmless, phrase, shortened
 from keeper_core.note.recall_text import how_to_recall
 from keeper_core.note.workflow_ledger import LedgerTask
@@ -28,15 +28,17 @@ FOOTER = (
 )
 
 
-def header(occasion: Occasion, config: Config, *, is_local: bool) -> str:
-    key, reason = phrase(occasion.status.session.key, 200), phrase(occasion.reason, 200).rstrip(".")
+def header(note_request: NoteRequest, config: Config, *, is_local: bool) -> str:
+    key, reason = phrase(note_request.status.session.key, 200), phrase(note_request.reason, 200).rstrip(".")
     lines = [
-        f"{NOTE_OPENING} {occasion.marker}",
-        f"Generation {occasion.generation} of {key} starts here. Why: {reason}.",
+        f"{NOTE_OPENING} {note_request.marker}",
+        f"Generation {note_request.generation} of {key} starts here. Why: {reason}.",
         _BRIEFING,
-        f"Archive: {occasion.transcript}",
-        f"SHA-256: {occasion.sha256}",
-        how_to_recall(occasion.marker, config, is_local=is_local, has_companion=occasion.has_companion),
+        f"Archive: {note_request.transcript}",
+        f"SHA-256: {note_request.sha256}",
+        how_to_recall(
+            note_request.marker, config, is_local=is_local, has_companion=note_request.has_companion
+        ),
     ]
     return "\n".join(lines)
 
@@ -46,17 +48,17 @@ def pinned(pins: Sequence[str]) -> Section:
     return Section(Heading.PINNED, 0.5, "These hold for every later turn.", entries)
 
 
-def brief(said: Said | None) -> Section:
+def brief(said: Quote | None) -> Section:
     lead = "Your own words, unchecked. Where the quoted messages differ or are newer, they are right."
     return Section(Heading.BRIEF, 0.15, lead, [Item(said.text, "your brief")] if said else [])
 
 
 def workflows(
-    occasion: Occasion, tasks: Sequence[Task], jobs: Sequence[Job], ledger: Sequence[LedgerTask]
+    note_request: NoteRequest, tasks: Sequence[Task], jobs: Sequence[Job], ledger: Sequence[LedgerTask]
 ) -> Section:
-    goal = occasion.status.session.goal
+    goal = note_request.status.session.goal
     entries = [_line(f"Goal: {goal}")] if goal else []
-    if card := occasion.card:
+    if card := note_request.card:
         steps = (f"[{step.status}] {step.step}" for step in card.steps)
         entries.append(Item(harmless("\n".join([card.markdown, *steps]).strip()), "your progress card"))
     entries += map(_task, tasks)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from keeper_core.note import cues
-from keeper_core.note.conversation import Kind, Said
+from keeper_core.note.conversation import Kind, Quote
 from keeper_core.note.quotes import cut_after, cut_before
 from keeper_core.note.terms import terms_in
 
@@ -27,7 +27,7 @@ class Piece:
     """The characters from `start` to `end` of the message at `index`."""
 
     index: int
-    said: Said
+    said: Quote
     start: int
     end: int
     terms: frozenset[str]
@@ -39,7 +39,7 @@ class Piece:
         return self.said.text[self.start : self.end]
 
 
-def pieces_of(conversation: Sequence[Said]) -> list[list[Piece]]:
+def pieces_of(conversation: Sequence[Quote]) -> list[list[Piece]]:
     """The pieces of each message. All that the agent says or does needs the request that it was for."""
     pieces = [
         _request(index, said) if _is_anothers(said) else _answer(index, said)
@@ -57,7 +57,7 @@ def pieces_of(conversation: Sequence[Said]) -> list[list[Piece]]:
     return pieces
 
 
-def _is_anothers(said: Said) -> bool:
+def _is_anothers(said: Quote) -> bool:
     return said.kind is Kind.REQUEST or said.speaker.startswith("another session")
 
 
@@ -74,7 +74,7 @@ def _frame(request: Piece, previous: Piece | None) -> None:
             paste.needs.append(beside)
 
 
-def _request(index: int, said: Said) -> list[Piece]:
+def _request(index: int, said: Quote) -> list[Piece]:
     """A short one is never cut. No sentence of a long one stands without its start and end, which frame it."""
     text = said.text
     if len(text) <= _WHOLE_REQUEST or (said.is_cut and len(text) <= 3 * _WHOLE_REQUEST):
@@ -88,7 +88,7 @@ def _request(index: int, said: Said) -> list[Piece]:
     return [head, *others]
 
 
-def _answer(index: int, said: Said) -> list[Piece]:
+def _answer(index: int, said: Quote) -> list[Piece]:
     """An item needs the line that introduces its list, and a sentence that points back the one before it."""
     if said.kind is Kind.STEP:
         return [_piece(index, said, 0, len(said.text))]
@@ -108,9 +108,9 @@ def _answer(index: int, said: Said) -> list[Piece]:
     return pieces
 
 
-def _sentences(index: int, said: Said, start: int, end: int) -> Iterator[Piece]:
+def _sentences(index: int, said: Quote, start: int, end: int) -> Iterator[Piece]:
     return (_piece(index, said, *found.span()) for found in _SENTENCE.finditer(said.text, start, end))
 
 
-def _piece(index: int, said: Said, start: int, end: int) -> Piece:
+def _piece(index: int, said: Quote, start: int, end: int) -> Piece:
     return Piece(index, said, start, end, terms_in(said.text[start:end]))

@@ -17,8 +17,8 @@ _MOST_COMPARED = 30  # for one term: of a commonplace one, the nearest and the n
 _LANGUAGE = " language"  # "in English again" shares no word with "answer in German"
 
 
-class Matters:
-    """Finds them by what two pieces name. A term counts for more the fewer pieces have it."""
+class Revisions:
+    """Finds what revises a piece, by what both name. A term counts for more the fewer pieces have it."""
 
     def __init__(self, pieces: Sequence[Sequence[Piece]], readings: Mapping[Piece, cues.Wording]) -> None:
         self._readings = readings

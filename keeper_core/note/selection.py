@@ -8,10 +8,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from msgspec.structs import replace
 
 from keeper_core.note import cues
-from keeper_core.note.conversation import Kind, Said
+from keeper_core.note.conversation import Kind, Quote
 from keeper_core.note.pieces import Piece, pieces_of
 from keeper_core.note.quotes import GAP, open_fence
-from keeper_core.note.revisions import ROUTINE, Matters
+from keeper_core.note.revisions import ROUTINE, Revisions
 from keeper_core.note.terms import SPECIFIC
 from keeper_core.note.thread import frame_size
 from keeper_core.transcript.speech import GUEST
@@ -25,12 +25,12 @@ _REPEAT = 0.35  # what a term still counts for, each time that the note already 
 class Selection:
     """The pieces that fit `room` characters. `generation` is the current one, whose requests come first."""
 
-    def __init__(self, conversation: Sequence[Said], generation: int, room: int) -> None:
+    def __init__(self, conversation: Sequence[Quote], generation: int, room: int) -> None:
         self._said, self._generation, self._room, self._left = conversation, generation, room, room
         self._pieces = pieces_of(conversation)
         self._requests = [own for own in self._pieces if own and own[0].said.kind is Kind.REQUEST]
         self._readings = {piece: _reading(piece) for own in self._requests for piece in _own_words(own)}
-        self._matters = Matters(self._pieces, self._readings)
+        self._revisions = Revisions(self._pieces, self._readings)
         self._frequency = Counter(
             term for own in self._pieces for term in {t for piece in own for t in piece.terms}
         )
@@ -111,17 +111,17 @@ class Selection:
             elif self._size(bundle) <= self._left:
                 self._take(bundle)
 
-    def excerpts(self) -> dict[int, Said]:
+    def excerpts(self) -> dict[int, Quote]:
         """What was chosen of each message, by its index."""
         return {index: self._excerpt(index) for index in sorted(self._opened)}
 
-    def _excerpt(self, index: int) -> Said:
+    def _excerpt(self, index: int) -> Quote:
         said, pieces = self._said[index], self._pieces[index]
         taken = [piece for piece in pieces if piece in self._taken]
         if said.kind is Kind.REQUEST and any(
             self._readings[piece].weight >= 2 for piece in taken if piece in self._readings
         ):
-            later = (other.said.place for piece in taken for other in self._matters.later(piece))
+            later = (other.said.place for piece in taken for other in self._revisions.later(piece))
             said = replace(said, later=tuple(dict.fromkeys(later)))
         if len(taken) == len(pieces):
             return said
@@ -167,7 +167,7 @@ class Selection:
                 bundle[piece] = None
                 pending += [(needed, is_followed) for needed in piece.needs]
                 if is_followed or (piece in self._readings and self._readings[piece].weight > _STANDING):
-                    pending += [(later, False) for later in self._matters.later(piece)]
+                    pending += [(later, False) for later in self._revisions.later(piece)]
         return list(bundle)
 
     def _size(self, bundle: Sequence[Piece]) -> int:
@@ -216,7 +216,7 @@ class Selection:
         weight = self._readings[piece].weight
         if is_promised and piece.start == 0:
             weight += 3
-        if self._matters.novelty(piece) < ROUTINE:
+        if self._revisions.novelty(piece) < ROUTINE:
             weight -= 2
         return weight
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from keeper_core.config import Rules
-from keeper_core.gateway.activity import Activity, Birth
+from keeper_core.gateway.activity import Activity, GenerationStart
 from keeper_core.gateway.sessions import Session
 from keeper_core.policy.facts import Facts
 from keeper_core.policy.limits import Limits
@@ -133,7 +133,7 @@ def is_failing(session: Session, activity: Activity | None) -> bool:
     return activity.failed is not None or (row_failed and activity.last_turn.is_under_way)
 
 
-def _has_grown(birth: Birth, count: Count) -> bool:
+def _has_grown(birth: GenerationStart, count: Count) -> bool:
     return not birth.marker or bool(birth.tokens and (count.tokens or 0) >= birth.tokens * _GROWN)
 
 

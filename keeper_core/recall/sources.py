@@ -17,7 +17,7 @@ _READS_AT_ONCE = 4
 
 
 @dataclass
-class Gathering:
+class PastReader:
     """Collects the pasts that recall searches.
 
     `gateway` is None when it is known not to answer. `faults` says which live generations are missing.

@@ -13,7 +13,12 @@ from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.ended import Ended, read_ended, reset_time
 from keeper_core.gateway.sessions import Session
 from keeper_core.keeper import Keeper
-from keeper_core.rollover.cutover_result import Aftermath, OvertakenError, read_aftermath, still_holds
+from keeper_core.rollover.cutover_result import (
+    CutoverResult,
+    OvertakenError,
+    read_cutover_result,
+    still_holds,
+)
 from keeper_core.state.archive import Archive
 from keeper_core.state.journal import Intent, Method
 from keeper_core.state.manifest import Outline
@@ -44,12 +49,12 @@ class Cutover(ABC):
         """End the generation, and add what that reveals to `intent`."""
 
     @abstractmethod
-    def _explains(self, after: Aftermath, ended: Ended) -> bool:
+    def _explains(self, after: CutoverResult, ended: Ended) -> bool:
         """Whether this cutover alone would leave the session so."""
 
-    async def verify(self) -> tuple[Aftermath, list[Message]]:
+    async def verify(self) -> tuple[CutoverResult, list[Message]]:
         """Check that this cutover has removed the archived conversation, and find what arrived late."""
-        after, ended = await read_aftermath(self.gateway, self.archive), await self.ended()
+        after, ended = await read_cutover_result(self.gateway, self.archive), await self.ended()
         if any(message.id == self.outline.anchor_id for message in after.old):
             raise _removed_nothing()
         if why := self._overtaken(after, ended):
@@ -59,7 +64,7 @@ class Cutover(ABC):
             raise _removed_nothing()
         return after, await self.late(after, ended)
 
-    def _overtaken(self, after: Aftermath, ended: Ended) -> Caution | None:
+    def _overtaken(self, after: CutoverResult, ended: Ended) -> Caution | None:
         markers = set(filter(None, map(marker_of, after.new)))
         if markers:
             return None if self.intent.marker in markers else Caution.MOVED_ON
@@ -71,10 +76,10 @@ class Cutover(ABC):
             return Caution.NOT_OURS
         return None
 
-    async def _finished(self, after: Aftermath, ended: Ended) -> Aftermath:
+    async def _finished(self, after: CutoverResult, ended: Ended) -> CutoverResult:
         return after
 
-    def _still_ends_as_archived(self, after: Aftermath) -> bool:
+    def _still_ends_as_archived(self, after: CutoverResult) -> bool:
         return any(message.id == self.outline.newest_id for message in after.old)
 
     async def ended(self) -> Ended:
@@ -85,7 +90,7 @@ class Cutover(ABC):
         except OSError:  # OpenClaw's own file; the events have still told of what came late
             return Ended(self.gateway, session)
 
-    async def late(self, after: Aftermath, ended: Ended) -> list[Message]:
+    async def late(self, after: CutoverResult, ended: Ended) -> list[Message]:
         """What came between the last check and the end, from every place where a Gateway leaves it."""
         intent = self.intent
         stored = ended.after(intent.shown_id, self.outline.newest_id)
@@ -112,10 +117,10 @@ class Rewind(Cutover):
             await self.gateway.session(self.key)  # if it was deleted, that is the news
             raise KeeperError(str(refusal), _USE_RESET, code="cutover") from None
 
-    def _explains(self, after: Aftermath, ended: Ended) -> bool:
+    def _explains(self, after: CutoverResult, ended: Ended) -> bool:
         return after.session.session_id != self.intent.session_id and not after.reset_id
 
-    async def _finished(self, after: Aftermath, ended: Ended) -> Aftermath:
+    async def _finished(self, after: CutoverResult, ended: Ended) -> CutoverResult:
         if not after.new and any(message.is_truncated for message in ended.after(self.intent.shown_id)):
             await self._take_back(ended)
         # On a long transcript the Gateway may have hidden earlier user messages, which now show.
@@ -127,7 +132,7 @@ class Rewind(Cutover):
                 await self.gateway.rewind(self.key, first.id)
             except BusyError:
                 break
-            before, after = after, await read_aftermath(self.gateway, self.archive)
+            before, after = after, await read_cutover_result(self.gateway, self.archive)
             if len(after.old) >= len(before.old):
                 raise _removed_nothing()
         return after
@@ -142,7 +147,7 @@ class Rewind(Cutover):
                 self.keeper.journal.clear(self.key)
                 raise BusyError("a large message arrived at the last moment, so the rewind was taken back")
 
-    def _still_ends_as_archived(self, after: Aftermath) -> bool:
+    def _still_ends_as_archived(self, after: CutoverResult) -> bool:
         return not after.reset_id and super()._still_ends_as_archived(after)
 
 
@@ -157,7 +162,7 @@ class Reset(Cutover):
         reset_to = await self.gateway.reset(self.key, self.intent.session_id)
         self.intent = replace(self.intent, reset_to=reset_to)
 
-    def _explains(self, after: Aftermath, ended: Ended) -> bool:
+    def _explains(self, after: CutoverResult, ended: Ended) -> bool:
         """Every reset leaves the same traces. Where the answer to ours was lost, only its time tells it apart."""
         if self.intent.reset_to and self.intent.reset_to != self.intent.session_id:
             return after.session.session_id == self.intent.reset_to
@@ -177,13 +182,13 @@ class Outside(Cutover):
     async def cut(self) -> None:
         pass
 
-    async def verify(self) -> tuple[Aftermath, list[Message]]:
-        after = await read_aftermath(self.gateway, self.archive)
+    async def verify(self) -> tuple[CutoverResult, list[Message]]:
+        after = await read_cutover_result(self.gateway, self.archive)
         if why := self._overtaken(after, Ended(self.gateway, after.session)):
             raise OvertakenError(why)
         return replace(after, old=[]), []
 
-    def _explains(self, after: Aftermath, ended: Ended) -> bool:
+    def _explains(self, after: CutoverResult, ended: Ended) -> bool:
         return after.generation == self.intent.reset_to
 
 

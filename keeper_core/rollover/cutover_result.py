@@ -24,7 +24,7 @@ class OvertakenError(KeeperError):
 
 
 @dataclass(frozen=True)
-class Aftermath:
+class CutoverResult:
     """What the session holds after a cutover."""
 
     session: Session
@@ -42,7 +42,7 @@ class Aftermath:
         return f"{self.session.session_id} {self.reset_id}"
 
 
-async def read_aftermath(gateway: Gateway, archive: Archive) -> Aftermath:
+async def read_cutover_result(gateway: Gateway, archive: Archive) -> CutoverResult:
     outline, session = archive.manifest.outline, await gateway.session(archive.manifest.key)
     messages = await Transcript(gateway, session).read_all()
     archived = await asyncio.to_thread(_ids_in, archive) if messages else set()
@@ -51,7 +51,7 @@ async def read_aftermath(gateway: Gateway, archive: Archive) -> Aftermath:
         was_hidden = message.seq < outline.first_user_seq and message.at <= outline.newest_at
         return message.id in archived or was_hidden
 
-    return Aftermath(session, [m for m in messages if is_old(m)], [m for m in messages if not is_old(m)])
+    return CutoverResult(session, [m for m in messages if is_old(m)], [m for m in messages if not is_old(m)])
 
 
 def _ids_in(archive: Archive) -> set[str]:

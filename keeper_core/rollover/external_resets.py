@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from keeper_core.base.errors import BusyError, KeeperError
-from keeper_core.gateway.activity import Activity, Birth, read_activity
+from keeper_core.gateway.activity import Activity, GenerationStart, read_activity
 from keeper_core.gateway.companion import ask_companion
 from keeper_core.gateway.ended import Ended, compacted_from, read_ended
 from keeper_core.gateway.sessions import Session
@@ -63,7 +63,7 @@ async def _archive_seen(keeper: Keeper, seen: Seen, session: Session, activity: 
     """Archive the generation that was last seen, and record who ended it."""
     if activity.running and not activity.birth:
         raise BusyError("the first message of the new generation is not stored yet")
-    key, birth = session.key, activity.birth or Birth(session.session_id, "", 0)
+    key, birth = session.key, activity.birth or GenerationStart(session.session_id, "", 0)
     anchor = seen.anchor_id or seen.first_id
     ended = await read_ended(keeper.gateway, Session(key, seen.session_id), anchor, whole=True)
     # Unless one plain reset leads from it to the live generation, a /new may lie between.
@@ -97,7 +97,7 @@ async def mark_reset(keeper: Keeper, archive: Archive) -> Archive:
     return archive.marked("reset")
 
 
-async def _was_by_rule(keeper: Keeper, session: Session, birth: Birth, ended: Archive) -> bool:
+async def _was_by_rule(keeper: Keeper, session: Session, birth: GenerationStart, ended: Archive) -> bool:
     """The companion is told why a generation ends. Without it, a rule must have been due."""
     companion = await ask_companion(keeper.gateway, session.key)
     ending = companion and companion.ending
@@ -175,7 +175,7 @@ def _seen(session: Session, activity: Activity) -> Seen:
     )
 
 
-def _has_ended(seen: Seen, session: Session, birth: Birth | None) -> bool:
+def _has_ended(seen: Seen, session: Session, birth: GenerationStart | None) -> bool:
     """A rewind from the middle changes the session's id and ends nothing, and 2026.9's reset keeps the id."""
     if birth and (birth.marker or birth.first_id == seen.first_id):
         return False

@@ -16,7 +16,7 @@ from keeper_core.keeper import Keeper
 from keeper_core.note import amend, leaves_a_request_open
 from keeper_core.policy.warnings import kept_context
 from keeper_core.rollover.checks import freshly, settle
-from keeper_core.rollover.cutover_result import Aftermath, OvertakenError
+from keeper_core.rollover.cutover_result import CutoverResult, OvertakenError
 from keeper_core.rollover.hold import Hold
 from keeper_core.rollover.system_events import pending_events, require_events_taken
 from keeper_core.state.archive import Archive
@@ -63,7 +63,7 @@ class Handover:
         keeper: Keeper,
         intent: Intent,
         archive: Archive,
-        after: Aftermath,
+        after: CutoverResult,
         tolerating: Callable[[], AbstractContextManager[None]],
         hold: Hold,
     ) -> None:

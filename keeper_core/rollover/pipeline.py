@@ -17,7 +17,7 @@ from keeper_core.keeper import Keeper
 from keeper_core.rollover.attempt import Attempt
 from keeper_core.rollover.checks import freshly
 from keeper_core.rollover.cutover import CUTOVERS, require_clearable
-from keeper_core.rollover.cutover_result import Aftermath, read_aftermath
+from keeper_core.rollover.cutover_result import CutoverResult, read_cutover_result
 from keeper_core.rollover.external_resets import archive_ended, offered, record_generation
 from keeper_core.rollover.handover import Handover, flush_memory
 from keeper_core.rollover.hold import Hold, is_holdable
@@ -100,7 +100,7 @@ class Pipeline(Attempt):
             if not await is_holdable(self.gateway, self.key):
                 await require_events_taken(self.keeper, status.session)
             archive = offered(self.keeper, self.key)
-            after = await read_aftermath(self.gateway, archive)
+            after = await read_cutover_result(self.gateway, archive)
         plan = await self._compose(status, archive, None, "outside")
         intent = replace(plan.intent, reset_to=after.generation, started_at=self.keeper.clock())
         self.journal.set_asked(self.key, True)
@@ -191,7 +191,7 @@ class Pipeline(Attempt):
             self.detail = f"by {intent.method}"
             return intent
 
-    async def _verify(self, archive: Archive, intent: Intent) -> tuple[Aftermath, Archive, Intent]:
+    async def _verify(self, archive: Archive, intent: Intent) -> tuple[CutoverResult, Archive, Intent]:
         """Step 7."""
         with self.step(Step.VERIFY):
             after, caught = await CUTOVERS[intent.method](self.keeper, archive, intent).verify()
@@ -209,7 +209,7 @@ class Pipeline(Attempt):
             self.detail = "" if intent.method == "outside" else "the old context is gone"
             return after, archive, intent
 
-    async def _restore(self, after: Aftermath, intent: Intent, *, resumed: bool) -> None:
+    async def _restore(self, after: CutoverResult, intent: Intent, *, resumed: bool) -> None:
         """Step 8."""
         with self.step(Step.RESTORE):
             if resumed and any(map(is_request, after.new)):
@@ -221,7 +221,7 @@ class Pipeline(Attempt):
             if intent.had_goal and not after.session.goal:
                 self.warnings.append(Caution.GOAL_CLEARED.about())
 
-    async def _hand_over(self, after: Aftermath, archive: Archive, intent: Intent) -> None:
+    async def _hand_over(self, after: CutoverResult, archive: Archive, intent: Intent) -> None:
         """Step 9."""
         with self.step(Step.HAND_OVER):
             handover = Handover(self.keeper, intent, archive, after, self.tolerating, self._hold)

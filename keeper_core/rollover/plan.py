@@ -12,7 +12,7 @@ from keeper_core.gateway.history import Transcript
 from keeper_core.gateway.sessions import Settings, Status
 from keeper_core.gateway.settings import progress_card
 from keeper_core.keeper import Keeper
-from keeper_core.note import Note, Occasion, check_edited, compose, with_brief
+from keeper_core.note import Note, NoteRequest, check_edited, compose, with_brief
 from keeper_core.note.labels import label_for
 from keeper_core.rollover.archive_writer import check_complete
 from keeper_core.rollover.checks import Check, idle_checks
@@ -92,12 +92,12 @@ async def make_plan(
         method, why_reset = choose_cutover(
             keeper, session, outline, rules.cutover, made.generation, made.gateway_bytes
         )
-    occasion = await _occasion(
+    note_request = await _note_request(
         keeper, status, outline, made.session_id, reason, archive.transcript, archive.sha256
     )
-    occasion = replace(occasion, generation=archive.manifest.generation + 1)
-    occasion = replace(occasion, marker=kept.marker) if kept and kept.edited else occasion
-    note = await compose(keeper.gateway, keeper.setup, keeper.config, occasion, archive.messages())
+    note_request = replace(note_request, generation=archive.manifest.generation + 1)
+    note_request = replace(note_request, marker=kept.marker) if kept and kept.edited else note_request
+    note = await compose(keeper.gateway, keeper.setup, keeper.config, note_request, archive.messages())
     if kept and kept.edited:
         moved = kept.note.replace(kept.archive, archive.folder.name).replace(kept.sha256, archive.sha256)
         budget = max(kept.budget, note.budget)
@@ -109,7 +109,7 @@ async def make_plan(
         session_id=session.session_id,
         archive=archive.folder.name,
         sha256=archive.sha256,
-        marker=occasion.marker,
+        marker=note_request.marker,
         note=note.text,
         edited=bool(kept and kept.edited),
         budget=note.budget,
@@ -137,7 +137,7 @@ async def rehearse(keeper: Keeper, status: Status, reason: str) -> Outcome:
         keeper, status.session, outline, rules.cutover, current_generation(archives), copied_bytes
     )
     path = keeper.store.folder(key) / "dry-run" / TRANSCRIPT
-    occasion = await _occasion(
+    note_request = await _note_request(
         keeper,
         status,
         outline,
@@ -146,12 +146,12 @@ async def rehearse(keeper: Keeper, status: Status, reason: str) -> Outcome:
         path,
         await asyncio.to_thread(_sha256, messages),
     )
-    occasion = replace(occasion, is_rehearsal=True)
-    note = await compose(keeper.gateway, keeper.setup, keeper.config, occasion, messages)
+    note_request = replace(note_request, is_rehearsal=True)
+    note = await compose(keeper.gateway, keeper.setup, keeper.config, note_request, messages)
     return Outcome(key, "rollover", reason, note=note, cutover=method, warnings=tuple(outline.gaps))
 
 
-async def _occasion(
+async def _note_request(
     keeper: Keeper,
     status: Status,
     outline: Outline,
@@ -159,10 +159,10 @@ async def _occasion(
     reason: str,
     transcript: Path,
     sha256: str,
-) -> Occasion:
+) -> NoteRequest:
     key = status.session.key
     archives = own_archives(keeper.store, key)
-    return Occasion(
+    return NoteRequest(
         status=status,
         rules=keeper.config.rules_for(key),
         generation=current_generation(archives) + 1,

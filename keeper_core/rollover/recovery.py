@@ -12,7 +12,7 @@ from keeper_core.keeper import Keeper
 from keeper_core.policy.assessment import Assessment, assess
 from keeper_core.policy.facts import NOTE_STALE_AFTER
 from keeper_core.rollover.cutover import CUTOVER_SECONDS, CUTOVERS, Cutover
-from keeper_core.rollover.cutover_result import OvertakenError, read_aftermath, still_holds
+from keeper_core.rollover.cutover_result import OvertakenError, read_cutover_result, still_holds
 from keeper_core.rollover.external_resets import mark_reset, record_generation
 from keeper_core.rollover.outcome import Outcome
 from keeper_core.rollover.pipeline import Pipeline
@@ -115,7 +115,7 @@ async def give_way(pipeline: Pipeline, overtaken: OvertakenError, *, unasked_for
 
 async def _with_its_end(cutover: Cutover, why: Caution) -> tuple[Archive, bool]:
     """Add what came late to the archive, and say whether one plain reset leads from it to the live session."""
-    after, ended = await read_aftermath(cutover.gateway, cutover.archive), await cutover.ended()
+    after, ended = await read_cutover_result(cutover.gateway, cutover.archive), await cutover.ended()
     late = await cutover.late(after, ended)
     archive = await asyncio.to_thread(cutover.archive.with_late, late) if late else cutover.archive
     return archive, why is Caution.NOT_OURS and bool(ended.was_replaced_by(after.session, after.reset_id))

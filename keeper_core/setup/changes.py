@@ -12,7 +12,7 @@ from typing import Any
 from keeper_core.base.errors import GatewayError, KeeperError, RefusedError, UnreachableError
 from keeper_core.base.secret_masks import mask
 from keeper_core.base.text import one_line, plural
-from keeper_core.gateway.config_patch import REDACTED, Path, Written, needs_restart, patch, read_written
+from keeper_core.gateway.config_patch import REDACTED, ConfigPath, Written, needs_restart, patch, read_written
 from keeper_core.gateway.setup import dig
 from keeper_core.gateway.wire import Json
 from keeper_core.keeper import Keeper
@@ -29,7 +29,7 @@ class Change:
 
     name: str
     purpose: str
-    values: Mapping[Path, Any]
+    values: Mapping[ConfigPath, Any]
     prepare: Callable[[], object] = lambda: None  # runs after the yes, and before the patch
 
 
@@ -46,7 +46,7 @@ class TakingBack:
 
 @dataclass(frozen=True)
 class Edit:
-    path: Path
+    path: ConfigPath
     before: Any
     after: Any
 
@@ -82,7 +82,7 @@ class ChangeLog:
     """The changes that stand, oldest first, and the tables that exist only for them."""
 
     changes: list[Made] = field(default_factory=list)
-    tables: list[Path] = field(default_factory=list)
+    tables: list[ConfigPath] = field(default_factory=list)
 
     @classmethod
     def load(cls, store: Store) -> "ChangeLog":

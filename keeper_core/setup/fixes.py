@@ -8,7 +8,7 @@ from typing import Any
 from keeper_core.advice.savings import Saving
 from keeper_core.base.errors import KeeperError
 from keeper_core.config import Config
-from keeper_core.gateway.config_patch import Path
+from keeper_core.gateway.config_patch import ConfigPath
 from keeper_core.keeper import Keeper
 from keeper_core.setup.changes import Change
 from keeper_core.setup.service import MANAGERS, SERVICE_NAME, USUAL_MANAGER
@@ -20,14 +20,14 @@ _TEN_YEARS = 5_256_000  # in minutes
 
 
 @dataclass(frozen=True)
-class Chore:
+class LocalFix:
     """A repair on this machine, where a `Change` is one in OpenClaw's config."""
 
     purpose: str
     do: Callable[[], object]
 
 
-def service(config: Config) -> Chore:
+def service(config: Config) -> LocalFix:
     """One service watches every Gateway of the config."""
     config = config.whole or config
 
@@ -36,7 +36,7 @@ def service(config: Config) -> Chore:
         require_secrets_in_reach(spec, config)
         MANAGERS[USUAL_MANAGER](SERVICE_NAME, config.env).install(spec)
 
-    return Chore("Run the keeper as a service, now and at every login, so that rollovers happen.", install)
+    return LocalFix("Run the keeper as a service, now and at every login, so that rollovers happen.", install)
 
 
 def server_environment(config: Config) -> dict[str, str]:
@@ -60,7 +60,7 @@ def recall_tool(keeper: Keeper) -> Change:
     (program, *arguments), server = keeper_command(keeper.config, "mcp"), ("mcp", "servers", RECALL_SERVER)
     # In the Gateway's own folder, Python would import whatever modules lie there.
     how = {"command": program, "args": arguments, "cwd": "/"}
-    values: dict[Path, Any] = {(*server, name): value for name, value in how.items()}
+    values: dict[ConfigPath, Any] = {(*server, name): value for name, value in how.items()}
     values |= {(*server, "env", name): value for name, value in server_environment(keeper.config).items()}
     if keeper.setup.keeps_idle_servers:
         values |= idle_servers().values
@@ -76,7 +76,7 @@ def no_own_reset(keeper: Keeper) -> Change:
     never = (
         {"mode": "idle", "idleMinutes": _TEN_YEARS} if keeper.gateway.can.resets_daily else {"mode": "none"}
     )
-    values: dict[Path, Any] = {("session", "reset", name): value for name, value in never.items()}
+    values: dict[ConfigPath, Any] = {("session", "reset", name): value for name, value in never.items()}
     values |= {("session", "resetByType"): None, ("session", "resetByChannel"): None}
     purpose = (
         "Turn off OpenClaw's own resets, which end a conversation without a note. "
@@ -88,7 +88,7 @@ def no_own_reset(keeper: Keeper) -> Change:
 def for_saving(keeper: Keeper, saving: Saving) -> Change:
     """The change to OpenClaw's config that takes a saving. Economy needs none."""
     defaults = ("agents", "defaults")
-    values: dict[Path, Any] = {}
+    values: dict[ConfigPath, Any] = {}
     if saving.kind == "long_cache":
         values |= {(*defaults, "models", saving.detail, "params", "cacheRetention"): "long"}
     else:

@@ -31,7 +31,7 @@ async def catch_up(keeper: Keeper, assessment: Assessment) -> bool:
     return True
 
 
-class Upkeep:
+class ExternalChanges:
     """Catches up with each managed session when it begins a generation. Run it beside `Monitor.run`."""
 
     def __init__(self, monitor: Monitor, on_news: Callable[[str], object] = lambda key: None) -> None:

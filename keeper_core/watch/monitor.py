@@ -54,7 +54,7 @@ class Monitor:
         self._wanted: set[str] = set()
         self._unfinished: set[str] = set()
         self._tasks = Supervisor()
-        self._refresher = Refresher(self._look, self._matters, self._tasks)
+        self._refresher = Refresher(self._look, self._revisions, self._tasks)
         self._timers: dict[str, float] = {}
         self._held_back: list[SessionEvent] | None = None
         self._list_wanted = False
@@ -226,7 +226,7 @@ class Monitor:
 
     # Looking at transcripts
 
-    def _matters(self, key: str) -> bool:
+    def _revisions(self, key: str) -> bool:
         return key in self.sessions and (key in self._wanted or self.sessions[key].rules.managed)
 
     async def _look(self, key: str, has_news: bool) -> bool:

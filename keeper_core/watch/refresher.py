@@ -17,10 +17,13 @@ class Refresher:
     """
 
     def __init__(
-        self, look: Callable[[str, bool], Awaitable[bool]], matters: Callable[[str], bool], tasks: Supervisor
+        self,
+        look: Callable[[str, bool], Awaitable[bool]],
+        revisions: Callable[[str], bool],
+        tasks: Supervisor,
     ) -> None:
         self.outdated: set[str] = set()  # keys whose transcript has moved on since it was looked at
-        self._look, self._matters, self._tasks = look, matters, tasks
+        self._look, self._revisions, self._tasks = look, revisions, tasks
         self._insisted: set[str] = set()
         self._running: set[str] = set()
         self._again: dict[str, tuple[float, float]] = {}  # key -> (when, after which pause)
@@ -34,7 +37,7 @@ class Refresher:
         self.outdated.add(key)
         if insist:
             self._insisted.add(key)
-        if insist or self._matters(key):
+        if insist or self._revisions(key):
             self._start(key)
 
     def repeat(self, *, early: bool = False) -> None:
@@ -58,7 +61,7 @@ class Refresher:
             while True:
                 async with self._turns:
                     # It may have been scrolled past while it waited for its turn.
-                    if not (key in self._insisted or key in self._again or self._matters(key)):
+                    if not (key in self._insisted or key in self._again or self._revisions(key)):
                         return
                     has_news = key in self.outdated
                     self.outdated.discard(key)

@@ -20,7 +20,7 @@ RECONCILE_SECONDS = 60
 _log = logging.getLogger(__name__)
 
 
-class Spending:
+class SpendMonitor:
     """Keeps each session's recent spend current.
 
     Run it beside `Monitor.run`. It reads one session at a time, the most recently active first.

@@ -15,9 +15,9 @@ from keeper_core.policy.assessment import Assessment
 from keeper_core.policy.reasons import State
 from keeper_core.rollover.outcome import Outcome, Result
 from keeper_core.state.presence import RENEW_SECONDS, Beacon, KeeperStatus
-from keeper_core.watch.external_changes import Upkeep
+from keeper_core.watch.external_changes import ExternalChanges
 from keeper_core.watch.monitor import Monitor
-from keeper_core.watch.spend_monitor import Spending
+from keeper_core.watch.spend_monitor import SpendMonitor
 
 ALERT_SECONDS, _RETRY_SECONDS = 2, 60
 _log = logging.getLogger(__name__)
@@ -40,7 +40,7 @@ class Watcher:
         on_progress: OnProgress | None = None,
         *,
         mode: str = "--watch",
-        spending: Spending | None = None,
+        spending: SpendMonitor | None = None,
         on_alert: Callable[[str], object] = lambda text: None,
     ) -> None:
         self.monitor, self.keeper, self._mode = monitor, monitor.keeper, mode
@@ -57,7 +57,7 @@ class Watcher:
     async def run(self) -> None:
         """Watch until cancelled. A rollover that is past its cutover then hands over first."""
         await self._tasks.run(
-            self._follow(), self._show_life(), Upkeep(self.monitor).run(), self._raise_alerts()
+            self._follow(), self._show_life(), ExternalChanges(self.monitor).run(), self._raise_alerts()
         )
 
     async def _follow(self) -> None:
@@ -99,7 +99,7 @@ class Watcher:
             fresh = []
             with suppress(KeeperError, OSError):  # a bad webhook or a full disk is named elsewhere
                 if self._spending is None and wants_alerts(self.keeper.config):
-                    self._spending = Spending(self.monitor)
+                    self._spending = SpendMonitor(self.monitor)
                     self._tasks.start(self._spending.run(lambda *keys: None))
                 if self._spending and self._spending.is_reconciled:
                     fresh = queue_alerts(self.keeper, self._spending.recent.values())

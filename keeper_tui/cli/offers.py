@@ -13,7 +13,7 @@ from keeper_core.setup.changes import (
     propose_taking_back,
     standing_changes,
 )
-from keeper_core.setup.fixes import Chore
+from keeper_core.setup.fixes import LocalFix
 from keeper_core.state.store import Store
 from keeper_tui.cli.output import tell
 from keeper_tui.cli.questions import is_agreed
@@ -21,7 +21,7 @@ from keeper_tui.cli.runner import located, with_keeper
 
 
 def offer(
-    args: Namespace, config: Config, mend: Change | TakingBack | Chore, *, by_default: bool = False
+    args: Namespace, config: Config, mend: Change | TakingBack | LocalFix, *, by_default: bool = False
 ) -> bool:
     """Return whether it was done. Raises KeeperError if that was tried, and failed."""
     if isinstance(mend, TakingBack):

@@ -16,7 +16,7 @@ from textual.worker import WorkerCancelled, WorkerFailed
 from keeper_core.base.errors import KeeperError
 from keeper_core.keeper import Keeper
 from keeper_core.rollover.outcome import Result
-from keeper_core.watch.external_changes import Upkeep
+from keeper_core.watch.external_changes import ExternalChanges
 from keeper_core.watch.watcher import Watcher
 from keeper_tui.dashboard.fleet import Fleet
 from keeper_tui.dashboard.help import HelpScreen
@@ -77,7 +77,7 @@ class KeeperApp(App[Literal["demo", "init"]]):
                 )
                 self.run_worker(watcher.run(), group=ACTING)
             else:
-                self.run_worker(Upkeep(monitor, services.show_news).run(), group=ACTING)
+                self.run_worker(ExternalChanges(monitor, services.show_news).run(), group=ACTING)
 
     async def on_unmount(self) -> None:
         for services in self.fleet.all:

@@ -12,7 +12,7 @@ from keeper_core.keeper import Keeper
 from keeper_core.policy.assessment import Assessment
 from keeper_core.sessions.forecast import Forecast, forecast
 from keeper_core.watch.monitor import Monitor
-from keeper_core.watch.spend_monitor import Spending
+from keeper_core.watch.spend_monitor import SpendMonitor
 
 T = TypeVar("T")
 
@@ -45,7 +45,7 @@ class Services:
     def __init__(self, keeper: Keeper, *, auto: bool = False) -> None:
         self.keeper, self.auto = keeper, auto
         self.monitor = Monitor(keeper)
-        self.spending = Spending(self.monitor, with_savings=True)
+        self.spending = SpendMonitor(self.monitor, with_savings=True)
         self.under_way: dict[str, Progress] = {}  # the step that this keeper is at, by session key
         self.acted_on: set[str] = set()  # keys with news in the journal, until the History tab has read it
         self._histories: dict[str, _Fetched] = {}

@@ -11,7 +11,7 @@ from keeper_core.gateway.capabilities import Capabilities
 from keeper_core.gateway.sessions import Session, Status
 from keeper_core.gateway.setup import Setup
 from keeper_core.gateway.wire import decode
-from keeper_core.note import Occasion, compose
+from keeper_core.note import NoteRequest, compose
 from keeper_core.note.quotes import LABEL, Heading
 from keeper_core.state.store import Store
 from keeper_core.transcript.messages import Message
@@ -68,7 +68,7 @@ class Desk:
         self.is_on_this_machine = True
         status = Status(Session(KEY, label="Billing"), None, (), (), ())
         transcript = folder / "my archives/0003-20260101/transcript.jsonl"
-        self.occasion = Occasion(status, Rules(), 4, "240,000 tokens", MARKER, transcript, SHA256)
+        self.occasion = NoteRequest(status, Rules(), 4, "240,000 tokens", MARKER, transcript, SHA256)
 
     @property
     def can(self):

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from keeper_core.config import Rules
-from keeper_core.gateway.activity import Activity, Birth
+from keeper_core.gateway.activity import Activity, GenerationStart
 from keeper_core.gateway.sessions import Session
 from keeper_core.gateway.setup import ResetRule
 from keeper_core.gateway.wire import Task
@@ -34,7 +34,7 @@ def decision(tokens, *, age=DAY, idle=600, rules=MANAGED, running=False, tasks=(
     session = Session("agent:main:x", "id", tokens=tokens, tokens_fresh=True, window=10**6, running=running)
     spoke_at = None if idle is None else NOW - idle
     activity = Activity(
-        Birth("id", "first", NOW - age, **birth), tasks=tasks, spoke_at=spoke_at, moved_at=spoke_at
+        GenerationStart("id", "first", NOW - age, **birth), tasks=tasks, spoke_at=spoke_at, moved_at=spoke_at
     )
     limits = limits_for(rules, None, session.window)
     return decide(
@@ -177,7 +177,7 @@ def test_an_unknown_or_suspect_count_starts_nothing(tokens):
 def assessed(tokens, rules=MANAGED, window=10**6, **facts):
     session = Session("agent:main:x", "id", tokens=tokens, tokens_fresh=True, window=window)
     activity = Activity(
-        Birth("id", "first", NOW - DAY), spoke_at=NOW - 1, moved_at=NOW - 1, reply_tokens=tokens
+        GenerationStart("id", "first", NOW - DAY), spoke_at=NOW - 1, moved_at=NOW - 1, reply_tokens=tokens
     )
     return assess(Facts(session, rules, Reading(activity), **facts), NOW)
 

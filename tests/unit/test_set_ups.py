@@ -11,7 +11,7 @@ from keeper_core import ConfigError, GatewayError, Outcome, Result, load_config
 from keeper_core.advice.long_cache import long_cache_for
 from keeper_core.base.files import write_file
 from keeper_core.config import Rules
-from keeper_core.gateway.activity import Activity, Birth
+from keeper_core.gateway.activity import Activity, GenerationStart
 from keeper_core.gateway.capabilities import Capabilities, is_newer_than_tested, require_supported
 from keeper_core.gateway.discovery import discover
 from keeper_core.gateway.sessions import Session
@@ -54,7 +54,7 @@ def test_a_direct_openai_model_is_rolled_over_before_its_server_compacts(config,
 
 
 def assessed(setup, session, turn_sizes=()):
-    reading = Reading(Activity(Birth("", "", 0, tokens=16_000)), Tuning(turn_sizes))
+    reading = Reading(Activity(GenerationStart("", "", 0, tokens=16_000)), Tuning(turn_sizes))
     return assess(Facts(session, Rules(managed=True), reading, setup=setup), 0)
 
 

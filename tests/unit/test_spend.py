@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 from msgspec import structs
 
 from keeper_core.advice.estimate import Estimate
-from keeper_core.advice.replay import Replay, Savings
+from keeper_core.advice.replay import Replay, RolloverSavings
 from keeper_core.advice.scenario import Scenario
 from keeper_core.advice.thresholds import Recommendation
 from keeper_core.config import Rules
-from keeper_core.gateway.activity import Activity, Birth
+from keeper_core.gateway.activity import Activity, GenerationStart
 from keeper_core.gateway.sessions import Session
 from keeper_core.policy.decision import decide
 from keeper_core.policy.economy import Tuning, economy_choice, turn_sizes
@@ -156,23 +156,23 @@ def test_saved_is_the_bill_of_the_same_conversation_without_the_rollover_less_th
     rolled = Talk().grow(30).roll_over().turn(39_000).grow(39)
     history = rolled.history()
     saved = Talk().grow(70).history().spend.main.cost - history.spend.main.cost
-    assert Savings(history).since() == pytest.approx(saved)
-    assert Savings(history).cuts()[rolled.marker] == (
+    assert RolloverSavings(history).since() == pytest.approx(saved)
+    assert RolloverSavings(history).cuts()[rolled.marker] == (
         165_000,
         24_000,
-        pytest.approx(Savings(history).since()),
+        pytest.approx(RolloverSavings(history).since()),
     )
     compacting = rolled.history(compaction_tokens=180_000)
     assert max(Replay.of(compacting).run().prompts) in range(180_000, 185_000)
-    assert Savings(compacting).since() < saved
-    assert Savings(history).since(rolled.now + 1) == 0
+    assert RolloverSavings(compacting).since() < saved
+    assert RolloverSavings(history).since(rolled.now + 1) == 0
 
 
 def test_saved_can_be_negative_and_only_a_rollover_saves():
     talk = Talk().grow(3).roll_over().grow(1)
-    assert Savings.of(talk.history()).since() < 0
-    assert Savings.of(talk.history(resumed={talk.marker})) is None
-    assert Savings.of(Talk().grow(30).reset().grow(5).history()) is None
+    assert RolloverSavings.of(talk.history()).since() < 0
+    assert RolloverSavings.of(talk.history(resumed={talk.marker})) is None
+    assert RolloverSavings.of(Talk().grow(30).reset().grow(5).history()) is None
 
 
 # Thresholds
@@ -218,7 +218,7 @@ def test_economy_only_lowers_a_threshold_and_only_where_it_is_on():
 )
 def test_economy_prefers_a_cold_cache_and_waives_no_check(tokens, idle, running, state, action):
     limits = limits_for(ECONOMY, None, None, None, Tuning((), 100_000, cache_expires_at=1_300))
-    activity = Activity(Birth("id", "first", 0), spoke_at=1_000, moved_at=1_000)
+    activity = Activity(GenerationStart("id", "first", 0), spoke_at=1_000, moved_at=1_000)
     made = decide(
         Facts(Session("k", running=running), ECONOMY, Reading(activity)),
         Count(tokens, "fresh"),

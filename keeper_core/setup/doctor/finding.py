@@ -5,7 +5,7 @@ from typing import Literal
 
 from keeper_core.base.errors import KeeperError
 from keeper_core.setup.changes import Change, TakingBack
-from keeper_core.setup.fixes import Chore
+from keeper_core.setup.fixes import LocalFix
 
 Status = Literal["ok", "warning", "failed", "skipped"]
 
@@ -21,7 +21,7 @@ class Finding:
     keys: tuple[str, ...] = ()  # the sessions that it is about
     exit_status: int = KeeperError.exit_status  # of a failure
     gateway: str = ""  # where the config lists several
-    mend: Change | TakingBack | Chore | None = field(
+    mend: Change | TakingBack | LocalFix | None = field(
         default=None, compare=False
     )  # what `doctor --fix` offers
 

@@ -12,7 +12,7 @@ from keeper_core.config import Config
 from keeper_core.note.workflow_ledger import active_tasks
 from keeper_core.notify.webhook import webhook_url
 from keeper_core.setup.doctor.finding import Finding, Status
-from keeper_core.setup.fixes import Chore
+from keeper_core.setup.fixes import LocalFix
 from keeper_core.setup.service.job import environment_file
 from keeper_core.state.archive import own_archives
 from keeper_core.state.journal import Journal
@@ -59,7 +59,7 @@ def _modes(config: Config) -> Iterator[Finding]:
             "failed",
             f"{path} {problem}.",
             f"chmod {mode:o} {shlex.quote(str(path))}",
-            mend=Chore(f"Close {path} to other users.", partial(path.chmod, mode)),
+            mend=LocalFix(f"Close {path} to other users.", partial(path.chmod, mode)),
         )
         for paths, forbidden, problem, mode in [
             (secrets, _OTHERS_MAY_USE, "holds a secret, and is open to other users", 0o600),

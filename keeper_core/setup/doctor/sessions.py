@@ -10,7 +10,7 @@ from keeper_core.config.keys import is_glob, matches_glob
 from keeper_core.gateway.history import read_tail
 from keeper_core.gateway.sessions import Session
 from keeper_core.keeper import Keeper
-from keeper_core.note.memory import nmem_program, provider_for, recall
+from keeper_core.note.memory import find_memories, nmem_program, provider_for
 from keeper_core.notify.chat import owners_chat
 from keeper_core.policy.assessment import Assessment
 from keeper_core.policy.warnings import unwatched
@@ -106,7 +106,7 @@ async def _memory(keeper: Keeper, agents: list[str]) -> Finding:
         return Finding("memory", "ok", "No provider, so notes quote no long-term memory.", hint)
     try:
         for agent in agents or ["main"]:
-            await recall(keeper.gateway, keeper.setup, keeper.config, agent, "recent decisions")
+            await find_memories(keeper.gateway, keeper.setup, keeper.config, agent, "recent decisions")
     except KeeperError as error:
         return Finding.from_error("memory", error, "Check [memory] in the config.")
     spared = [agent for agent in agents if provider_for(keeper.config, keeper.setup, agent) == "none"]

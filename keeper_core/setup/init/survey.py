@@ -9,7 +9,7 @@ from keeper_core.bill.recent import WEEK_DAYS, RecentSpend
 from keeper_core.config import Config
 from keeper_core.config.keys import is_glob, matches_glob
 from keeper_core.keeper import Keeper
-from keeper_core.note.memory import nmem_program, provider_for, recall
+from keeper_core.note.memory import find_memories, nmem_program, provider_for
 from keeper_core.policy.assessment import Assessment
 from keeper_core.prices.rates import moneys, summed
 from keeper_core.sessions.names import ambiguity, likely_key, named
@@ -105,6 +105,6 @@ async def _name_memory(draft: Draft, keeper: Keeper, agent: str) -> None:
     elif "nmem_path" in draft.memory:
         draft.warnings.append(f"{draft.memory['nmem_path']} is not installed here.")
     try:
-        await recall(keeper.gateway, keeper.setup, config, agent, "recent decisions")
+        await find_memories(keeper.gateway, keeper.setup, config, agent, "recent decisions")
     except KeeperError as error:
         draft.warnings.append(f"No rollover will happen until this is fixed. {error}")

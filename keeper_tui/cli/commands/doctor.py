@@ -7,7 +7,7 @@ from keeper_core.base.errors import ConfigError, KeeperError
 from keeper_core.base.text import plural
 from keeper_core.config import Config
 from keeper_core.setup.doctor import Finding, diagnose
-from keeper_core.setup.fixes import Chore
+from keeper_core.setup.fixes import LocalFix
 from keeper_tui.cli.offers import offer, take_back
 from keeper_tui.cli.output import add_json_flag, print_json, say, say_wrapped, show, tell, wrapped
 from keeper_tui.cli.questions import add_yes_flag
@@ -62,12 +62,12 @@ def run(args: Namespace, config: Config) -> int:
 def _mend(args: Namespace, config: Config, findings: list[Finding]) -> tuple[bool, list[KeeperError]]:
     """Offer each mend once, and return whether any was made, and why others failed."""
     offers = {
-        (finding.mend.purpose, "" if isinstance(finding.mend, Chore) else finding.gateway): (
+        (finding.mend.purpose, "" if isinstance(finding.mend, LocalFix) else finding.gateway): (
             finding.gateway,
             finding.mend,
         )
         for finding in findings
-        if finding.mend and not (args.demo and isinstance(finding.mend, Chore))
+        if finding.mend and not (args.demo and isinstance(finding.mend, LocalFix))
     }
     is_changed, errors = False, []
     for label, mend in offers.values():

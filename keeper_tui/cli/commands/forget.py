@@ -8,7 +8,7 @@ from keeper_core.actions.forget import WHAT_STAYS, WHAT_STAYS_OF_ALL, forget, fo
 from keeper_core.base.errors import ConfigError
 from keeper_core.base.text import one_line, plural
 from keeper_core.config import Config, normal_key
-from keeper_core.recall.sources import Gathering
+from keeper_core.recall.sources import PastReader
 from keeper_core.state.archive import own_archives
 from keeper_core.state.store import Store
 from keeper_tui.cli.commands.recall import AGENT_PATIENCE_SECONDS, gathering
@@ -62,7 +62,7 @@ def _all(args: Namespace, config: Config) -> tuple[bool, list[str]]:
     return True, _with_gateway(config, lambda found: forget_all(config, found.gateway, args.key))
 
 
-def _with_gateway(config: Config, work: Callable[[Gathering], Awaitable[T]]) -> T:
+def _with_gateway(config: Config, work: Callable[[PastReader], Awaitable[T]]) -> T:
     """Do `work`, also while the Gateway is down."""
 
     async def connected() -> T:

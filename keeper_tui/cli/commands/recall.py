@@ -23,7 +23,7 @@ from keeper_core.note.recall_text import as_history
 from keeper_core.recall.generations import Past
 from keeper_core.recall.passages import Passage
 from keeper_core.recall.search import DEFAULT_CHARS, Recall
-from keeper_core.recall.sources import Gathering, without_gateway
+from keeper_core.recall.sources import PastReader, without_gateway
 from keeper_core.setup.service.job import saved_variables
 from keeper_core.state.archive import own_archives
 from keeper_core.state.store import Store
@@ -115,21 +115,21 @@ def run(args: Namespace, config: Config) -> int:
 
 
 @asynccontextmanager
-async def gathering(config: Config, patience: float) -> AsyncIterator[Gathering]:
+async def gathering(config: Config, patience: float) -> AsyncIterator[PastReader]:
     async with AsyncExitStack() as connection:
         try:
             # OpenClaw starts the agent's tools and commands without the user's variables.
             config = config.with_environment({**saved_variables(config), **config.env})
             keeper = await connection.enter_async_context(answering(config, patience))
-            found = Gathering(keeper.store, keeper.gateway)
+            found = PastReader(keeper.store, keeper.gateway)
         except KeeperError as error:
-            found = Gathering(Store.from_config(config), None, [without_gateway(error)])
+            found = PastReader(Store.from_config(config), None, [without_gateway(error)])
         yield found
 
 
 async def answer_agent(
     config: Config,
-    open_past: Callable[[Gathering], Awaitable[Past]],
+    open_past: Callable[[PastReader], Awaitable[Past]],
     question: str,
     around: str,
     room: int = DEFAULT_CHARS,

@@ -13,7 +13,7 @@ from keeper_core.actions.pins import MAX_PIN
 from keeper_core.base.errors import KeeperError
 from keeper_core.base.text import local_time, printable
 from keeper_core.note import Note
-from keeper_core.note.conversation import AGENT, TOOL, Said
+from keeper_core.note.conversation import AGENT, TOOL, Quote
 from keeper_core.note.model import Shown
 from keeper_core.note.quotes import bounded, shortened
 from keeper_tui.dashboard.dialogs.forget import FORGET
@@ -41,7 +41,7 @@ _SHOWN_CHARS = 20_000
 class _Messages(Table):
     """A table of messages. Its keys are positions in `messages`."""
 
-    def __init__(self, messages: Sequence[tuple[Said, Shown]]) -> None:
+    def __init__(self, messages: Sequence[tuple[Quote, Shown]]) -> None:
         super().__init__()
         self.messages = messages
         self._marks: dict[str, str] = {}
@@ -89,7 +89,7 @@ class LeftOutScreen(Screen[None]):
     ]
 
     def __init__(
-        self, note: Note, pin: Callable[[str], None], forget: Callable[[Said, Callable[[], None]], None]
+        self, note: Note, pin: Callable[[str], None], forget: Callable[[Quote, Callable[[], None]], None]
     ) -> None:
         super().__init__()
         self._note, self._pin, self._forget = note, pin, forget
@@ -157,5 +157,5 @@ class LeftOutScreen(Screen[None]):
             self.table.mark(key, "pinned")
 
 
-def _excerpt(said: Said, room: int) -> str:
+def _excerpt(said: Quote, room: int) -> str:
     return shortened(safe(bounded(said.text, room)), room)

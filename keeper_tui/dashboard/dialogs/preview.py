@@ -15,7 +15,7 @@ from keeper_core.actions.rollovers import preview, roll_over
 from keeper_core.base.errors import KeeperError
 from keeper_core.gateway.sessions import Status
 from keeper_core.note import with_pin
-from keeper_core.note.conversation import Said
+from keeper_core.note.conversation import Quote
 from keeper_core.rollover.outcome import Outcome
 from keeper_core.rollover.pipeline import CHANGED
 from keeper_core.rollover.plan import Plan
@@ -177,7 +177,7 @@ class PreviewScreen(OperationScreen):
         self._is_stale = not plan.intent.edited
         self._show(plan)
 
-    def _forget(self, said: Said, then: Callable[[], None]) -> None:
+    def _forget(self, said: Quote, then: Callable[[], None]) -> None:
         def forgotten() -> None:
             self._is_stale = True
             then()

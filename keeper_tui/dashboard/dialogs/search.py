@@ -18,7 +18,7 @@ from keeper_core.base.errors import KeeperError
 from keeper_core.base.text import file_size, local_time, plural, with_ellipses
 from keeper_core.recall.passages import Passage
 from keeper_core.recall.search import Recall
-from keeper_core.recall.sources import Gathering
+from keeper_core.recall.sources import PastReader
 from keeper_core.recall.terms import pattern_for, question_terms
 from keeper_tui.dashboard.dialogs.forget import FORGET, ask_to_forget
 from keeper_tui.dashboard.services import Services
@@ -88,7 +88,7 @@ class SearchScreen(Screen[None]):
 
     async def _gathered(self, *, everywhere: bool, cleared: bool) -> Recall:
         keeper = self._services.keeper
-        found = Gathering(keeper.store, keeper.gateway)
+        found = PastReader(keeper.store, keeper.gateway)
         pasts = await found.everything(self._tell_reading) if everywhere else [await found.session(self._key)]
         recall = await self._off_loop(
             partial(Recall, pasts, cleared=cleared, on_indexing=self._tell_indexing)

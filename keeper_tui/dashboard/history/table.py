@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from keeper_core.advice.replay import Savings
+from keeper_core.advice.replay import RolloverSavings
 from keeper_core.base.errors import KeeperError
 from keeper_core.base.progress import Operation
 from keeper_core.base.text import local_time
@@ -90,7 +90,7 @@ async def read_effects(keeper: Keeper, key: str, session: Session | None) -> dic
     """What each of a session's rollovers did to its size and its bill, by the folder of its archive."""
     bill = await SessionBill.read(keeper, key, session)
     meter, history = bill.meter, bill.history
-    cuts = await asyncio.to_thread(lambda: Savings(history).cuts())
+    cuts = await asyncio.to_thread(lambda: RolloverSavings(history).cuts())
     effects = {}
     for counted in meter.archives.values():
         if cut := cuts.get(counted.marker):
