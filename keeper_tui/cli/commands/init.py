@@ -17,7 +17,7 @@ from keeper_core.gateway.installation import is_installed, other_profiles
 from keeper_core.note.memory import nmem_program
 from keeper_core.setup.init.draft import Draft, TomlTable, already_exists
 from keeper_core.setup.init.script_import import import_script_config
-from keeper_core.setup.init.survey import Survey, survey
+from keeper_core.setup.survey import Survey, survey
 from keeper_tui.cli.commands.init_finish import finish
 from keeper_tui.cli.commands.init_questions import (
     ask_for_sessions,

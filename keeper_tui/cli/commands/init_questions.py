@@ -7,7 +7,7 @@ from keeper_core.base.text import printable
 from keeper_core.config import normal_key
 from keeper_core.config.keys import is_glob
 from keeper_core.prices.rates import money
-from keeper_core.setup.init.survey import Survey
+from keeper_core.setup.survey import Survey
 from keeper_tui.cli.output import tell, wrapped
 from keeper_tui.cli.questions import agrees, read_answer
 
