@@ -1,36 +1,83 @@
-"""What `init` can learn from the Gateway and from this machine."""
+"""How one Gateway is set up, and what its sessions cost. `init` and `doctor` both start from this."""
 
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field, replace
 
 from keeper_core.advice.savings import Saving
-from keeper_core.base.errors import KeeperError, NoSessionError
+from keeper_core.base.errors import NoSessionError
 from keeper_core.bill.recent import WEEK_DAYS, RecentSpend
 from keeper_core.config import Config
 from keeper_core.config.keys import is_glob, matches_glob
 from keeper_core.keeper import Keeper
-from keeper_core.note.memory import find_memories, nmem_program, provider_for
+from keeper_core.note.memory import find_memories
 from keeper_core.policy.assessment import Assessment
 from keeper_core.prices.rates import moneys, summed
 from keeper_core.sessions.names import ambiguity, likely_key, named
 from keeper_core.sessions.savings import read_recent, recommended_savings
-from keeper_core.setup.init.draft import Draft
+from keeper_core.setup import companion
+from keeper_core.transcript.markers import RECALL_SERVER
 
 _LARGE = 0.25  # of the threshold
 
 
 @dataclass(frozen=True)
 class Survey:
-    url: str
+    """It stays good after `keeper` has hung up."""
+
+    keeper: Keeper
     version: str
     sessions: list[Assessment]  # the largest first
-    config: Config
-    recent: list[RecentSpend]
+    has_companion: bool
+    recent: list[RecentSpend] = field(default_factory=list)
+
+    @classmethod
+    async def read(cls, keeper: Keeper) -> "Survey":
+        rows = [keeper.assess(session) for session in await keeper.sessions()]
+        rows.sort(key=lambda row: (-(row.count.tokens or 0), row.key))
+        has_companion = await companion.state_of(keeper) is companion.Condition.CURRENT
+        return cls(keeper, keeper.gateway.hello.version, rows, has_companion)
+
+    @classmethod
+    async def read_with_spend(cls, keeper: Keeper) -> "Survey":
+        """Read the bill too, which takes every session's model calls."""
+        found = await cls.read(keeper)
+        return replace(
+            found, recent=await read_recent(keeper, savings_of=[row.key for row in found.sessions])
+        )
+
+    @property
+    def config(self) -> Config:
+        return self.keeper.config
+
+    @property
+    def url(self) -> str:
+        return self.keeper.gateway.connection.endpoint.url
+
+    @property
+    def managed(self) -> list[Assessment]:
+        return [row for row in self.sessions if row.rules.managed]
+
+    @property
+    def is_watched(self) -> bool:
+        return self.keeper.presence.protects(self.keeper.clock())
+
+    @property
+    def has_recall(self) -> bool:
+        return self.has_companion or RECALL_SERVER in self.keeper.setup.mcp_servers
+
+    @property
+    def own_reset(self) -> str:
+        """When OpenClaw resets a managed session by itself, if it does."""
+        rules = (self.keeper.setup.reset_rule(row.session) for row in self.managed)
+        return next((rule.words for rule in rules if rule.words), "")
+
+    @property
+    def savings(self) -> list[Saving]:
+        return recommended_savings(self.recent)
 
     @property
     def economy(self) -> dict[str, Saving]:
         """The sessions in which economy pays, by key."""
-        return {saving.key: saving for saving in recommended_savings(self.recent) if saving.key}
+        return {saving.key: saving for saving in self.savings if saving.key}
 
     @property
     def recommended(self) -> list[str]:
@@ -48,19 +95,16 @@ class Survey:
     @property
     def figures(self) -> str:
         """What the last week cost, and what the recommended changes would have saved of it."""
-        if not (cost := moneys(summed(spend.spent for spend in self.recent))):
+        cost = moneys(summed(spend.spent for spend in self.recent))
+        if not cost:
             return f"No cost is on record for the last {WEEK_DAYS} days."
-        saved = moneys(
-            summed(
-                {saving.unit: saving.recent}
-                for saving in recommended_savings(self.recent)
-                if saving.recent > 0
-            )
-        )
-        verdict = (
-            f"The changes below would have saved {saved}." if saved else "No further saving shows so far."
-        )
-        return f"The last {WEEK_DAYS} days cost {cost}. {verdict}"
+        spent, savings = f"The last {WEEK_DAYS} days cost {cost}.", self.savings
+        if not savings:
+            return f"{spent} No further saving shows so far."
+        saved = moneys(summed({saving.unit: saving.recent} for saving in savings if saving.recent > 0))
+        if not saved:
+            return f"{spent} The changes below would have saved on earlier days."
+        return f"{spent} The changes below would have saved {saved}."
 
     def key_of(self, name: str) -> str:
         """A glob, and a name that no session has, stay as they are."""
@@ -69,42 +113,18 @@ class Survey:
             raise ambiguity(name, [(self.config, session) for session in found])
         return found[0].key if found else name
 
+    def has_match(self, name: str) -> bool:
+        return any(row.key == name or matches_glob(row.key, name) for row in self.sessions)
+
     def doubt_about(self, name: str) -> str | None:
         """Why this key or glob would manage nothing, if it would."""
-        keys = [session.key for session in self.sessions]
-        if any(key == name or matches_glob(key, name) for key in keys):
+        if self.has_match(name):
             return None
         if is_glob(name):
             return f"{name} matches no session yet."
         return str(NoSessionError(name, meant=likely_key(name, (row.session for row in self.sessions))))
 
 
-async def survey(base: Config, draft: Draft | None = None) -> Survey:
-    """Look at the Gateway as the keeper will, which settles pairing. A `draft` gains the memory provider."""
-    async with Keeper(draft.applied_to(base) if draft else base) as keeper:
-        rows = [keeper.assess(session) for session in await keeper.gateway.sessions()]
-        rows.sort(key=lambda row: (-(row.count.tokens or 0), row.key))
-        if draft:
-            await _name_memory(draft, keeper, agent=rows[0].session.agent if rows else "main")
-        recent = await read_recent(keeper, savings_of=[row.key for row in rows])
-        return Survey(
-            keeper.gateway.connection.endpoint.url, keeper.gateway.hello.version, rows, keeper.config, recent
-        )
-
-
-async def _name_memory(draft: Draft, keeper: Keeper, agent: str) -> None:
-    """Write the memory provider into the draft, and try it.
-
-    Named outright, a provider that disappears stops a rollover. With `auto` it would be left out unseen.
-    """
-    config = keeper.config
-    draft.memory["provider"] = provider = provider_for(config, keeper.setup)
-    if program := nmem_program(config):
-        if provider == "nmem":  # cron and services have another PATH
-            draft.memory["nmem_path"] = str(Path(program).absolute())
-    elif "nmem_path" in draft.memory:
-        draft.warnings.append(f"{draft.memory['nmem_path']} is not installed here.")
-    try:
-        await find_memories(keeper.gateway, keeper.setup, config, agent, "recent decisions")
-    except KeeperError as error:
-        draft.warnings.append(f"No rollover will happen until this is fixed. {error}")
+async def try_memory(keeper: Keeper, agent: str) -> None:
+    """Search the agent's memory as a rollover will. Raises KeeperError if that fails."""
+    await find_memories(keeper.gateway, keeper.setup, keeper.config, agent, "recent decisions")

@@ -6,11 +6,11 @@ from collections.abc import AsyncIterator, Iterator
 from keeper_core.base.cautions import Caution
 from keeper_core.base.errors import KeeperError, UnreachableError
 from keeper_core.base.text import pasted_command
-from keeper_core.config.keys import is_glob, matches_glob
+from keeper_core.config.keys import is_glob
 from keeper_core.gateway.history import read_tail
 from keeper_core.gateway.sessions import Session
 from keeper_core.keeper import Keeper
-from keeper_core.note.memory import find_memories, nmem_program, provider_for
+from keeper_core.note.memory import nmem_program, provider_for
 from keeper_core.notify.chat import owners_chat
 from keeper_core.policy.assessment import Assessment
 from keeper_core.policy.warnings import unwatched
@@ -21,6 +21,7 @@ from keeper_core.setup.doctor.finding import Finding, Status
 from keeper_core.setup.doctor.recall import check_recall
 from keeper_core.setup.doctor.setups import check_setups
 from keeper_core.setup.heartbeats import weakened_heartbeats
+from keeper_core.setup.survey import Survey, try_memory
 from keeper_core.transcript.turns import turns
 
 _LIST_KEYS = "List the sessions with: keeper-tui status"
@@ -49,12 +50,13 @@ _CHECKS = {
 
 
 async def check_sessions(keeper: Keeper) -> AsyncIterator[Finding]:
-    sessions = await keeper.gateway.sessions()
-    managed = [session for session in sessions if keeper.config.rules_for(session.key).managed]
+    found = await Survey.read(keeper)
+    sessions = [row.session for row in found.sessions]
+    managed = [row.session for row in found.managed]
     yield await _memory(keeper, sorted({session.agent for session in managed or sessions[:1]}))
     async for finding in check_recall(keeper, managed or sessions[:1]):
         yield finding
-    for finding in (*_owner(keeper, sessions), *_absent(keeper, [session.key for session in sessions])):
+    for finding in (*_owner(keeper, sessions), *_absent(found)):
         yield finding
     if keeper.config.file.budget.chat:
         try:
@@ -106,7 +108,7 @@ async def _memory(keeper: Keeper, agents: list[str]) -> Finding:
         return Finding("memory", "ok", "No provider, so notes quote no long-term memory.", hint)
     try:
         for agent in agents or ["main"]:
-            await find_memories(keeper.gateway, keeper.setup, keeper.config, agent, "recent decisions")
+            await try_memory(keeper, agent)
     except KeeperError as error:
         return Finding.from_error("memory", error, "Check [memory] in the config.")
     spared = [agent for agent in agents if provider_for(keeper.config, keeper.setup, agent) == "none"]
@@ -136,16 +138,17 @@ def _owner(keeper: Keeper, sessions: list[Session]) -> Iterator[Finding]:
         yield Finding("owner", "warning", _NO_OWNER, _NAME_THE_OWNER)
 
 
-def _absent(keeper: Keeper, keys: list[str]) -> Iterator[Finding]:
+def _absent(found: Survey) -> Iterator[Finding]:
     """A mistyped key protects nothing, and nothing else would fail because of it."""
-    for key in sorted(keeper.config.listed_keys.difference(keys)):
+    keys = [row.key for row in found.sessions]
+    for key in sorted(found.config.listed_keys.difference(keys)):
         meant = likely_key(key, map(Session, keys))
         fix = f"Did you mean {meant}?" if meant else f"Correct or remove it. {_LIST_KEYS}"
         yield Finding(
             "sessions", "failed", "It is managed, but the Gateway has no such session.", fix, (key,)
         )
-    for glob in filter(is_glob, keeper.config.file.sessions):
-        if not any(key == glob or matches_glob(key, glob) for key in keys):
+    for glob in filter(is_glob, found.config.file.sessions):
+        if not found.has_match(glob):
             yield Finding("sessions", "warning", f"{glob} matches no session yet.", _LIST_KEYS)
 
 

@@ -16,8 +16,9 @@ from keeper_core.config.schema import ConfigFile, ListedGateway, MemoryProvider
 from keeper_core.gateway.installation import is_installed, other_profiles
 from keeper_core.note.memory import nmem_program
 from keeper_core.setup.init.draft import Draft, TomlTable, already_exists
+from keeper_core.setup.init.first_look import survey_for
 from keeper_core.setup.init.script_import import import_script_config
-from keeper_core.setup.survey import Survey, survey
+from keeper_core.setup.survey import Survey
 from keeper_tui.cli.commands.init_finish import finish
 from keeper_tui.cli.commands.init_questions import (
     ask_for_sessions,
@@ -27,7 +28,7 @@ from keeper_tui.cli.commands.init_questions import (
 )
 from keeper_tui.cli.output import say, tell
 from keeper_tui.cli.questions import add_yes_flag, can_ask
-from keeper_tui.cli.runner import run_until_stopped
+from keeper_tui.cli.runner import run_until_stopped, with_keeper
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -114,7 +115,7 @@ def _choose_again(args: Namespace, config: Config, named: list[str], *, asks: bo
     if args.source or args.profiles or args.memory != "auto" or any(places) or any(map(is_glob, named)):
         raise already_exists(config.path)
     for gateway in load_config(config.path, config.env).every_gateway[: 1 if named else None]:
-        found = run_until_stopped(survey(gateway))
+        found = with_keeper(gateway, Survey.read_with_spend)
         for key, choices in _chosen(args, found, named, asks=asks).items():
             found.config.with_override(key, managed=True, **choices)
 
@@ -232,7 +233,7 @@ def _gateway_table(args: Namespace, config: Config) -> dict[str, str | None]:
 
 def _survey(draft: Draft, args: Namespace, config: Config) -> Survey | None:
     try:
-        return run_until_stopped(survey(config, draft))
+        return run_until_stopped(survey_for(draft, config))
     except ConfigError as error:  # it blames a file that does not exist yet
         blamed = re.escape(f"{config.path}: gateway.") + r"(\w+)"
         raise ConfigError(re.sub(blamed, lambda key: _source_of(key[1], args), str(error))) from None

@@ -3,19 +3,16 @@
 import shlex
 from argparse import Namespace
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 
-from keeper_core.advice.savings import Saving
 from keeper_core.base.errors import KeeperError
 from keeper_core.base.text import shorten
 from keeper_core.config import Config
 from keeper_core.keeper import Keeper
-from keeper_core.policy.assessment import Assessment
-from keeper_core.sessions.savings import missed_in_a_week, read_recent, recommended_savings
+from keeper_core.sessions.savings import missed_in_a_week
 from keeper_core.setup import companion, fixes
 from keeper_core.setup.changes import Change, standing_changes
-from keeper_core.transcript.markers import RECALL_SERVER
+from keeper_core.setup.survey import Survey
 from keeper_tui.cli.commands.companion import install
 from keeper_tui.cli.offers import offer
 from keeper_tui.cli.output import say, say_wrapped, tell
@@ -28,12 +25,12 @@ def finish(args: Namespace, config: Config, *, asks: bool) -> None:
     is_served = False
     for gateway in config.every_gateway:
         try:
-            found = with_keeper(gateway, _Found.read)
+            found = with_keeper(gateway, Survey.read_with_spend)
             if asks:
                 if found.managed and not (found.is_watched or is_served):
                     is_served = _tried(partial(offer, args, gateway, fixes.service(config), by_default=True))
                 _offer_changes(args, gateway, found)
-                found = with_keeper(gateway, _Found.read)
+                found = with_keeper(gateway, Survey.read_with_spend)
         except KeeperError as error:
             tell(f"warning: {gateway.label or 'the Gateway'} was not set up further. {error}")
             continue
@@ -44,39 +41,7 @@ def finish(args: Namespace, config: Config, *, asks: bool) -> None:
         say("\nStop the script's own timer first, or both will roll the same sessions over.")
 
 
-@dataclass(frozen=True)
-class _Found:
-    """How one Gateway is set up. `keeper` has hung up, and knows its config."""
-
-    keeper: Keeper
-    managed: list[Assessment]
-    savings: list[Saving]
-    has_companion: bool
-
-    @classmethod
-    async def read(cls, keeper: Keeper) -> "_Found":
-        rows = [keeper.assess(session) for session in await keeper.sessions()]
-        savings = recommended_savings(await read_recent(keeper, savings_of=[row.key for row in rows]))
-        has_companion = await companion.state_of(keeper) is companion.Condition.CURRENT
-        return cls(keeper, [row for row in rows if row.rules.managed], savings, has_companion)
-
-    @property
-    def is_watched(self) -> bool:
-        return self.keeper.presence.protects(self.keeper.clock())
-
-    @property
-    def has_recall(self) -> bool:
-        return self.has_companion or RECALL_SERVER in self.keeper.setup.mcp_servers
-
-    @property
-    def own_reset(self) -> str:
-        """When OpenClaw resets a managed session by itself, if it does."""
-        return next(
-            filter(None, (self.keeper.setup.reset_rule(row.session).words for row in self.managed)), ""
-        )
-
-
-def _offer_changes(args: Namespace, config: Config, found: _Found) -> None:
+def _offer_changes(args: Namespace, config: Config, found: Survey) -> None:
     keeper, has_recall = found.keeper, found.has_recall
 
     def change(make: Callable[[Keeper], Change]) -> None:
@@ -102,7 +67,7 @@ def _tried(step: Callable[[], bool]) -> bool:
         return False
 
 
-def _summary(found: _Found, program: str, *, is_served: bool) -> Iterator[tuple[str, str]]:
+def _summary(found: Survey, program: str, *, is_served: bool) -> Iterator[tuple[str, str]]:
     names = ", ".join(f"{row.key} (economy)" if row.rules.economy else row.key for row in found.managed)
     yield "Managed", shorten(names, 400) or f"nothing yet. To take the advice: {program} init --yes"
     if is_served or found.is_watched:
