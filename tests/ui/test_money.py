@@ -2,7 +2,8 @@
 
 from textual.app import App
 
-from keeper_tui.dashboard.cost.chart import EIGHTHS, RunChart
+from keeper_tui.dashboard.cost.chart import RunChart
+from keeper_tui.dashboard.widgets.chart import EIGHTHS
 from tests.ui.driver import BILLING, CONTRACT, MAIN
 
 

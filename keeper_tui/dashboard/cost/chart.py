@@ -18,12 +18,12 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from keeper_core.advice.simulation import PricedThreshold
+from keeper_tui.dashboard.widgets.chart import EIGHTHS, axis_label, resampled, short
 
 Cell = tuple[str, str]  # a character, and what it is part of
 Grid = list[list[Cell]]  # the bottom row first
 
 _BLANK: Cell = (" ", "axis")
-EIGHTHS = " ▁▂▃▄▅▆▇█"
 _BRAILLE = 0x2800
 _DOTS_UPWARDS = ((0x40, 0x04, 0x02, 0x01), (0x80, 0x20, 0x10, 0x08))  # a cell's left and right column
 _GUTTER = 6
@@ -165,25 +165,14 @@ class CurveChart(RunChart):
             legend += _cells(f"  {sign} {name}", part)
         labels = {int(tick * height / top): short(tick) for tick in _ticks(top, height // _ROWS_PER_LABEL)}
         plot = [
-            [*_cells(_gutter(labels.get(row, "")), "axis"), *grid[row]] for row in reversed(range(height))
+            [*_cells(axis_label(labels.get(row, ""), _GUTTER), "axis"), *grid[row]]
+            for row in reversed(range(height))
         ]
         return [
             [*_cells(self._title, "title"), *legend],
             *plot,
             [*_cells("0└".rjust(_GUTTER), "axis"), *axis],
         ]
-
-
-def _gutter(label: str) -> str:
-    return label.rjust(_GUTTER - 1) + ("┤" if label else "│")
-
-
-def short(value: float) -> str:
-    """Format a number in five characters at most: `272k`, `1.05M`, `0.042`."""
-    for scale, suffix in ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")):
-        if value >= scale * 0.9995:
-            return f"{value / scale:.3g}{suffix}"
-    return f"{value:.3g}" if value >= 0.1 else f"{value:.3f}"
 
 
 def _cells(text: str, part: str) -> list[Cell]:
@@ -196,12 +185,6 @@ def _ticks(top: float, most: int) -> list[float]:
     decade = 10.0 ** math.floor(math.log10(least_step))
     step = next(decade * factor for factor in (1, 2, 5, 10) if decade * factor >= least_step)
     return [step * count for count in range(1, math.ceil(top / step))]
-
-
-def resampled(series: Sequence[float], columns: int, scale: float) -> list[float]:
-    """A column that stands for several turns shows their peak, so no crossing of a tier is lost."""
-    edges = (len(series) * column // columns for column in range(columns + 1))
-    return [scale * max(series[start : max(end, start + 1)]) for start, end in pairwise(edges)]
 
 
 def _fill(grid: Grid, heights: list[float]) -> None:

@@ -16,7 +16,7 @@ from textual.widgets.option_list import Option
 from keeper_core.base.text import one_line
 from keeper_core.prices.book import PriceBook
 from keeper_core.prices.rates import money
-from keeper_tui.dashboard.cost.chart import short
+from keeper_tui.dashboard.widgets.chart import short
 
 _MOST_LISTED = 60
 _WIDEST_COLUMN = 46

@@ -4,10 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import ClassVar
 
 from textual import on
-from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.screen import Screen
-from textual.widgets import Footer, Static
+from textual.content import Content
 
 from keeper_core.actions.pins import MAX_PIN
 from keeper_core.base.errors import KeeperError
@@ -17,8 +15,7 @@ from keeper_core.note.conversation import AGENT, TOOL, Quote
 from keeper_core.note.model import Shown
 from keeper_core.note.quotes import bounded, shortened
 from keeper_tui.dashboard.dialogs.forget import FORGET
-from keeper_tui.dashboard.widgets.banner import Banner
-from keeper_tui.dashboard.widgets.pager import Pager
+from keeper_tui.dashboard.widgets.message_browser import MessageBrowser
 from keeper_tui.dashboard.widgets.search_box import SearchBox
 from keeper_tui.dashboard.widgets.spans import (
     CALM,
@@ -62,70 +59,48 @@ class _Messages(Table):
 
     def cells(self, key: str, columns: Sequence[Column]) -> tuple[Line, ...]:
         said, shown = self.messages[int(key)]
-        speaker = "agent" if said.speaker == AGENT else safe_line(said.speaker)
         cells = {
             "In the note": line(
                 (self._marks[key], GOOD) if key in self._marks else (shown.value, _STYLES[shown])
             ),
             "Place": line((said.place, MUTED)),
             "When": line((local_time(said.at), MUTED)),
-            "From": line((speaker, MUTED if said.speaker in (AGENT, TOOL) else CALM)),
+            "From": line((_speaker(said), MUTED if said.speaker in (AGENT, TOOL) else CALM)),
             "Text": line(safe_line(said.text[:MAX_PIN])[:300]),
         }
         return tuple(cells[column.title] for column in columns)
 
 
-class LeftOutScreen(Screen[None]):
+class LeftOutScreen(MessageBrowser[_Messages]):
     """Lists what the note leaves out. `pin` takes a text, or raises KeeperError to say why not."""
 
-    AUTO_FOCUS = "Table"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("escape", "back", "Back"),
-        Binding("slash", "search", "Search"),
         Binding("p", "pin", "Pin", tooltip="Quote this message in every later note"),
         Binding("f", "filter", "All / cut"),
         FORGET,
-        Binding("tab", "app.focus_next", "Other pane"),
     ]
 
     def __init__(
         self, note: Note, pin: Callable[[str], None], forget: Callable[[Quote, Callable[[], None]], None]
     ) -> None:
-        super().__init__()
+        super().__init__(_Messages(note.messages), "text from a message")
         self._note, self._pin, self._forget = note, pin, forget
         self._only_cut = any(shown is not Shown.WHOLE for _, shown in note.messages)
-        self.table, self._banner, self._text = _Messages(note.messages).add_class("panel"), Banner(), Static()
-        self._pager = Pager(self._text, classes="panel")
-        self._search = SearchBox(self.table, "text from a message")
-
-    def compose(self) -> ComposeResult:
-        yield from (self._banner, self.table, self._search, self._pager, Footer(compact=True))
 
     def on_mount(self) -> None:
         self._list()
 
     @on(SearchBox.Changed)
     def _list(self) -> None:
-        table, wanted = self.table, self._search.value.strip().casefold()
+        table, wanted = self.table, self.search.value.strip().casefold()
         table.border_title = "What the note cuts or leaves out" if self._only_cut else "Every message"
-        table.border_subtitle, table.when_empty = (
-            self._note.coverage,
-            "No message holds that." if wanted else "Nothing is cut.",
-        )
+        table.border_subtitle = self._note.coverage
+        table.when_empty = "No message holds that." if wanted else "Nothing is cut."
         listed = (
             wanted in said.text.casefold() and not (self._only_cut and shown is Shown.WHOLE)
             for said, shown in table.messages
         )
         table.show([str(place) for place, is_listed in enumerate(listed) if is_listed])
-
-    def action_search(self) -> None:
-        self._search.open()
-
-    def action_back(self) -> None:
-        if self._search.value:
-            self._search.action_close()
-        else:
-            self.dismiss()
 
     def action_forget(self) -> None:
         if (key := self.table.selected) is not None:
@@ -135,13 +110,10 @@ class LeftOutScreen(Screen[None]):
         self._only_cut = not self._only_cut
         self._list()
 
-    @on(Table.Moved)
-    def _show_message(self) -> None:
-        self._pager.visible = self.table.selected is not None
-        if self.table.selected is not None:
-            said, _ = self.table.messages[int(self.table.selected)]
-            self._text.update(content(_excerpt(said, _SHOWN_CHARS)))
-            self._pager.scroll_home(animate=False)
+    def message_at(self, position: int) -> tuple[Content, Content]:
+        said, _ = self.table.messages[position]
+        heading = f"{said.place} {_speaker(said)}, {local_time(said.at)}"
+        return content(heading), content(_excerpt(said, _SHOWN_CHARS))
 
     def action_pin(self) -> None:
         if (key := self.table.selected) is None:
@@ -152,9 +124,13 @@ class LeftOutScreen(Screen[None]):
         try:
             self._pin(source + _excerpt(said, MAX_PIN - len(source)))
         except KeeperError as error:
-            self._banner.say("Not pinned.", str(error), "error")
+            self.banner.say("Not pinned.", str(error), "error")
         else:
             self.table.mark(key, "pinned")
+
+
+def _speaker(said: Quote) -> str:
+    return "agent" if said.speaker == AGENT else safe_line(said.speaker)
 
 
 def _excerpt(said: Quote, room: int) -> str:

@@ -26,19 +26,15 @@ class UndoScreen(OperationScreen):
             self.banner.say("Cannot undo.", str(error), "warning")
             self.enter(Stage.ENDED)
             return
-        back = line(
-            (f"generation {made.generation}", BOLD),
-            f", as it was at {local_time(made.created_at)}: {made.extent}",
-        )
-        goes = f"all that was said since ({plural(lost, 'turn')}). It is archived first, but the agent forgets it."
+        extent = f"{local_time(made.created_at)}: {made.extent}"
+        goes = "only the note, as nothing has been said since"
+        if lost:
+            goes = f"the {plural(lost, 'turn')} since. All is archived first, but the agent forgets it."
         self.banner.say()
         self.facts.show(
             [
-                ("Comes back", back),
-                (
-                    "Goes",
-                    line(goes),
-                ),
+                ("Comes back", line((f"generation {made.generation}", BOLD), f", as of {extent}")),
+                ("Goes", line(goes)),
                 ("Afterwards", line("the keeper leaves this session alone until you press a on it")),
             ]
         )

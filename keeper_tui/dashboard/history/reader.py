@@ -16,13 +16,12 @@ from keeper_core.base.text import local_time, plural
 from keeper_core.state.archive import Archive
 from keeper_tui.dashboard.dialogs.forget import FORGET, ask_to_forget
 from keeper_tui.dashboard.services import Services
-from keeper_tui.dashboard.widgets.banner import Banner
+from keeper_tui.dashboard.widgets.message_browser import MessageBrowser
 from keeper_tui.dashboard.widgets.message_table import MessageTable, MessageText
 from keeper_tui.dashboard.widgets.note_text import note_text
 from keeper_tui.dashboard.widgets.pager import Pager
 from keeper_tui.dashboard.widgets.search_box import SearchBox
 from keeper_tui.dashboard.widgets.spans import content, safe, safe_line
-from keeper_tui.dashboard.widgets.table import Table
 
 _SHOWN_CHARS = 20_000
 
@@ -44,25 +43,13 @@ class NoteScreen(Screen[None]):
         yield from (pager, Footer(compact=True))
 
 
-class TranscriptScreen(Screen[None]):
-    AUTO_FOCUS = "MessageTable"
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("escape", "back", "Back"),
-        Binding("slash", "search", "Search", tooltip="Find messages that hold a text"),
-        Binding("tab", "app.focus_next", "Other pane"),
-        FORGET,
-    ]
+class TranscriptScreen(MessageBrowser[MessageTable]):
+    BINDINGS: ClassVar[list[BindingType]] = [FORGET]
 
     def __init__(self, services: Services, archive: Archive, heading: str) -> None:
-        super().__init__()
+        super().__init__(MessageTable(), "text from a message, its thinking or its tool calls")
         self._services, self._archive = services, archive
-        self.table, self._banner, self._text = MessageTable().add_class("panel"), Banner(), Static()
         self.table.border_title = content(safe_line(heading))
-        self._search = SearchBox(self.table, "text from a message, its thinking or its tool calls")
-        self._pager = Pager(self._text, classes="panel")
-
-    def compose(self) -> ComposeResult:
-        yield from (self._banner, self.table, self._search, self._pager, Footer(compact=True))
 
     @work
     async def on_mount(self) -> None:
@@ -71,14 +58,14 @@ class TranscriptScreen(Screen[None]):
         try:
             await asyncio.to_thread(messages.extend, map(MessageText.of, self._archive.messages()))
         except (KeeperError, OSError) as error:
-            self._banner.say("This transcript cannot be read to its end.", str(error), "error")
+            self.banner.say("This transcript cannot be read to its end.", str(error), "error")
         self.table.messages, self.table.when_empty = messages, "No message holds that text."
         self._find()
 
     @on(SearchBox.Changed)
     @work(group="searching", exclusive=True)
     async def _find(self) -> None:
-        table, wanted = self.table, self._search.value.strip()
+        table, wanted = self.table, self.search.value.strip()
         pattern = re.compile(re.escape(wanted), re.IGNORECASE) if wanted else None
         keys = await asyncio.to_thread(table.matching, pattern)
         table.pattern = pattern
@@ -86,16 +73,12 @@ class TranscriptScreen(Screen[None]):
         table.border_subtitle = f"{len(keys):,} of {total}" if pattern else total
         table.show(keys)
 
-    @on(Table.Moved)
-    def _show_message(self) -> None:
-        self._pager.visible = self.table.selected is not None
-        if self.table.selected is not None:
-            said = self.table.messages[int(self.table.selected)]
-            self._pager.border_title = content(
-                f"{self._archive.manifest.generation}:{said.seq} {safe_line(said.role)}, {local_time(said.at)}"
-            )
-            self._text.update(_highlighted(safe(said.text), self.table.pattern))
-            self._pager.scroll_home(animate=False)
+    def message_at(self, position: int) -> tuple[Content, Content]:
+        said = self.table.messages[position]
+        heading = (
+            f"{self._archive.manifest.generation}:{said.seq} {safe_line(said.role)}, {local_time(said.at)}"
+        )
+        return content(heading), _highlighted(safe(said.text), self.table.pattern)
 
     def action_forget(self) -> None:
         if self.table.selected is not None:
@@ -103,15 +86,6 @@ class TranscriptScreen(Screen[None]):
             ask_to_forget(
                 self, self._services, self._archive.manifest.key, [said.id], said.text, lambda: None
             )
-
-    def action_search(self) -> None:
-        self._search.open()
-
-    def action_back(self) -> None:
-        if self._search.value:
-            self._search.action_close()
-        else:
-            self.dismiss()
 
 
 def _highlighted(text: str, pattern: re.Pattern[str] | None) -> Content:

@@ -16,8 +16,8 @@ from keeper_core.keeper import Keeper
 from keeper_core.prices.rates import money
 from keeper_core.state.archive import Archive
 from keeper_core.state.journal import Record
-from keeper_tui.dashboard.cost.chart import short
 from keeper_tui.dashboard.services import Services
+from keeper_tui.dashboard.widgets.chart import short
 from keeper_tui.dashboard.widgets.facts import Fact
 from keeper_tui.dashboard.widgets.spans import (
     ALARM,

@@ -7,8 +7,8 @@ from textual.widget import Widget
 
 from keeper_core.base.text import plural
 from keeper_core.policy.limits import Limits
-from keeper_tui.dashboard.cost.chart import EIGHTHS, resampled, short
 from keeper_tui.dashboard.services import Sizes
+from keeper_tui.dashboard.widgets.chart import axis_label, bar_cell, resampled, short
 from keeper_tui.dashboard.widgets.spans import ALARM, CALM, FAINT, GOOD, MUTED, WARNING, Span, content
 
 _GUTTER = 6
@@ -40,9 +40,7 @@ class ContextChart(Widget):
         bars = resampled(prompts, min(width, _WIDEST_BAR * len(prompts)), rows_per_token)
         spans: list[Span] = []
         for row in reversed(range(height)):
-            area = "".join(EIGHTHS[max(row == 0, min(8, round((bar - row) * 8)))] for bar in bars).ljust(
-                width
-            )
+            area = "".join(bar_cell(bar, row) for bar in bars).ljust(width)
             fill = _fill_style((row + 1) / rows_per_token, limits)
             spans += _row(area, fill, rules.get(row))
         marked = {min(len(bars) - 1, -(-place * len(bars) // len(prompts))) for place in rollovers}
@@ -60,12 +58,12 @@ def _fill_style(tokens: float, limits: Limits) -> str:
 
 def _row(area: str, fill: str, rule: tuple[int, str, str] | None) -> list[Span]:
     if rule is None:
-        return [("│".rjust(_GUTTER), FAINT), (f"{area}\n", fill)]
+        return [(axis_label("", _GUTTER), FAINT), (f"{area}\n", fill)]
     at, name, style = rule
     label = f"╌ {name} "
     room = area.find(" " * len(label))  # the first stretch that no bar covers
     behind = ("╌" * room + label if room >= 0 else "").ljust(len(area), "╌")
-    spans, start = [(f"{short(at)}┤".rjust(_GUTTER), style)], 0
+    spans, start = [(axis_label(short(at), _GUTTER), style)], 0
     for is_blank, run in groupby(area, " ".__eq__):
         end = start + len(list(run))
         spans.append((behind[start:end], style) if is_blank else (area[start:end], fill))

@@ -9,10 +9,10 @@ from keeper_core.bill.recent import RecentSpend
 from keeper_core.policy.assessment import Assessment
 from keeper_core.policy.tokens import Count
 from keeper_core.sessions.forecast import WIDEST, WIDEST_BRIEF
-from keeper_tui.dashboard.cost.chart import short
 from keeper_tui.dashboard.fleet import Fleet
 from keeper_tui.dashboard.sessions.facts import TONES
 from keeper_tui.dashboard.sessions.order import SessionOrder
+from keeper_tui.dashboard.widgets.chart import short
 from keeper_tui.dashboard.widgets.gauge import LEVEL_STYLES, SHARE_WIDTH, gauge, sparkline
 from keeper_tui.dashboard.widgets.spans import (
     BOLD,

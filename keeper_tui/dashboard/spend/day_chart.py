@@ -7,7 +7,7 @@ from textual.content import Content
 from textual.widget import Widget
 
 from keeper_core.bill.breakdown import CAUSES
-from keeper_tui.dashboard.cost.chart import EIGHTHS, short
+from keeper_tui.dashboard.widgets.chart import EIGHTHS, axis_label, bar_cell, short
 from keeper_tui.dashboard.widgets.spans import CALM, FAINT, GOOD, MUTED, WARNING, Span, content
 
 _GUTTER = 7
@@ -39,7 +39,7 @@ class DayChart(Widget):
             label = (
                 self._sign + short(top * (row + 1) / height) if row in (height - 1, (height - 1) // 2) else ""
             )
-            spans.append((f"{label}{'┤' if label else '│'}".rjust(_GUTTER), MUTED))
+            spans.append((axis_label(label, _GUTTER), MUTED))
             spans += [((stack[row][0] * max(1, step - 1)).ljust(step), stack[row][1]) for stack in stacks]
             spans.append(("\n", FAINT))
         axis = "└".rjust(_GUTTER) + f"{days[0][0][5:]} ".ljust(step * len(days) - 7, "─") + " today\n"
@@ -60,6 +60,6 @@ def _stack(costs: Mapping[str, float], rows_per_unit: float, height: int) -> lis
     for row in range(height):
         filled = [min(top, row + 1) - max(bottom, row) for bottom, top in pairwise(tops)]
         sign, style = _LOOKS[list(CAUSES)[filled.index(max(filled))]]
-        eighths = max(row == 0 and tops[-1] > 0, min(8, round((tops[-1] - row) * 8)))
-        cells.append((sign if eighths == 8 else EIGHTHS[eighths], style))
+        cell = bar_cell(tops[-1], row) if tops[-1] > 0 else " "
+        cells.append((sign if cell == EIGHTHS[-1] else cell, style))
     return cells

@@ -4,7 +4,7 @@ from functools import lru_cache
 from itertools import pairwise
 
 from keeper_core.policy.limits import Limits
-from keeper_tui.dashboard.cost.chart import EIGHTHS
+from keeper_tui.dashboard.widgets.chart import EIGHTHS
 from keeper_tui.dashboard.widgets.spans import ALARM, CALM, FAINT, GOOD, MUTED, WARNING, Line
 
 CHECKPOINT = "┆"
