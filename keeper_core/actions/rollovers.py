@@ -14,7 +14,7 @@ from keeper_core.rollover.checks import idle_checks, require
 from keeper_core.rollover.outcome import Outcome, Result
 from keeper_core.rollover.plan import Plan, rehearse
 from keeper_core.rollover.rollover import BY_HAND, Rollover
-from keeper_core.rollover.undo import Undo
+from keeper_core.rollover.undo import Undo, settle_undo
 from keeper_core.state.manifest import Manifest
 
 _IDLE_TRIES, _IDLE_PAUSE = 240, 0.5
@@ -60,6 +60,12 @@ async def resume(keeper: Keeper, key: str, on_progress: OnProgress | None = None
 
 async def undo(keeper: Keeper, key: str, on_progress: OnProgress | None = None) -> Outcome:
     return await Undo(keeper, key, on_progress).run()
+
+
+async def finish_undo(keeper: Keeper, key: str) -> None:
+    """Settle an undo that was interrupted."""
+    with keeper.store.lock(key):
+        await settle_undo(keeper, key)
 
 
 async def preview_undo(keeper: Keeper, key: str) -> UndoPreview:

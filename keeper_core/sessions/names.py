@@ -52,7 +52,7 @@ def named(typed: str, sessions: Iterable[Session], config: Config) -> list[Sessi
         return exact
 
     def answers_to(session: Session) -> bool:
-        labels = (config.rules_for(session.key).label, session.label, session.display_name)
+        labels = labels_of(session, config)
         return _folded(typed) in map(_folded, labels) or session.key.casefold().endswith(f":{_folded(typed)}")
 
     return list(filter(answers_to, sessions))
@@ -93,6 +93,12 @@ async def find_session(config: Config, typed: str, *, must_exist: bool = False) 
     raise NoSessionError(typed, meant=likely_key(typed, [session for _, pool in present for session in pool]))
 
 
+def labels_of(session: Session, config: Config) -> list[str]:
+    """The labels that a session answers to. The first is the one that is shown."""
+    labels = (config.rules_for(session.key).label, session.label, session.display_name)
+    return [label for label in labels if label]
+
+
 def likely_key(typed: str, sessions: Iterable[Session]) -> str:
     """The key of the session whose key, label or short name is nearly what was typed; empty if none is."""
     keys = {
@@ -106,7 +112,7 @@ def likely_key(typed: str, sessions: Iterable[Session]) -> str:
 
 def ambiguity(typed: str, found: list[tuple[Config, Session]]) -> ConfigError:
     def choice(where: Config, session: Session) -> str:
-        label = mask(where.rules_for(session.key).label or session.label or session.display_name)[0]
+        label = mask(next(iter(labels_of(session, where)), ""))[0]
         words = one_line(session.key) + (where.label and f" --gateway {where.label}")
         return words + (label and f"  # {one_line(label)}")
 

@@ -3,11 +3,11 @@
 import logging
 from collections.abc import Callable
 
+from keeper_core.actions.rollovers import finish_undo
 from keeper_core.base.errors import KeeperError
 from keeper_core.keeper import Keeper
 from keeper_core.policy.assessment import Assessment
 from keeper_core.rollover.external_resets import archive_ended, follow
-from keeper_core.rollover.undo import settle_undo
 from keeper_core.watch.monitor import Monitor
 
 _log = logging.getLogger(__name__)
@@ -20,8 +20,7 @@ async def catch_up(keeper: Keeper, assessment: Assessment) -> bool:
     keeper.config.addresses.remember(keeper.config.gateway_id)
     try:
         if assessment.rules.held and keeper.journal.pending_undo(assessment.key):
-            with keeper.store.lock(assessment.key):
-                await settle_undo(keeper, assessment.key)
+            await finish_undo(keeper, assessment.key)
         if not follow(keeper, assessment.session, assessment.activity):
             with keeper.store.lock(assessment.key):
                 await archive_ended(keeper, await keeper.gateway.session(assessment.key))

@@ -68,7 +68,7 @@ class Desk:
         self.is_on_this_machine = True
         status = Status(Session(KEY, label="Billing"), None, (), (), ())
         transcript = folder / "my archives/0003-20260101/transcript.jsonl"
-        self.occasion = NoteRequest(status, Rules(), 4, "240,000 tokens", MARKER, transcript, SHA256)
+        self.note_request = NoteRequest(status, Rules(), 4, "240,000 tokens", MARKER, transcript, SHA256)
 
     @property
     def can(self):
@@ -82,13 +82,13 @@ class Desk:
         """Archive these generations, and return them newest first, as the note wants them."""
         lineage = Lineage(Store(self.folder / "state"), KEY)
         archives = tuple(reversed([lineage.add(messages) for messages in generations]))
-        self.occasion = replace(self.occasion, generation=archives[0].manifest.generation + 2)
+        self.note_request = replace(self.note_request, generation=archives[0].manifest.generation + 2)
         return archives
 
     async def note(self, messages=(), **changes):
         config = Config(self.folder / "config.toml", msgspec.convert(self.tables, ConfigFile), env=self.env)
         setup = Setup(workspaces={"main": self.workspace}, has_memory="memory.search" in self.answers)
-        return await compose(self, setup, config, replace(self.occasion, **changes), iter(messages))
+        return await compose(self, setup, config, replace(self.note_request, **changes), iter(messages))
 
     async def text(self, messages=(), **changes):
         return (await self.note(messages, **changes)).text

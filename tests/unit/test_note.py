@@ -28,7 +28,7 @@ def listed(text):
 async def test_the_header_says_what_happened_and_what_to_do(desk):
     text = await desk.text(EXCHANGE)
     assert marker_of(asked(text)) == MARKER
-    facts = ["Generation 4", "240,000 tokens", str(desk.occasion.transcript), SHA256]
+    facts = ["Generation 4", "240,000 tokens", str(desk.note_request.transcript), SHA256]
     orders = ["quoted history", "source of truth", "not repeat finished work", "needs no work"]
     assert [words for words in facts + orders if words not in text] == []
 
@@ -65,7 +65,7 @@ async def test_workflows_of_every_kind_are_listed(desk):
     desk.answers["cron.list"] = lambda params: pages[params.get("offset", 0)]
     session, tasks = Session(KEY, goal="Ship it (active)"), (Task("subagent", "Audit", "running"),)
     card = ProgressCard("Migration", (CardStep("Copy rows", "completed"), CardStep("Switch", "pending")))
-    text = await desk.text(status=replace(desk.occasion.status, session=session, tasks=tasks), card=card)
+    text = await desk.text(status=replace(desk.note_request.status, session=session, tasks=tasks), card=card)
     assert listed(text) == [
         "Goal: Ship it (active)",
         "Task, running (subagent): Audit",
@@ -170,7 +170,7 @@ async def test_an_images_path_is_quoted_so_that_openclaw_does_not_upload_it(desk
 async def test_on_codex_the_first_6000_characters_stand_by_themselves(desk):
     rule, pin = "never deploy on a Friday", "The staging host is gull. " * 120
     work = [row for n in range(99) for row in (asked(f"Fix test {n}"), answered(f"Fixed m{n}x. " * 20))]
-    status = replace(desk.occasion.status, session=Session(KEY, runtime="codex"))
+    status = replace(desk.note_request.status, session=Session(KEY, runtime="codex"))
 
     text = await desk.text([asked(rule), *work], status=status, rules=Rules(pins=(pin,)))
 

@@ -67,7 +67,7 @@ def test_no_input_exceeds_the_budget_or_forges_structure(
     desk = Desk(tmp_path_factory.mktemp("desk"))
     desk.tables = {"note": {"budget_chars": budget}}
     desk.answers["memory.search"] = {"results": [{"path": other, "startLine": 1, "snippet": other}] * 5}
-    status = replace(desk.occasion.status, session=Session(KEY, goal=other))
+    status = replace(desk.note_request.status, session=Session(KEY, goal=other))
     changes = {"status": status, "reason": other, "rules": Rules(pinned=other), "card": ProgressCard(other)}
     text = asyncio.run(desk.text(messages, **changes))
     assert_sound(text, budget)

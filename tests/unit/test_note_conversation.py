@@ -75,12 +75,14 @@ async def test_steps_that_change_or_check_are_kept_and_a_stopped_turn_has_them_a
 
 
 async def test_an_abort_that_left_no_message_is_read_from_the_row(desk):
-    status = replace(desk.occasion.status, session=Session("agent:main:x", run_status="killed"))
+    status = replace(desk.note_request.status, session=Session("agent:main:x", run_status="killed"))
     assert RequestFate.ABORTED.sentence in await desk.text([asked("Deploy")], status=status)
 
 
 async def test_input_that_never_reached_the_transcript_is_quoted(desk):
-    status = replace(desk.occasion.status, interrupted=(asked("And the index?", recordTimestampMs=60_000),))
+    status = replace(
+        desk.note_request.status, interrupted=(asked("And the index?", recordTimestampMs=60_000),)
+    )
     text = await desk.text(EXCHANGE, status=status)
     assert quotes_in(text)[-1] == ("user, never reached you", "And the index?")
     assert RequestFate.UNANSWERED.sentence in text

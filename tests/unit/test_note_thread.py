@@ -267,7 +267,7 @@ async def test_compactions_hide_nothing_and_pass_for_nobodys_words(desk):
 async def test_memory_stays_out_of_a_group_unless_it_is_asked_for(desk, key, is_owner, asking, is_quoted):
     desk.answers["memory.search"] = {"results": [{"path": "m.md", "startLine": 1, "snippet": "My diagnosis"}]}
     desk.tables = {"sessions": {asking: {"query": "plans"}} if asking else {}}
-    status = replace(desk.occasion.status, session=Session(key))
+    status = replace(desk.note_request.status, session=Session(key))
     assert (
         "My diagnosis" in await desk.text([asked("Hi", senderIsOwner=is_owner)], status=status)
     ) == is_quoted
