@@ -63,7 +63,7 @@ async def main():
         await fill(small, MESSAGES)
         async with Keeper(rig.home.config) as keeper:
             _warm_up, *rounds = [
-                [await seconds(way(keeper, small.key)) for way in (archiving, bare_paging)]
+                (await seconds(archiving(keeper, small.key)), await seconds(bare_paging(keeper, small.key)))
                 for _ in range(1 + ROUNDS)
             ]
         ours, bare = map(median, zip(*rounds, strict=True))
