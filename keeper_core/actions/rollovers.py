@@ -1,14 +1,15 @@
 """Rolling a session over and undoing that: by hand, or as the policy has decided."""
 
 import asyncio
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import NamedTuple
 
 from keeper_core.base.errors import KeeperError
 from keeper_core.base.progress import OnProgress
 from keeper_core.keeper import Keeper
-from keeper_core.notify.recipients import tell_results
+from keeper_core.notify.recipients import queue_results, tell_results
 from keeper_core.policy.assessment import Assessment
 from keeper_core.rollover.checks import idle_checks, require
 from keeper_core.rollover.outcome import Outcome, Result
@@ -41,7 +42,8 @@ async def roll_over(
     if before is None:
         with suppress(KeeperError):  # the rollover meets the same fault, and reports it
             before = await keeper.examine(key)
-    outcome = await (rollover.confirm(plan) if plan else rollover.run())
+    with _queuing_its_post(rollover, before):
+        outcome = await (rollover.confirm(plan) if plan else rollover.run())
     untold = await tell_results(keeper, [Result(before, outcome)])
     return Result(before, replace(outcome, warnings=(*outcome.warnings, *untold)))
 
@@ -91,7 +93,8 @@ async def follow_policy(
         return Outcome(key, decision.action, decision.reason)
     due = decision.action == "rollover"
     rollover = Rollover(keeper, key, reason=decision.reason, automatic=due, on_progress=on_progress)
-    return await (rollover.run() if due else rollover.checkpoint())
+    with _queuing_its_post(rollover, assessment):
+        return await (rollover.run() if due else rollover.checkpoint())
 
 
 async def rehearse_forced(keeper: Keeper, key: str) -> Outcome:
@@ -108,3 +111,14 @@ async def close_orphan(
 ) -> Outcome:
     """Close an unfinished rollover whose session is gone."""
     return await Rollover(keeper, key, automatic=not force, on_progress=on_progress).run()
+
+
+@contextmanager
+def _queuing_its_post(rollover: Rollover, before: Assessment | None) -> Iterator[None]:
+    """Queue the webhook's post at once. After Ctrl+C a rollover may still complete, but nobody gets its outcome."""
+    try:
+        yield
+    finally:
+        if rollover.completed:
+            with suppress(KeeperError, OSError):  # `tell_results` meets the same fault, and names it
+                queue_results(rollover.keeper, [Result(before, rollover.completed)])

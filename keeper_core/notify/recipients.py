@@ -1,7 +1,7 @@
 """Who hears of what, once each.
 
 The webhook hears of rollovers, trouble and alerts, and the owner's chat of alerts. Each has an outbox, in which
-news stays until it has been delivered there. The caller's log hears of an alert when it is new.
+news stays for up to a day until it is delivered. The caller's log hears of an alert when it is new.
 """
 
 import hashlib
@@ -23,21 +23,29 @@ _LOCK, _LOCK_SECONDS = "news", 5
 
 def wants_alerts(config: Config) -> bool:
     """Whether spend is worth following without a screen, as that reads every session."""
-    return config.file.budget != BudgetTable() or bool(webhook.webhook_url(config))
+    return config.file.budget != BudgetTable() or webhook.is_wanted(config)
 
 
 async def tell_results(keeper: Keeper, results: Iterable[Result]) -> list[str]:
     """Tell what is news in these results, and all that still waits. Returns what failed, and never raises."""
     try:
-        events = [(result, *event) for result in results for event in _events(result)]
-        if events and webhook.webhook_url(keeper.config):
-            with keeper.store.lock(_LOCK, wait=_LOCK_SECONDS):
-                for result, event, occasion in events:
-                    if keeper.journal.first_time(result.outcome.key, f"told-{event}", occasion):
-                        webhook.queue(keeper, webhook.about_session(keeper, result, event))
+        queue_results(keeper, results)
     except (KeeperError, OSError) as error:
         return [f"The webhook was not called. {error}"]
     return await deliver(keeper)
+
+
+def queue_results(keeper: Keeper, results: Iterable[Result]) -> None:
+    """Put what is news in these results in the webhook's outbox."""
+    events = [(result, *event) for result in results for event in _events(result)]
+    if not (events and webhook.is_wanted(keeper.config)):
+        return
+    with keeper.store.lock(_LOCK, wait=_LOCK_SECONDS):
+        for result, event, occasion in events:
+            news = (result.outcome.key, f"told-{event}", occasion)
+            if not keeper.journal.has_happened(*news):
+                webhook.queue(keeper, webhook.about_session(keeper, result, event))
+                keeper.journal.first_time(*news)
 
 
 def queue_alerts(keeper: Keeper, recent: Collection[RecentSpend]) -> list[str]:
@@ -45,17 +53,19 @@ def queue_alerts(keeper: Keeper, recent: Collection[RecentSpend]) -> list[str]:
     raised = list(alerts(keeper.config.file.budget, recent, keeper.clock()))
     if not raised:
         return []
-    has_webhook, fresh = bool(webhook.webhook_url(keeper.config)), []
+    fresh = []
     with keeper.store.lock(_LOCK, wait=_LOCK_SECONDS):
         for alert in raised:
             name = hashlib.sha256(alert.name.encode()).hexdigest()[:12]
-            if not keeper.journal.first_time(UNATTRIBUTED, f"alert-{name}", alert.occasion):
+            news = (UNATTRIBUTED, f"alert-{name}", alert.occasion)
+            if keeper.journal.has_happened(*news):
                 continue
-            fresh.append(alert.text)
-            if has_webhook:
+            if webhook.is_wanted(keeper.config):
                 webhook.queue(keeper, webhook.payload_for(keeper, alert.event, alert.text))
             if keeper.config.file.budget.chat:
                 chat.queue(keeper, alert.text)
+            keeper.journal.first_time(*news)
+            fresh.append(alert.text)
     return fresh
 
 
@@ -72,7 +82,7 @@ def _events(result: Result) -> Iterator[tuple[str, str]]:
         yield "rollover", outcome.archive.folder.name if outcome.archive else ""
         return
     generation = f"{before.session.session_id} {before.born_at}" if before else ""
-    if outcome.action == "stopped" and outcome.error:
+    if outcome.action == "stopped" and outcome.error and outcome.error.code != "no_session":
         yield "stopped", f"{generation} {outcome.error.code}"
     if not (before and before.rules.managed):
         return

@@ -53,6 +53,14 @@ def webhook_url(config: Config) -> str | None:
     )
 
 
+def is_wanted(config: Config) -> bool:
+    """Whether a webhook is set. Posts for one that is set wrongly wait, and `deliver` names the fault."""
+    try:
+        return bool(webhook_url(config))
+    except ConfigError:
+        return True
+
+
 def queue(keeper: Keeper, payload: dict[str, object]) -> None:
     write_file(keeper.store.root / _OUTBOX / f"{time.time_ns()}.json", msgspec.json.encode(payload))
 

@@ -51,6 +51,7 @@ class Pipeline(Attempt):
     ) -> None:
         super().__init__(keeper, key, on_progress, operation)
         self.order = order
+        self.completed: Outcome | None = None
         self._hold = Hold(keeper.gateway, key)
 
     async def run(self, kept: Intent | None = None, began: str = "") -> Outcome:
@@ -90,7 +91,9 @@ class Pipeline(Attempt):
         if kept := next((notice for notice in self.warnings if notice.kind is Caution.KEPT_CONTEXT), None):
             self.warnings.remove(kept)
             raise KeeperError(kept.cause, kept.fix, code="kept_context")
-        return replace(outcome, can_be_undone=after.session.can_undo(by_rewind=intent.method == "rewind"))
+        can_be_undone = after.session.can_undo(by_rewind=intent.method == "rewind")
+        self.completed = replace(outcome, can_be_undone=can_be_undone)
+        return self.completed
 
     async def resume(self) -> Outcome:
         """Steps 2, 4 and 9, after a cutover that was someone else's."""

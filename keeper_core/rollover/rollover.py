@@ -38,6 +38,7 @@ class Rollover:
         self.keeper, self.key, self.reason, self.automatic = keeper, key, reason, automatic
         self._on_progress = on_progress
         self._rolled = self._last_rollover()
+        self.completed: Outcome | None = None  # also where it was cancelled too late to stop
 
     async def run(self) -> Outcome:
         """Finish the session's unfinished rollover if it has one, else make a new one."""
@@ -116,6 +117,7 @@ class Rollover:
         try:
             return await pipeline.locked(unless_overtaken)
         finally:
+            self.completed = pipeline.completed
             self._rolled = self._last_rollover()
 
     def _last_rollover(self) -> int | None:

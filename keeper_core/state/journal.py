@@ -210,10 +210,13 @@ class Journal:
             save_record(path, _Events(first_seen))
         return first_seen
 
+    def has_happened(self, key: str, what: str, generation_id: str) -> bool:
+        path = self.store.folder(key) / f"{what}.json"
+        return any(done.get("generation") == generation_id for _, done in load_readable([path], dict))
+
     def first_time(self, key: str, what: str, generation_id: str) -> bool:
         """Record that `what` has happened in this generation, and return whether that is new."""
-        path = self.store.folder(key) / f"{what}.json"
-        if any(done.get("generation") == generation_id for _, done in load_readable([path], dict)):
+        if self.has_happened(key, what, generation_id):
             return False
-        save_record(path, {"generation": generation_id})
+        save_record(self.store.folder(key) / f"{what}.json", {"generation": generation_id})
         return True

@@ -100,7 +100,7 @@ async def _tell(keeper: Keeper, results: list[Result], *, with_alerts: bool) -> 
     from keeper_core.sessions.savings import read_recent
 
     alerts = []
-    with suppress(KeeperError, OSError):  # the pass has done its work, and a bad webhook is named below
+    with suppress(KeeperError, OSError):  # the pass has done its work, and the next one tries again
         if with_alerts and recipients.wants_alerts(keeper.config):
             alerts = recipients.queue_alerts(keeper, await read_recent(keeper))
     return [*alerts, *await recipients.tell_results(keeper, results)]

@@ -97,7 +97,7 @@ class Watcher:
             if self.monitor.link != "live":
                 continue
             fresh = []
-            with suppress(KeeperError, OSError):  # a bad webhook or a full disk is named elsewhere
+            with suppress(KeeperError, OSError):  # a full disk is named elsewhere
                 if self._spending is None and wants_alerts(self.keeper.config):
                     self._spending = SpendMonitor(self.monitor)
                     self._tasks.start(self._spending.run(lambda *keys: None))

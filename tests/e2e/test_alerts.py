@@ -65,3 +65,14 @@ async def test_two_watchers_outlast_a_typo_and_tell_each_recipient_once(lab, hom
             await asyncio.gather(*(watcher.communicate() for watcher in watchers))
 
     assert ([post["event"] for post in posts], alerts_in_chat(lab)) == (["budget"], ["11"])
+
+
+async def test_a_webhook_that_is_set_wrongly_keeps_the_alert_from_nobody_else(lab, home, owner):
+    home.configure(budget={"monthly": 0.5, "chat": "Home"})
+    home.env["KEEPER_TUI_WEBHOOK_URL"] = "no-scheme/hook"
+    assert "must start with https://" in (await home.run("--run-once")).stderr
+    assert alerts_in_chat(lab) == ["11"]
+
+    with webhook_for(home) as posts:
+        await home.run("--run-once")
+    assert ([post["event"] for post in posts], alerts_in_chat(lab)) == (["budget"], ["11"])

@@ -10,7 +10,7 @@ from itertools import pairwise
 
 import pytest
 
-from keeper_core import ConfigError, run_once
+from keeper_core import ConfigError, Step, run_once
 from keeper_core.notify import webhook
 from tests.lab.install import NEW, OLD
 from tests.lab.openclaw import free_port
@@ -227,6 +227,25 @@ async def test_a_webhook_that_never_stops_answering_is_left(scene, opening, fail
         async with scene.keeper() as keeper:
             await run_once(keeper, only=scene.key, on_news=news.append)
     assert [failure in line for line in news] == [True]
+
+
+@pytest.mark.parametrize("force", [False, True])
+async def test_a_rollover_that_completes_after_an_interrupt_is_posted_by_the_next_pass(scene, force):
+    def interrupt(progress):
+        if progress.step is Step.VERIFY and progress.state == "done":
+            running.cancel()
+
+    with webhook_for(scene.home) as posts:
+        async with scene.keeper() as keeper:
+            running = asyncio.create_task(
+                run_once(keeper, only=scene.key, force=force, on_progress=interrupt)
+            )
+            await asyncio.wait([running])
+        assert (running.cancelled(), posts) == (True, [])
+        await scene.run_once()
+
+    assert [post["event"] for post in posts] == ["rollover"]
+    await scene.assert_rolled_over_once()
 
 
 @pytest.mark.parametrize("port", ["99999", "0", "http"])
