@@ -106,7 +106,7 @@ class Player(ModelServer):
 
     def __init__(self, clock):
         super().__init__()
-        self.clock, self.cache, self.bill = clock, [], Counter()
+        self.clock, self.cache, self.bill, self.calls = clock, [], Counter(), Counter()
         self.script, self.cue, self.workload = [], None, ""
 
     def take(self, request):
@@ -131,6 +131,7 @@ class Player(ModelServer):
             + reply.output_tokens * RATES["output"]
         )
         self.bill[purpose] += cost / 1e6
+        self.calls[purpose] += 1
         self.metered.clear()
         return reply
 
@@ -148,12 +149,14 @@ class Week:
 
     async def play(self, turns, days):
         """Returns the model's bill, by workload."""
-        start, self.rig.model.bill = self.clock(), Counter()
+        start, model = self.clock(), self.rig.model
+        model.bill, model.calls = Counter(), Counter()
         for number, turn in enumerate(turns):
             await self.pass_time(start + turn.at)
             await self.take(turn, f"(#{start:.0f}-{number})")
         await self.pass_time(start + days * DAY)
-        return self.rig.model.bill
+        print("model calls:", dict(model.calls), flush=True)
+        return model.bill
 
     async def pass_time(self, until):
         """Heartbeats come when OpenClaw has scheduled them, and the keeper looks once a pause has cooled the cache."""
