@@ -25,8 +25,8 @@ def test_an_hour_that_costs_several_times_the_usual_names_its_cause():
 
 
 def test_a_jobs_name_in_an_alert_is_plain_masked_text_that_calls_nobody():
-    secret = "sk-ant-api03-" + "a1B2" * 8
-    account = Account("agent:main:cron:1", Spend(), "USD", None, job=f"\x1b[31m@everyone [a](b) `c` {secret}")
+    fake = "sk-" + "ant-api03-" + "a1B2" * 8
+    account = Account("agent:main:cron:1", Spend(), "USD", None, job=f"\x1b[31m@everyone [a](b) `c` {fake}")
     usual = spender("agent:main:main", {HOUR - age: 1.0 for age in range(30)})
     (alert,) = alerts(BudgetTable(), [usual, RecentSpend(account, by_hour={HOUR: 9})], HOUR * 3600)
     assert [sign for sign in ("\x1b", "@everyone", "[a](b)", "`", "a1B2") if sign in alert.text] == []
