@@ -29,6 +29,9 @@ def main():
         link.symlink_to(program.parents[1] / "openclaw")
     options = dict.fromkeys(["allowJs", "checkJs", "strict", "noEmit", "skipLibCheck"], True)
     options |= {"module": "nodenext", "target": "es2023", "types": ["node"]}
+    # OpenClaw ships this module without types, and declares the same functions in a broader one.
+    declared = "./node_modules/openclaw/dist/plugin-sdk/infra-runtime.d.ts"
+    options["paths"] = {"openclaw/plugin-sdk/system-event-runtime": [declared]}
     (folder / "tsconfig.json").write_text(json.dumps({"compilerOptions": options, "files": ["index.mjs"]}))
     checks = (["oxlint", "--deny-warnings", "index.mjs"], ["tsc"])
     statuses = [
