@@ -1,6 +1,7 @@
 """Gathering a session's facts, from the Gateway and from what the keeper has stored."""
 
 import asyncio
+import math
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -21,8 +22,10 @@ from keeper_core.policy.tokens import count_tokens
 from keeper_core.prices.book import PriceBook
 from keeper_core.state.archive import FOLDERS, MANIFEST, ancestors, own_archives
 from keeper_core.state.journal import Journal
+from keeper_core.state.ledger import open_ledger
+from keeper_core.state.ledger_file import DamagedLedgerError
 from keeper_core.state.manifest import Manifest
-from keeper_core.state.meter import Meter
+from keeper_core.state.meter import Meter, save
 from keeper_core.state.overflows import Overflow, Overflows
 from keeper_core.state.store import Store, load_readable
 from keeper_core.transcript.usage import CHARS_PER_TOKEN
@@ -103,11 +106,12 @@ class Sources:
         tuning = Tuning()
         if not (rules.managed and (rules.economy or (has_edge and not rules.rollover_tokens))):
             return tuning
-        with suppress(OSError):  # the step that needs the disk will say so
-            meter = Meter.open(self.store, session.key)
+        # The step that needs the disk will say so, and the next look rebuilds a damaged ledger.
+        with suppress(OSError, DamagedLedgerError), open_ledger(self.store, read_only=not remember) as file:
+            meter = Meter(file, session.key)
             with suppress(BusyError, RefusedError):  # what is on record will do
                 await collect(meter, self.gateway, session)
-            history = SessionBill.of(self, meter, session).history
+            history = SessionBill.of(self, meter, session, since=math.inf).history
             tuning = Tuning(turn_sizes(history.calls))
             if rules.economy and history.calls:
                 choice = await asyncio.to_thread(economy_choice, history, meter.choice)
@@ -116,5 +120,5 @@ class Sources:
                 expires_at = history.calls[-1].at + history.cache_seconds
                 tuning = replace(tuning, economy_tokens=choice.rollover_tokens, cache_expires_at=expires_at)
             if remember:
-                meter.save()
+                save(meter)
         return tuning

@@ -20,7 +20,7 @@ from keeper_core.recall.passages import Passage
 from keeper_core.state.archive import discard, own_archives
 from keeper_core.state.forgotten import FORGOTTEN, add_forgotten
 from keeper_core.state.journal import Journal
-from keeper_core.state.meter import Meter
+from keeper_core.state.ledger import count_archives, erase_job_name
 from keeper_core.state.store import LOCK, Store
 from keeper_core.transcript.messages import moment_of
 from keeper_core.transcript.speech import is_request, words_of
@@ -33,7 +33,8 @@ WHAT_STAYS = (
     "context. So is any pin, file or answer that repeats it."
 )
 WHAT_STAYS_OF_ALL = (
-    f"The conversation stays in {_OPENCLAWS_OWN}, and the agent has its context and its live note."
+    f"The conversation stays in {_OPENCLAWS_OWN}, and the agent has its context and its live note. "
+    "What it cost stays in the ledger, which holds no words."
 )
 _LABEL_UNCHECKED = (
     "The session's label could not be checked. If it quotes the message, rename it in OpenClaw."
@@ -91,7 +92,7 @@ async def forget(store: Store, gateway: Gateway | None, key: str, ids: Collectio
 
 
 async def forget_all(config: Config, gateway: Gateway | None, key: str) -> list[str]:
-    """Delete a session's archives, history, spend and pins. Its other choices stay, as they say nothing of it."""
+    """Delete a session's archives, history and pins. Its spend and its other choices stay: they hold no words."""
     store = Store.from_config(config)
     with store.lock(key):
         _require_finished(store, key)
@@ -99,7 +100,8 @@ async def forget_all(config: Config, gateway: Gateway | None, key: str) -> list[
         chosen = config.choices.get(key)
         if chosen and (chosen.pins or chosen.pinned):
             config.with_override(key, pins=None, pinned=None)
-        Meter(store.folder(key), key).path.unlink(missing_ok=True)
+        with suppress(OSError):  # a full disk is no reason to keep the words
+            count_archives(store, key)
         for archive in own_archives(store, key):
             discard(archive)
         # The list of forgotten messages stays throughout, or those in the live session would come back.
@@ -108,6 +110,7 @@ async def forget_all(config: Config, gateway: Gateway | None, key: str) -> list[
                 shutil.rmtree(path)
             elif path.name not in (FORGOTTEN, LOCK):
                 path.unlink()
+        erase_job_name(store, key)
         return warnings
 
 

@@ -12,7 +12,7 @@ from keeper_core.recall.index import drop_index
 from keeper_core.state.archive import Archive, ancestors, discard, own_archives, require_readable
 from keeper_core.state.forgotten import forgotten_ids
 from keeper_core.state.journal import Journal
-from keeper_core.state.meter import Meter
+from keeper_core.state.ledger import count_archives
 from keeper_core.state.store import Store
 
 
@@ -31,14 +31,12 @@ def prune(store: Store, key: str, *, keep: int, made_before: float, delete: bool
 
 def _delete(store: Store, key: str, archives: Sequence[Archive], old: Sequence[Archive]) -> None:
     """Delete the old archives, and keep what they cost and what later notes would have quoted from them."""
-    meter = Meter.open(store, key)
-    meter.count_archives()
     outlasting = list(_outlasting(store, key, archives, old))
     drop_index(store.folder(key))
     remaining = list(old)
     while True:
         try:
-            meter.save()
+            count_archives(store, key)
             for archive, conversation in outlasting:
                 keep_beside(archive, conversation)
             break

@@ -1,19 +1,19 @@
 """What every session of a Gateway has cost."""
 
-import asyncio
 import math
+import time
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Protocol
 
 from keeper_core.advice.history import History
 from keeper_core.advice.replay import RolloverSavings
-from keeper_core.base.errors import BusyError, KeeperError, NoSessionError, RefusedError, ReplyError
+from keeper_core.base.errors import NoSessionError
 from keeper_core.base.secret_masks import mask
 from keeper_core.base.text import one_line
-from keeper_core.bill.collection import collect
-from keeper_core.bill.reconciliation import UNATTRIBUTED, reconcile
+from keeper_core.bill.collection import Collector
+from keeper_core.bill.reconciliation import UNATTRIBUTED
 from keeper_core.config import Config
 from keeper_core.config.rules import DEFAULT_NOTE_TOKENS
 from keeper_core.gateway.client import Gateway
@@ -21,11 +21,15 @@ from keeper_core.gateway.sessions import Session
 from keeper_core.gateway.setup import Setup
 from keeper_core.prices.book import PriceBook
 from keeper_core.prices.charges import Spend
-from keeper_core.state.meter import Meter, Reconciled, other_keys
+from keeper_core.state.ledger import using_ledger
+from keeper_core.state.ledger_file import LedgerFile, damage_warnings
+from keeper_core.state.ledger_rows import parents, totals_since
+from keeper_core.state.meter import Meter
 from keeper_core.state.store import Store
 from keeper_core.transcript.usage import CHARS_PER_TOKEN
 
-_READS_AT_ONCE = 8
+NEWEST_CALLS = 2_000  # that are enough for a trend, a threshold, or a replay to find its stride
+ADVICE_DAYS = 90
 
 
 class Source(Protocol):
@@ -69,14 +73,24 @@ class Account:
 
 @dataclass(frozen=True)
 class SessionBill:
-    """One session's model calls: as they are stored, and with their prices."""
+    """One session's model calls since some time, with their prices.
+
+    The history also has up to NEWEST_CALLS before that time, so with an infinite time it has just the newest.
+    """
 
     meter: Meter
     history: History
 
     @classmethod
-    def of(cls, source: Source, meter: Meter, session: Session | None) -> "SessionBill":
-        calls, compacts_at = meter.calls, 0
+    def of(
+        cls,
+        source: Source,
+        meter: Meter,
+        session: Session | None,
+        since: float,
+        and_before: int = NEWEST_CALLS,
+    ) -> "SessionBill":
+        calls, compacts_at = meter.calls(since, and_before=and_before), 0
         # A window that the model has been seen to exceed is wrong, and says nothing about compaction.
         if (
             session
@@ -88,11 +102,15 @@ class SessionBill:
         return cls(meter, History(calls, source.prices, meter.resumed, note_tokens, compacts_at))
 
     @classmethod
-    async def read(cls, source: Source, key: str, session: Session | None) -> "SessionBill":
+    async def read(cls, source: Source, key: str, session: Session | None, since: float) -> "SessionBill":
         """Bring one session up to date from its transcripts. None is a session that the Gateway no longer has."""
-        meter = _opened(source, key)
-        await _catch_up(source, meter, session)
-        return cls.of(source, meter, session)
+
+        async def read(file: LedgerFile) -> SessionBill:
+            collector = Collector(source.gateway, file, {key: session} if session else {})
+            await collector.catch_up([key])
+            return cls.of(source, collector.meter(key), session, since)
+
+        return await using_ledger(source.store, read)
 
     @property
     def key(self) -> str:
@@ -109,71 +127,54 @@ class SessionBill:
         )
 
 
-@dataclass
+@dataclass(frozen=True)
 class Ledger:
-    """The meters of one Gateway, brought up to date."""
+    """A Gateway's bills since some time: of the sessions that it lists, and of the others that were active."""
 
-    source: Source
-    sessions: dict[str, Session] = field(default_factory=dict)
-    meters: dict[str, Meter] = field(default_factory=dict)
+    sessions: dict[str, Session]
+    bills: dict[str, SessionBill]
+    warnings: list[str]
 
     @classmethod
-    async def read(cls, source: Source) -> "Ledger":
-        """Read every session that the Gateway lists, and those that only the keeper remembers."""
-        ledger = cls(source, {session.key: session for session in await source.gateway.sessions()})
-        await ledger.catch_up([*ledger.sessions, *other_keys(source.store, ledger.sessions)])
-        await ledger.reconcile()
-        return ledger
+    async def read(cls, source: Source, since: float, *, also: Iterable[str] = ()) -> "Ledger":
+        """Bring the ledger up to date, and read a period. The sessions in `also` are read even if idle in it."""
+        sessions = {session.key: session for session in await source.gateway.sessions()}
 
-    async def catch_up(self, keys: Iterable[str]) -> None:
-        turns = asyncio.Semaphore(_READS_AT_ONCE)
+        async def read(file: LedgerFile) -> Ledger:
+            collector = Collector(source.gateway, file, sessions)
+            await collector.update()
+            active = {*totals_since(file, since), *also}
+            bills = {}
+            for key in sorted({*collector.meters, *active, *parents(file, active)}):
+                and_before = NEWEST_CALLS if key in active else 0
+                bills[key] = SessionBill.of(
+                    source, collector.meter(key), sessions.get(key), since, and_before
+                )
+            return cls(sessions, bills, damage_warnings(source.store))
 
-        async def read(key: str) -> None:
-            async with turns:
-                if key in self.meters:
-                    self.meters[key].faults.clear()
-                await _catch_up(self.source, self.meter(key), self.sessions.get(key))
+        return await using_ledger(source.store, read)
 
-        await asyncio.gather(*map(read, keys))
+    @property
+    def faults(self) -> list[str]:
+        """All that is not counted."""
+        own = (
+            f"{key or 'Unattributed'}: {fault}"
+            for key, bill in self.bills.items()
+            for fault in bill.meter.faults
+        )
+        return [*self.warnings, *own]
 
-    async def reconcile(self) -> set[str]:
-        """Add what only the Gateway's totals show, if anything has moved, and return the keys that gained."""
-        rest, rows = self.meter(UNATTRIBUTED), self.sessions.values()
-        newest = max((row.updated_at for row in rows), default=0)
-        now = Reconciled(len(rows), newest, running=sum(row.running for row in rows))
-        if rest.reconciled == now:
-            return set()
-        owners = {name: key for key, meter in self.meters.items() for name in meter.session_ids}
-        rest.faults.clear()
-        try:
-            changed = await reconcile(self.source.gateway, self.sessions, owners, self.meter)
-        except (BusyError, RefusedError, ReplyError) as error:
-            rest.faults.append(
-                f"The Gateway's own totals were not read, so ended runs may be missing: {error}"
-            )
-            return set()
-        rest.add(now)
-        for key in {*changed, UNATTRIBUTED}:
-            _save(self.meters[key])
-        return changed
-
-    def meter(self, key: str) -> Meter:
-        if key not in self.meters:
-            self.meters[key] = _opened(self.source, key)
-        return self.meters[key]
-
-    def bill(self, key: str) -> SessionBill:
-        return SessionBill.of(self.source, self.meters[key], self.sessions.get(key))
-
-    def bills(self) -> list[SessionBill]:
-        return list(map(self.bill, self.meters))
-
-    def family(self, key: str) -> list[str]:
-        """The keys of one session and of the subagents that it spawned."""
-        if key not in self.meters:
+    def family(self, key: str) -> list[SessionBill]:
+        """The bills of one session and of the subagents that it spawned."""
+        if key not in self.sessions and not (key in self.bills and self.bills[key].history.calls):
             raise NoSessionError(key)
-        parents = {name: meter.about.parent for name, meter in self.meters.items()}
-        return [name for name in self.meters if key in (name, root_of(name, parents))]
+        parents = {name: bill.meter.about.parent for name, bill in self.bills.items()}
+        return [bill for name, bill in self.bills.items() if key in (name, root_of(name, parents))]
+
+
+def advice_start() -> float:
+    """The time from which calls are replayed for advice. Older habits say little about the next bill."""
+    return time.time() - ADVICE_DAYS * 86_400
 
 
 def root_of(key: str, parents: Mapping[str, str]) -> str:
@@ -184,26 +185,3 @@ def root_of(key: str, parents: Mapping[str, str]) -> str:
         key, parent = parent, parents[parent]
         seen.add(key)
     return key
-
-
-def _opened(source: Source, key: str) -> Meter:
-    try:
-        return Meter.open(source.store, key)
-    except OSError as error:
-        raise KeeperError.of(error) from None
-
-
-async def _catch_up(source: Source, meter: Meter, session: Session | None) -> None:
-    """One session's trouble is noted, and leaves the others their figures."""
-    try:
-        await collect(meter, source.gateway, session)
-    except (BusyError, RefusedError, ReplyError) as error:
-        meter.faults.append(f"Its newest model calls are not counted: {error}")
-    _save(meter)
-
-
-def _save(meter: Meter) -> None:
-    try:
-        meter.save()
-    except OSError as error:
-        meter.faults.append(f"The next run will read it again. {KeeperError.of(error)}")

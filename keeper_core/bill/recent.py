@@ -7,11 +7,10 @@ from datetime import date, datetime, timedelta
 from keeper_core.advice.history import History
 from keeper_core.advice.replay import RolloverSavings
 from keeper_core.advice.savings import Saving
-from keeper_core.bill.ledger import Account, SessionBill
+from keeper_core.bill.ledger import NEWEST_CALLS, Account, SessionBill
 from keeper_core.prices.charges import RECORDED_UNIT, Spend
 
 WEEK_DAYS = 7
-NEWEST_CALLS = 2_000  # that are enough for a trend, and for a saving that is worked out at every turn
 _TREND_CALLS = 72
 
 
@@ -41,7 +40,7 @@ class RecentSpend:
     @classmethod
     def of(cls, session: SessionBill, today: str) -> "RecentSpend":
         history, week_start = session.history, days_before(today, WEEK_DAYS - 1)
-        since = midnight(days_before(today, recent_days(today) - 1))
+        since = recent_start(today)
         account = session.since(since)
         bills, main = account.spend.bills, account.spend.main
         spent = {
@@ -74,6 +73,10 @@ def _trend(history: History) -> tuple[int, ...]:
 def recent_days(today: str) -> int:
     """How many days count as recent: 30, and one more where the month has had them."""
     return max(30, date.fromisoformat(today).day)
+
+
+def recent_start(today: str) -> float:
+    return midnight(days_before(today, recent_days(today) - 1))
 
 
 def days_before(day: str, count: int) -> str:

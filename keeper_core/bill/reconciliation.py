@@ -1,47 +1,78 @@
 """Bringing the meters into agreement with the Gateway's own totals."""
 
-from collections.abc import Callable, Mapping
+import hashlib
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from operator import attrgetter
 
 from keeper_core.base.errors import NoSessionError
-from keeper_core.bill.remainder import remainder
+from keeper_core.bill.remainder import SLACK, remainders
 from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.sessions import Session
-from keeper_core.gateway.usage_totals import Metered, has_transcript, read_metering, read_owners
-from keeper_core.state.meter import Meter, Remainder
+from keeper_core.gateway.usage_totals import DAY, Metered, Period, has_transcript, read_metering, read_owners
+from keeper_core.state.ledger_file import LedgerFile
+from keeper_core.state.ledger_rows import Remainder, owner_of
+from keeper_core.state.meter import Meter
 from keeper_core.transcript.calls import Purpose
 
 UNATTRIBUTED = ""  # the key of the meter for what belongs to no known session
 _MOST_ASKED = 25  # sessions, about one transcript
 
 
+def digest_of(sessions: Iterable[Session]) -> str:
+    """A fingerprint of the Gateway's rows. While it stays the same, so do the Gateway's totals."""
+    rows = sorted((row.key, row.session_id, row.updated_at, row.running) for row in sessions)
+    return hashlib.sha256(repr(rows).encode()).hexdigest()
+
+
+def periods(settled_until: float, now: float) -> list[Period]:
+    """Split what is not settled into the days that can be now, if any, and the rest: yesterday and today."""
+    yesterday = (now // DAY - 1) * DAY
+    if settled_until < yesterday:
+        return [Period(settled_until, yesterday), Period(yesterday)]
+    return [Period(yesterday)]
+
+
 async def reconcile(
     gateway: Gateway,
     sessions: Mapping[str, Session],
-    owners: dict[str, str],
-    meter_of: Callable[[str], Meter],
-) -> set[str]:
-    """Add what the transcripts lack to the meters, and return the keys of those that changed.
+    period: Period,
+    file: LedgerFile,
+    meter_of: Callable[[str], Meter | None],
+) -> None:
+    """Add what the transcripts lack in one period to the meters. A session without a meter is passed over."""
+    metering = sorted(await read_metering(gateway, period), key=attrgetter("span"))
+    owners = await _owners(gateway, sessions, period, file, metering)
+    by_key: dict[str, list[Metered]] = defaultdict(list)
+    for metered in metering:
+        if period.until < math.inf or not await _has_moved_on(gateway, metered, sessions.get(metered.key)):
+            by_key[owners[metered.id]].append(metered)
+    for key, own in by_key.items():
+        if meter := meter_of(key):
+            _add_remainders(meter, own, period)
 
-    `owners` has the key of each known transcript by its sessionId, and gains those that are found out.
-    """
-    metering = sorted(await read_metering(gateway), key=attrgetter("span"))
+
+async def _owners(
+    gateway: Gateway,
+    sessions: Mapping[str, Session],
+    period: Period,
+    file: LedgerFile,
+    metering: list[Metered],
+) -> dict[str, str]:
+    """Find the key of each transcript, by its sessionId."""
+    owners = {metered.id: key for metered in metering if (key := owner_of(file, metered.id)) is not None}
     owners |= {metered.id: metered.key for metered in metering if metered.key in sessions}
     if any(metered.id not in owners for metered in metering):
-        owners |= await read_owners(gateway) | owners
+        owners = await read_owners(gateway, period) | owners
     by_start = {metered.span[0]: owners[metered.id] for metered in metering if metered.id in owners}
-    by_key: dict[str, list[Metered]] = {}
     for metered in metering:
         if metered.id not in owners:
             # A transcript that begins at the same instant as another is a copy of it.
             likely = by_start.get(metered.span[0], UNATTRIBUTED)
             owners[metered.id] = await _asked(gateway, metered, sessions) or likely
-        by_key.setdefault(owners[metered.id], []).append(metered)
-    moving = {
-        metered.id for metered in metering if await _has_moved_on(gateway, metered, sessions.get(metered.key))
-    }
-    return {key for key, own in by_key.items() if _add_remainders(meter_of(key), own, moving)}
+    return owners
 
 
 async def _has_moved_on(gateway: Gateway, metered: Metered, session: Session | None) -> bool:
@@ -56,25 +87,11 @@ async def _has_moved_on(gateway: Gateway, metered: Metered, session: Session | N
     return False
 
 
-def _add_remainders(meter: Meter, metering: list[Metered], moving: set[str]) -> bool:
-    """Add each transcript's remainder, and return whether anything changed. Transcripts may overlap."""
-    if meter.faults:  # what could not be read just now would count twice
-        return False
-    known, has_changed = meter.read_calls, False
-    for metered in metering:
-        if metered.id in moving:
-            continue
-        # What nobody owns may be of several sessions at once, which share no calls.
-        others = known if meter.key != UNATTRIBUTED else []
-        calls = tuple(remainder(metered, others, _purpose(meter.key)))
-        if calls != meter.remainders.get(metered.id, ()) or metered.id not in meter.session_ids:
-            meter.add(Remainder(metered.id, calls))
-            has_changed = True
-        if calls and any(
-            other.span[0] <= metered.span[1] < other.span[1] for other in metering[-_MOST_ASKED:]
-        ):
-            known = sorted([*known, *calls], key=attrgetter("at"))
-    return has_changed
+def _add_remainders(meter: Meter, metering: list[Metered], period: Period) -> None:
+    read = meter.read_calls(period.since, period.until + SLACK)
+    seen = {each.session_id for each in (meter.look, *meter.archives.values()) if each}
+    for session_id, calls in remainders(metering, read, seen, _purpose(meter.key)).items():
+        meter.add_remainder(Remainder(session_id, calls, *period))
 
 
 def _purpose(key: str) -> Purpose:

@@ -64,7 +64,7 @@ def list_branches(world: World, session_key: str) -> Json:
 
 
 @methods.serve("sessions.usage", READ)
-def metering(world: World, limit: int = 50, range: str = "", agent_scope: str = "") -> Json:  # noqa: A002 - its name
+def metering(world: World, start_date: str, end_date: str, limit: int = 50, agent_scope: str = "") -> Json:
     """The totals of every transcript. As on a real Gateway, a copy counts again, and an ended one has no key."""
     totals = []
     for session in world.sessions.values():
@@ -77,8 +77,14 @@ def metering(world: World, limit: int = 50, range: str = "", agent_scope: str = 
                 if session_id == session.session_id
                 else f"agent:{session.key.split(':')[1]}:{session_id}"
             )
-            totals.append({"key": key, "sessionId": session_id, "usage": _totals(list(by_id.values()))})
+            within = [row for row in by_id.values() if start_date <= _date(row.at) <= end_date]
+            if within:
+                totals.append({"key": key, "sessionId": session_id, "usage": _totals(within)})
     return {"sessions": totals[:limit]}
+
+
+def _date(moment: float) -> str:
+    return time.strftime("%Y-%m-%d", time.gmtime(moment))
 
 
 def _totals(rows: list[Message]) -> Json:
@@ -103,7 +109,7 @@ def _totals(rows: list[Message]) -> Json:
         ],
         "utcQuarterHourTokenUsage": [
             {
-                "date": time.strftime("%Y-%m-%d", time.gmtime(quarter * 900)),
+                "date": _date(quarter * 900),
                 "quarterIndex": quarter % 96,
                 "totalTokens": tokens,
             }

@@ -1,6 +1,5 @@
 """Reading a session's model calls from the Gateway."""
 
-from collections.abc import Mapping
 from contextlib import suppress
 
 from keeper_core.base.errors import RefusedError
@@ -8,19 +7,17 @@ from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.ended import read_ended
 from keeper_core.gateway.history import Transcript, read_tail
 from keeper_core.gateway.sessions import Session
-from keeper_core.transcript.calls import ModelCall, calls_among, model_calls
+from keeper_core.transcript.calls import Known, ModelCall, calls_among, model_calls
 from keeper_core.transcript.turns import TurnBill, turns
 
 _FIRST_LOOK = 60
 
 
-async def read_calls(
-    gateway: Gateway, session: Session, known: Mapping[str, ModelCall]
-) -> tuple[list[ModelCall], float]:
+async def read_calls(gateway: Gateway, session: Session, known: Known) -> tuple[list[ModelCall], float]:
     """Read back to a call that is `known`. Also gives the time before which a fork's calls are its parent's."""
 
     def joins(bill: TurnBill) -> bool:
-        return any(call.id in known for call in bill.calls)
+        return any(known(call.id) for call in bill.calls)
 
     tail = await read_tail(gateway, session.key, _FIRST_LOOK)
     bills = [turn.bill for turn in turns(tail)]
@@ -36,9 +33,7 @@ async def read_calls(
     return list(model_calls(bills, known)), (session.created_at or tasked_at) if session.is_fork else 0
 
 
-async def read_last_calls(
-    gateway: Gateway, ended: Session, since_id: str, known: Mapping[str, ModelCall]
-) -> list[ModelCall]:
+async def read_last_calls(gateway: Gateway, ended: Session, since_id: str, known: Known) -> list[ModelCall]:
     """Read the calls of a generation that has ended, from one that is `known`, if the Gateway still has them."""
     with suppress(RefusedError):
         return calls_among((await read_ended(gateway, ended, since_id)).messages, known)

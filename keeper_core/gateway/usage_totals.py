@@ -1,19 +1,27 @@
 """The Gateway's own metering. It has totals for every transcript that it holds, also those that no call can read."""
 
 import asyncio
+import math
 import time
 from collections.abc import Iterator
 from datetime import datetime, timezone
-from typing import Any
+from typing import Any, NamedTuple
 
 from keeper_core.base.errors import BusyError, RefusedError
 from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.wire import Wire
 from keeper_core.transcript.usage import Usage
 
-QUARTER_HOUR = 900
+QUARTER_HOUR, DAY = 900, 86_400
 _PAUSES = (0.2, 0.5, 1, 1, 2, 2, 4, 4, 8, 8)  # while the Gateway adds its transcripts up
 _RUNS_A_PAGE, _MOST_RUNS = 200, 20_000
+
+
+class Period(NamedTuple):
+    """Whole days in UTC, by which the Gateway can total."""
+
+    since: float = 0
+    until: float = math.inf
 
 
 class _ModelTotal(Wire, frozen=True):
@@ -86,6 +94,7 @@ class _Metering(Wire, frozen=True):
 class _Run(Wire, frozen=True):
     session_id: str = ""
     session_key: str = ""
+    ts: float = 0
 
 
 class _Runs(Wire, frozen=True):
@@ -93,28 +102,28 @@ class _Runs(Wire, frozen=True):
     has_more: bool = False
 
 
-async def read_metering(gateway: Gateway) -> list[Metered]:
-    """Read the totals of every transcript with any usage, once the Gateway has brought them up to date."""
+async def read_metering(gateway: Gateway, period: Period) -> list[Metered]:
+    """Read each transcript's totals for a period, once the Gateway has brought them up to date."""
     for pause in _PAUSES:
-        found = await gateway.read(_Metering, "sessions.usage", **_everything())
+        found = await gateway.read(_Metering, "sessions.usage", **_parameters(period))
         if found.cache_status.status == "fresh":
             return [metered for metered in found.sessions if metered.usage and metered.usage.total_tokens]
         await asyncio.sleep(pause)
     raise BusyError("the Gateway is still adding up its usage")
 
 
-async def read_owners(gateway: Gateway) -> dict[str, str]:
+async def read_owners(gateway: Gateway, period: Period) -> dict[str, str]:
     """Read the keys of ended transcripts by their sessionIds, as far as the Gateway lists them."""
     owners: dict[str, str] = {}
     if not gateway.can.keeps_ended:
-        families = await gateway.read(_Metering, "sessions.usage", **_everything(), groupBy="family")
+        families = await gateway.read(_Metering, "sessions.usage", **_parameters(period), groupBy="family")
         owners |= {name: family.key for family in families.sessions for name in family.included_session_ids}
     for offset in range(0, _MOST_RUNS * gateway.can.scheduled_jobs, _RUNS_A_PAGE):
         page = await gateway.read(_Runs, "cron.runs", scope="all", limit=_RUNS_A_PAGE, offset=offset)
         owners |= {
             run.session_id: run.session_key.partition(":run:")[0] for run in page.entries if run.session_key
         }
-        if not page.has_more:
+        if not page.has_more or any(0 < run.ts < period.since * 1000 for run in page.entries):  # newest first
             break
     return owners
 
@@ -128,9 +137,15 @@ async def has_transcript(gateway: Gateway, key: str, session_id: str) -> bool:
     return True
 
 
-def _everything() -> dict[str, Any]:
-    """The parameters for all transcripts. The Gateway repeats its answer to the same ones for 30 s, so they vary."""
-    return {"limit": 100_000 + time.time_ns() // 1_000_000 % 100_000, "range": "all", "agentScope": "all"}
+def _parameters(period: Period) -> dict[str, Any]:
+    """Ask for all transcripts. The Gateway repeats its answer to the same parameters for 30 s, so they vary."""
+    limit = 100_000 + time.time_ns() // 1_000_000 % 100_000
+    last = min(period.until - 1, time.time() + 366 * DAY)  # its clock may be ahead
+    return {"limit": limit, "startDate": _date(period.since), "endDate": _date(last), "agentScope": "all"}
+
+
+def _date(moment: float) -> str:
+    return time.strftime("%Y-%m-%d", time.gmtime(moment))
 
 
 def _quarters_before(day: str) -> int:

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from keeper_core.advice.history import History
-from keeper_core.state.meter import Choice
+from keeper_core.state.ledger_rows import Choice
 from keeper_core.transcript.calls import ModelCall
 
 _RECENT_TURNS = 100
-_RETHINK_GROWTH = 1.05  # of the history, before a session without advice is replayed again
+_RETHINK_SHARE = 0.05  # of the calls must be new, before a session without advice is replayed again
 
 
 @dataclass(frozen=True)
@@ -31,11 +31,11 @@ def turn_sizes(calls: Sequence[ModelCall]) -> tuple[int, ...]:
 
 def economy_choice(history: History, held: Choice | None) -> Choice:
     """A threshold stands for its whole generation, and after it for as long as it is nearly the cheapest."""
-    calls = len(history.calls)
-    generations = sum(not call.before and bool(call.prompt) for call in history.calls)
-    is_current = held and held.generations == generations
-    if held and is_current and (held.rollover_tokens or calls < held.calls * _RETHINK_GROWTH):
-        return held
+    if held:
+        since = [call for call in history.calls if call.at > held.at]
+        is_current = all(call.before or call.is_apart for call in since)
+        if is_current and (held.rollover_tokens or len(since) < len(history.calls) * _RETHINK_SHARE):
+            return held
     # Slow to import, and most sessions do without economy.
     from keeper_core.advice.simulation import TOLERANCE_PERCENT
     from keeper_core.advice.thresholds import Recommendation
@@ -43,5 +43,5 @@ def economy_choice(history: History, held: Choice | None) -> Choice:
     found = Recommendation.of(history)
     good_enough = {option.rollover_total_tokens for option in found.candidates.within(2 * TOLERANCE_PERCENT)}
     if held and held.rollover_tokens and held.rollover_tokens in good_enough:
-        return Choice(held.rollover_tokens, generations, calls)
-    return Choice(found.best.rollover_total_tokens if found.best else None, generations, calls)
+        return Choice(held.rollover_tokens, history.calls[-1].at)
+    return Choice(found.best.rollover_total_tokens if found.best else None, history.calls[-1].at)

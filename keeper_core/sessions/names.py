@@ -14,7 +14,7 @@ from keeper_core.config import Config
 from keeper_core.config.keys import is_glob, is_whole_key, matches_glob
 from keeper_core.gateway.sessions import Session
 from keeper_core.keeper import answering
-from keeper_core.state.meter import other_keys
+from keeper_core.state.ledger import remembered_keys
 from keeper_core.state.store import Store
 
 _PATIENCE_SECONDS = 5
@@ -39,8 +39,8 @@ class Known:
         keys = {key for key in (*config.file.sessions, *config.choices) if not is_glob(key)}
         store = Store.from_config(config)
         if os.path.isdir(store.root):
-            with suppress(OSError):
-                keys |= other_keys(store, live)
+            with suppress(OSError, KeeperError):
+                keys |= remembered_keys(store)
         return cls(config, listed, [Session(key) for key in sorted(keys - live)])
 
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 from keeper_core.advice.history import History
 from keeper_core.advice.long_cache import long_cache_for
 from keeper_core.advice.savings import Saving, Spender, find_savings, merged
-from keeper_core.bill.ledger import Ledger, SessionBill
-from keeper_core.bill.recent import NEWEST_CALLS, WEEK_DAYS, RecentSpend, days_before, midnight
+from keeper_core.bill.ledger import NEWEST_CALLS, Ledger, SessionBill
+from keeper_core.bill.recent import WEEK_DAYS, RecentSpend, days_before, midnight, recent_start
 from keeper_core.gateway.sessions import Session
 from keeper_core.keeper import Keeper
 from keeper_core.prices.charges import day_of
@@ -17,18 +17,19 @@ from keeper_core.prices.rates import Pricing, moneys, summed
 _LEAST_MISSED = 0.1
 
 
-def savings_in(keeper: Keeper, ledger: Ledger, bills: Iterable[SessionBill]) -> list[Saving]:
-    """List every saving among these sessions of the Gateway, in the order in which to offer them."""
-    listed = (bill for bill in bills if bill.key in ledger.sessions)
-    return find_savings([_spender(keeper, ledger, bill.key, bill.history) for bill in listed])
+def savings_in(keeper: Keeper, ledger: Ledger) -> list[Saving]:
+    """List every saving among the Gateway's sessions, in the order in which to offer them."""
+    return find_savings(
+        [_spender(keeper, session, ledger.bills[key].history) for key, session in ledger.sessions.items()]
+    )
 
 
-def recent_spend(keeper: Keeper, ledger: Ledger, key: str, today: str, *, with_savings: bool) -> RecentSpend:
-    bill = ledger.bill(key)
+def recent_spend(keeper: Keeper, bill: SessionBill, today: str, savings_of: Session | None) -> RecentSpend:
+    """Sum a bill up. Given the session's row, also find the savings that it misses."""
     recent = RecentSpend.of(bill, today)
-    if not (with_savings and recent.unit):
+    if not (savings_of and recent.unit):
         return recent
-    spender = _spender(keeper, ledger, key, bill.history.newest(NEWEST_CALLS), heeds_no=True)
+    spender = _spender(keeper, savings_of, bill.history.newest(NEWEST_CALLS), heeds_no=True)
     return replace(
         recent, savings=tuple(find_savings([spender], midnight(days_before(today, WEEK_DAYS - 1))))
     )
@@ -36,8 +37,10 @@ def recent_spend(keeper: Keeper, ledger: Ledger, key: str, today: str, *, with_s
 
 async def read_recent(keeper: Keeper, savings_of: Collection[str] = ()) -> list[RecentSpend]:
     """Read every session's recent spend, and the savings that those in `savings_of` miss."""
-    ledger, today, wanted = await Ledger.read(keeper), day_of(keeper.clock()), set(savings_of)
-    return [recent_spend(keeper, ledger, key, today, with_savings=key in wanted) for key in ledger.meters]
+    today = day_of(keeper.clock())
+    ledger = await Ledger.read(keeper, recent_start(today))
+    wanted = {key: ledger.sessions.get(key) for key in savings_of}
+    return [recent_spend(keeper, bill, today, wanted.get(key)) for key, bill in ledger.bills.items()]
 
 
 def recommended_savings(recent: Iterable[RecentSpend]) -> list[Saving]:
@@ -55,13 +58,11 @@ def missed_in_a_week(savings: Iterable[Saving]) -> str:
     return f"{amount} of the last {WEEK_DAYS} days could have been saved."
 
 
-def _spender(
-    keeper: Keeper, ledger: Ledger, key: str, history: History, *, heeds_no: bool = False
-) -> Spender:
+def _spender(keeper: Keeper, session: Session, history: History, *, heeds_no: bool = False) -> Spender:
     """Describe how a session is set up. If it `heeds_no`, economy is not suggested against the user's word."""
-    session = ledger.sessions.get(key, Session(key))
+    key = session.key
     rules, setup = keeper.config.rules_for(key), keeper.setup
-    is_conversation = key in ledger.sessions and not (session.is_background or setup.is_acp(session))
+    is_conversation = not (session.is_background or setup.is_acp(session))
     is_unwanted = rules.held or (heeds_no and (rules.is_declined or rules.declines_economy))
     return Spender(
         key,

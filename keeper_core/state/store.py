@@ -87,9 +87,7 @@ def load_record(path: Path, kind: type[T], *, unstated_format: int | None = None
         fields = json.loads(path.read_bytes())
         written_in = fields.get("format", unstated_format)
         if written_in > FORMAT:
-            raise KeeperError(
-                f"{path} was written by a newer keeper-tui.", "Upgrade this one.", code="format"
-            )
+            raise newer_format(path)
         checksum = fields.pop("checksum", None)
         if (checksum or written_in >= _FIRST_WITH_CHECKSUM) and checksum != _checksum(fields):
             raise ValueError("it is not as it was written")
@@ -102,6 +100,10 @@ def load_record(path: Path, kind: type[T], *, unstated_format: int | None = None
         raise KeeperError(
             f"{path} is damaged.", "Restore it from a backup, or move it away.", code="damaged"
         ) from None
+
+
+def newer_format(path: Path) -> KeeperError:
+    return KeeperError(f"{path} was written by a newer keeper-tui.", "Upgrade this one.", code="format")
 
 
 def _checksum(fields: dict[str, Any]) -> str:

@@ -1,7 +1,6 @@
-"""Model calls as the meter keeps them: what was billed, what for, and which context each built on."""
+"""Model calls as the ledger keeps them: what was billed, what for, and which context each built on."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from operator import attrgetter
+from collections.abc import Callable, Iterable, Iterator
 from typing import Literal
 
 from msgspec import Struct
@@ -23,7 +22,7 @@ _PURPOSES: dict[Cause, Purpose] = {
 
 
 class ModelCall(Struct, frozen=True, array_like=True, tag="request", gc=False):
-    """One request to the provider. It is stored by position, so a new field goes last and has a default."""
+    """One request to the provider. Formats 2 and 3 stored it by position, so the order stays."""
 
     id: str
     at: float
@@ -56,31 +55,23 @@ class ModelCall(Struct, frozen=True, array_like=True, tag="request", gc=False):
         )
 
 
-def model_calls(bills: Iterable[TurnBill], known: Mapping[str, ModelCall]) -> Iterator[ModelCall]:
+Known = Callable[[str], ModelCall | None]  # finds a call that is on record, by its id
+
+
+def model_calls(bills: Iterable[TurnBill], known: Known) -> Iterator[ModelCall]:
     """The calls of one generation's turns. Those that are `known` stay as they are, and link the next ones."""
     context, note = 0, ""
     for turn in bills:
         context = 0 if turn.is_reset else context
         purpose, note = _PURPOSES.get(turn.cause, "conversation"), turn.marker or note
         for index, (name, at, model, usage) in enumerate(turn.calls):
-            call = known.get(name) or ModelCall(
+            call = known(name) or ModelCall(
                 name, at, model, *usage[:6], purpose, index == 0, context, note, rules=RULES
             )
             yield call
             context, purpose, note = call.before if call.is_apart else call.prompt, call.cause, ""
 
 
-def calls_among(rows: Iterable[Message], known: Mapping[str, ModelCall] = {}) -> list[ModelCall]:
+def calls_among(rows: Iterable[Message], known: Known = lambda name: None) -> list[ModelCall]:
     """The model calls in one generation's rows, which come oldest first."""
     return list(model_calls((turn.bill for turn in turns(rows)), known))
-
-
-def each_once(calls: Iterable[ModelCall]) -> list[ModelCall]:
-    """Sort calls by time. Format 2 also stored metered ones, which give way from the first that was read."""
-    ordered = sorted(calls, key=attrgetter("at"))
-    start = next((index for index, call in enumerate(ordered) if not call.is_metered), None)
-    if start is None or not any(call.is_metered for call in ordered):
-        return ordered
-    first = ordered[start]  # its own point may be dated a little earlier
-    earlier = [call for call in ordered[:start] if (call.prompt, call.output) != (first.prompt, first.output)]
-    return earlier + [call for call in ordered[start:] if not call.is_metered]

@@ -8,11 +8,16 @@ from contextlib import suppress
 
 from keeper_core.base.errors import KeeperError, UnreachableError
 from keeper_core.base.tasks import timeout
-from keeper_core.bill.ledger import Account, Ledger
-from keeper_core.bill.recent import RecentSpend
+from keeper_core.bill.collection import Collector
+from keeper_core.bill.ledger import Account, SessionBill
+from keeper_core.bill.recent import RecentSpend, recent_start
+from keeper_core.bill.reconciliation import digest_of
+from keeper_core.gateway.sessions import Session
 from keeper_core.prices.charges import RECORDED_UNIT, Spend, day_of
 from keeper_core.sessions.savings import recent_spend
-from keeper_core.state.meter import other_keys
+from keeper_core.state.ledger import using_ledger
+from keeper_core.state.ledger_file import LedgerFile
+from keeper_core.state.ledger_rows import totals_since
 from keeper_core.watch.monitor import Monitor
 
 PAUSE_SECONDS = 1  # between two rounds, so that a storm of events costs few reads
@@ -31,7 +36,8 @@ class SpendMonitor:
         self.version = 0  # rises whenever `recent` changes
         self.is_reconciled = False  # with the Gateway's own totals, at least once
         self._monitor, self._changes, self._with_savings = monitor, monitor.changes(), with_savings
-        self._ledger = Ledger(monitor.keeper)
+        self._totals: dict[str, tuple[int, float]] = {}  # the calls and tokens behind each of `recent`
+        self._rows_digest = ""
         self._pending: set[str] = set()
         self._read_at: dict[str, object] = {}
         self._today, self._reconcile_at = "", 0.0
@@ -59,7 +65,6 @@ class SpendMonitor:
                 self._read_at.clear()
             has_read = False
             if monitor.link == "live":
-                self._ledger.sessions = {key: found.session for key, found in monitor.sessions.items()}
                 has_read = await self._read_pending(on_news)
                 if not self._pending and time.monotonic() >= self._reconcile_at:
                     on_news(*await self._reconcile())
@@ -69,17 +74,14 @@ class SpendMonitor:
                     self._pending |= await self._changes.next()
 
     async def _read_pending(self, on_news: Callable[..., object]) -> bool:
-        sessions, has_read = self._ledger.sessions, False
+        has_read, sessions = False, self._rows()
         for key in sorted(self._pending, key=lambda key: -sessions[key].updated_at if key in sessions else 0):
             if self._monitor.link != "live":
                 break
             state = self._state_of(key)
             if self._read_at.get(key, ()) != state:
                 has_read = True
-                if found := self._monitor.sessions.get(key):
-                    sessions[key] = found.session
                 try:
-                    await self._ledger.catch_up([key])
                     await self._sum_up(key)
                 except UnreachableError:
                     break
@@ -90,20 +92,27 @@ class SpendMonitor:
                     )
                 self._read_at[key] = state
                 on_news(key)
+            if state is None:
+                self._read_at.pop(key, None)
             self._pending.discard(key)
         return has_read
 
     async def _reconcile(self) -> set[str]:
         """Take in the sessions that are gone, and what only the Gateway's totals show."""
-        ledger, changed = self._ledger, set[str]()
+        keeper, sessions, changed = self._monitor.keeper, self._rows(), set[str]()
         self._reconcile_at = time.monotonic() + RECONCILE_SECONDS
+
+        async def update(file: LedgerFile) -> dict[str, tuple[int, float]]:
+            await Collector(keeper.gateway, file, sessions).update()
+            return totals_since(file, recent_start(self._today))
+
         try:
-            if not self.is_reconciled:
-                changed = other_keys(ledger.source.store, ledger.sessions)
-                await ledger.catch_up(changed)
-            changed |= await ledger.reconcile()
-            for key in changed:
-                await self._sum_up(key)
+            if (digest := digest_of(sessions.values())) != self._rows_digest:
+                totals = await using_ledger(keeper.store, update)
+                changed = {key for key, total in totals.items() if self._totals.get(key) != total}
+                for key in changed:
+                    await self._sum_up(key)
+                self._rows_digest = digest
         except Exception as error:
             _log.debug("the Gateway's totals were not read (%s)", KeeperError.of(error).code)
         self.version += not self.is_reconciled
@@ -111,15 +120,20 @@ class SpendMonitor:
         return changed
 
     async def _sum_up(self, key: str) -> None:
-        self.recent[key] = await asyncio.to_thread(
-            recent_spend,
-            self._monitor.keeper,
-            self._ledger,
-            key,
-            self._today,
-            with_savings=self._with_savings,
-        )
+        keeper, found = self._monitor.keeper, self._monitor.sessions.get(key)
+        session, since = found.session if found else None, recent_start(self._today)
+        bill = await SessionBill.read(keeper, key, session, since)
+        savings_of = session if self._with_savings else None
+        recent = await asyncio.to_thread(recent_spend, keeper, bill, self._today, savings_of)
+        calls = [call for call in bill.history.calls if call.at >= since]
+        self.recent[key] = recent
+        self._totals[key] = (len(calls), sum(call.prompt + call.output for call in calls))
+        if not (session or calls):  # or a year's subagents would pile up
+            del self.recent[key], self._totals[key]
         self.version += 1
+
+    def _rows(self) -> dict[str, Session]:
+        return {key: found.session for key, found in self._monitor.sessions.items()}
 
     def _state_of(self, key: str) -> object:
         """What must change for a session to be read again. A turn that runs is read once a minute."""

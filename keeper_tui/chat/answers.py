@@ -12,7 +12,7 @@ from keeper_core.base.text import chat_name, local_time, plural
 from keeper_core.bill.breakdown import families
 from keeper_core.bill.budget import standings
 from keeper_core.bill.ledger import Ledger, SessionBill
-from keeper_core.bill.recent import WEEK_DAYS, RecentSpend, days_before, midnight
+from keeper_core.bill.recent import WEEK_DAYS, RecentSpend, days_before, midnight, recent_start
 from keeper_core.gateway.scope import global_agent
 from keeper_core.gateway.wire import Route
 from keeper_core.keeper import Keeper
@@ -108,7 +108,8 @@ class Chat:
     async def _status(self) -> str:
         keeper, now = self.keeper, self.keeper.clock()
         found = await keeper.examine(self.key)
-        today = (await SessionBill.read(keeper, self.key, found.session)).since(midnight(day_of(now)))
+        day_start = midnight(day_of(now))
+        today = (await SessionBill.read(keeper, self.key, found.session, day_start)).since(day_start)
         share = (found.count.tokens or 0) / found.limits.rollover
         gauge = ("▰" * min(_CELLS, round(share * _CELLS))).ljust(_CELLS, "▱")
         is_watched = keeper.presence.protects(now)
@@ -125,12 +126,13 @@ class Chat:
 
     async def _spend(self) -> str:
         """Sum up the spend. In a group, or a session that all chats share, only that session's."""
-        ledger, now = await Ledger.read(self.keeper), self.keeper.clock()
-        today, session = day_of(now), ledger.sessions[self.key]
+        now = self.keeper.clock()
+        today = day_of(now)
+        ledger = await Ledger.read(self.keeper, recent_start(today))
         week_start = midnight(days_before(today, WEEK_DAYS - 1))
         family = ledger.family(self.key)
-        is_shared = session.is_group or bool(global_agent(self.key))
-        bills = list(map(ledger.bill, family)) if is_shared else ledger.bills()
+        is_shared = ledger.sessions[self.key].is_group or bool(global_agent(self.key))
+        bills = list(ledger.bills.values())
 
         def costs(bills: list[SessionBill]) -> str:
             day, week = (
@@ -139,7 +141,7 @@ class Chat:
             )
             return f"{day} today, {week} in {WEEK_DAYS} days"
 
-        lines = [f"This chat: {costs([bill for bill in bills if bill.key in family])}"]
+        lines = [f"This chat: {costs(family)}"]
         if not is_shared:
             lines.append(f"All: {costs(bills)}")
             for dear in families([bill.since(week_start) for bill in bills])[:_DEAREST_SHOWN]:

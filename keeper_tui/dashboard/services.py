@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 from keeper_core.actions.pins import pin
 from keeper_core.advice.history import History
 from keeper_core.base.progress import Progress
-from keeper_core.bill.ledger import SessionBill
+from keeper_core.bill.ledger import NEWEST_CALLS, SessionBill, advice_start
 from keeper_core.keeper import Keeper
 from keeper_core.policy.assessment import Assessment
 from keeper_core.sessions.forecast import Forecast, forecast
@@ -18,11 +18,10 @@ T = TypeVar("T")
 
 ACTING = "acting"  # the workers that may change a session, which quitting waits for
 _HISTORIES_KEPT = 32
-CALLS_KEPT = 2_000  # of each, or a slider would lag
 
 
 class Sizes(NamedTuple):
-    """A session's size at each model call, in all generations, and the places that follow a rollover."""
+    """A session's size at each model call, across generations, and the places that follow a rollover."""
 
     sizes: tuple[int, ...] = ()
     rollovers: tuple[int, ...] = ()
@@ -115,8 +114,12 @@ class Services:
         """The Gateway is asked only when the session's count has moved."""
         version = (assessment.session.session_id, assessment.session.tokens, assessment.pricing)
         if assessment.key not in self._histories or self._histories[assessment.key].version != version:
-            history = (await SessionBill.read(self.keeper, assessment.key, assessment.session)).history
+            history = (
+                await SessionBill.read(self.keeper, assessment.key, assessment.session, advice_start())
+            ).history
             self._histories.pop(assessment.key, None)
-            self._histories[assessment.key] = _Fetched(version, history.newest(CALLS_KEPT), Sizes.of(history))
+            self._histories[assessment.key] = _Fetched(
+                version, history.newest(NEWEST_CALLS), Sizes.of(history)
+            )
             if len(self._histories) > _HISTORIES_KEPT:
                 del self._histories[next(iter(self._histories))]

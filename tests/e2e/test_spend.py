@@ -1,6 +1,7 @@
 """`spend` against the scripted model's own record, and `economy` from a history to a rollover."""
 
 import itertools
+import shutil
 
 import pytest
 
@@ -103,3 +104,21 @@ async def test_economy_rolls_over_at_the_advised_threshold(home, user, work):
     )
     assert "economy" in entry["reason"]
     await user.until_idle()
+
+
+@pytest.mark.on(NEW)
+async def test_a_keeper_with_no_state_counts_a_rollover_an_undo_and_a_rollover_once(home, user):
+    scene = Scene(home, user)
+    await user.say("one", prompt_tokens=100_000)
+    await scene.roll()
+    await user.say("two", prompt_tokens=30_000)
+    assert (await home.run("undo", user.key)).status == 0
+    await user.say("three", prompt_tokens=130_000)
+    await scene.roll()
+    await user.say("four", prompt_tokens=20_000)
+    [seen] = (await home.run("spend", user.key, "--json")).json["sessions"]
+
+    shutil.rmtree(home.config.state_dir / "gateways")
+
+    [afresh] = (await home.run("spend", user.key, "--json")).json["sessions"]
+    assert (afresh["requests"], afresh["cost"]) == (6, pytest.approx(seen["cost"]))

@@ -11,8 +11,8 @@ from keeper_core.recall.generations import Past
 from keeper_core.recall.search import Recall
 from keeper_core.setup.changes import standing_changes
 from keeper_core.state.archive import own_archives
-from keeper_core.state.meter import Meter
 from keeper_core.state.store import FORMAT
+from tests.lab.bills import calls_on_record
 
 KEY = "agent:main:plan"
 
@@ -73,7 +73,7 @@ async def test_a_later_format_stops_its_session_and_says_to_upgrade(stored):
 @pytest.mark.parametrize("stored", [3, 4], indirect=True)
 def test_spend_what_was_forgotten_and_the_changes_to_openclaw_open_whole(stored):
     store = Keeper(stored).store
-    assert [call.prompt for call in Meter.open(store, KEY).calls if call.cause != "keeper"] == [
+    assert [call.prompt for call in calls_on_record(store, KEY) if call.cause != "keeper"] == [
         1_000,
         2_000,
         3_000,

@@ -5,6 +5,8 @@ import itertools
 from keeper_core.advice.history import History
 from keeper_core.config.schema import PriceTable, TierTable
 from keeper_core.prices.book import PriceBook
+from keeper_core.state.ledger import open_ledger
+from keeper_core.state.meter import Meter, save
 from keeper_core.transcript.calls import calls_among
 from keeper_core.transcript.markers import NOTE_OPENING, new_marker
 from keeper_core.transcript.messages import Message
@@ -69,6 +71,18 @@ class Talk:
 
     def history(self, **how):
         return History(self.calls, BOOK, **{"note_tokens": 4_000, **how})
+
+
+def calls_on_record(store, key):
+    with open_ledger(store) as file:
+        return Meter(file, key).calls()
+
+
+def put_on_record(store, key, calls):
+    with open_ledger(store) as file:
+        meter = Meter(file, key)
+        meter.add_calls(calls)
+        save(meter)
 
 
 def a_year_of_talk():

@@ -18,10 +18,10 @@ from keeper_core.recall.generations import Past
 from keeper_core.recall.search import Recall
 from keeper_core.state.archive import own_archives
 from keeper_core.state.forgotten import FORGOTTEN, add_forgotten, forgotten_ids
-from keeper_core.state.meter import Meter
 from keeper_core.state.store import Store
 from keeper_core.transcript.messages import Message
 from tests.lab.archives import Lineage
+from tests.lab.bills import calls_on_record
 from tests.lab.notes import KEY, Desk, answered, asked, used
 
 RULE = "from now on, invoices go to the Lisbon office"
@@ -130,7 +130,7 @@ async def test_pruning_frees_a_full_disk_and_keeps_the_words_and_the_bill(desk, 
 
     assert own_archives(store, KEY) == [newest]
     assert RULE in await desk.text(earlier=(newest,))
-    assert len(Meter.open(store, KEY).calls) == 3
+    assert len(calls_on_record(store, KEY)) == 3
 
 
 def test_a_disk_that_stays_full_is_reported_with_what_was_deleted(desk, store, monkeypatch):

@@ -6,7 +6,6 @@ from itertools import groupby
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from msgspec import structs
 
 from keeper_core.advice.estimate import Estimate
 from keeper_core.advice.replay import Replay, RolloverSavings
@@ -20,7 +19,7 @@ from keeper_core.policy.economy import Tuning, economy_choice, turn_sizes
 from keeper_core.policy.facts import Facts, Reading
 from keeper_core.policy.limits import limits_for
 from keeper_core.policy.tokens import Count
-from keeper_core.state.meter import About, Choice, Meter, Remainder
+from keeper_core.state.ledger_rows import Choice
 from tests.lab.bills import BOOK, Talk
 
 ECONOMY = Rules(managed=True, economy=True)
@@ -247,19 +246,11 @@ def test_economy_does_not_flap():
 
 def test_economy_gives_up_a_threshold_that_has_become_dear_but_only_with_a_new_generation():
     history = Talk().grow(100, by=3_000).history()
-    assert economy_choice(history, Choice(230_000, 1, 50)).rollover_tokens == 230_000
-    assert economy_choice(history, Choice(230_000, 0, 50)).rollover_tokens < 150_000
+    assert economy_choice(history, Choice(230_000, history.calls[50].at)).rollover_tokens == 230_000
+    assert economy_choice(history, Choice(230_000, 0)).rollover_tokens < 150_000
 
 
 def test_the_estimator_warns_of_an_absurd_cheapest_threshold():
     absurd = Scenario().changed(turns=300, post_rollover_prompt_tokens=3_000, growth_per_turn=500)
     assert any("only on paper" in warning for warning in Estimate.of(absurd).warnings())
     assert list(Estimate.of(Scenario()).warnings()) == []
-
-
-def test_a_fork_pays_for_no_call_from_before_it_whether_read_or_only_metered(tmp_path):
-    inherited, own = Talk().grow(2).calls
-    cleared, unseen = (structs.replace(call, id=f"{call.id}@", is_metered=True) for call in (inherited, own))
-    meter = Meter(tmp_path, "fork")
-    meter.add(About(forked_at=own.at), inherited, own, Remainder("transcript", (cleared, unseen)))
-    assert meter.calls == [own, unseen]

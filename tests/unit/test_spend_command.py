@@ -1,4 +1,4 @@
-"""`spend` and `advise` on the demo, and the meter behind them."""
+"""`spend` and `advise` on the demo, and the ledger behind them."""
 
 import asyncio
 import json
@@ -8,7 +8,7 @@ import pytest
 
 from keeper_core import Keeper, Rollover
 from keeper_core.demo import open_demo
-from keeper_core.state.meter import METERS, Meter
+from keeper_core.state.ledger_file import LEDGER
 from keeper_core.state.store import Store
 from keeper_tui.cli.main import main
 
@@ -75,19 +75,42 @@ def test_a_deleted_session_keeps_its_spend(demo, run):
 
 def test_damage_is_named_and_costs_only_its_own_line(demo, run):
     archive = roll_over(demo)
-    meter = Meter.open(Store.from_config(demo.config), BILLING).path
-    meter.parent.mkdir(exist_ok=True)
-    meter.write_bytes(b'["request","torn')
     archive.transcript.write_bytes(b"not json\n[]\n" + archive.transcript.read_bytes())
     for _ in range(2):
         found = run("spend", BILLING, "--json")
         assert found["sessions"][0]["requests"] == 71
-        assert [meter.name in found["warnings"][0], "Line 1 of" in found["warnings"][1]] == [True, True]
+        assert "Line 1 of" in found["warnings"][0]
+
+
+@pytest.mark.parametrize("start", [0, 4096], ids=["the header", "the tables"])
+def test_a_damaged_ledger_is_set_aside_and_rebuilt_and_says_what_it_may_lack(demo, run, start):
+    roll_over(demo)
+    [before] = run("spend", BILLING, "--json")["sessions"]
+    ledger = Store.from_config(demo.config).root / LEDGER
+    damaged = ledger.read_bytes()[:start].ljust(ledger.stat().st_size, b"x")
+    ledger.write_bytes(damaged)
+    assert run("--run-once", "--dry-run", "--json")["ok"]
+
+    found = run("spend", BILLING, "--json")
+
+    assert found["sessions"] == [before]
+    [kept] = ledger.parent.glob("*.damaged-*")
+    assert kept.read_bytes() == damaged
+    assert "could not be recovered: those of pruned archives" in found["warnings"][0]
+    kept.unlink()
+    assert run("spend", "--json")["warnings"] == []
+
+
+def test_forgetting_all_leaves_the_bill_whole_and_says_so(demo, run):
+    roll_over(demo)
+    assert "What it cost stays" in " ".join(run("forget", BILLING, "--all", "--yes").split())
+    demo.gateway.apply(lambda world: world.sessions.pop(BILLING))
+    assert run("spend", BILLING, "--json")["sessions"][0]["requests"] == 70
 
 
 def test_a_dry_run_stores_no_request(demo, run):
     run("--run-once", "--dry-run")
-    assert not list(demo.config.state_dir.rglob(METERS))
+    assert not list(demo.config.state_dir.rglob(LEDGER))
 
 
 def test_advise_gives_the_candidates_and_the_threshold_in_force(run):

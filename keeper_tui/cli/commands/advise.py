@@ -9,7 +9,7 @@ from keeper_core.advice.simulation import PricedThreshold
 from keeper_core.advice.thresholds import Recommendation
 from keeper_core.base.errors import ConfigError
 from keeper_core.base.text import one_line, pasted_command, plural
-from keeper_core.bill.ledger import Ledger, SessionBill
+from keeper_core.bill.ledger import ADVICE_DAYS, Ledger, SessionBill, advice_start
 from keeper_core.config import Config, normal_key
 from keeper_core.keeper import Keeper
 from keeper_core.policy.assessment import Assessment
@@ -28,7 +28,7 @@ _SAVINGS_SHOWN = 10
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.epilog = (
-        "The figures come from a replay of the recorded model calls. Only --apply changes anything."
+        f"It replays about the last {ADVICE_DAYS} days of model calls. Only --apply changes anything."
     )
     option, kinds = parser.add_argument, [kind for kind in get_args(Kind) if kind != "economy"]
     option("key", metavar="KEY", type=normal_key, nargs="?", help="compare thresholds for this session")
@@ -59,16 +59,15 @@ async def _changes(kind: Kind, keeper: Keeper) -> list[Change]:
     return [for_saving(keeper, saving) for saving in savings.values()]
 
 
-async def _read_all(keeper: Keeper) -> tuple[list[SessionBill], list[Saving]]:
-    ledger = await Ledger.read(keeper)
-    bills = ledger.bills()
-    return bills, savings_in(keeper, ledger, bills)
+async def _read_all(keeper: Keeper) -> tuple[Ledger, list[Saving]]:
+    ledger = await Ledger.read(keeper, advice_start())
+    return ledger, savings_in(keeper, ledger)
 
 
 def _advise_gateway(args: Namespace, config: Config) -> list[str]:
-    bills, savings = with_keeper(config, _read_all)
-    paid = Spend.total(bill.history.spend for bill in bills)
-    faults = [f"{bill.key}: {fault}" for bill in bills for fault in bill.meter.faults]
+    ledger, savings = with_keeper(config, _read_all)
+    paid = Spend.total(bill.history.spend for bill in ledger.bills.values())
+    faults = ledger.faults
     if args.json:
         print_json(ok=True, savings=[_saving_fields(saving, config) for saving in savings], warnings=faults)
         return faults
@@ -77,7 +76,7 @@ def _advise_gateway(args: Namespace, config: Config) -> list[str]:
     verdict = "No harmless change would have saved 5%."
     if saved:
         verdict = f"The recommended changes would have saved {saved}."
-    say_wrapped(f"{plural(paid.calls, 'model call')} cost {cost}. {verdict}")
+    say_wrapped(f"The last {plural(paid.calls, 'model call')} cost {cost}. {verdict}")
     explained = set()
     first_optional = next((saving for saving in savings if not saving.is_recommended), None)
     for saving in savings if args.all else savings[:_SAVINGS_SHOWN]:
@@ -138,7 +137,7 @@ def _advise_session(args: Namespace, config: Config) -> list[str]:
 
 async def _read(key: str, keeper: Keeper) -> tuple[Assessment, Recommendation, list[str]]:
     found = await keeper.examine(key)
-    bill = await SessionBill.read(keeper, key, found.session)
+    bill = await SessionBill.read(keeper, key, found.session, advice_start())
     return found, Recommendation.of(bill.history), bill.meter.faults
 
 

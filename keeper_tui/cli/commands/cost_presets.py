@@ -8,7 +8,7 @@ from dataclasses import replace
 from keeper_core.advice.scenario import Scenario
 from keeper_core.base.errors import ConfigError, KeeperError
 from keeper_core.base.tasks import timeout
-from keeper_core.bill.ledger import SessionBill
+from keeper_core.bill.ledger import SessionBill, advice_start
 from keeper_core.config import Config
 from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.setup import ModelCost
@@ -35,7 +35,7 @@ async def session_preset(config: Config, key: str, model: str | None, if_unknown
     async with Keeper(config, read_only=True) as keeper:
         found = await keeper.examine(key)
         session = found.session
-        history = (await SessionBill.read(keeper, key, session)).history
+        history = (await SessionBill.read(keeper, key, session, advice_start())).history
     window = listed_window(model) if model else session.window
     if window and not model and any(call.prompt > window for call in history.calls):
         window = None  # the row is wrong, as the model has taken more

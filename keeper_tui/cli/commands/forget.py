@@ -23,7 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.epilog = "`keeper-tui recall` shows the place of each message that it finds."
     parser.add_argument("key", metavar="KEY", type=normal_key, help="the session")
     parser.add_argument("places", metavar="PLACE", nargs="*", help="a message's place, such as 3:41")
-    parser.add_argument("--all", action="store_true", help="delete its archives, history, spend and pins")
+    parser.add_argument("--all", action="store_true", help="delete its archives, history and pins")
     add_yes_flag(parser)
     add_json_flag(parser)
 
@@ -56,7 +56,7 @@ def _some(args: Namespace, config: Config) -> tuple[bool, list[str]]:
 
 def _all(args: Namespace, config: Config) -> tuple[bool, list[str]]:
     archives = plural(len(own_archives(Store.from_config(config), args.key)), "archive")
-    change = f"This deletes, for good, the history, spend and pins of {args.key}, and {archives}."
+    change = f"This deletes, for good, the history and pins of {args.key}, and {archives}."
     if not is_agreed(args, change, "Delete?"):
         return False, []
     return True, _with_gateway(config, lambda found: forget_all(config, found.gateway, args.key))

@@ -1,5 +1,6 @@
 """`keeper-tui rollover KEY`: preview a session's rollover, ask, and make it."""
 
+import math
 from argparse import SUPPRESS, ArgumentParser, Namespace
 from dataclasses import replace
 from functools import partial
@@ -61,7 +62,7 @@ async def _preview(args: Namespace, keeper: Keeper) -> tuple[Assessment, Plan | 
     before = await keeper.examine(args.key)
     plan = None if before.unfinished else await preview(keeper, args.key, progress_for(args))
     if isinstance(plan, Plan):
-        history = (await SessionBill.read(keeper, args.key, before.session)).history
+        history = (await SessionBill.read(keeper, args.key, before.session, since=math.inf)).history
         tell(f"{'Session':<{_LABEL_WIDTH}}{one_line(args.key)}")
         for label, spans in plan_facts(
             plan, Outlook(before, history), keeper.config, compact=True, has_keys=False

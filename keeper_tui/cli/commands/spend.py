@@ -62,9 +62,8 @@ def _read_since(typed: str) -> float:
 
 
 def run(args: Namespace, config: Config) -> int:
-    accounts, recent = run_until_stopped(_read(config, args.key, args.since))
+    accounts, recent, warnings = run_until_stopped(_read(config, args.key, args.since))
     total, today = Spend.total(account.spend for account in accounts), day_of(time.time())
-    warnings = [f"{account.name}: {fault}" for account in accounts for fault in account.faults]
     if args.json:
         spenders = [account for family in families(accounts) for account in (family.head, *family.subagents)]
         print_json(
@@ -93,14 +92,15 @@ def run(args: Namespace, config: Config) -> int:
     return 0
 
 
-async def _read(config: Config, key: str | None, since: float) -> tuple[list[Account], Spend]:
-    """The accounts that were asked for, and their spend in at least the last month."""
+async def _read(config: Config, key: str | None, since: float) -> tuple[list[Account], Spend, list[str]]:
+    """Read the accounts that were asked for, their spend in at least the last month, and what is not counted."""
+    earliest = min(since, time.time() - 31 * 86_400)
     async with Keeper(config) as keeper:  # only an admin is told where 2026.7 keeps ended generations
-        ledger = await Ledger.read(keeper)
-    month_ago = time.time() - 31 * 86_400
-    bills = list(map(ledger.bill, ledger.family(key))) if key else ledger.bills()
-    found = [[bill.since(start) for bill in bills] for start in sorted({since, min(since, month_ago)})]
-    return found[-1], Spend.total(account.spend for account in found[0])
+        ledger = await Ledger.read(keeper, earliest, also=[key] if key else [])
+    bills = ledger.family(key) if key else list(ledger.bills.values())
+    found = [[bill.since(start) for bill in bills] for start in sorted({earliest, since})]
+    faults = (f"{account.name}: {fault}" for account in found[-1] for fault in account.faults)
+    return found[-1], Spend.total(account.spend for account in found[0]), [*ledger.warnings, *faults]
 
 
 def _saved(accounts: Iterable[Account]) -> dict[str, float]:

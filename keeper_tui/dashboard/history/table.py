@@ -1,6 +1,7 @@
 """The journal as a table: unfinished rollovers first, then all that has ended, newest first."""
 
 import asyncio
+import math
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -88,7 +89,7 @@ def read_history(gateways: Sequence[Services]) -> dict[str, Listed]:
 
 async def read_effects(keeper: Keeper, key: str, session: Session | None) -> dict[str, Line]:
     """What each of a session's rollovers did to its size and its bill, by the folder of its archive."""
-    bill = await SessionBill.read(keeper, key, session)
+    bill = await SessionBill.read(keeper, key, session, since=-math.inf)
     meter, history = bill.meter, bill.history
     cuts = await asyncio.to_thread(lambda: RolloverSavings(history).cuts())
     effects = {}
