@@ -28,7 +28,6 @@ from keeper_core.state.manifest import Manifest
 from keeper_core.state.meter import Meter, save
 from keeper_core.state.overflows import Overflow, Overflows
 from keeper_core.state.store import Store, load_readable
-from keeper_core.transcript.usage import CHARS_PER_TOKEN
 
 
 @dataclass(frozen=True)
@@ -90,9 +89,8 @@ class Sources:
         is_stuck = session.has_overflowed and is_failing(session, activity)
         size = await failed_size(self.gateway, session) if is_stuck else None
         if size:
-            tokens, added_bytes = size
             at = session.started_at or session.updated_at
-            self.overflows.add(session.model, Overflow(tokens + added_bytes // CHARS_PER_TOKEN, at))
+            self.overflows.add(session.model, Overflow(size, at))
         self.overflows.lift_by(session)
         if remember:
             with suppress(OSError):  # the rollover will name a full disk

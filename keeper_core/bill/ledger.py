@@ -26,7 +26,7 @@ from keeper_core.state.ledger_file import LedgerFile, damage_warnings
 from keeper_core.state.ledger_rows import parents, totals_since
 from keeper_core.state.meter import Meter
 from keeper_core.state.store import Store
-from keeper_core.transcript.usage import CHARS_PER_TOKEN
+from keeper_core.transcript.token_estimate import CHARS_PER_TOKEN
 
 NEWEST_CALLS = 2_000  # that are enough for a trend, a threshold, or a replay to find its stride
 ADVICE_DAYS = 90

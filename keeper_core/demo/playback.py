@@ -16,9 +16,9 @@ from keeper_core.demo.model import Answer, Model, Prompt, text_message
 from keeper_core.demo.turns import spawn_subagent, start_turn
 from keeper_core.demo.world import World
 from keeper_core.transcript.messages import Message
+from keeper_core.transcript.token_estimate import CHARS_PER_TOKEN
 
 _SYSTEM_TOKENS = 14_000  # instructions and tool definitions, which every request carries
-_CHARS_PER_TOKEN = 4
 _TOKENS_PER_TURN = 4_500
 _TOKENS_PER_COMMAND = 3_500
 _TURN_WEIGHTS = (1, 0.7, 1.2, 0.9, 1.1, 0.8, 1.2, 1)
@@ -141,7 +141,7 @@ class Playback:
         """The answer to whatever a client sends, which is mostly a handover note."""
         await sleep(1.2 if self._live and self._has_begun else 0)
         before = _last_count(prompt)
-        tokens = before + Message(prompt.messages[-1]).context_chars // _CHARS_PER_TOKEN
+        tokens = before + Message(prompt.messages[-1]).context_chars // CHARS_PER_TOKEN
         return Answer(dialogue.HANDOVER_REPLY, prompt_tokens=tokens, cached_tokens=before, output_tokens=18)
 
     async def _work_long(self, prompt: Prompt) -> Answer:
@@ -156,7 +156,7 @@ def _answers(story: Storyline, exchange: Exchange, before: int, after: int, *, i
     looks = (story.exchange(before + step).command for step in range(steps - 1))
     answers, cached = [], before if is_warm else 0
     for command, (size, grown) in zip([*looks, exchange.command], itertools.pairwise(sizes), strict=True):
-        tool = story.work.tool_call(command, (grown - size) * _CHARS_PER_TOKEN)
+        tool = story.work.tool_call(command, (grown - size) * CHARS_PER_TOKEN)
         answers.append(Answer(tool=tool, prompt_tokens=size, cached_tokens=cached, output_tokens=240))
         cached = size
     answers.append(

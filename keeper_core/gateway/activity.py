@@ -12,6 +12,7 @@ from keeper_core.gateway.wire import Page, Task
 from keeper_core.transcript.markers import marker_of
 from keeper_core.transcript.messages import Message
 from keeper_core.transcript.speech import Cause, Ending, ending_of, is_clearing, is_request
+from keeper_core.transcript.token_estimate import estimate_tokens
 from keeper_core.transcript.turns import Turn, turns
 
 _FIRST_LOOK = 30
@@ -141,8 +142,8 @@ async def measured(gateway: Gateway, session: Session, activity: Activity) -> Ac
     return replace(activity, context_chars=chars, measured_to=newest)
 
 
-async def failed_size(gateway: Gateway, session: Session) -> tuple[int, int] | None:
-    """The first request that failed: the tokens of the last that worked, and the bytes of text added since.
+async def failed_size(gateway: Gateway, session: Session) -> int | None:
+    """The size of the first request that failed: that of the last that worked, and of the text added since.
 
     None where that is unknown: no request has worked, or media came in between.
     """
@@ -157,8 +158,8 @@ async def failed_size(gateway: Gateway, session: Session) -> tuple[int, int] | N
             elif any(message.media or message.lacks_media for message in added):
                 return None
             else:
-                added_bytes = sum(len(message.text.encode()) for message in added)
-                return (usage.context or usage.prompt) + usage.output, added_bytes
+                added_tokens = sum(estimate_tokens(message.text) for message in added)
+                return (usage.context or usage.prompt) + usage.output + added_tokens
     return None
 
 

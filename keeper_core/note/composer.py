@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -28,14 +27,13 @@ from keeper_core.note.model import Note, NoteRequest, Shown
 from keeper_core.note.quotes import Heading, phrase
 from keeper_core.note.workflow_ledger import CONVENTIONAL_FOLDER, LedgerTask, active_tasks
 from keeper_core.transcript.messages import Message
-from keeper_core.transcript.usage import CHARS_PER_TOKEN
+from keeper_core.transcript.token_estimate import CHARS_PER_TOKEN, weighted_length
 
 _MAX_QUERY = 300
 _PROCESSES_LISTED = 5
 _LEAST_BODY = 1_600  # with less, the smallest share cannot even say that it was cut
 _LEAST_BUDGET = 4_000
 _SURVIVES_RESTART = 5_800  # a new thread on Codex gets 6,000 UTF-16 units of each earlier message
-_WIDE = re.compile("[\u3000-\u9fff\uac00-\ud7af\uff00-\uffef]")
 
 
 async def compose(
@@ -79,7 +77,7 @@ async def compose(
             )
             text = header + quoted + parts.FOOTER
             # The default budget is one of tokens, and a Chinese character is a whole one.
-            weight = len(text) + (CHARS_PER_TOKEN - 1) * len(_WIDE.findall(text))
+            weight = weighted_length(text)
             if table.budget_chars or weight <= budget or chars == _LEAST_BUDGET:
                 break
             chars = max(_LEAST_BUDGET, int(0.98 * len(text) * budget / weight))

@@ -5,7 +5,7 @@ from typing import Literal
 
 from keeper_core.gateway.activity import Activity
 from keeper_core.gateway.sessions import Session
-from keeper_core.transcript.usage import CHARS_PER_TOKEN
+from keeper_core.transcript.token_estimate import CHARS_PER_TOKEN
 
 Trust = Literal["fresh", "confirmed", "stale", "estimate", "suspect", "unknown"]
 
@@ -32,7 +32,7 @@ def count_tokens(session: Session, activity: Activity | None) -> Count:
     if count.tokens is None and activity.context_chars:
         return Count(max(1, activity.context_chars // CHARS_PER_TOKEN), "estimate")
     if count.tokens and session.window and count.tokens >= session.window:
-        # Either the window or the count is wrong. Even Chinese takes about a character per token.
+        # Either the window or the count is wrong. No text takes four times its estimate.
         return Count(
             count.tokens, "confirmed" if (activity.context_chars or 0) >= count.tokens else "suspect"
         )

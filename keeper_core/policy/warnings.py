@@ -12,7 +12,7 @@ from keeper_core.policy.limits import LEAST_COMPACTION, Limits
 from keeper_core.policy.reasons import State
 from keeper_core.state.manifest import Manifest
 from keeper_core.state.presence import Presence
-from keeper_core.transcript.usage import CHARS_PER_TOKEN
+from keeper_core.transcript.token_estimate import CHARS_PER_TOKEN
 
 _MUCH_SMALLER = 0.8
 _LEAST_JUDGED = 32_000

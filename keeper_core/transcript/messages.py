@@ -6,6 +6,7 @@ from datetime import datetime, timezone
 from typing import Any
 
 from keeper_core.transcript.lines import OnDamage, json_object, read_lines
+from keeper_core.transcript.token_estimate import weighted_length
 from keeper_core.transcript.usage import Usage, table
 
 CALL_BLOCKS = ("toolCall", "toolcall")
@@ -89,11 +90,11 @@ class Message:
 
     @property
     def context_chars(self) -> int:
-        """How much of the model's context it takes, media aside."""
+        """How much of the model's context it takes, media aside, as `weighted_length` counts."""
         parts = (
             block.get("text") or block.get("thinking") or block.get("arguments") for block in self.blocks
         )
-        return sum(len(str(part)) for part in parts if part)
+        return sum(weighted_length(str(part)) for part in parts if part)
 
     @property
     def usage(self) -> Usage:

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 Parts = tuple[float, float, float, float]  # input, output, cache reads, cache writes
 
-CHARS_PER_TOKEN = 4
 _PARTS = ("input", "output", "cacheRead", "cacheWrite")
 
 

@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from keeper_core.base.text import duration, file_size, one_line, parse_number, plural, printable
+from keeper_core.transcript.token_estimate import estimate_tokens
 
 
 @pytest.mark.parametrize(
@@ -73,3 +74,17 @@ def test_file_size(size, shown):
 
 def test_plural():
     assert [plural(count, "turn") for count in (0, 1, 1200)] == ["0 turns", "1 turn", "1,200 turns"]
+
+
+@pytest.mark.parametrize(
+    ("text", "tokens"),
+    [
+        ("word" * 30, 30),
+        ("发布计划。" * 24, 120),
+        ("こんにちは", 5),
+        ("안녕하세요", 5),
+        ("the plan: 发布 é", 5),
+    ],
+)
+def test_a_chinese_japanese_or_korean_character_is_a_whole_token(text, tokens):
+    assert estimate_tokens(text) == tokens

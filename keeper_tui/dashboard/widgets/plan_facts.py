@@ -9,7 +9,7 @@ from keeper_core.policy.assessment import Assessment
 from keeper_core.policy.reasons import describe_task
 from keeper_core.prices.rates import money
 from keeper_core.rollover.plan import Plan
-from keeper_core.transcript.usage import CHARS_PER_TOKEN
+from keeper_core.transcript.token_estimate import estimate_tokens
 from keeper_tui.dashboard.widgets.facts import Fact
 from keeper_tui.dashboard.widgets.outlook import Outlook
 from keeper_tui.dashboard.widgets.spans import BOLD, GOOD, MUTED, PLAIN, WARNING, Line, line, safe_line
@@ -67,7 +67,7 @@ def plan_facts(
 
 
 def _sizes(plan: Plan, outlook: Outlook) -> Line:
-    note_tokens = len(plan.note.text) // CHARS_PER_TOKEN
+    note_tokens = estimate_tokens(plan.note.text)
     after = f"about {outlook.restart_tokens(note_tokens):,} tokens"
     return line(
         (str(outlook.assessment.count), BOLD),
