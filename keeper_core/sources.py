@@ -20,6 +20,7 @@ from keeper_core.policy.economy import Tuning, economy_choice, turn_sizes
 from keeper_core.policy.facts import Facts, Reading
 from keeper_core.policy.tokens import count_tokens
 from keeper_core.prices.book import PriceBook
+from keeper_core.prices.rates import same_unit
 from keeper_core.state.archive import FOLDERS, MANIFEST, ancestors, own_archives
 from keeper_core.state.journal import Journal
 from keeper_core.state.ledger import open_ledger
@@ -45,7 +46,11 @@ class Sources:
 
     @cached_property
     def prices(self) -> PriceBook:
-        return PriceBook(self.config.file.prices, self.setup.prices)
+        return PriceBook(self.config.file.prices, self.setup.prices, self.setup.subscriptions)
+
+    @property
+    def budget_unit(self) -> str:
+        return same_unit(self.config.file.budget.unit, self.prices.units)
 
     async def read(self, key: str, earlier: Reading | None, *, remember: bool) -> tuple[Session, Reading]:
         """Read a session's row, and its transcript from where `earlier` left off. Only `remember` writes."""
@@ -70,6 +75,7 @@ class Sources:
         key, rules = session.key, self.config.rules_for(session.key)
         pricing, overflow = self.prices.lookup(session.model), self.overflows.limit(session.model, now)
         facts = Facts(session, rules, reading, pricing, self.setup, overflow, gateway=self.config.label)
+        facts = replace(facts, has_list_price=bool(pricing) and self.prices.is_list_price(session.model))
         if not (rules.managed and reading):
             return facts
         newest = load_readable(self.store.files(f"{FOLDERS}/{MANIFEST}", key)[-1:], Manifest)

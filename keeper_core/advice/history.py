@@ -1,6 +1,7 @@
 """A session's calls, taken apart into what a rollover would change and what it would not."""
 
 import math
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
@@ -14,8 +15,17 @@ from msgspec import Struct
 from keeper_core.advice.payback import HANDOVER_OUTPUT
 from keeper_core.advice.workload import Workload
 from keeper_core.prices.book import PriceBook
-from keeper_core.prices.charges import RECORDED, RECORDED_UNIT, Charge, Spend, charge, listed_parts
-from keeper_core.prices.rates import MILLION, Pricing, Rates
+from keeper_core.prices.charges import (
+    RECORDED,
+    RECORDED_UNIT,
+    Bill,
+    Charge,
+    Spend,
+    charge,
+    in_tokens,
+    listed_parts,
+)
+from keeper_core.prices.rates import MILLION, TOKEN_WEIGHTS, TOKENS, Pricing, Rates
 from keeper_core.transcript.calls import RESTART_SHARE, ModelCall
 
 TYPICAL_START_TOKENS = 48_000
@@ -23,7 +33,7 @@ TYPICAL_REREADING = 10_000
 REREADING_CALLS = 30  # after a handover, in which the agent reads its files again
 SHORT_CACHE, LONG_CACHE = 300, 3_600  # the lifetimes that providers sell, in seconds
 _LONGEST_RUN = 1_000
-_COMMON_PROPORTIONS = Pricing(Rates(1, 0.1, 5, 1.25))  # to spread a recorded total that has no parts
+_MOSTLY = 0.8  # of its tokens must have a price in one unit, or a verdict would rest on too few calls
 
 
 class Restart(NamedTuple):
@@ -55,6 +65,7 @@ class ReplayStep(Struct, frozen=True, gc=False):
 
     call: ModelCall
     move: Move
+    before: int  # the context at which a replay agrees with the record
     growth: float
     hit: float  # the share of the earlier context that was cached
     pause: float
@@ -100,14 +111,35 @@ class History:
 
     @cached_property
     def unit(self) -> str:
-        """The unit of its bill. Calls in any other cost nothing in a replay, like those without a price."""
-        return self.spend.main.unit if self.spend.main else RECORDED_UNIT
+        """The unit of a replay: that of nearly all its tokens, or else the tokens themselves."""
+        if len(self.spend.bills) < 2:
+            return next(iter(self.spend.bills), RECORDED_UNIT)
+        tokens: Counter[str] = Counter()
+        for call, paid in zip(self.calls, self.charges, strict=True):
+            if paid:
+                tokens[paid.unit] += call.prompt
+        [(unit, most)] = tokens.most_common(1)
+        return unit if most >= _MOSTLY * tokens.total() else TOKENS
+
+    def charges_in(self, unit: str) -> list[Charge | None]:
+        """The charges in one unit. Every call has one in tokens."""
+        if unit == TOKENS:
+            return list(map(in_tokens, self.calls))
+        return [paid if paid and paid.unit == unit else None for paid in self.charges]
+
+    @cached_property
+    def bill(self) -> Bill | None:
+        """What its calls cost in `unit`. None where none has any usage."""
+        spend = Spend.of(self.calls, self.charges_in(TOKENS)) if self.unit == TOKENS else self.spend
+        return spend.bills.get(self.unit)
+
+    def money(self, cost: float) -> str:
+        return (self.bill or Bill(self.unit)).money(cost)
 
     @cached_property
     def paid(self) -> list[float]:
         """What each call cost, in `unit`."""
-        unit = self.unit
-        return [found.cost if found and found.unit == unit else 0 for found in self.charges]
+        return [found.cost if found else 0 for found in self.charges_in(self.unit)]
 
     @cached_property
     def rollovers(self) -> list[int]:
@@ -168,8 +200,9 @@ class History:
     def _steps(self) -> Iterator[ReplayStep]:
         reread = {name: tokens for each in self._rereading for name, tokens in each.items()}
         rolled, implied = {self.calls[index].id for index in self.rollovers}, cache(self.pricing_of)
-        context, last_at = 0, -math.inf
+        context, last_at, was_cut = 0, -math.inf, False
         for call, paid in zip(self.calls, self.paid, strict=True):
+            was_cut = was_cut or call.id in rolled
             if call.cause == "keeper" and call.note not in self.resumed:
                 continue
             prompt, before, continues, pause = call.prompt, call.before, _continues(call), call.at - last_at
@@ -184,11 +217,25 @@ class History:
                 hit = call.cached / before
             else:  # a cutover or a compaction emptied the cache, which only a pause would have done otherwise
                 hit = self.usual_hit if pause < self.cache_seconds else 0
-            pricing = self.prices.lookup(call.model, call.at) or implied(call.model) or _COMMON_PROPORTIONS
+            pricing = TOKEN_WEIGHTS  # they also spread a recorded total that has no parts
+            if self.unit != TOKENS:
+                pricing = self.prices.lookup(call.model, call.at) or implied(call.model) or pricing
             fresh = call.uncached + call.cache_write
             written = call.cache_write / fresh if fresh else 1
-            yield ReplayStep(call, move, growth, hit, pause, *_calibrated(call, pricing, paid), written, paid)
-            context, last_at = context if move is Move.NONE else prompt, call.at
+            yield ReplayStep(
+                call,
+                move,
+                before if was_cut else context,
+                growth,
+                hit,
+                pause,
+                *_calibrated(call, pricing, paid),
+                written,
+                paid,
+            )
+            last_at = call.at
+            if move is not Move.NONE:
+                context, was_cut = prompt, False
 
     def workload(self, defaults: Workload) -> Workload:
         """A smooth workload like its calls. Growth is the mean, as a few large tool results fill a context."""

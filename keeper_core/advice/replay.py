@@ -37,8 +37,8 @@ class Replay:
             cached: float = call.cached
             is_due = context >= threshold and call.opens_turn and step.pause >= min_pause
             # A context that the replay has kept smaller than the real one would not have been compacted.
-            follows = context and (move is grew or (move is shrank and context < call.before))
-            if follows and (is_due or context != call.before or step.paid is None):
+            follows = context and (move is grew or (move is shrank and context < step.before))
+            if follows and (is_due or context != step.before or step.paid is None):
                 warm = context
                 if is_due:
                     cost = step.cost(handover, 0, HANDOVER_OUTPUT)
@@ -76,9 +76,8 @@ class Replay:
 
 
 class Cut(NamedTuple):
-    """One rollover, and what was saved from then until the next."""
+    """One rollover: the size of the first call after its handover, and what was saved until the next."""
 
-    before: int
     after: int
     saved: float
 
@@ -98,20 +97,20 @@ class RolloverSavings:
 
     @classmethod
     def of(cls, history: History) -> "RolloverSavings | None":
-        """Work the savings out. There are none before the first rollover, or where nothing has a price."""
-        return cls(history) if history.rollovers and history.spend.main else None
+        """Work the savings out. There are none before the first rollover, or where no call has any usage."""
+        return cls(history) if history.rollovers and history.bill else None
 
     def since(self, moment: float = -math.inf) -> float:
         first = bisect_left(self._history.calls, moment, key=lambda call: call.at)
         return self._so_far[-1] - self._so_far[first]
 
     def cuts(self) -> dict[str, Cut]:
-        """Each rollover's sizes and saving, by the marker of its note."""
+        """Each rollover's outcome, by the marker of its note."""
         calls, starts = self._history.calls, self._history.rollovers
         found = {}
         for start, end in zip(starts, [*starts[1:], len(calls)], strict=True):
-            earlier = (calls[index] for index in reversed(range(start)))
-            before = next((call.prompt for call in earlier if not call.is_apart), 0)
+            later = (call for call in calls[start:end] if not (call.is_apart or call.cause == "keeper"))
+            after = next(later, calls[start]).prompt
             saved = self._so_far[end] - self._so_far[start]
-            found[calls[start].note] = Cut(before, calls[start].prompt, saved)
+            found[calls[start].note] = Cut(after, saved)
         return found

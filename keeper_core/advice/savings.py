@@ -14,14 +14,14 @@ from keeper_core.advice.long_cache import LongCache
 from keeper_core.advice.replay import Replay
 from keeper_core.advice.thresholds import Candidates, is_long_enough
 from keeper_core.base.text import pasted_command
-from keeper_core.prices.rates import Pricing, Rates, Tier
+from keeper_core.prices.rates import Pricing, Rates, Tier, dollars_worth, money, moneys, summed
 
 Kind = Literal["economy", "heartbeats", "heartbeat_interval", "long_cache", "heartbeat_model"]
 Steps = Sequence[ReplayStep]
 
 ISOLATED_TOKENS = 14_500  # a heartbeat without the conversation, on a stock Gateway
 _LATEST_HIT = 30  # seconds before a cache ends: an hourly call cannot count on a cache of an hour
-_WORTH_IT, _LEAST = 0.05, 0.01  # of a session's bill, and in its unit
+_WORTH_IT, _LEAST = 0.05, 0.01  # of a session's bill, and of a dollar's worth
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,10 @@ class Saving:
     recent: float  # the part of it since the time that was asked for
     unit: str
     detail: str = ""  # the threshold, or the model
+    is_list_price: bool = False
+
+    def money(self, cost: float) -> str:
+        return money(cost, self.unit, is_list_price=self.is_list_price)
 
     @property
     def words(self) -> str:
@@ -97,6 +101,13 @@ def find_savings(spenders: Sequence[Spender], since: float = -math.inf) -> list[
     return merged(saving for spender in spenders for saving in _savings_of(spender, since))
 
 
+def total_of(savings: Iterable[Saving], *, recent: bool = False) -> str:
+    """Format the sum of their amounts, or of the recent parts. Empty where there is none."""
+    gains = [(saving, saving.recent if recent else saving.amount) for saving in savings]
+    total = summed({saving.unit: gain} for saving, gain in gains if gain > 0)
+    return moneys(total, {saving.unit for saving, _ in gains if saving.is_list_price})
+
+
 def merged(savings: Iterable[Saving]) -> list[Saving]:
     """Sum what each session adds to a change of the whole Gateway, and put them in order."""
     found: dict[tuple[Kind, str | None, str, str], Saving] = {}
@@ -106,7 +117,7 @@ def merged(savings: Iterable[Saving]) -> list[Saving]:
             saving = replace(saving, amount=known.amount + saving.amount, recent=known.recent + saving.recent)
         found[name] = saving
     return sorted(
-        (saving for saving in found.values() if saving.amount >= _LEAST),
+        (saving for saving in found.values() if saving.amount >= _LEAST * dollars_worth(saving.unit)),
         key=lambda saving: (not saving.is_recommended, -saving.amount),
     )
 
@@ -132,7 +143,7 @@ def _savings_of(spender: Spender, since: float) -> Iterator[Saving]:
     The recommended ones go first, so that their amounts hold for a user who takes no other.
     """
     history = spender.history
-    if not history.spend.main:
+    if not history.bill:
         return
     first = bisect_left(history.steps, since, key=lambda step: step.call.at)
 
@@ -169,7 +180,7 @@ def _savings_of(spender: Spender, since: float) -> Iterator[Saving]:
             optional.append(
                 ("heartbeat_interval", lambda now: with_steps(now, _hourly(now.replay.steps, now.lifetimes)))
             )
-        if spender.cheaper_model:
+        if spender.cheaper_model and spender.cheaper_model[1].unit == history.unit:
             name, pricing = spender.cheaper_model
             optional.append(
                 ("heartbeat_model", lambda now: with_steps(now, _beats_on(pricing, now.replay.steps), name))
@@ -183,8 +194,8 @@ def _savings_of(spender: Spender, since: float) -> Iterator[Saving]:
         best = min(range(len(tried)), key=lambda index: tried[index].cost)
         kind, after = pending.pop(best)[0], tried[best]
         if (amount := now.cost - after.cost) > _WORTH_IT * now.cost:
-            key = spender.key if kind == "economy" else None
-            yield Saving(kind, key, amount, now.recent - after.recent, history.unit, after.detail)
+            key, recent = spender.key if kind == "economy" else None, now.recent - after.recent
+            yield Saving(kind, key, amount, recent, history.unit, after.detail, history.bill.has_list_prices)
             now = after
 
 

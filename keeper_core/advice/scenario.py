@@ -10,7 +10,7 @@ from keeper_core.advice.thresholds import is_long_enough
 from keeper_core.advice.workload import Workload
 from keeper_core.base.text import plural
 from keeper_core.config.rules import DEFAULT_LIMIT
-from keeper_core.prices.rates import Pricing, Rates, Tier
+from keeper_core.prices.rates import TOKENS, Pricing, Rates, Tier
 
 REFERENCE_PRICING = Pricing(
     Rates(125, 12.5, 750), (Tier(272_000, Rates(250, 25, 1125)),), "credits", "the reference scenario"
@@ -49,6 +49,8 @@ class Scenario:
         defaults = Workload(rollover_total_tokens=threshold, compaction_tokens=history.compaction_tokens)
         calls, is_replay = plural(len(history.steps), "model call"), is_long_enough(history)
         note = f"A replay of {calls}." if is_replay else f"Too few to replay ({calls}): this is a projection."
+        if history.bill and history.bill.has_list_prices:
+            note += " At list prices, which a subscription does not charge."
         replayed = history if is_replay else None
         return cls(
             history.workload(defaults), pricing, model, notes=(note,), history=replayed, is_session=True
@@ -57,11 +59,10 @@ class Scenario:
     @property
     def repricing(self) -> "Repricing | None":
         """How the prices of a replay differ from those that were paid. None if they do not."""
-        if not (self.is_other_model or self.price_changes or self.further_tiers):
+        is_other = self.is_other_model or bool(self.history and self.history.unit == TOKENS)
+        if not (is_other or self.price_changes or self.further_tiers):
             return None
-        return Repricing(
-            self.listed, tuple(self.price_changes.items()), self.further_tiers, self.is_other_model
-        )
+        return Repricing(self.listed, tuple(self.price_changes.items()), self.further_tiers, is_other)
 
     def changed(self, **values: Any) -> "Scenario":
         workload = {name: value for name, value in values.items() if hasattr(self.workload, name)}

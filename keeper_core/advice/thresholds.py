@@ -7,7 +7,7 @@ from keeper_core.advice.history import History, Move
 from keeper_core.advice.replay import Replay
 from keeper_core.advice.simulation import TOLERANCE_PERCENT, Advice, PricedThreshold
 from keeper_core.base.text import duration, plural
-from keeper_core.prices.rates import money
+from keeper_core.prices.rates import TOKENS, WEIGHTS_IN_WORDS
 
 LOWEST_THRESHOLD = 60_000
 FEWEST_CALLS, FEWEST_TURNS = 10, 3
@@ -90,12 +90,12 @@ class Recommendation:
         history, best = self.history, self.best
         if best:
             return (
-                f"Roll over at {best.rollover_total_tokens:,} tokens: {money(best.cost, history.unit)} with "
+                f"Roll over at {best.rollover_total_tokens:,} tokens: {history.money(best.cost)} with "
                 f"{plural(best.rollovers, 'rollover')}, {self.candidates.saving_percent(best.cost):.0f}% less "
                 "than with none."
             )
-        if history.calls and not history.spend.main:
-            return 'No model call has a price. Add a [prices."provider/model"] table to the config.'
+        if history.calls and not history.bill:
+            return "Its provider reports no usage, so there is nothing to replay."
         if not is_long_enough(history):
             return (
                 f"The history is too short to advise: that takes {FEWEST_CALLS} model calls in "
@@ -108,7 +108,7 @@ class Recommendation:
 
     def notes(self, min_idle_seconds: float) -> Iterator[str]:
         """What the figures rest on, then the waste that a threshold does not cure."""
-        history, bill = self.history, self.history.spend.main
+        history, bill = self.history, self.history.bill
         if bill is None:
             return
         restart = history.restart
@@ -117,6 +117,8 @@ class Recommendation:
             f"A restart takes {restart.tokens:,} tokens ({basis}): {restart.handover:,} for the system prompt "
             f"and the note, and {restart.rereading:,} for what the agent reads again."
         )
+        if bill.unit == TOKENS:
+            yield f"Its calls have no common price. {WEIGHTS_IN_WORDS}"
         if history.rollovers:
             made = plural(len(history.rollovers), "rollover")
             yield f"The real bill includes {made}. Savings are against the same calls with none."
@@ -138,7 +140,7 @@ def _heartbeat_waste(history: History, bill: float) -> Iterator[str]:
     if (cost := sum(step.paid or 0 for step in beats)) > bill * _WORTH_NAMING:
         size = sum(step.call.prompt for step in beats) // len(beats)
         yield (
-            f"Heartbeats on a context of about {size:,} tokens cost {money(cost, history.unit)}, "
+            f"Heartbeats on a context of about {size:,} tokens cost {history.money(cost)}, "
             f"{cost / bill:.0%} of the bill. `keeper-tui advise` shows what would lower that, and at what loss."
         )
 
@@ -173,6 +175,6 @@ def _cache_waste(history: History, bill: float) -> Iterator[str]:
             "look for switches of model or thinking level, and for edits to tools or workspace files."
         )
     yield (
-        f"The cache missed {plural(len(misses), 'time')}, which cost {money(extra, history.unit)} extra, "
+        f"The cache missed {plural(len(misses), 'time')}, which cost {history.money(extra)} extra, "
         f"{extra / bill:.0%} of the bill. {fix}"
     )

@@ -1,22 +1,24 @@
 """A Gateway's bill, grouped in the ways that people ask for it."""
 
-import calendar
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from datetime import date, timedelta
 from typing import Literal, NamedTuple
 
 from keeper_core.bill.ledger import Account, root_of
-from keeper_core.prices.charges import Bill, Spend
+from keeper_core.bill.recent import days_before, midnight
+from keeper_core.prices.charges import Bill, Spend, day_of
+from keeper_core.prices.rates import LIST_PRICE_MARK, TOKENS, WEIGHTS_IN_WORDS
 
 View = Literal["day", "week", "month", "agent", "model", "cause"]
 CAUSES = {
     "conversation": "conversation",
     "heartbeat": "heartbeats",
     "scheduled": "scheduled jobs",
+    "wake": "other wakes",
     "keeper": "the keeper's turns",
 }
-_PACE_DAYS = 7
+_PACE_DAYS, _DAY = 7, 86_400
 _PERIODS: dict[str, Callable[[date], str]] = {
     "day": date.isoformat,
     "week": lambda day: (day - timedelta(day.weekday())).isoformat(),
@@ -84,20 +86,37 @@ def families(accounts: Iterable[Account]) -> list[Family]:
     return sorted(found, key=lambda family: _dearest_first(family.spend, family.head.key))
 
 
-def _dearest_first(spend: Spend, key: str) -> tuple[bool, bool, str, float, str]:
+def _dearest_first(spend: Spend, key: str) -> tuple[bool, bool, bool, str, float, str]:
     """Rank within each unit, as two units cannot be compared."""
-    bill = spend.main or Bill("")
-    return not bill.unit, bill.unit != "USD", bill.unit, -bill.cost, key
+    bill = spend.in_money or spend.main or Bill("")
+    return not bill.unit, bill.unit == TOKENS, bill.unit != "USD", bill.unit, -bill.cost, key
 
 
 def month_so_far(bill: Bill, today: str) -> float:
     return sum(cost for day, cost in bill.by_day.items() if day[:7] == today[:7])
 
 
-def month_projected(bill: Bill, today: str) -> float:
-    """Project this month's cost: what is spent, and the days that are left at the pace of the last seven."""
-    now = date.fromisoformat(today)
-    ages = {(now - date.fromisoformat(day)).days: cost for day, cost in bill.by_day.items()}
-    days = max(1, min(_PACE_DAYS, 1 + max(ages, default=0)))
-    pace = sum(cost for age, cost in ages.items() if age < days) / days
-    return month_so_far(bill, today) + pace * (calendar.monthrange(now.year, now.month)[1] - now.day)
+def month_projected(bill: Bill, now: float) -> float:
+    """Project this month's cost: what is spent, and the time that is left at the pace of the last seven days."""
+    today = day_of(now)
+    first_day = days_before(today, _PACE_DAYS - 1)
+    # Less than a day says too little about nights.
+    seconds = max(_DAY, now - max(midnight(first_day), bill.first_at))
+    pace = sum(cost for day, cost in bill.by_day.items() if first_day <= day <= today) / seconds
+    next_month = (date.fromisoformat(today).replace(day=28) + timedelta(4)).replace(day=1)
+    return month_so_far(bill, today) + pace * (midnight(next_month.isoformat()) - now)
+
+
+def caveat(accounts: Collection[Account]) -> str:
+    """Say what a total of these accounts leaves out, or only estimates."""
+    parts = ["Not counted: what OpenClaw records nowhere, such as memory flushes, recaps and summaries."]
+    reasons = sorted(
+        {reason for account in accounts if account.spend.calls for reason in account.undercounts}
+    )
+    if reasons:
+        parts.append(f"A lower bound: {'; '.join(reasons)}.")
+    if any(account.spend.list_priced for account in accounts):
+        parts.append(f"{LIST_PRICE_MARK} marks list prices, which a subscription does not charge.")
+    if any(TOKENS in (*account.spend.bills, account.unit) for account in accounts):
+        parts.append(WEIGHTS_IN_WORDS)
+    return " ".join(parts)

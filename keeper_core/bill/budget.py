@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from keeper_core.base.text import chat_name
+from keeper_core.base.text import chat_name, one_line
 from keeper_core.bill.recent import RecentSpend
 from keeper_core.config.schema import BudgetTable
-from keeper_core.prices.charges import RECORDED_UNIT, day_of
-from keeper_core.prices.rates import money
+from keeper_core.prices.charges import day_of
+from keeper_core.prices.rates import dollars_worth, money, same_unit
 
 _LEVELS = (100, 80)
 _SURGE_TIMES, _LEAST_SURGE, _FEWEST_HOURS = 4, 2, 6
@@ -23,6 +23,8 @@ class Standing(NamedTuple):
     spent: float
     limit: float
     dearest: str
+    unit: str
+    is_list_price: bool
 
     @property
     def title(self) -> str:
@@ -30,7 +32,8 @@ class Standing(NamedTuple):
 
     @property
     def figures(self) -> str:
-        return f"{_dollars(self.spent)} of {_dollars(self.limit)} ({self.spent / self.limit:.0%})"
+        spent = money(self.spent, self.unit, is_list_price=self.is_list_price)
+        return f"{spent} of {money(self.limit, self.unit)} ({self.spent / self.limit:.0%})"
 
 
 class Alert(NamedTuple):
@@ -51,9 +54,8 @@ def standings(budget: BudgetTable, recent: Collection[RecentSpend], now: float) 
         ):
             if limit:
                 spent = [(_spent_in(period, each), each.account.name) for each in own]
-                yield Standing(
-                    agent, name, period, sum(cost for cost, _ in spent), limit, max(spent, default=(0, ""))[1]
-                )
+                total, (_, dearest) = sum(cost for cost, _ in spent), max(spent, default=(0, ""))
+                yield Standing(agent, name, period, total, limit, dearest, *_unit_of(budget, own))
 
 
 def alerts(budget: BudgetTable, recent: Collection[RecentSpend], now: float) -> Iterator[Alert]:
@@ -72,27 +74,40 @@ def alerts(budget: BudgetTable, recent: Collection[RecentSpend], now: float) -> 
                 text,
             )
     by_hour, hour = defaultdict[int, float](float), int(now // 3600)
-    for number, cost in (pair for each in recent for pair in each.by_hour.items()):
+    for number, cost in (pair for each in recent for pair in each.budgeted.by_hour.items()):
         by_hour[number] += cost
     # Most hours hold a heartbeat or two, so the usual is that of a busy one.
     earlier = sorted(cost for number, cost in by_hour.items() if number < hour - 1)
     usual = earlier[len(earlier) * 9 // 10] if len(earlier) >= _FEWEST_HOURS else None
+    unit, is_list_price = _unit_of(budget, recent)
     for number in (hour - 1, hour):
-        if usual and by_hour[number] > max(_SURGE_TIMES * usual, _LEAST_SURGE):
-            dearest = max(recent, key=lambda each: each.by_hour.get(number, 0)).account.name
-            text = (
-                f"One hour cost {_dollars(by_hour[number])}, and a busy one usually costs {_dollars(usual)}."
+        if usual and by_hour[number] > max(_SURGE_TIMES * usual, _LEAST_SURGE * dollars_worth(unit)):
+            dearest = max(recent, key=lambda each: each.budgeted.by_hour.get(number, 0)).account.name
+            spent, as_usual = (
+                money(each, unit, is_list_price=is_list_price) for each in (by_hour[number], usual)
             )
+            text = f"One hour cost {spent}, and a busy one usually costs {as_usual}."
             yield Alert(
                 "surge", "surge", day_of(number * 3600), f"{text} {chat_name(dearest)} spent the most."
             )
             return
 
 
+def counts_nothing(budget: BudgetTable, recent: Collection[RecentSpend]) -> str | None:
+    """Warn of a budget that can never be reached, as all calls are in other units."""
+    units = sorted({unit for each in recent for unit in each.account.spend.bills})
+    has_limit = budget.daily or budget.monthly or budget.agents
+    if not (has_limit and units) or any(each.budgeted.by_day for each in recent):
+        return None
+    return one_line(
+        f'The budget is in {budget.unit}, and no recent model call is. Set unit = "{units[0]}" under [budget].'
+    )
+
+
 def _spent_in(period: str, recent: RecentSpend) -> float:
-    bill = recent.account.spend.bills.get(RECORDED_UNIT)
-    return sum(cost for day, cost in bill.by_day.items() if day.startswith(period)) if bill else 0
+    return sum(cost for day, cost in recent.budgeted.by_day.items() if day.startswith(period))
 
 
-def _dollars(cost: float) -> str:
-    return money(cost, RECORDED_UNIT)
+def _unit_of(budget: BudgetTable, recent: Collection[RecentSpend]) -> tuple[str, bool]:
+    """The budget's unit, and whether any of this spend in it is only a list price."""
+    return same_unit(budget.unit), any(each.budgeted.has_list_prices for each in recent)

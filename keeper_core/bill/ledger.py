@@ -3,7 +3,7 @@
 import math
 import time
 from bisect import bisect_left
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -26,6 +26,7 @@ from keeper_core.state.ledger_file import LedgerFile, damage_warnings
 from keeper_core.state.ledger_rows import parents, totals_since
 from keeper_core.state.meter import Meter
 from keeper_core.state.store import Store
+from keeper_core.transcript.calls import ModelCall
 from keeper_core.transcript.token_estimate import CHARS_PER_TOKEN
 
 NEWEST_CALLS = 2_000  # that are enough for a trend, a threshold, or a replay to find its stride
@@ -58,6 +59,7 @@ class Account:
     faults: tuple[str, ...] = ()
     job: str = ""
     parent: str = ""
+    undercounts: tuple[str, ...] = ()  # why its cost is only a lower bound
 
     @property
     def agent(self) -> str:
@@ -80,6 +82,7 @@ class SessionBill:
 
     meter: Meter
     history: History
+    undercounts: tuple[str, ...]
 
     @classmethod
     def of(
@@ -99,7 +102,8 @@ class SessionBill:
         ):
             compacts_at = source.setup.compacts_at(session, session.window)
         note_tokens = (source.config.file.note.budget_chars or 0) // CHARS_PER_TOKEN or DEFAULT_NOTE_TOKENS
-        return cls(meter, History(calls, source.prices, meter.resumed, note_tokens, compacts_at))
+        history = History(calls, source.prices, meter.resumed, note_tokens, compacts_at)
+        return cls(meter, history, tuple(_undercounts(source, session or Session(meter.key), calls)))
 
     @classmethod
     async def read(cls, source: Source, key: str, session: Session | None, since: float) -> "SessionBill":
@@ -123,7 +127,14 @@ class SessionBill:
         savings = RolloverSavings.of(history) if spend.calls else None
         saved = savings.since(moment) if savings else None
         return Account(
-            meter.key, spend, history.unit, saved, tuple(meter.faults), meter.about.job, meter.about.parent
+            meter.key,
+            spend,
+            history.unit,
+            saved,
+            tuple(meter.faults),
+            meter.about.job,
+            meter.about.parent,
+            self.undercounts,
         )
 
 
@@ -170,6 +181,17 @@ class Ledger:
             raise NoSessionError(key)
         parents = {name: bill.meter.about.parent for name, bill in self.bills.items()}
         return [bill for name, bill in self.bills.items() if key in (name, root_of(name, parents))]
+
+
+def _undercounts(source: Source, session: Session, calls: Sequence[ModelCall]) -> Iterator[str]:
+    models = {call.model for call in calls}
+    if session.runs_in_cli or any(model.partition("/")[0].endswith("-cli") for model in models):
+        yield "a CLI reports only the last model call of a turn, and not all of its output"
+    for model in (model for model in models if "claude" in model and not source.prices.users_own(model)):
+        if source.setup.params(session.agent, model).get("cacheRetention") == "long":
+            writes = (call for call in calls if call.model == model and call.cache_write)
+            if any(not (call.cost and source.setup.prices_hour_cache) for call in writes):
+                yield "writes to the one-hour cache cost more than the usual price that they are counted at"
 
 
 def advice_start() -> float:

@@ -231,6 +231,12 @@ def _read(path: Path, env: Mapping[str, str]) -> Config:
         raise ConfigError(
             f"{path}: state_dir cannot use a variable.", "Write the path out, or start it with ~/."
         )
+    units = dict.fromkeys(["USD", "tokens", *(table.unit for table in config.file.prices.values())])
+    if config.file.budget.unit.lower() not in map(str.lower, units):
+        raise ConfigError(
+            f"{path}: budget.unit is no unit of a [prices] table.",
+            f"Write one of: {one_line(', '.join(units))}.",
+        )
     places: dict[tuple[str, ...], Rules] = {
         ("thresholds",): Rules.layered([config.file.thresholds], listed=False)
     }

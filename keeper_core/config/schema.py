@@ -86,11 +86,12 @@ class WebhookTable(Table, frozen=True):
 
 
 class Budget(Table, frozen=True):
-    daily: Annotated[float, Meta(gt=0, le=1e9)] | None = None
-    monthly: Annotated[float, Meta(gt=0, le=1e9)] | None = None
+    daily: Annotated[float, Meta(gt=0, le=1e13)] | None = None
+    monthly: Annotated[float, Meta(gt=0, le=1e13)] | None = None
 
 
 class BudgetTable(Budget, frozen=True):
+    unit: str = "USD"
     chat: str | None = None
     agents: dict[str, Budget] = field(default_factory=dict)
 

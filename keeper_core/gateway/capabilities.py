@@ -22,6 +22,7 @@ class Capabilities:
     resumes_cli_by_provenance: bool  # else only a turn with the same delivery mode shares a CLI's thread
     has_model_policy: bool  # else its list of models is also the list of those that are allowed
     caps_compaction_reserve: bool  # at a quarter of a small window
+    prices_hour_cache: bool  # else it records a write to the one-hour cache at the usual price
     fences_reset: bool  # else it rejects the parameter
     chats_verbatim: bool  # `chat.send` can leave the slash commands in a text alone
     runs_companion: bool
@@ -46,6 +47,7 @@ class Capabilities:
             resumes_cli_by_provenance=has_new_store,
             has_model_policy=has_new_store,
             caps_compaction_reserve=is_recent,
+            prices_hour_cache=is_recent,
             fences_reset=is_recent,
             chats_verbatim=is_recent,
             runs_companion=is_recent,

@@ -18,6 +18,7 @@ LEAST_FALLBACK_WINDOW = 100_000  # staying within a smaller one would take too m
 _LEAST_PROMPT = 8_000
 _SERVER_COMPACTION = {"openai": "responses", "anthropic": "anthropic"}  # how its parameters begin
 _MINUTES_A_YEAR = 525_600
+_SIGN_INS = ("oauth", "token")
 _OPENAI = "https://api.openai.com"
 
 
@@ -112,6 +113,7 @@ class Setup:
     compaction_reserve: int = _DEFAULT_COMPACTION_RESERVE
     caps_reserve: bool = True  # at a quarter of the window
     list_bars_models: bool = False  # those that are not in agents.defaults.models
+    prices_hour_cache: bool = True
     fallbacks: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # by agent
     windows: Mapping[str, int] = field(default_factory=dict)  # by model, where some agent has a fallback
     written: Json = field(default_factory=dict, repr=False)
@@ -146,6 +148,7 @@ class Setup:
             compaction_reserve=max(reserve, compaction.get("reserveTokens", 0)),
             caps_reserve=can.caps_compaction_reserve,
             list_bars_models=not can.has_model_policy,
+            prices_hour_cache=can.prices_hour_cache,
             fallbacks={agent.id: tuple(dig(agent.model, "fallbacks") or ()) for agent in agents},
             owners=Owners.of(config),
             has_memory=can.memory_search and not memory_off,
@@ -193,6 +196,17 @@ class Setup:
     def named_models(self) -> list[str]:
         """The models that its config prices or lists for its agents."""
         return sorted({*self.prices, *(dig(self._config, "agents", "defaults", "models") or ())})
+
+    @property
+    def subscriptions(self) -> set[str]:
+        """The providers that it signs in to with no API key, and the models that a CLI runs."""
+        profiles = (self.setting("auth", "profiles") or {}).values()
+        with_key = {dig(profile, "provider") for profile in profiles if dig(profile, "mode") not in _SIGN_INS}
+        models = (self.setting("agents", "defaults", "models") or {}).items()
+        in_cli = {name for name, table in models if str(dig(table, "agentRuntime", "id")).endswith("-cli")}
+        return {
+            str(provider) for profile in profiles if (provider := dig(profile, "provider")) not in with_key
+        } | in_cli
 
     def can_set_params(self, model: str) -> bool:
         """Whether this model can get parameters of its own. On 2026.7, adding it to the list would bar the others."""

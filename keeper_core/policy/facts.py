@@ -41,6 +41,7 @@ class Facts:
     step: Progress | None = None  # at which some keeper is with it now
     error: KeeperError | None = None  # why it cannot be read
     gateway: str = ""  # its name, where the config lists several
+    has_list_price: bool = False  # its `pricing` may not be what the user pays
 
     @property
     def activity(self) -> Activity | None:

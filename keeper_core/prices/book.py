@@ -2,23 +2,33 @@
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import datetime, timezone
 
 from keeper_core.config.schema import PriceTable, TierTable
 from keeper_core.gateway.setup import ModelCost
-from keeper_core.prices.rates import Pricing, Rates, Tier
+from keeper_core.prices.rates import Pricing, Rates, Tier, same_unit
 from keeper_core.prices.table import price_list
+
+_ALWAYS_SUBSCRIPTIONS = ("codex", "openai-codex", "github-copilot")
 
 
 class PriceBook:
-    """Models are named `provider/model`, in any letter case."""
+    """Models are named `provider/model`, in any letter case. `subscriptions` has providers and models."""
 
-    def __init__(self, configured: Mapping[str, PriceTable], from_gateway: Mapping[str, ModelCost]) -> None:
+    def __init__(
+        self,
+        configured: Mapping[str, PriceTable],
+        from_gateway: Mapping[str, ModelCost],
+        subscriptions: Collection[str] = (),
+    ) -> None:
+        self.units = [same_unit(table.unit) for table in configured.values()]
+        self._users = {model.lower(): _from_config(table, self.units) for model, table in configured.items()}
+        self._subscriptions = {name.lower() for name in (*_ALWAYS_SUBSCRIPTIONS, *subscriptions)}
         own = {
             model.lower(): known for model, cost in from_gateway.items() if (known := gateway_pricing(cost))
         }
-        own |= {model.lower(): _from_config(table) for model, table in configured.items()}
+        own |= self._users
         self._own_models = sorted(own)
         self._periods = {model: [(-math.inf, pricing)] for model, pricing in own.items()}
 
@@ -31,6 +41,22 @@ class PriceBook:
             return periods[0][1]
         at = time.time() if at is None else at
         return next((pricing for since, pricing in periods if since <= at), None)
+
+    def users_own(self, model: str) -> Pricing | None:
+        """The prices in the keeper's config, which win even over a recorded cost."""
+        return self._users.get(model.lower())
+
+    def is_subscription(self, model: str) -> bool:
+        """Whether a plan pays for this model, so that any price but the user's own is only a list price."""
+        name = model.lower()
+        provider = name.partition("/")[0]
+        return provider.endswith("-cli") or provider in self._subscriptions or name in self._subscriptions
+
+    def is_list_price(self, model: str) -> bool:
+        """Whether `lookup` gives a price that the user may not pay: a subscription's, or the bundled table's."""
+        if self.users_own(model):
+            return False
+        return self.is_subscription(model) or model.lower() not in self._own_models
 
     def models(self) -> list[str]:
         """Every model with a price, the user's own first."""
@@ -52,7 +78,7 @@ def listed_window(model: str) -> int | None:
     return price_list().entry(name).window if name else None
 
 
-def _from_config(table: PriceTable) -> Pricing:
+def _from_config(table: PriceTable, units: Collection[str]) -> Pricing:
     def rates(row: PriceTable | TierTable) -> Rates:
         # A tier that leaves a cache price out keeps it in proportion to its input price.
         scale = row.input / table.input if table.input else 1
@@ -66,7 +92,7 @@ def _from_config(table: PriceTable) -> Pricing:
         )
 
     tiers = tuple(Tier(row.above, rates(row)) for row in sorted(table.tiers, key=lambda row: row.above))
-    return Pricing(rates(table), tiers, table.unit, source="the keeper's config")
+    return Pricing(rates(table), tiers, same_unit(table.unit, units), source="the keeper's config")
 
 
 def gateway_pricing(cost: ModelCost) -> Pricing | None:

@@ -1,5 +1,6 @@
 """What calls have cost: by kind of token, by day, by model, and by what caused them."""
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import Iterable
@@ -8,7 +9,7 @@ from functools import lru_cache, partial
 from typing import NamedTuple
 
 from keeper_core.prices.book import PriceBook
-from keeper_core.prices.rates import MILLION, Rates
+from keeper_core.prices.rates import MILLION, TOKEN_WEIGHTS, TOKENS, Pricing, Rates, money, moneys
 from keeper_core.transcript.calls import ModelCall
 from keeper_core.transcript.usage import Parts
 
@@ -28,6 +29,7 @@ class Charge(NamedTuple):
     unit: str
     source: str
     parts: Parts | None
+    is_list_price: bool = False
 
 
 def listed_parts(call: ModelCall, rates: Rates) -> Parts:
@@ -40,17 +42,27 @@ def listed_parts(call: ModelCall, rates: Rates) -> Parts:
 
 
 def charge(call: ModelCall, prices: PriceBook) -> Charge | None:
-    """The cost that was recorded with it, else the price table's. None where nobody knows."""
+    """Price a call: by the user's prices, as it was recorded, by a table, or else in tokens. None without usage."""
+    if call.prompt and (own := prices.users_own(call.model)):
+        return _at(own, call)
     if call.cost and call.parts:
-        return Charge(call.cost, RECORDED_UNIT, RECORDED, call.parts)
+        return Charge(call.cost, RECORDED_UNIT, RECORDED, call.parts, prices.is_subscription(call.model))
     pricing = prices.lookup(call.model, call.at) if call.prompt else None
-    parts = listed_parts(call, pricing.rates_at(call.prompt)) if pricing else None
     if call.cost:
-        return Charge(call.cost, RECORDED_UNIT, RECORDED, parts)
-    if pricing and parts:
-        unit = RECORDED_UNIT if pricing.unit.upper() == RECORDED_UNIT else pricing.unit
-        return Charge(sum(parts), unit, pricing.source, parts)
-    return None
+        parts = listed_parts(call, pricing.rates_at(call.prompt)) if pricing else None
+        return Charge(call.cost, RECORDED_UNIT, RECORDED, parts, prices.is_subscription(call.model))
+    if pricing:
+        return _at(pricing, call, is_list_price=prices.is_list_price(call.model))
+    return in_tokens(call)
+
+
+def in_tokens(call: ModelCall) -> Charge | None:
+    return _at(TOKEN_WEIGHTS, call) if call.prompt else None
+
+
+def _at(pricing: Pricing, call: ModelCall, *, is_list_price: bool = False) -> Charge:
+    parts = listed_parts(call, pricing.rates_at(call.prompt))
+    return Charge(sum(parts), pricing.unit, pricing.source, parts, is_list_price)
 
 
 def day_of(moment: float) -> str:
@@ -76,6 +88,12 @@ class Bill:
     by_cause: dict[str, float] = field(default_factory=_sums)
     by_day_and_cause: dict[str, float] = field(default_factory=_sums)  # such as "2026-11-02 heartbeat"
     by_source: dict[str, float] = field(default_factory=_sums)
+    first_at: float = math.inf
+    has_list_prices: bool = False
+
+    def money(self, cost: float) -> str:
+        """Format a part of this bill."""
+        return money(cost, self.unit, is_list_price=self.has_list_prices)
 
 
 @dataclass
@@ -84,7 +102,9 @@ class Spend:
 
     calls: int = 0
     bills: dict[str, Bill] = field(default_factory=dict)
-    unpriced: dict[str, int] = field(default_factory=partial(defaultdict, int))  # calls by model
+    unpriced: dict[str, int] = field(
+        default_factory=partial(defaultdict, int)
+    )  # calls by model, in tokens or not
     prompt_tokens: int = 0
     cached_tokens: int = 0
 
@@ -98,12 +118,15 @@ class Spend:
             spend.cached_tokens += call.cached
             if paid:
                 alike[paid.unit, day_of(call.at), call.model, call.cause, paid.source].append(paid)
-            else:
+                bill = spend._bill(paid.unit)
+                bill.first_at = min(bill.first_at, call.at)
+            if not paid or paid.unit == TOKENS:
                 spend.unpriced[call.model] += 1
         for (unit, day, model, cause, source), group in alike.items():
             bill, cost = spend._bill(unit), sum(paid.cost for paid in group)
             bill.calls += len(group)
             bill.cost += cost
+            bill.has_list_prices |= group[0].is_list_price
             bill.by_day[day] += cost
             bill.by_model[model] += cost
             bill.by_cause[cause] += cost
@@ -125,6 +148,8 @@ class Spend:
                 into = total._bill(bill.unit)
                 into.calls += bill.calls
                 into.cost += bill.cost
+                into.first_at = min(into.first_at, bill.first_at)
+                into.has_list_prices |= bill.has_list_prices
                 for split in ("by_part", "by_day", "by_model", "by_cause", "by_day_and_cause", "by_source"):
                     for name, cost in getattr(bill, split).items():
                         getattr(into, split)[name] += cost
@@ -136,17 +161,30 @@ class Spend:
         return max(self.bills.values(), key=lambda bill: bill.calls, default=None)
 
     @property
-    def caveat(self) -> str:
-        """What the total leaves out, or only estimates, in one line."""
-        providers = {model.partition("/")[0] for bill in self.bills.values() for model in bill.by_model}
-        parts = [
-            "Not counted: what OpenClaw records nowhere, such as memory flushes, skill reviews and compactions."
-        ]
-        if clis := sorted(name for name in providers if name.endswith("-cli")):
-            parts.append(f"A lower bound: {', '.join(clis)} reports only the last model call of a turn.")
-        if clis or any(source != RECORDED for bill in self.bills.values() for source in bill.by_source):
-            parts.append("Some calls are at list prices, which a subscription does not charge.")
-        return " ".join(parts)
+    def without_usage(self) -> int:
+        """How many calls are in no bill, as their provider reported nothing."""
+        return self.calls - sum(bill.calls for bill in self.bills.values())
+
+    @property
+    def in_money(self) -> Bill | None:
+        """The bill with the most calls, of those that have a price."""
+        priced = (bill for bill in self.bills.values() if bill.unit != TOKENS)
+        return max(priced, key=lambda bill: bill.calls, default=None)
+
+    @property
+    def ordered(self) -> list[Bill]:
+        """Its bills, with that in tokens last."""
+        return sorted(self.bills.values(), key=lambda bill: bill.unit == TOKENS)
+
+    @property
+    def list_priced(self) -> set[str]:
+        """The units in which some of it is only a list price."""
+        return {unit for unit, bill in self.bills.items() if bill.has_list_prices}
+
+    @property
+    def figure(self) -> str:
+        """What it all cost, such as `$1.20 + 3.4M tokens`. Empty where nothing is known."""
+        return moneys({bill.unit: bill.cost for bill in self.ordered}, self.list_priced)
 
     def _bill(self, unit: str) -> Bill:
         return self.bills.get(unit) or self.bills.setdefault(unit, Bill(unit))
@@ -155,7 +193,7 @@ class Spend:
 def _split(charges: list[Charge], into: dict[str, float]) -> None:
     """Add charges up by kind of token. Parts give the proportions, and the charge gives the amount."""
     on_input = on_output = on_reads = on_writes = 0.0
-    for cost, _, _, parts in charges:
+    for cost, _, _, parts, _ in charges:
         listed = sum(parts) if parts else 0
         if parts and listed:
             scale = cost / listed

@@ -1,9 +1,11 @@
 """What one model call costs."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
 
 MILLION = 1_000_000
+TOKENS = "tokens"  # the unit of what has no price
+LIST_PRICE_MARK = "~"
 
 
 @dataclass(frozen=True)
@@ -54,21 +56,49 @@ class Pricing:
         ) / MILLION
 
 
+# What has no price is counted in tokens of fresh input. The others weigh what they usually cost beside those.
+TOKEN_WEIGHTS = Pricing(
+    Rates(MILLION, 0.1 * MILLION, 5 * MILLION, 1.25 * MILLION), (), TOKENS, "token weights"
+)
+WEIGHTS_IN_WORDS = (
+    "Tokens are weighted like prices: fresh input 1, cached input 0.1, cache writes 1.25, output 5."
+)
+
+
+def same_unit(typed: str, known: Iterable[str] = ()) -> str:
+    """Spell a unit as the keeper does, or as the first of `known` that differs only in letter case."""
+    return next((unit for unit in ("USD", TOKENS, *known) if unit.lower() == typed.lower()), typed)
+
+
+def dollars_worth(unit: str) -> float:
+    """Roughly how much of a unit a dollar buys, to tell what is too little to mention."""
+    return 200_000 if unit == TOKENS else 1
+
+
 def amount(cost: float) -> str:
     """Format a cost with two decimals, or two significant digits: a small one never reads as 0."""
     decimals = next((places for places in range(2, 8) if abs(cost) >= 10 ** (1 - places)), 8) if cost else 2
     return f"{cost:,.{decimals}f}"
 
 
-def money(cost: float, unit: str) -> str:
-    if unit.upper() != "USD":
-        return f"{amount(cost)} {unit}"
-    sign = "-" if cost < 0 else ""
-    return f"{sign}${amount(abs(cost))}"
+def money(cost: float, unit: str, *, is_list_price: bool = False) -> str:
+    """Format a cost. One that a subscription may not have charged is marked."""
+    start = ("-" if cost < 0 else "") + (LIST_PRICE_MARK if is_list_price else "")
+    if unit == TOKENS:
+        return f"{start}{_rounded(abs(cost))} {unit}"
+    if unit.upper() == "USD":
+        return f"{start}${amount(abs(cost))}"
+    return f"{start}{amount(abs(cost))} {unit}"
 
 
-def moneys(by_unit: Mapping[str, float]) -> str:
-    return " + ".join(money(cost, unit) for unit, cost in by_unit.items())
+def moneys(by_unit: Mapping[str, float], list_priced: Container[str] = ()) -> str:
+    return " + ".join(money(cost, unit, is_list_price=unit in list_priced) for unit, cost in by_unit.items())
+
+
+def _rounded(tokens: float) -> str:
+    if tokens >= 999_500:
+        return f"{tokens / MILLION:,.{1 if tokens < 99.95 * MILLION else 0}f}M"
+    return f"{tokens / 1000:.0f}k" if tokens >= 10_000 else f"{tokens:,.0f}"
 
 
 def summed(amounts: Iterable[Mapping[str, float]]) -> dict[str, float]:

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 from keeper_core.advice.history import History
 from keeper_core.advice.long_cache import long_cache_for
-from keeper_core.advice.savings import Saving, Spender, find_savings, merged
+from keeper_core.advice.savings import Saving, Spender, find_savings, merged, total_of
 from keeper_core.bill.ledger import NEWEST_CALLS, Ledger, SessionBill
 from keeper_core.bill.recent import WEEK_DAYS, RecentSpend, days_before, midnight, recent_start
 from keeper_core.gateway.sessions import Session
 from keeper_core.keeper import Keeper
 from keeper_core.prices.charges import day_of
-from keeper_core.prices.rates import Pricing, moneys, summed
+from keeper_core.prices.rates import Pricing, dollars_worth
 
 _LEAST_MISSED = 0.1
 
@@ -26,7 +26,7 @@ def savings_in(keeper: Keeper, ledger: Ledger) -> list[Saving]:
 
 def recent_spend(keeper: Keeper, bill: SessionBill, today: str, savings_of: Session | None) -> RecentSpend:
     """Sum a bill up. Given the session's row, also find the savings that it misses."""
-    recent = RecentSpend.of(bill, today)
+    recent = RecentSpend.of(bill, today, keeper.sources.budget_unit)
     if not (savings_of and recent.unit):
         return recent
     spender = _spender(keeper, savings_of, bill.history.newest(NEWEST_CALLS), heeds_no=True)
@@ -49,13 +49,16 @@ def recommended_savings(recent: Iterable[RecentSpend]) -> list[Saving]:
 
 def missed_savings(recent: Iterable[RecentSpend]) -> list[Saving]:
     """The recommended savings that the last week has missed by enough to be worth a line, largest first."""
-    worthwhile = (saving for saving in recommended_savings(recent) if saving.recent >= _LEAST_MISSED)
+    worthwhile = (
+        saving
+        for saving in recommended_savings(recent)
+        if saving.recent >= _LEAST_MISSED * dollars_worth(saving.unit)
+    )
     return sorted(worthwhile, key=lambda saving: -saving.recent)
 
 
 def missed_in_a_week(savings: Iterable[Saving]) -> str:
-    amount = moneys(summed({saving.unit: saving.recent} for saving in savings))
-    return f"{amount} of the last {WEEK_DAYS} days could have been saved."
+    return f"{total_of(savings, recent=True)} of the last {WEEK_DAYS} days could have been saved."
 
 
 def _spender(keeper: Keeper, session: Session, history: History, *, heeds_no: bool = False) -> Spender:
@@ -74,7 +77,7 @@ def _spender(keeper: Keeper, session: Session, history: History, *, heeds_no: bo
         may_beat_less=not setup.is_heartbeat_interval_chosen(session.agent),
         long_caches={
             model: cache
-            for model in (history.spend.main.by_model if history.spend.main else ())
+            for model in (history.bill.by_model if history.bill else ())
             if (cache := long_cache_for(setup, session, model))
         },
         cheaper_model=_cheaper_model(keeper, session),

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field, replace
 
-from keeper_core.advice.savings import Saving
+from keeper_core.advice.savings import Saving, total_of
 from keeper_core.base.errors import NoSessionError
-from keeper_core.bill.recent import WEEK_DAYS, RecentSpend
+from keeper_core.bill.recent import WEEK_DAYS, RecentSpend, list_priced
 from keeper_core.config import Config
 from keeper_core.config.keys import is_glob, matches_glob
 from keeper_core.keeper import Keeper
@@ -95,13 +95,13 @@ class Survey:
     @property
     def figures(self) -> str:
         """What the last week cost, and what the recommended changes would have saved of it."""
-        cost = moneys(summed(spend.spent for spend in self.recent))
+        cost = moneys(summed(spend.spent for spend in self.recent), list_priced(self.recent))
         if not cost:
             return f"No cost is on record for the last {WEEK_DAYS} days."
         spent, savings = f"The last {WEEK_DAYS} days cost {cost}.", self.savings
         if not savings:
             return f"{spent} No further saving shows so far."
-        saved = moneys(summed({saving.unit: saving.recent} for saving in savings if saving.recent > 0))
+        saved = total_of(savings, recent=True)
         if not saved:
             return f"{spent} The changes below would have saved on earlier days."
         return f"{spent} The changes below would have saved {saved}."

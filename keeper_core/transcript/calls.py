@@ -10,13 +10,13 @@ from keeper_core.transcript.speech import Cause
 from keeper_core.transcript.turns import TurnBill, turns
 from keeper_core.transcript.usage import Parts
 
-Purpose = Literal["conversation", "heartbeat", "scheduled", "keeper"]
+Purpose = Literal["conversation", "heartbeat", "scheduled", "wake", "keeper"]
 
-RULES = 2  # raise it when rows come to mean other calls, and all that is still at hand is counted again
+RULES = 3  # raise it when rows come to mean other calls, and all that is still at hand is counted again
 RESTART_SHARE = 0.8  # a smaller drop of the prompt is pruning: the conversation goes on
 _PURPOSES: dict[Cause, Purpose] = {
     Cause.HEARTBEAT: "heartbeat",
-    Cause.GATEWAY: "scheduled",
+    Cause.GATEWAY: "wake",
     Cause.KEEPER: "keeper",
 }
 
@@ -47,7 +47,7 @@ class ModelCall(Struct, frozen=True, array_like=True, tag="request", gc=False):
     @property
     def is_apart(self) -> bool:
         """Whether it says nothing of the conversation's size, like a heartbeat on a lighter context."""
-        in_background = self.cause in ("heartbeat", "scheduled")
+        in_background = self.cause in ("heartbeat", "scheduled", "wake")
         return (
             not self.prompt
             or self.is_metered
@@ -64,6 +64,8 @@ def model_calls(bills: Iterable[TurnBill], known: Known) -> Iterator[ModelCall]:
     for turn in bills:
         context = 0 if turn.is_reset else context
         purpose, note = _PURPOSES.get(turn.cause, "conversation"), turn.marker or note
+        if turn.is_job:
+            purpose = "scheduled"
         for index, (name, at, model, usage) in enumerate(turn.calls):
             call = known(name) or ModelCall(
                 name, at, model, *usage[:6], purpose, index == 0, context, note, rules=RULES

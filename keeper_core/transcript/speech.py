@@ -11,16 +11,17 @@ from keeper_core.transcript.usage import table
 GUEST = "participant, not the owner"
 TASK_OPENING = "[Subagent Context]"
 _RESTART_PROMPT = "[System] Your previous turn was interrupted by a gateway restart"
+JOB_PROMPTS = (
+    "[cron:",
+    "[OpenClaw cron wake]",
+    "A scheduled reminder has been triggered",
+    "A scheduled cron event was triggered",
+)
 _WAKE_PROMPTS = (
     "The conversation history before this point was compacted",
     "Pre-compaction memory flush",
-    *(
-        f"[OpenClaw {event}"
-        for event in ("exec completion]", "cron wake]", "session event]", "runtime event]")
-    ),
-    "[cron:",
-    "A scheduled reminder has been triggered",
-    "A scheduled cron event was triggered",
+    *(f"[OpenClaw {event}]" for event in ("exec completion", "session event", "runtime event")),
+    *JOB_PROMPTS,
     "An async command you ran earlier has completed",
     "A new session was started via /new",
     _RESTART_PROMPT,

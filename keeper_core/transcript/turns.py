@@ -11,6 +11,7 @@ from keeper_core.transcript.markers import marker_of
 from keeper_core.transcript.messages import Message
 from keeper_core.transcript.speech import (
     GUEST,
+    JOB_PROMPTS,
     TASK_OPENING,
     Cause,
     Ending,
@@ -69,13 +70,14 @@ class Billed(NamedTuple):
 
 
 class TurnBill(NamedTuple):
-    """The little that the meter needs of a turn."""
+    """The little that the ledger needs of a turn."""
 
     cause: Cause
     marker: str
     is_reset: bool
     calls: list[Billed]
     tasked_at: float  # when it gave a subagent its task, if it did
+    is_job: bool
 
 
 @dataclass
@@ -225,7 +227,10 @@ class Turn:
             if self.cause is Cause.OTHER_SESSION and self.words.startswith(TASK_OPENING)
             else 0
         )
-        return TurnBill(self.cause, self.marker, self.rows[0].is_reset_row, self.model_calls, tasked_at)
+        is_job = self.cause is Cause.GATEWAY and words_of(self.prompt or self.rows[0]).startswith(JOB_PROMPTS)
+        return TurnBill(
+            self.cause, self.marker, self.rows[0].is_reset_row, self.model_calls, tasked_at, is_job
+        )
 
     def with_their_calls(self, ids: Collection[str]) -> set[str]:
         """Those of `ids` that are its rows', and the other rows of the same tool calls, which repeat them."""

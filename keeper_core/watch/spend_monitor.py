@@ -143,6 +143,7 @@ class SpendMonitor:
         moved = time.monotonic() // RECONCILE_SECONDS if row.running else (row.updated_at, row.tokens)
         return (
             found.pricing,
+            self._monitor.keeper.config.file.budget.unit,
             rules.managed,
             rules.economy,
             rules.is_declined,

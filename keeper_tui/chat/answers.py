@@ -18,7 +18,6 @@ from keeper_core.gateway.wire import Route
 from keeper_core.keeper import Keeper
 from keeper_core.notify.chat import answer_later
 from keeper_core.prices.charges import Spend, day_of
-from keeper_core.prices.rates import moneys
 from keeper_core.rollover.outcome import Outcome, Result
 from keeper_core.sessions.forecast import forecast
 
@@ -146,7 +145,7 @@ class Chat:
             lines.append(f"All: {costs(bills)}")
             for dear in families([bill.since(week_start) for bill in bills])[:_DEAREST_SHOWN]:
                 lines.append(f"• {chat_name(dear.head.name.removeprefix('agent:'))}: {_cost(dear.spend)}")
-            recent = [RecentSpend.of(bill, today) for bill in bills]
+            recent = [RecentSpend.of(bill, today, self.keeper.sources.budget_unit) for bill in bills]
             budgets = standings(self.keeper.config.file.budget, recent, now)
             lines += [f"{budget.title.capitalize()}: {budget.figures}" for budget in budgets]
         return "\n".join(lines)
@@ -164,5 +163,4 @@ def _ending(verb: str, result: Result) -> str:
 
 
 def _cost(spend: Spend) -> str:
-    known = moneys({unit: bill.cost for unit, bill in spend.bills.items()})
-    return known or ("no price is known" if spend.unpriced else "nothing")
+    return spend.figure or ("no usage was reported" if spend.calls else "nothing")

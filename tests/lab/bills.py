@@ -67,7 +67,7 @@ class Talk:
 
     @property
     def calls(self):
-        return [one for messages in self.generations for one in calls_among(messages)]
+        return list({one.id: one for messages in self.generations for one in calls_among(messages)}.values())
 
     def history(self, **how):
         return History(self.calls, BOOK, **{"note_tokens": 4_000, **how})

@@ -1,15 +1,18 @@
+import pytest
+
 from keeper_core.bill.breakdown import month_projected
-from keeper_core.bill.budget import alerts
+from keeper_core.bill.budget import alerts, counts_nothing, standings
 from keeper_core.bill.ledger import Account
-from keeper_core.bill.recent import RecentSpend
+from keeper_core.bill.recent import Budgeted, RecentSpend, days_before, midnight
 from keeper_core.config.schema import BudgetTable
 from keeper_core.prices.charges import Bill, Spend
+from tests.lab.bills import Talk
 
 HOUR = 500_000
 
 
 def spender(key, by_hour):
-    return RecentSpend(Account(key, Spend(), "USD", None), by_hour=by_hour)
+    return RecentSpend(Account(key, Spend(), "USD", None), budgeted=Budgeted(by_hour=by_hour))
 
 
 def test_an_hour_that_costs_several_times_the_usual_names_its_cause():
@@ -28,12 +31,35 @@ def test_a_jobs_name_in_an_alert_is_plain_masked_text_that_calls_nobody():
     fake = "sk-" + "ant-api03-" + "a1B2" * 8
     account = Account("agent:main:cron:1", Spend(), "USD", None, job=f"\x1b[31m@everyone [a](b) `c` {fake}")
     usual = spender("agent:main:main", {HOUR - age: 1.0 for age in range(30)})
-    (alert,) = alerts(BudgetTable(), [usual, RecentSpend(account, by_hour={HOUR: 9})], HOUR * 3600)
+    (alert,) = alerts(
+        BudgetTable(), [usual, RecentSpend(account, budgeted=Budgeted(by_hour={HOUR: 9}))], HOUR * 3600
+    )
     assert [sign for sign in ("\x1b", "@everyone", "[a](b)", "`", "a1B2") if sign in alert.text] == []
     assert "everyone" in alert.text
 
 
-def test_the_month_is_projected_at_the_pace_of_the_last_week():
-    days = {"2026-10-31": 50, "2026-11-01": 30, **{f"2026-11-{day:02}": 2 for day in range(4, 11)}}
-    assert month_projected(Bill("USD", by_day=days), "2026-11-10") == 30 + 14 + 20 * 2
-    assert month_projected(Bill("USD", by_day={"2026-11-10": 3}), "2026-11-10") == 3 + 20 * 3
+@pytest.mark.parametrize(("today", "days"), [("2027-04-01", 30), ("2027-04-02", 1), ("2027-04-20", 19)])
+def test_a_steady_month_is_projected_as_it_will_end_whatever_the_hour(today, days):
+    by_day = {days_before(today, age): 10 for age in range(1, days + 1)} | {today: 10 / 3}
+    bill = Bill("USD", by_day=by_day, first_at=midnight(min(by_day)))
+    assert month_projected(bill, midnight(today) + 8 * 3_600) == pytest.approx(
+        300, abs=2
+    )  # clocks may change
+
+
+@pytest.mark.parametrize(
+    ("unit", "figures"),
+    [("credits", "2.05 credits of 4.00 credits (51%)"), ("tokens", "26k tokens of 4 tokens (637500%)")],
+)
+def test_a_budget_counts_in_its_own_unit_and_says_when_that_is_nothing(unit, figures):
+    history = Talk("lab/credits").turn(20_000).history()
+
+    def recent(unit):
+        return [
+            RecentSpend(Account("k", history.spend, "credits", None), budgeted=Budgeted.of(history, 0, unit))
+        ]
+
+    budget = BudgetTable(daily=4, unit=unit)
+    [standing] = standings(budget, recent(unit), history.calls[0].at)
+    assert (standing.figures, counts_nothing(budget, recent(unit))) == (figures, None)
+    assert 'Set unit = "credits"' in counts_nothing(BudgetTable(daily=4), recent("USD"))

@@ -1,5 +1,6 @@
 """Pricing real requests, replaying them, and the thresholds that follow from them."""
 
+import re
 from dataclasses import replace
 from itertools import groupby
 
@@ -8,17 +9,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from keeper_core.advice.estimate import Estimate
+from keeper_core.advice.history import History
 from keeper_core.advice.replay import Replay, RolloverSavings
 from keeper_core.advice.scenario import Scenario
 from keeper_core.advice.thresholds import Recommendation
 from keeper_core.config import Rules
 from keeper_core.gateway.activity import Activity, GenerationStart
 from keeper_core.gateway.sessions import Session
+from keeper_core.gateway.setup import Setup
 from keeper_core.policy.decision import decide
 from keeper_core.policy.economy import Tuning, economy_choice, turn_sizes
 from keeper_core.policy.facts import Facts, Reading
 from keeper_core.policy.limits import limits_for
 from keeper_core.policy.tokens import Count
+from keeper_core.prices.book import PriceBook
 from keeper_core.state.ledger_rows import Choice
 from tests.lab.bills import BOOK, Talk
 
@@ -33,18 +37,43 @@ def notes(talk, min_idle_seconds=0):
 
 
 def test_a_recorded_cost_wins_over_the_table_and_the_source_is_named():
-    bill = (
-        Talk()
-        .turn(20_000, cost={"total": 1, "output": 0.25, "cacheWrite": 0.75})
-        .turn(30_000)
-        .history()
-        .spend.main
+    talk = Talk("anthropic/claude-opus-4-5").turn(
+        20_000, cost={"total": 1, "output": 0.25, "cacheWrite": 0.75}
     )
+    assert talk.history().spend.figure == "$1.00"
+    spend = talk.turn(30_000).history().spend
     listed = (10_000 * 6.25 + 20_000 * 0.5 + 100 * 25) / 1e6
-    assert bill.by_source == pytest.approx({"the Gateway's record": 1, "the keeper's config": listed})
-    assert bill.by_part == pytest.approx(
+    assert list(spend.main.by_source.values()) == pytest.approx([1, listed])
+    assert spend.main.by_part == pytest.approx(
         {"input": 0, "output": 0.2525, "cache_read": 0.01, "cache_write": 0.8125}
     )
+    assert spend.figure == "~$1.07"
+
+
+def test_the_users_own_prices_and_unit_win_over_a_recorded_cost():
+    spend = Talk("lab/credits").turn(20_000, cost={"total": 2.44, "input": 2.44}).history().spend
+    assert spend.figure == "2.05 credits"
+
+
+@pytest.mark.parametrize(
+    ("modes", "figure"), [(["oauth"], "~$1.00"), (["token"], "~$1.00"), (["oauth", "api_key"], "$1.00")]
+)
+def test_what_is_recorded_for_a_subscription_is_marked_as_a_list_price(modes, figure):
+    setup = Setup(
+        _config={"auth": {"profiles": {mode: {"provider": "plan", "mode": mode} for mode in modes}}}
+    )
+    calls = Talk("plan/model").turn(20_000, cost=1).calls
+    assert History(calls, PriceBook({}, {}, setup.subscriptions)).spend.figure == figure
+
+
+def test_calls_without_a_price_get_the_advice_that_they_would_with_one_in_tokens():
+    priced, free = (Talk(model).grow(150, by=2_000) for model in ("lab/flat", "plan/free"))
+    free.turn(free.size, cost=0.5)  # one call with a price is no ground for a verdict
+    with_price, without = (Recommendation.of(talk.history()) for talk in (priced, free))
+    assert without.best.rollover_total_tokens == with_price.best.rollover_total_tokens
+    assert re.search(r"tokens: \d\.\dM tokens with", without.verdict)
+    assert "cached input 0.1" in notes(free)
+    assert RolloverSavings.of(free.roll_over().grow(30).history()).since() > 500_000
 
 
 def test_a_change_of_model_is_priced_request_by_request_and_units_are_never_added():
@@ -56,14 +85,16 @@ def test_a_change_of_model_is_priced_request_by_request_and_units_are_never_adde
     assert (spend.calls, spend.unpriced) == (6, {"ollama/unknown": 2})
     assert spend.bills["credits"].cost == pytest.approx(4.05)
     assert spend.main.cost == pytest.approx(Talk().grow(3).history().spend.main.cost)
-    assert "Left out: 3 model calls without a price in USD" in notes(talk)
+    assert talk.history().unit == "tokens"
+    talk.model = "lab/flat"
+    assert "Left out: 3 model calls without a price in USD" in notes(talk.grow(20))
 
 
 @pytest.mark.parametrize("cost", [0, -1, None, "free", {"total": float("nan")}])
-def test_a_cost_that_says_nothing_is_unknown_and_not_zero(cost):
+def test_a_cost_that_says_nothing_is_not_zero_and_the_calls_count_in_tokens(cost):
     history = Talk("ollama/unknown").grow(12, cost=cost).history()
-    assert (history.spend.main, sum(history.spend.unpriced.values())) == (None, 12)
-    assert "No model call has a price" in Recommendation.of(history).verdict
+    assert (history.spend.in_money, sum(history.spend.unpriced.values())) == (None, 12)
+    assert history.bill.cost == pytest.approx(75_000 * 1.25 + 495_000 * 0.1 + 1_200 * 5)
 
 
 def test_hourly_heartbeats_on_a_large_idle_context_are_the_bill_and_the_advice_says_what_stops_them():
@@ -79,6 +110,7 @@ def test_hourly_heartbeats_on_a_large_idle_context_are_the_bill_and_the_advice_s
 def test_a_scheduled_turn_is_named_with_all_its_requests():
     requests = Talk().turn(20_000).turn(21_000, 22_000, text="[cron:a1 nightly] Check.").turn(23_000).calls
     assert [one.cause for one in requests] == ["conversation", "scheduled", "scheduled", "conversation"]
+    assert Talk().turn(20_000, text="[OpenClaw exec completion]").calls[0].cause == "wake"
 
 
 # The replay
@@ -86,7 +118,8 @@ def test_a_scheduled_turn_is_named_with_all_its_requests():
 
 @given(
     st.lists(
-        st.tuples(st.sampled_from(["turn", "cold", "beat", "reset"]), st.integers(9_000, 300_000)), min_size=1
+        st.tuples(st.sampled_from(["turn", "cold", "beat", "reset", "rewind"]), st.integers(9_000, 300_000)),
+        min_size=1,
     )
 )
 def test_without_a_rollover_the_replay_gives_the_real_bill(events):
@@ -94,6 +127,9 @@ def test_without_a_rollover_the_replay_gives_the_real_bill(events):
     for event, size in events:
         if event == "beat":
             talk.heartbeat(size)
+        elif event == "rewind":  # the next call builds on an earlier one than the last
+            talk.generations.append(talk.generations[-1][:2])
+            talk.turn(size)
         else:
             (talk.reset() if event == "reset" else talk).turn(size, size + 700, cold=event == "cold")
     history = talk.history(compaction_tokens=280_000)
@@ -157,8 +193,7 @@ def test_saved_is_the_bill_of_the_same_conversation_without_the_rollover_less_th
     saved = Talk().grow(70).history().spend.main.cost - history.spend.main.cost
     assert RolloverSavings(history).since() == pytest.approx(saved)
     assert RolloverSavings(history).cuts()[rolled.marker] == (
-        165_000,
-        24_000,
+        39_000,
         pytest.approx(RolloverSavings(history).since()),
     )
     compacting = rolled.history(compaction_tokens=180_000)

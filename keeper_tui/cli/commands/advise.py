@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from functools import partial
 from typing import Any, get_args
 
-from keeper_core.advice.savings import Kind, Saving
+from keeper_core.advice.savings import Kind, Saving, total_of
 from keeper_core.advice.simulation import PricedThreshold
 from keeper_core.advice.thresholds import Recommendation
 from keeper_core.base.errors import ConfigError
@@ -14,7 +14,7 @@ from keeper_core.config import Config, normal_key
 from keeper_core.keeper import Keeper
 from keeper_core.policy.assessment import Assessment
 from keeper_core.prices.charges import Spend
-from keeper_core.prices.rates import money, moneys, summed
+from keeper_core.prices.rates import TOKENS, WEIGHTS_IN_WORDS
 from keeper_core.sessions.savings import savings_in
 from keeper_core.setup.changes import Change
 from keeper_core.setup.fixes import for_saving
@@ -71,23 +71,25 @@ def _advise_gateway(args: Namespace, config: Config) -> list[str]:
     if args.json:
         print_json(ok=True, savings=[_saving_fields(saving, config) for saving in savings], warnings=faults)
         return faults
-    cost = moneys({unit: bill.cost for unit, bill in paid.bills.items()}) or "nothing that is known"
-    saved = moneys(summed({saving.unit: saving.amount} for saving in savings if saving.is_recommended))
+    cost = paid.figure or "nothing that is known"
+    saved = total_of(saving for saving in savings if saving.is_recommended)
     verdict = "No harmless change would have saved 5%."
     if saved:
         verdict = f"The recommended changes would have saved {saved}."
     say_wrapped(f"The last {plural(paid.calls, 'model call')} cost {cost}. {verdict}")
-    explained = set()
+    if TOKENS in paid.bills:
+        say_wrapped(WEIGHTS_IN_WORDS)
+    explained, width = set(), max([9, *(len(saving.money(saving.amount)) for saving in savings)])
     first_optional = next((saving for saving in savings if not saving.is_recommended), None)
     for saving in savings if args.all else savings[:_SAVINGS_SHOWN]:
         if saving is first_optional:
             say("\nNot recommended, as each takes something from the agent:")
         say("")
-        say_wrapped(saving.words, lead=f"{money(saving.amount, saving.unit):>9}  ")
+        say_wrapped(saving.words, lead=f"{saving.money(saving.amount):>{width}}  ")
         if saving.kind not in explained:
             explained.add(saving.kind)
-            say_wrapped(saving.gives_up, lead=" " * 11)
-        say(" " * 11 + saving.command(config.label))
+            say_wrapped(saving.gives_up, lead=" " * (width + 2))
+        say(" " * (width + 2) + saving.command(config.label))
     if savings[_SAVINGS_SHOWN:] and not args.all:
         say(
             f"\n--all shows {len(savings) - _SAVINGS_SHOWN:,} more, and `keeper-tui init` offers the recommended ones."
@@ -98,6 +100,7 @@ def _advise_gateway(args: Namespace, config: Config) -> list[str]:
 def _saving_fields(saving: Saving, config: Config) -> dict[str, Any]:
     names = ("kind", "key", "amount", "unit", "summary", "gives_up")
     return {name: getattr(saving, name) for name in names} | {
+        "list_price": saving.is_list_price,
         "recommended": saving.is_recommended,
         "command": saving.command(config.label),
     }
@@ -105,7 +108,7 @@ def _saving_fields(saving: Saving, config: Config) -> dict[str, Any]:
 
 def _advise_session(args: Namespace, config: Config) -> list[str]:
     session, found, faults = with_keeper(config, partial(_read, args.key))
-    bill, limits = found.history.spend.main, session.limits
+    bill, limits = found.history.bill, session.limits
     notes = [found.verdict, *found.notes(session.rules.min_idle_seconds)]
     if args.json:
         print_json(
@@ -121,7 +124,7 @@ def _advise_session(args: Namespace, config: Config) -> list[str]:
             warnings=faults,
         )
         return faults
-    cost = f"cost {one_line(money(bill.cost, bill.unit))}" if bill else "are on record"
+    cost = f"cost {one_line(bill.money(bill.cost))}" if bill else "are on record"
     say(f"{session.key}: {plural(found.history.spend.calls, 'model call')} {cost}.")
     in_force = f"a rollover at {limits.rollover:,} ({limits.why})"
     say(f"In force: {in_force if session.rules.managed else 'no rollover, as it is not managed'}.\n")
@@ -162,7 +165,7 @@ def _print_candidates(found: Recommendation, in_force: int, *, show_all: bool) -
             (f"{option.rollover_total_tokens:,}" if option.rollover_total_tokens else "never")
             + ("  ← advised" if option == found.best else ""),
             str(option.rollovers),
-            one_line(money(option.cost, found.history.unit)),
+            one_line(found.history.money(option.cost)),
             f"{found.candidates.saving_percent(option.cost):.1f}%",
         )
         for option in reversed(distinct.values())

@@ -6,7 +6,6 @@ from keeper_core.base.errors import ConfigError
 from keeper_core.base.text import printable
 from keeper_core.config import normal_key
 from keeper_core.config.keys import is_glob
-from keeper_core.prices.rates import money
 from keeper_core.setup.survey import Survey
 from keeper_tui.cli.output import tell, wrapped
 from keeper_tui.cli.questions import agrees, read_answer
@@ -30,7 +29,7 @@ def ask_for_sessions(found: Survey) -> list[str]:
     tell(f"\n{'':4}{'Tokens':>9}  {'Advice':<24}Session")
     for number, row in enumerate(rows, start=1):
         if saving := economy.get(row.key):
-            advice = f"economy, saves {money(saving.recent or saving.amount, saving.unit)}"
+            advice = f"economy, saves {saving.money(saving.recent or saving.amount)}"
         elif row.key in recommended:
             advice = "manage"
         else:

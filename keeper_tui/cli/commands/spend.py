@@ -8,19 +8,34 @@ from datetime import datetime
 from typing import Any, get_args
 
 from keeper_core.base.text import one_line, parse_duration, plural, shorten
-from keeper_core.bill.breakdown import CAUSES, Family, View, families, groups, month_projected, month_so_far
+from keeper_core.bill.breakdown import (
+    CAUSES,
+    Family,
+    View,
+    caveat,
+    families,
+    groups,
+    month_projected,
+    month_so_far,
+)
 from keeper_core.bill.ledger import Account, Ledger
 from keeper_core.bill.reconciliation import UNATTRIBUTED
 from keeper_core.config import Config, normal_key
 from keeper_core.gateway.sessions import Session
 from keeper_core.keeper import Keeper
 from keeper_core.prices.charges import PARTS, Bill, Spend, day_of
-from keeper_core.prices.rates import money, moneys, summed
+from keeper_core.prices.rates import moneys, summed
 from keeper_tui.cli.output import add_json_flag, print_json, say, say_wrapped, show_figures, tell
 from keeper_tui.cli.runner import run_until_stopped
 
 _PARTS = {"cache_read": "cache reads", "cache_write": "cache writes", "unsplit": "not split"}
-_HEADINGS = {"conversation": "Chat", "heartbeat": "Heartbeats", "scheduled": "Jobs", "keeper": "Keeper"}
+_HEADINGS = {
+    "conversation": "Chat",
+    "heartbeat": "Heartbeats",
+    "scheduled": "Jobs",
+    "wake": "Wakes",
+    "keeper": "Keeper",
+}
 _SESSIONS_SHOWN, _SUBAGENTS_SHOWN = 30, 3
 
 
@@ -69,17 +84,17 @@ def run(args: Namespace, config: Config) -> int:
         print_json(
             ok=True,
             sessions=[_fields(account) for account in spenders or accounts[: bool(args.key)] if account.key],
-            totals=[_total_fields(bill, accounts, recent, args.by) for bill in total.bills.values()],
-            caveat=total.caveat,
+            totals=[_total_fields(bill, accounts, recent, args.by) for bill in total.ordered],
+            caveat=caveat(accounts),
             warnings=warnings,
         )
     elif total.calls:
         (_print_groups if args.by else _print_sessions)(accounts, total, args)
         say("")
-        for unit, bill in recent.bills.items():
+        for bill in recent.ordered:
             so_far, projected = (
-                money(month_so_far(bill, today), unit),
-                money(month_projected(bill, today), unit),
+                bill.money(month_so_far(bill, today)),
+                bill.money(month_projected(bill, time.time())),
             )
             say_wrapped(
                 f"This month: {so_far} so far, and about {projected} by its end, at the last week's pace."
@@ -108,7 +123,8 @@ def _saved(accounts: Iterable[Account]) -> dict[str, float]:
 
 
 def _fields(account: Account) -> dict[str, Any]:
-    spend, main = account.spend, account.spend.main
+    spend, main = account.spend, account.spend.in_money
+    saved = _saved([account])
     return {
         "key": account.key,
         "name": account.name,
@@ -117,8 +133,12 @@ def _fields(account: Account) -> dict[str, Any]:
         "unpriced_requests": sum(spend.unpriced.values()),
         "unpriced_models": spend.unpriced,
         **_bill_fields(main),
-        "saved": account.saved if main is None or main.unit == account.unit else None,
-        "other_units": [_bill_fields(bill) for bill in spend.bills.values() if bill is not main],
+        "saved": saved.get(main.unit) if main else None,
+        "other_units": [
+            {**_bill_fields(bill), "saved": saved.get(bill.unit)}
+            for bill in spend.ordered
+            if bill is not main
+        ],
     }
 
 
@@ -127,6 +147,7 @@ def _bill_fields(found: Bill | None) -> dict[str, Any]:
     return {
         "cost": bill.cost if found else None,
         "unit": bill.unit or None,
+        "list_price": bill.has_list_prices,
         "priced_requests": bill.calls,
         "by": dict.fromkeys(PARTS, nothing) | bill.by_part,
         "by_day": dict(sorted(bill.by_day.items())),
@@ -145,7 +166,7 @@ def _total_fields(bill: Bill, accounts: list[Account], recent: Spend, view: View
         **_bill_fields(bill),
         "saved": _saved(accounts).get(unit),
         "unattributed_cost": next(ownerless, nothing).cost,
-        "month_projection": month_projected(recent.bills.get(unit, nothing), day_of(time.time())),
+        "month_projection": month_projected(recent.bills.get(unit, nothing), time.time()),
         **({"groups": [group._asdict() for group in groups(view, accounts, unit)]} if view else {}),
     }
 
@@ -160,7 +181,7 @@ def _print_sessions(accounts: list[Account], total: Spend, args: Namespace) -> N
     if len(rows) > 1:
         rows.append(_row("Total", accounts))
     show_figures(("Session", "Model calls", "Cost", "Saved"), rows)
-    for bill in total.bills.values():
+    for bill in total.ordered:
         splits = {
             "Cause": {CAUSES[name]: cost for name, cost in _dearest(bill.by_cause).items()},
             "Model": _dearest(bill.by_model),
@@ -185,13 +206,13 @@ def _family_rows(family: Family) -> Iterator[tuple[str, ...]]:
 
 
 def _print_groups(accounts: list[Account], total: Spend, args: Namespace) -> None:
-    for bill in total.bills.values():
+    for bill in total.ordered:
         found = groups(args.by, accounts, bill.unit)
         causes = [cause for cause in CAUSES if any(cause in group.by_cause for group in found)]
         rows = [
             (
                 one_line(CAUSES[name] if args.by == "cause" and name in CAUSES else name) or "unknown",
-                *(money(by_cause[cause], bill.unit) if by_cause.get(cause) else "–" for cause in causes),
+                *(bill.money(by_cause[cause]) if by_cause.get(cause) else "–" for cause in causes),
                 *_cost_and_share(cost, bill),
             )
             for name, cost, by_cause in (*found, ("Total", bill.cost, bill.by_cause))
@@ -201,18 +222,18 @@ def _print_groups(accounts: list[Account], total: Spend, args: Namespace) -> Non
 
 
 def _cost_and_share(cost: float, bill: Bill) -> tuple[str, str]:
-    return one_line(money(cost, bill.unit)), f"{cost / (bill.cost or 1):.0%}"
+    return one_line(bill.money(cost)), f"{cost / (bill.cost or 1):.0%}"
 
 
 def _print_caveats(accounts: list[Account], total: Spend) -> None:
-    say_wrapped(total.caveat)
+    say_wrapped(caveat(accounts))
     if total.unpriced:
         models = ", ".join(
             f"{count:,} to {one_line(model) or '?'}" for model, count in total.unpriced.items()
         )
         say_wrapped(
-            f"The cost of {plural(sum(total.unpriced.values()), 'model call')} is unknown: {models}. Either no usage "
-            'was reported, or the model needs a [prices."provider/model"] table in the config.'
+            f"No price is known for {plural(sum(total.unpriced.values()), 'model call')}: {models}. They count in "
+            'tokens, where usage was reported, until the config has a [prices."provider/model"] table.'
         )
     if _saved(accounts):
         say_wrapped("Saved is an estimate: the same model calls with no rollover, less what was really paid.")
@@ -224,7 +245,6 @@ def _dearest(split: Mapping[str, float]) -> dict[str, float]:
 
 def _row(name: str, accounts: list[Account], indent: str = "") -> tuple[str, ...]:
     spend = Spend.total(account.spend for account in accounts)
-    cost = moneys({unit: bill.cost for unit, bill in spend.bills.items()})
-    cost = " + ".join(filter(None, [cost, "unknown" if spend.unpriced else ""]))
-    figures = (f"{spend.calls:,}", cost or "–", moneys(_saved(accounts)) or "–")
+    cost = " + ".join(filter(None, [spend.figure, "unknown" if spend.without_usage else ""]))
+    figures = (f"{spend.calls:,}", cost or "–", moneys(_saved(accounts), spend.list_priced) or "–")
     return indent + one_line(name), *map(one_line, figures)

@@ -14,8 +14,7 @@ from keeper_core.base.text import local_time
 from keeper_core.bill.ledger import SessionBill
 from keeper_core.gateway.sessions import Session
 from keeper_core.keeper import Keeper
-from keeper_core.prices.rates import money
-from keeper_core.state.archive import Archive
+from keeper_core.state.archive import Archive, own_archives
 from keeper_core.state.journal import Record
 from keeper_tui.dashboard.services import Services
 from keeper_tui.dashboard.widgets.chart import short
@@ -90,15 +89,19 @@ def read_history(gateways: Sequence[Services]) -> dict[str, Listed]:
 async def read_effects(keeper: Keeper, key: str, session: Session | None) -> dict[str, Line]:
     """What each of a session's rollovers did to its size and its bill, by the folder of its archive."""
     bill = await SessionBill.read(keeper, key, session, since=-math.inf)
-    meter, history = bill.meter, bill.history
+    history = bill.history
     cuts = await asyncio.to_thread(lambda: RolloverSavings(history).cuts())
+    # A pruned archive no longer says how large its generation was.
+    archives = await asyncio.to_thread(own_archives, keeper.store, key)
+    sizes_before = {archive.folder.name: archive.manifest.tokens for archive in archives}
     effects = {}
-    for counted in meter.archives.values():
+    for counted in bill.meter.archives.values():
         if cut := cuts.get(counted.marker):
-            amount = safe_line(money(abs(cut.saved), history.unit))
+            amount = safe_line(history.money(abs(cut.saved)))
             gain = (f" saved {amount}", GOOD) if cut.saved > 0 else (f" cost {amount}", WARNING)
-            sizes = " → ".join(short(round(size, -3) or size) if size else "?" for size in cut[:2])
-            effects[counted.folder] = line(sizes, *([gain] if history.spend.main else []))
+            sizes = (sizes_before.get(counted.folder), cut.after)
+            change = " → ".join(short(round(size, -3) or size) if size else "?" for size in sizes)
+            effects[counted.folder] = line(change, *([gain] if history.bill else []))
     return effects
 
 

@@ -6,7 +6,6 @@ from keeper_core.advice.savings import Saving
 from keeper_core.base.errors import KeeperError
 from keeper_core.bill.recent import WEEK_DAYS
 from keeper_core.policy.assessment import Assessment
-from keeper_core.prices.rates import money
 from keeper_core.sessions.savings import missed_in_a_week, missed_savings
 from keeper_core.setup.changes import propose
 from keeper_core.setup.fixes import for_saving
@@ -83,7 +82,7 @@ class MissedSavings(StatusLine):
         return is_agreed
 
     async def _ask(self, title: str, saving: Saving, more: list[Fact]) -> bool:
-        amount = safe_line(money(saving.recent, saving.unit))
+        amount = safe_line(saving.money(saving.recent))
         facts = [
             ("Change", line((safe_line(saving.summary), BOLD))),
             (

@@ -8,6 +8,7 @@ from keeper_core.base.text import duration
 from keeper_core.bill.recent import RecentSpend
 from keeper_core.policy.assessment import Assessment
 from keeper_core.policy.tokens import Count
+from keeper_core.prices.rates import LIST_PRICE_MARK, TOKENS
 from keeper_core.sessions.forecast import WIDEST, WIDEST_BRIEF
 from keeper_tui.dashboard.fleet import Fleet
 from keeper_tui.dashboard.sessions.facts import TONES
@@ -173,8 +174,12 @@ def _spent(recent: RecentSpend | None, column: Column) -> Line:
     if not (cost := recent.today if column.title == "Today" else recent.week):
         return line(("?", MUTED) if recent.is_partial else ("–", FAINT))
     sign = "$" if recent.unit == "USD" else ""
+    if recent.unit in recent.account.spend.list_priced:
+        sign = LIST_PRICE_MARK + sign
     more = "+" if recent.is_partial else ""
-    forms = ("<.01",) if cost < 0.005 else (f"{cost:.2f}", f"{cost:.0f}")
+    forms: tuple[str, ...] = ("<.01",) if cost < 0.005 else (f"{cost:.2f}", f"{cost:.0f}")
+    if recent.unit == TOKENS:
+        forms = (short(round(cost, -3) or cost),)
     fitting = (form for form in forms if len(sign + form + more) <= column.width)
     return line(sign + next(fitting, short(cost)), (more, WARNING))
 

@@ -1,6 +1,6 @@
 """What all sessions have cost lately, and what rolling over has saved."""
 
-from keeper_core.bill.recent import WEEK_DAYS
+from keeper_core.bill.recent import WEEK_DAYS, list_priced
 from keeper_core.prices.rates import moneys, summed
 from keeper_tui.dashboard.fleet import Fleet
 from keeper_tui.dashboard.widgets.header import StatusLine
@@ -21,12 +21,16 @@ class SpendLine(StatusLine):
         week, saved = summed(spend.spent for spend in counted), summed(spend.saved for spend in counted)
         if not week:
             return []
-        spans = [("Spent ", MUTED), (safe_line(moneys(today)) or "nothing", BOLD), (" today, ", MUTED)]
-        spans += [(safe_line(moneys(week)), BOLD), (f" in {WEEK_DAYS} days", MUTED)]
+
+        def shown(by_unit: dict[str, float]) -> str:
+            return safe_line(moneys(by_unit, list_priced(counted)))
+
+        spans = [("Spent ", MUTED), (shown(today) or "nothing", BOLD), (" today, ", MUTED)]
+        spans += [(shown(week), BOLD), (f" in {WEEK_DAYS} days", MUTED)]
         if gained := {unit: amount for unit, amount in saved.items() if amount > 0}:
-            spans += [(" · saved about ", MUTED), (safe_line(moneys(gained)), GOOD)]
+            spans += [(" · saved about ", MUTED), (shown(gained), GOOD)]
         if lost := {unit: -amount for unit, amount in saved.items() if amount < 0}:
-            spans += [(" · rollovers cost ", MUTED), (safe_line(moneys(lost)), WARNING)]
-        if any(spend.has_unpriced for spend in counted):
-            spans.append((" · some unpriced", MUTED))
+            spans += [(" · rollovers cost ", MUTED), (shown(lost), WARNING)]
+        if any(spend.has_unknown for spend in counted):
+            spans.append((" · some unknown", MUTED))
         return spans

@@ -12,7 +12,9 @@ from keeper_tui.dashboard.widgets.spans import CALM, FAINT, GOOD, MUTED, WARNING
 
 _GUTTER = 7
 # They differ in texture too, for a terminal without colour.
-_LOOKS = dict(zip(CAUSES, [("█", CALM), ("▓", WARNING), ("▒", "$text-accent"), ("░", GOOD)], strict=True))
+_LOOKS = dict(
+    zip(CAUSES, [("█", CALM), ("▓", WARNING), ("▒", "$text-accent"), ("▚", MUTED), ("░", GOOD)], strict=True)
+)
 
 
 class DayChart(Widget):

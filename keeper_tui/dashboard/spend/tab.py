@@ -12,12 +12,12 @@ from textual.message import Message
 from textual.widgets import Static
 
 from keeper_core.base.text import plural
-from keeper_core.bill.breakdown import Family, families, groups, month_projected, month_so_far
+from keeper_core.bill.breakdown import Family, caveat, families, groups, month_projected, month_so_far
 from keeper_core.bill.budget import standings
 from keeper_core.bill.ledger import Account
 from keeper_core.bill.recent import days_before, recent_days
 from keeper_core.prices.charges import Bill, Spend, day_of
-from keeper_core.prices.rates import money, moneys, summed
+from keeper_core.prices.rates import moneys, summed
 from keeper_tui.dashboard.fleet import Fleet, row_name
 from keeper_tui.dashboard.services import Services
 from keeper_tui.dashboard.spend.day_chart import DayChart
@@ -56,22 +56,24 @@ class SpenderTable(Table):
         self.spenders: dict[str, _Spender] = {}
 
     def columns_for(self, width: int) -> list[Column]:
-        figures = [Column("Cost", 10, True), Column("Calls", 6, True), Column("Cached", 6, True)]
-        return [Column("Session or job", 0), Column("Share", width // 5), *figures, Column("Saved", 8, True)]
+        figures = [Column("Cost", 12, True), Column("Calls", 6, True), Column("Cached", 6, True)]
+        return [Column("Session or job", 0), Column("Share", width // 6), *figures, Column("Saved", 11, True)]
 
     def cells(self, key: str, columns: Sequence[Column]) -> tuple[Line, ...]:
         services, (head, subagents, spend), share = self.spenders[key]
         name = services.title_of(head.key) if head.name == head.key else head.name
         filled, rest = bar(share, columns[1].width - 5)
-        cost = moneys({unit: bill.cost for unit, bill in spend.bills.items()})
         family = f" + {plural(len(subagents), 'subagent')}" if subagents else ""
         saved = ("–", FAINT)
         if head.saved:
-            saved = (safe_line(money(head.saved, head.unit)), GOOD if head.saved > 0 else WARNING)
+            saved = (
+                safe_line(moneys({head.unit: head.saved}, spend.list_priced)),
+                GOOD if head.saved > 0 else WARNING,
+            )
         return (
             line(safe_line(name), (family, MUTED)),
             line((filled, CALM), (rest, FAINT), (f"{share:5.0%}", MUTED)),
-            line(safe_line(cost) or ("no price", MUTED)),
+            line(safe_line(spend.figure) or ("unknown", MUTED)),
             line((f"{spend.calls:,}", MUTED)),
             line((f"{spend.cached_tokens / (spend.prompt_tokens or 1):.0%}", MUTED)),
             line(saved),
@@ -117,16 +119,14 @@ class SpendTab(Vertical):
             for services in self._fleet.shown
         }
         accounts = [account for listed in by_gateway.values() for account in listed]
-        total, today = (
-            Spend.total(account.spend for account in accounts),
-            day_of(self._fleet.first.keeper.clock()),
-        )
+        total, now = Spend.total(account.spend for account in accounts), self._fleet.first.keeper.clock()
+        today = day_of(now)
         bill = total.main or Bill("USD")
         by_day = {group.name: group.by_cause for group in groups("day", accounts, bill.unit)}
         days = (days_before(today, age) for age in reversed(range(recent_days(today))))
         self._chart.show([(day, by_day.get(day, {})) for day in days], bill.unit)
-        self._facts.show([*_totals(total, bill, accounts, today), *self._budgets()])
-        self._caveat.update(content(total.caveat))
+        self._facts.show([*_totals(total, bill, accounts, now), *self._budgets()])
+        self._caveat.update(content(caveat(accounts)))
         spenders = (
             _Spender(services, family, family.spend.bills.get(bill.unit, Bill("")).cost / (bill.cost or 1))
             for services, listed in by_gateway.items()
@@ -167,16 +167,18 @@ class SpendTab(Vertical):
             toast(self.app, "No session to go to", "The Gateway does not list this one.")
 
 
-def _totals(total: Spend, bill: Bill, accounts: list[Account], today: str) -> Iterator[Fact]:
+def _totals(total: Spend, bill: Bill, accounts: list[Account], now: float) -> Iterator[Fact]:
+    today = day_of(now)
+
     def amount(cost: float) -> str:
-        return safe_line(money(cost, bill.unit))
+        return safe_line(bill.money(cost))
 
     yield (
         "Spent",
         line(
             *((amount(bill.by_day.get(today, 0)), BOLD), (" today, ", MUTED)),
             *((amount(month_so_far(bill, today)), BOLD), (" this month, heading for ", MUTED)),
-            amount(month_projected(bill, today)),
+            amount(month_projected(bill, now)),
         ),
     )
     saved = summed({account.unit: account.saved} for account in accounts if account.saved)
@@ -185,7 +187,7 @@ def _totals(total: Spend, bill: Bill, accounts: list[Account], today: str) -> It
         line(
             *(
                 (
-                    safe_line(moneys({unit: each.cost for unit, each in total.bills.items()})) or "nothing",
+                    safe_line(total.figure) or "nothing",
                     BOLD,
                 ),
                 ("; ", MUTED),
@@ -194,7 +196,11 @@ def _totals(total: Spend, bill: Bill, accounts: list[Account], today: str) -> It
                 f"{total.cached_tokens / (total.prompt_tokens or 1):.0%}",
                 (" of input cached", MUTED),
             ),
-            *([("; rollovers saved ", MUTED), (safe_line(moneys(saved)), GOOD)] if saved else []),
+            *(
+                [("; rollovers saved ", MUTED), (safe_line(moneys(saved, total.list_priced)), GOOD)]
+                if saved
+                else []
+            ),
         ),
     )
 

@@ -9,7 +9,7 @@ from keeper_core.advice.payback import payback
 from keeper_core.advice.workload import Workload
 from keeper_core.base.text import plural
 from keeper_core.policy.assessment import Assessment
-from keeper_core.prices.rates import money
+from keeper_core.prices.rates import TOKEN_WEIGHTS, money
 from keeper_tui.dashboard.widgets.spans import BOLD, GOOD, MUTED, Line, line, safe_line
 
 
@@ -49,17 +49,24 @@ class Outlook:
         ).restart.handover
 
     def cost(self) -> Line:
-        pricing = self.assessment.pricing
-        if pricing is None or self._tokens is None:
-            unknown = "its size is in doubt" if pricing else "no price is known for its model"
-            return line((f"unknown: {unknown}", MUTED))
+        pricing = self.assessment.pricing or TOKEN_WEIGHTS
+        if self._tokens is None:
+            return line(("unknown: its size is in doubt", MUTED))
         workload = self.workload or Workload(post_rollover_prompt_tokens=TYPICAL_START_TOKENS)
         restart = self.restart_tokens()
         found = payback(pricing, self._tokens, restart, workload.growth_per_turn, workload.output_per_turn)
-        unit = safe_line(pricing.unit)
-        warm, cold = money(found.next_request, unit), money(found.next_request_cold, unit)
+        warm, cold, after = (
+            price_for(self.assessment, cost)
+            for cost in (found.next_request, found.next_request_cold, found.next_request_after)
+        )
         now = line((warm, BOLD), f" a call, {cold} cold")
         if found.turns is None:
             return now + line("; a rollover would not pay for itself")
-        after, turns = money(found.next_request_after, unit), plural(found.turns, "call")
+        turns = plural(found.turns, "call")
         return now + line("; ", (after, GOOD), f" if rolled over, repaid in {turns}")
+
+
+def price_for(assessment: Assessment, cost: float) -> str:
+    """Format a cost at the prices of the session's model, or in tokens where it has none."""
+    unit = (assessment.pricing or TOKEN_WEIGHTS).unit
+    return safe_line(money(cost, unit, is_list_price=assessment.facts.has_list_price))

@@ -7,11 +7,10 @@ from keeper_core.config import Config
 from keeper_core.note.model import Note, Shown
 from keeper_core.policy.assessment import Assessment
 from keeper_core.policy.reasons import describe_task
-from keeper_core.prices.rates import money
 from keeper_core.rollover.plan import Plan
 from keeper_core.transcript.token_estimate import estimate_tokens
 from keeper_tui.dashboard.widgets.facts import Fact
-from keeper_tui.dashboard.widgets.outlook import Outlook
+from keeper_tui.dashboard.widgets.outlook import Outlook, price_for
 from keeper_tui.dashboard.widgets.spans import BOLD, GOOD, MUTED, PLAIN, WARNING, Line, line, safe_line
 from keeper_tui.dashboard.widgets.steps import check_results
 
@@ -92,8 +91,7 @@ def _brief_cost(assessment: Assessment) -> str:
     if not (assessment.pricing and tokens):
         return "one turn on the full context"
     warm, cold = (assessment.pricing.request_cost(tokens, cached, _BRIEF_TOKENS) for cached in (tokens, 0))
-    unit = safe_line(assessment.pricing.unit)
-    return f"about {money(warm, unit)}, or {money(cold, unit)} on a cold cache"
+    return f"about {price_for(assessment, warm)}, or {price_for(assessment, cold)} on a cold cache"
 
 
 def _override(plan: Plan, model: str, hint: str) -> Line:
