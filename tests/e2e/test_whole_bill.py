@@ -1,11 +1,13 @@
 """The bill of a whole Gateway against the scripted model's own record, and budgets."""
 
+import shutil
+
 import pytest
 
 from tests.lab.demo import LabDemo
 from tests.lab.install import NEW
-from tests.lab.model import ModelServer
-from tests.lab.openclaw import RealGateway
+from tests.lab.model import AnthropicMessages, Completions, ModelServer
+from tests.lab.openclaw import RealGateway, merged, on_anthropic
 from tests.lab.scene import Scene
 from tests.lab.user import eventually, unique
 from tests.lab.webhook import webhook_for
@@ -14,21 +16,29 @@ pytestmark = pytest.mark.gateway("own")
 
 
 @pytest.fixture
-def model():
+def api():
+    return Completions
+
+
+@pytest.fixture
+def model(api):
     """One of its own, whose record is that of one Gateway."""
-    server = ModelServer()
+    server = ModelServer(api)
     yield server
     server.stop()
 
 
 @pytest.fixture
-def lab(request, model, tmp_path):
-    is_demo, isolated = (
-        request.param == "demo",
-        {"agents": {"defaults": {"heartbeat": {"isolatedSession": True}}}},
-    )
+def lab(request, api, model, tmp_path):
+    config = {"agents": {"defaults": {"heartbeat": {"isolatedSession": True}}}}
+    if api is AnthropicMessages:
+        config = merged(config, on_anthropic(model))
     folder = tmp_path / "gateway"
-    gateway = LabDemo(folder, model) if is_demo else RealGateway(request.param, folder, model, isolated)
+    gateway = (
+        LabDemo(folder, model)
+        if request.param == "demo"
+        else RealGateway(request.param, folder, model, config)
+    )
     yield gateway.start()
     gateway.stop()
 
@@ -45,6 +55,7 @@ async def run_job(user, job, word):
 
 
 @pytest.mark.on(NEW)
+@pytest.mark.parametrize("api", [Completions, AnthropicMessages])
 async def test_a_day_with_jobs_heartbeats_subagents_a_fork_clearings_and_an_undo_is_billed_to_the_cent(
     home, user, model
 ):
@@ -93,6 +104,10 @@ async def test_a_day_with_jobs_heartbeats_subagents_a_fork_clearings_and_an_undo
         user.key
     ] * 2
     assert report["totals"][0]["unattributed_cost"] == 0
+
+    shutil.rmtree(home.config.state_dir / "gateways")
+    [afresh] = (await home.run("spend", "--json")).json["totals"]
+    assert afresh["cost"] == pytest.approx(sum(model.bill_for("")), abs=0.005)
 
 
 async def is_at_rest(user):

@@ -38,7 +38,11 @@ class Reply:
 
 def text_of(message):
     content = message.get("content") or ""
-    return content if isinstance(content, str) else "\n".join(part.get("text", "") for part in content)
+    return (
+        content
+        if isinstance(content, str)
+        else "\n".join(part.get("text") or text_of(part) for part in content)
+    )
 
 
 def newest_input(request):
@@ -51,6 +55,11 @@ def newest_input(request):
             break
         texts.append(text_of(message))
     return "\n".join(reversed(texts))
+
+
+def is_recap(request):
+    """Whether it is for OpenClaw's activity feed. Such a call quotes the chat, and is in no transcript."""
+    return not request.get("tools") and '{"previousRecap"' in newest_input(request)
 
 
 class ModelServer(ThreadingHTTPServer):
@@ -91,14 +100,21 @@ class ModelServer(ThreadingHTTPServer):
 
     def bill_for(self, word):
         """The price of each request that held `word`, at the lab's prices."""
-        return [
-            (5 * (usage["prompt_tokens"] - cached) + 0.5 * cached + 30 * usage["completion_tokens"]) / 1e6
-            for request, usage in self.metered
-            if word in json.dumps(request)
-            for cached in [usage["prompt_tokens_details"]["cached_tokens"]]
-        ]
+        return [self._price(request, usage) for request, usage in self.metered if word in json.dumps(request)]
+
+    def _price(self, request, usage):
+        cached = usage["prompt_tokens_details"]["cached_tokens"]
+        fresh = usage["prompt_tokens"] - cached
+        return (self._fresh_price(request) * fresh + 0.5 * cached + 30 * usage["completion_tokens"]) / 1e6
+
+    def _fresh_price(self, request):
+        if self.RequestHandlerClass is not AnthropicMessages:
+            return 5
+        return 10 if asks_for_an_hour(request) else 6.25
 
     def take(self, request):
+        if is_recap(request):
+            return Reply()
         with self._lock:
             self.requests.append(request)
             if any(word in json.dumps(request) for word in self.too_large):
@@ -143,6 +159,57 @@ class Completions(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+class AnthropicMessages(Completions):
+    """Anthropic's own API. What is not read from its cache is written to it."""
+
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        request = json.loads(body)
+        reply = self.server.take(request)
+        reply.asked.set()
+        if reply.held:
+            reply.released.wait(300)
+        usage = reply.usage(reply.prompt_tokens or len(body) // 4)
+        if not is_recap(request):
+            self.server.metered.append((request, usage))
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.end_headers()
+        for event in anthropic_events(request, reply, usage["prompt_tokens"] - reply.cached_tokens):
+            self.wfile.write(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode())
+
+
+def asks_for_an_hour(request):
+    return '"ttl": "1h"' in json.dumps(request.get("system"))
+
+
+def anthropic_events(request, reply, written):
+    lifetime = "1h" if asks_for_an_hour(request) else "5m"
+    usage = {
+        "input_tokens": 0,
+        "output_tokens": reply.output_tokens,
+        "cache_read_input_tokens": reply.cached_tokens,
+        "cache_creation_input_tokens": written,
+        "cache_creation": {f"ephemeral_{lifetime}_input_tokens": written},
+    }
+    block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": reply.text}
+    if reply.tool:
+        name, arguments = reply.tool
+        offered = {tool["name"] for tool in request.get("tools", ())}
+        if name not in offered and "tool_call" in offered:  # Tool Search hides it
+            name, arguments = "tool_call", {"id": name, "args": arguments}
+        block = {"type": "tool_use", "id": f"toolu_{uuid.uuid4().hex[:12]}", "name": name, "input": {}}
+        delta = {"type": "input_json_delta", "partial_json": json.dumps(arguments)}
+    message = {"id": f"msg_{uuid.uuid4().hex}", "type": "message", "role": "assistant", "content": []}
+    yield {"type": "message_start", "message": {**message, "model": request["model"], "usage": usage}}
+    yield {"type": "content_block_start", "index": 0, "content_block": block}
+    yield {"type": "content_block_delta", "index": 0, "delta": delta}
+    yield {"type": "content_block_stop", "index": 0}
+    ending = {"stop_reason": "tool_use" if reply.tool else "end_turn"}
+    yield {"type": "message_delta", "delta": ending, "usage": usage}
+    yield {"type": "message_stop"}
 
 
 def chunks(reply, default_prompt_tokens):

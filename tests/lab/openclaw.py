@@ -133,3 +133,21 @@ class RealGateway:
     def restart(self):
         self.stop()
         self.start()
+
+
+CLAUDE = "claude-opus-4-5"
+
+
+def on_anthropic(model, **changes):
+    """The config of a user with an Anthropic API key, for whom OpenClaw fills in defaults of its own."""
+    provider = {
+        "baseUrl": model.url.removesuffix("/v1"),
+        "apiKey": "none",
+        "api": "anthropic-messages",
+        "models": [lab_model(CLAUDE, **merged({"cost": {"cacheWrite": 6.25}}, changes))],
+    }
+    return {
+        "models": {"providers": {"anthropic": provider}},
+        "auth": {"profiles": {"anthropic:default": {"provider": "anthropic", "mode": "api_key"}}},
+        "agents": {"defaults": {"model": {"primary": f"anthropic/{CLAUDE}"}}},
+    }
