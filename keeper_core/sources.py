@@ -60,7 +60,10 @@ class Sources:
             activity = await measured(self.gateway, session, activity)
         session = replace(session, running=activity.running)
         await self._learn_limit(session, activity, remember=remember)
-        tuning = await self._tuning(session, remember=remember)
+        # Nothing is cut during a turn, so its threshold can wait until that has ended.
+        tuning = (
+            earlier.tuning if earlier and session.running else await self._tuning(session, remember=remember)
+        )
         if earlier and earlier.activity.birth == activity.birth:
             return session, replace(earlier, activity=activity, tuning=tuning)
         if (ended := self._rolled_over(key, activity)) is None:

@@ -2,50 +2,126 @@
 
 import asyncio
 import math
-from collections.abc import AsyncIterator, Sequence
+import tempfile
+import weakref
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
-from itertools import dropwhile, takewhile
+from itertools import takewhile
 from pathlib import Path
+from typing import IO, NamedTuple
 
 from keeper_core.base.errors import RefusedError
 from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.history import PAGE_CHARS, PAGE_MESSAGES, Transcript, file_entries, transcript_file
 from keeper_core.gateway.sessions import Session, SessionEvent
 from keeper_core.gateway.wire import Compactions, Page
+from keeper_core.transcript.lines import json_object
 from keeper_core.transcript.messages import Message
 
+_RUN_CHARS = 4_000_000  # that are held in memory at once
 _SAME_RESET_SECONDS = 0.25  # between the end of one file and the start of the next
+
+
+class _Place(NamedTuple):
+    """Where one message of an ended generation lies, in OpenClaw's file or in a spool."""
+
+    id: str
+    offset: int
+    seq: int = 0  # which a line of OpenClaw's file lacks
 
 
 @dataclass
 class Ended(Transcript):
-    """A generation that has ended.
+    """A generation that has ended. Its messages stay on disk until they are asked for.
 
-    It has no `messages` where the Gateway no longer gives them, as 2026.7 never does to another machine.
+    It has none where the Gateway no longer gives them, as 2026.7 never does to another machine.
     """
 
-    messages: list[Message] = field(default_factory=list)
     was_deleted: bool = False
     closing_id: str = ""  # of the reset row that ended it
     ended_at: float | None = None  # as the name of 2026.7's file has it
+    _places: list[_Place] = field(default_factory=list)
+    _file: IO[bytes] | None = None
+
+    @property
+    def ids(self) -> list[str]:
+        return [place.id for place in self._places]
+
+    def messages(self, start: int = 0) -> Iterator[Message]:
+        return map(self._read, self._places[start:])
 
     async def pages(self, first: int | None = None) -> AsyncIterator[list[Message]]:
-        self.total = len(self.messages)
-        yield self.messages
+        self.total, page, size = len(self._places), list[Message](), 0
+        for place in reversed(self._places):
+            page.append(self._read(place))
+            size += page[-1].context_chars
+            if size > _RUN_CHARS or len(page) == PAGE_MESSAGES:
+                yield page[::-1]
+                page, size = [], 0
+                await asyncio.sleep(0)
+        yield page[::-1]
 
     def after(self, *ids: str) -> list[Message]:
         """What follows the newest of these messages."""
-        places = [index for index, message in enumerate(self.messages) if message.id in ids]
-        return self.messages[places[-1] + 1 :] if places else []
+        return list(self.each_after(*ids))
+
+    def each_after(self, *ids: str) -> Iterator[Message]:
+        found = [index for index, place in enumerate(self._places) if place.id in ids]
+        return self.messages(found[-1] + 1 if found else len(self._places))
+
+    def read_file(self, path: Path) -> None:
+        """Find the messages in 2026.7's own file, which stays open in case OpenClaw renames it."""
+        self._keep_open(path.open("rb"))
+        entries = ((offset, entry) for offset, entry in file_entries(path) if "message" in entry)
+        self._places = [_Place(entry["id"], offset, seq) for seq, (offset, entry) in enumerate(entries, 1)]
+
+    async def read_around(self, window: list[Message], anchor_id: str, *, whole: bool) -> None:
+        """Read on from a window of the history to the end; if `whole`, also back to the start."""
+        spool = self._keep_open(tempfile.SpooledTemporaryFile(_RUN_CHARS))  # noqa: SIM115 - closed with this object
+        start = next(index for index, message in enumerate(window) if message.id == anchor_id)
+        self._places = await self._spooled(window[:start], spool)
+        # OpenClaw's own reset keeps a few messages, and from one of those the window runs on past its row.
+        async for run in _runs_from(self.gateway, self.session, window[start:], step=1):
+            own = list(takewhile(lambda message: not message.is_reset_row, run))
+            self._places += await self._spooled(own, spool)
+            if len(own) < len(run):
+                self.closing_id = run[len(own)].id
+                break
+        if whole:
+            runs = _runs_from(self.gateway, self.session, window[:1], step=-1)
+            await anext(runs)
+            async for run in runs:
+                self._places[:0] = await self._spooled(run[::-1], spool)
+
+    async def _spooled(self, messages: list[Message], spool: IO[bytes]) -> list[_Place]:
+        places: list[_Place] = []
+        async for run in self.untruncated(messages[:]):
+            for message in reversed(run):
+                places.append(_Place(message.id, spool.tell()))
+                spool.write(message.to_line())
+        return places[::-1]
+
+    def _keep_open(self, file: IO[bytes]) -> IO[bytes]:
+        self._file = file
+        weakref.finalize(self, file.close)
+        return file
+
+    def _read(self, place: _Place) -> Message:
+        assert self._file
+        self._file.seek(place.offset)
+        line = json_object(self._file.readline())
+        if not place.seq:
+            return Message(line)
+        return Message({"__openclaw": {"id": place.id, "seq": place.seq}}).with_body(line["message"])
 
     def was_replaced_by(self, live: Session, reset_id: str) -> bool | None:
         """Whether one reset ended it and began `live`, which has this reset row. None if nothing tells."""
         if self.was_deleted:
             return False
         if self.gateway.can.keeps_ended:
-            return bool(reset_id) and self.closing_id == reset_id if self.messages else None
+            return bool(reset_id) and self.closing_id == reset_id if self._places else None
         if self.ended_at is None:
             return None
         # A client's reset begins the next file at once, and OpenClaw's own is set off by the next message.
@@ -60,21 +136,13 @@ async def read_ended(gateway: Gateway, session: Session, anchor_id: str, *, whol
     if path := transcript_file(gateway, session):
         how, _, stamp = path.name.partition(".jsonl.")[2].partition(".")
         ended.was_deleted, ended.ended_at = how == "deleted", _moment(stamp)
-        ended.messages = await asyncio.to_thread(_messages_in, path)
+        await asyncio.to_thread(ended.read_file, path)
     elif gateway.can.keeps_ended and anchor_id:
         around = await _window(gateway, session, anchor_id, PAGE_MESSAGES if whole else 3)
         ended.was_deleted = around is None
         # A reset row leads to the generation before it, which is not the one that is meant.
         if around and any(message.id == anchor_id and not message.is_reset_row for message in around):
-            shown = await _extended(gateway, session, around, step=1)
-            shown = await _extended(gateway, session, shown, step=-1) if whole else shown
-            # OpenClaw's own reset keeps a few messages, and from one of those the window runs on past its row.
-            after = dropwhile(lambda message: message.id != anchor_id, shown)
-            ended.closing_id = next((message.id for message in after if message.is_reset_row), "")
-            shown = list(takewhile(lambda message: message.id != (ended.closing_id or None), shown))
-            ended.messages = [
-                m for run in reversed([run async for run in ended.untruncated(shown)]) for m in run
-            ]
+            await ended.read_around(around, anchor_id, whole=whole)
     return ended
 
 
@@ -138,24 +206,18 @@ async def _window(gateway: Gateway, session: Session, anchor_id: str, limit: int
         raise
 
 
-async def _extended(gateway: Gateway, session: Session, shown: list[Message], *, step: int) -> list[Message]:
-    """Moves the window on from the last message, or with a step of -1 back from the first, to the end."""
-    found = shown[::step]
-    while not found[-1].is_reset_row:
-        window = (await _window(gateway, session, found[-1].id, PAGE_MESSAGES) or [])[::step]
+async def _runs_from(
+    gateway: Gateway, session: Session, run: list[Message], *, step: int
+) -> AsyncIterator[list[Message]]:
+    """Yield `run`, and what follows its last message up to a reset row. A step of -1 goes back, newest first."""
+    while run:
+        yield run
+        last = run[-1]
+        if last.is_reset_row:
+            return
+        window = (await _window(gateway, session, last.id, PAGE_MESSAGES) or [])[::step]
         ids = [message.id for message in window]
-        if found[-1].id not in ids[:-1]:
-            break
-        found += window[ids.index(found[-1].id) + 1 :]
-    return found[::step]
-
-
-def _messages_in(path: Path) -> list[Message]:
-    entries = (entry for _, entry in file_entries(path) if "message" in entry)
-    return [
-        Message({"__openclaw": {"id": entry["id"], "seq": seq}}).with_body(entry["message"])
-        for seq, entry in enumerate(entries, 1)
-    ]
+        run = window[ids.index(last.id) + 1 :] if last.id in ids else []
 
 
 def _file_began_at(gateway: Gateway, session: Session) -> float | None:

@@ -36,5 +36,5 @@ async def read_calls(gateway: Gateway, session: Session, known: Known) -> tuple[
 async def read_last_calls(gateway: Gateway, ended: Session, since_id: str, known: Known) -> list[ModelCall]:
     """Read the calls of a generation that has ended, from one that is `known`, if the Gateway still has them."""
     with suppress(RefusedError):
-        return calls_among((await read_ended(gateway, ended, since_id)).messages, known)
+        return calls_among((await read_ended(gateway, ended, since_id)).messages(), known)
     return []

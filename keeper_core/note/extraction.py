@@ -30,7 +30,7 @@ _ASIDES = {Cause.HEARTBEAT: "heartbeat", Cause.GATEWAY: "scheduled"}
 _ANNOUNCED_WORK = re.compile(r"(?i)\b(?:let me|i'll|i will|now i|next i)\b[^.!?\n]*[:…]\s*$")
 _REMARK_CHARS = 300  # up to this long, words beside a tool call mostly announce it
 _FINDING_CHARS = 30  # less is only "Good." or "I see."
-_LAST_STEPS = 10
+_LAST_STEPS, _NEWEST_POSTS = 10, 1_000
 _HELD_CHARS, _AGED_CHARS = 1_000_000, 600
 
 
@@ -70,8 +70,16 @@ def fold(
         if stopped and last_request is turn and turn.is_under_way:
             said[its_words.start] = replace(said[its_words.start], fate=_FATES[stopped])
     conversation.said = [each for each in said if each.generation != generation or known.isdisjoint(each.ids)]
+    conversation.said = _without_old_posts(conversation.said)
     conversation.remove(forgotten)
     return conversation
+
+
+def _without_old_posts(said: list[Quote]) -> list[Quote]:
+    """Keep only the newest of the agent's words that nobody asked for, as weighing each takes memory."""
+    posts = [index for index, each in enumerate(said) if each.kind is Kind.OTHER and each.speaker == AGENT]
+    dropped = set(posts[:-_NEWEST_POSTS])
+    return [each for index, each in enumerate(said) if index not in dropped]
 
 
 def _fate(turn: Turn) -> RequestFate:

@@ -40,6 +40,8 @@ def count_tokens(session: Session, activity: Activity | None) -> Count:
 
 
 def _reported(session: Session, activity: Activity) -> Count:
+    if session.running and activity.running and activity.reply_tokens:  # the row stands still during a turn
+        return Count(activity.reply_tokens, "fresh")
     if session.tokens and session.tokens_fresh:
         if activity.birth and activity.reply_tokens is None:  # no reply backs it, so OpenClaw has guessed
             return Count(session.tokens, "estimate")

@@ -95,7 +95,7 @@ class Cutover(ABC):
         intent = self.intent
         stored = ended.after(intent.shown_id, self.outline.newest_id)
         for session_id, message_id in intent.clearings:
-            stored += (await read_ended(self.gateway, Session(self.key, session_id), message_id)).messages
+            stored += (await read_ended(self.gateway, Session(self.key, session_id), message_id)).messages()
         interrupted = (await self.gateway.status(self.key)).interrupted
         # A note that a restart interrupted is left there too.
         unstored = [m for m in interrupted if m.id not in intent.interrupted_before and not marker_of(m)]
@@ -141,7 +141,7 @@ class Rewind(Cutover):
         """Switch back to the branch that the rewind left, as no call gives a large message of it."""
         if leaves := await self.gateway.branch_leaves(self.key):
             with suppress(BusyError):  # the user was quicker, so the archive names what it lacks
-                leaf = ended.messages[-1].id
+                leaf = ended.ids[-1]
                 await self.gateway.switch_branch(self.key, leaf if leaf in leaves else next(iter(leaves)))
             if await still_holds(self.gateway, ended.session, self.outline.anchor_id):
                 self.keeper.journal.clear(self.key)

@@ -145,17 +145,17 @@ async def record_generation(keeper: Keeper, key: str, resumable: Archive | None 
 async def _archive(keeper: Keeper, ended: Ended, first_id: str) -> Archive | None:
     """Archive an ended generation. Its checkpoint is completed where it has one, as that holds hidden rows."""
     require_readable(keeper.store, ended.session.key)
-    messages, damaged = [] if ended.was_deleted else ended.messages, None
+    ids, damaged = [] if ended.was_deleted else ended.ids, None
     for archive in reversed(own_archives(keeper.store, ended.session.key)):
         made, outline = archive.manifest, archive.manifest.outline
         if made.kind == "checkpoint" and first_id == (outline.reset_id or outline.first_id):
-            if not messages:
+            if not ids:
                 return archive
             if await asyncio.to_thread(archive.verify):
                 damaged = archive.folder.name
-            elif any(message.id == outline.newest_id for message in messages):
-                return await asyncio.to_thread(archive.with_late, ended.after(outline.newest_id))
-    if not messages:
+            elif outline.newest_id in ids:
+                return await asyncio.to_thread(archive.with_late, ended.each_after(outline.newest_id))
+    if not ids:
         return None
     # Nobody can ask for more than the Gateway still gives, so an incomplete one is taken.
     return await write_archive(

@@ -3,7 +3,7 @@
 import hashlib
 import shutil
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
@@ -85,7 +85,7 @@ class Archive:
         hashes = self.manifest.other_files | {NOTE: hashlib.sha256(text.encode()).hexdigest()}
         return self.saved(replace(self.manifest, other_files=hashes, marker=marker))
 
-    def with_late(self, late: Sequence[Message]) -> "Archive":
+    def with_late(self, late: Iterable[Message]) -> "Archive":
         """Append messages that came after it was written. Repeating this after a crash adds nothing twice.
 
         A damaged transcript is left as it is, so that `verify` still says so, and they go in a file beside it.
@@ -95,15 +95,15 @@ class Archive:
             hashes = {LATE: write_verified(self.folder / LATE, map(Message.to_line, late))}
             return self.saved(replace(made, other_files=made.other_files | hashes))
         known = {message.id for message in islice(self.messages(), made.outline.messages)}
-        added = [message for message in late if message.id not in known]
-        lines = chain(chunks_of(self.transcript, made.size), map(Message.to_line, added))
-        sha256 = write_verified(self.transcript, lines)
-        outline = replace(
-            made.outline,
-            messages=made.outline.messages + len(added),
-            newest_id=next((message.id for message in reversed(late) if message.seq), made.outline.newest_id),
-            truncated=sorted({*made.outline.truncated, *(row.seq for row in late if row.is_truncated)}),
-        )
+        outline = replace(made.outline, truncated=made.outline.truncated[:])
+
+        def added() -> Iterator[bytes]:
+            for message in late:
+                outline.add_newer(message, is_new=message.id not in known)
+                if message.id not in known:
+                    yield message.to_line()
+
+        sha256 = write_verified(self.transcript, chain(chunks_of(self.transcript, made.size), added()))
         return self.saved(replace(made, sha256=sha256, size=self.transcript.stat().st_size, outline=outline))
 
     def saved(self, manifest: Manifest) -> "Archive":

@@ -62,6 +62,14 @@ class Outline:
             else:
                 self.chars_before_user += message.context_chars
 
+    def add_newer(self, message: Message, *, is_new: bool) -> None:
+        """Take in a message that came after the archive was written. It may be there already."""
+        self.messages += is_new
+        if message.seq:
+            self.newest_id = message.id
+        if message.is_truncated and message.seq not in self.truncated:
+            self.truncated.append(message.seq)
+
     def _account_for(self, message: Message) -> None:
         if message.is_truncated:
             self.truncated.insert(0, message.seq)

@@ -34,6 +34,7 @@ _BUILT_IN_COMMAND = re.compile(
     r"status|help|commands|whoami|context|usage|models?|think(?:ing)?|fast|verbose|reasoning|elevated|queue"
     r"|compact|stop|new|reset|keeper"
 )
+_MOST_POSTS = 100
 _UNDER_WAY = (Ending.NO_REPLY_YET, Ending.CONTINUES)
 
 
@@ -280,6 +281,8 @@ def _begins(row: Message, turn: Turn) -> Cause | None:
         return None
     is_over = turn.ending not in _UNDER_WAY
     if not _is_reply(row):
+        if len(turn.rows) >= _MOST_POSTS and all(map(is_injected, turn.rows[-_MOST_POSTS:])):
+            return Cause.UNKNOWN  # or a job's posts would be one turn, and all in memory at once
         if not is_over or (is_mirror(row) and turn.cause is Cause.PERSON and not turn.has_spoken):
             return None
         is_copy = words_of(row) in (speech.text for speech in replace(turn).speech)

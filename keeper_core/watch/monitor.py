@@ -190,7 +190,9 @@ class Monitor:
             self.keeper.sources.overflows.lift_by(session)
             self._put(session, self._reading_of(session))
             ended = known is not None and known.session.running and not session.running
-            news = event.settled or ended or (event.message is not None and not session.running)
+            # During a turn, only a model call moves a figure.
+            is_telling = event.message is not None and (not session.running or event.message.usage.prompt > 0)
+            news = event.settled or ended or is_telling
             lagging = event.settled and (session.is_background or not self.keeper.gateway.can.complete_events)
             if news or known is None or self._refresher.is_under_way(key):
                 self._refresher.outdate(key, insist=lagging)

@@ -28,7 +28,8 @@ async def run_once(
 ) -> list[Result]:
     """Make one pass: unfinished rollovers first, then the largest sessions. `force` applies to `only`.
 
-    Only managed sessions have their transcripts read, and `also_read` of the largest and of the newest others.
+    Only managed sessions have their transcripts read, and `also_read` of the largest and of the newest others,
+    with all that are in a turn.
     `on_news` hears of new alerts, and of whatever could not be told to the webhook or a chat.
     """
     if force or not dry_run:  # the pipeline takes a fifth of a dry run's time to import
@@ -42,6 +43,8 @@ async def run_once(
     closer_look = {only} if only else managed | unfinished | keeper.config.listed_keys
     for measure in (lambda key: listed[key].tokens or 0, lambda key: listed[key].updated_at):
         closer_look |= set(heapq.nlargest(also_read, listed, key=measure))
+    if also_read:  # their rows are behind
+        closer_look |= {key for key, session in listed.items() if session.running}
     turns = asyncio.Semaphore(_READS_AT_ONCE)
 
     async def examine(key: str) -> Assessment | Result:

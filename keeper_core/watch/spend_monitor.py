@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 
 from keeper_core.base.errors import KeeperError, UnreachableError
 from keeper_core.base.tasks import timeout
@@ -20,7 +21,7 @@ from keeper_core.state.ledger_file import LedgerFile
 from keeper_core.state.ledger_rows import totals_since
 from keeper_core.watch.monitor import Monitor
 
-PAUSE_SECONDS = 1  # between two rounds, so that a storm of events costs few reads
+PAUSE_SECONDS = 0.4  # between two rounds, so that a storm of events costs few reads
 RECONCILE_SECONDS = 60
 _log = logging.getLogger(__name__)
 
@@ -123,8 +124,12 @@ class SpendMonitor:
         keeper, found = self._monitor.keeper, self._monitor.sessions.get(key)
         session, since = found.session if found else None, recent_start(self._today)
         bill = await SessionBill.read(keeper, key, session, since)
-        savings_of = session if self._with_savings else None
+        # Finding the savings takes longest, so during a turn the earlier ones stand.
+        earlier = self.recent.get(key) if session and session.running else None
+        savings_of = session if self._with_savings and not earlier else None
         recent = await asyncio.to_thread(recent_spend, keeper, bill, self._today, savings_of)
+        if earlier:
+            recent = replace(recent, savings=earlier.savings)
         calls = [call for call in bill.history.calls if call.at >= since]
         self.recent[key] = recent
         self._totals[key] = (len(calls), sum(call.prompt + call.output for call in calls))
@@ -136,11 +141,13 @@ class SpendMonitor:
         return {key: found.session for key, found in self._monitor.sessions.items()}
 
     def _state_of(self, key: str) -> object:
-        """What must change for a session to be read again. A turn that runs is read once a minute."""
+        """What must change for a session to be read again. A turn that is off screen is read once a minute."""
         if (found := self._monitor.sessions.get(key)) is None:
             return None
         row, rules = found.session, found.rules
-        moved = time.monotonic() // RECONCILE_SECONDS if row.running else (row.updated_at, row.tokens)
+        moved: object = (row.updated_at, row.tokens)
+        if row.running:
+            moved = (time.monotonic() // RECONCILE_SECONDS, found.activity and found.activity.total)
         return (
             found.pricing,
             self._monitor.keeper.config.file.budget.unit,

@@ -1,9 +1,14 @@
 """Token counts, idle time and limits, as read from a Gateway."""
 
+import asyncio
+
 import pytest
 
+from keeper_core import Keeper
+from keeper_core.watch.monitor import Monitor
+from keeper_core.watch.spend_monitor import SpendMonitor
 from tests.lab.install import NEW, OLD
-from tests.lab.user import unique
+from tests.lab.user import eventually, unique
 
 HEARTBEAT = "[OpenClaw heartbeat poll]"
 
@@ -120,3 +125,32 @@ async def test_it_warns_when_openclaw_would_compact_first(scene):
     assert "compaction" not in " ".join((await examined(scene)).warnings)
     scene.configure(rollover_tokens=995_000)
     assert "compaction comes at about 980,000 tokens" in " ".join((await examined(scene)).warnings)
+
+
+@pytest.mark.on("demo", NEW, OLD)
+async def test_size_and_cost_follow_each_model_call_of_a_turn(home, user, model):
+    await user.say(unique("short"), prompt_tokens=14_000)
+    word, sizes = unique("long-turn"), (60_000, 150_000)
+    steps = [model.when(word, held=True, prompt_tokens=size, tool=("session_status", {})) for size in sizes]
+    last = model.when(word, held=True)
+    async with Keeper(home.config) as keeper:
+        monitor = Monitor(keeper)
+        monitor.want([user.key])
+        spending = SpendMonitor(monitor)
+        tasks = [asyncio.create_task(each) for each in (monitor.run(), spending.run(lambda *keys: None))]
+        await eventually(lambda: user.key in spending.recent)
+        run_id = await user.send(word)
+        for step, size in zip(steps, sizes, strict=True):
+            step.release()
+            await eventually(lambda size=size: monitor.sessions[user.key].count.tokens == size, 30)
+            await eventually(lambda size=size: spending.recent[user.key].sizes[-1] == size, 30)
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+
+    sessions = (await home.run("status", "--json")).json["sessions"]
+    last.release()
+    await user.finish(run_id)
+    assert [(one["tokens"], one["tokens_trust"]) for one in sessions if one["key"] == user.key] == [
+        (150_000, "fresh")
+    ]
