@@ -40,7 +40,7 @@ def history(
     if session is None:
         return {"messages": [], "totalMessages": 0, "hasMore": False, "sessionInfo": {"hasActiveRun": False}}
     if message_id:
-        page: Json = {"messages": _displayed(_around(session, session_id, message_id, limit), max_chars)}
+        page: Json = {"messages": _around(session, session_id, message_id, limit, max_chars)}
     else:
         page = _page(session.messages, offset or 0, limit, max_chars) | without_none(offset=offset)
     waiting = {"interrupted": session.interrupted, "queued": [run for run in session.runs if not run.begun]}
@@ -77,7 +77,9 @@ def _page(messages: Messages, offset: int, limit: int, max_chars: int) -> Json:
     return page | {"nextOffset": len(messages) - Message(shown[0]).seq + 1} if page["hasMore"] else page
 
 
-def _around(session: StoredSession, session_id: str | None, message_id: str, limit: int) -> Messages:
+def _around(
+    session: StoredSession, session_id: str | None, message_id: str, limit: int, max_chars: int
+) -> Messages:
     """The neighbours of a visible message, even in a generation that has ended."""
     generations = [*session.ended, (session.session_id, session.messages)]
     if session_id and session_id not in dict(generations):
@@ -86,7 +88,14 @@ def _around(session: StoredSession, session_id: str | None, message_id: str, lim
         visible = [message for message in messages if not _is_hidden(message)]
         index = index_of(message_id, visible)
         if index is not None and owner == (session_id or session.session_id):
-            return visible[max(0, index - limit // 2) :][:limit]
+            start = max(0, index - limit // 2)
+            nearest = sorted(
+                range(start, min(start + limit, len(visible))), key=lambda place: abs(place - index)
+            )
+            shown = _displayed(
+                [visible[place] for place in reversed(nearest)], max_chars
+            )  # the farthest give way
+            return sorted(shown, key=lambda raw: Message(raw).seq)
     return []
 
 

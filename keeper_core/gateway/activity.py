@@ -11,7 +11,7 @@ from keeper_core.gateway.sessions import Session
 from keeper_core.gateway.wire import Page, Task
 from keeper_core.transcript.markers import marker_of
 from keeper_core.transcript.messages import Message
-from keeper_core.transcript.speech import Cause, Ending, ending_of, is_clearing, is_request
+from keeper_core.transcript.speech import Cause, Ending, ending_of, is_clearing, is_injected, is_request
 from keeper_core.transcript.token_estimate import estimate_tokens
 from keeper_core.transcript.turns import Turn, turns
 
@@ -76,17 +76,14 @@ async def read_activity(gateway: Gateway, session: Session, earlier: Activity | 
     ):
         earlier = Activity()
     left_off = earlier.newest.id if earlier.newest else None
-    pages, skipped = [newest], False
-    while sum(len(page.messages) for page in pages) < _MAX_SHOWN:
-        offset = pages[-1].older_at
-        if offset is None:
-            break
-        if any(is_request(message) or message.id == left_off for message in pages[-1].messages):
+    page, shown, count, skipped = newest, newest.messages, len(newest.messages), False
+    while count < _MAX_SHOWN and (offset := page.older_at) is not None:
+        if any(is_request(message) or message.id == left_off for message in page.messages):
             break
         if earlier.newest and earlier.newest.seq < newest.total - offset <= earlier.total:
             offset, skipped = newest.total - earlier.newest.seq, True  # all between was hidden last time
-        pages.append(await read_page(gateway, session.key, offset=offset, chars=_PREVIEW_CHARS))
-    shown = [message for page in reversed(pages) for message in page.messages]
+        page = await read_page(gateway, session.key, offset=offset, chars=_PREVIEW_CHARS)
+        shown, count = _without_inner_posts(page.messages, left_off) + shown, count + len(page.messages)
     ids = [message.id for message in shown]
     # The messages that OpenClaw's own reset keeps have new positions, so they are no continuation.
     if earlier.newest and left_off in ids and shown[ids.index(left_off)].seq == earlier.newest.seq:
@@ -94,7 +91,7 @@ async def read_activity(gateway: Gateway, session: Session, earlier: Activity | 
     elif skipped:
         return await read_activity(gateway, session)
     else:
-        oldest = shown if pages[-1].older_at is None else await _oldest(gateway, session.key, newest)
+        oldest = shown if page.older_at is None else await _oldest(gateway, session.key, newest)
         earlier = Activity(birth=_birth(session, oldest))
     now = replace(earlier, total=newest.total, running=newest.session_info.has_active_run, tasks=tasks)
     read = list(turns(shown, now.last_turn))
@@ -104,6 +101,13 @@ async def read_activity(gateway: Gateway, session: Session, earlier: Activity | 
         by_id = {row.id: row for row in raw if row.usage.context}
         read = list(turns((by_id.get(row.id, row) for row in shown), now.last_turn))
     return reduce(_after, read, now)
+
+
+def _without_inner_posts(page: list[Message], kept_id: str | None) -> list[Message]:
+    """Keep only the ends of a page that is all posts of jobs. Thousands may lie behind the last request."""
+    if not all(is_injected(message) and message.id != kept_id for message in page):
+        return page
+    return page[:_FIRST_LOOK] + page[_FIRST_LOOK:][-1:]
 
 
 def _after(activity: Activity, turn: Turn) -> Activity:

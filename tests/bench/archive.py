@@ -3,7 +3,6 @@
 import asyncio
 import json
 import random
-import subprocess
 import sys
 import tempfile
 import time
@@ -12,13 +11,9 @@ from statistics import median
 from keeper_core import Keeper
 from keeper_core.gateway.history import Transcript
 from keeper_core.rollover.archive_writer import write_archive
-from tests.bench.rig import prose, real_gateway, run, verdict
+from tests.bench.rig import prose, real_gateway, run, usage_of, verdict
 
 MESSAGE_CHARS, MESSAGES, ROUNDS = 100_000, 400, 5
-# A child's peak includes its parent's, so the keeper is started by a process that is smaller than it is.
-PEAK_OF_CHILD = """import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024))"""
 
 
 async def bare_paging(keeper, key):
@@ -52,8 +47,7 @@ async def fill(user, messages):
 
 async def peak_of_rollover(home, key):
     keeper = [sys.executable, "-m", "keeper_tui", "--run-once", "--json", "--session", key, "--force"]
-    command = [sys.executable, "-c", PEAK_OF_CHILD, *keeper]
-    return int(await asyncio.to_thread(subprocess.check_output, command, env=home.env, timeout=1800))
+    return 1e6 * (await asyncio.to_thread(usage_of, keeper, home.env))[1]
 
 
 async def main():

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import subprocess
 import sys
 import tempfile
 from contextlib import asynccontextmanager
@@ -15,6 +16,11 @@ from tests.lab.model import ModelServer
 from tests.lab.openclaw import RealGateway
 from tests.lab.user import User
 
+# A child's peak includes its parent's, so the keeper is started by a process that is smaller than it is.
+_USAGE_OF_CHILD = """import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(used.ru_utime + used.ru_stime, used.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3))"""
 _SYLLABLES = [consonant + vowel for consonant in "bdfgklmnprstvz" for vowel in "aeiou"]
 _VOCABULARY = ["".join(random.Random(rank).choices(_SYLLABLES, k=1 + rank % 4)) for rank in range(20_000)]
 
@@ -48,6 +54,14 @@ async def real_gateway(version=NEW, model=None, config=None, env=None):
 def prose(dice, chars):
     """Text that does not repeat, so that a store cannot compress it away."""
     return " ".join(dice.choices(_VOCABULARY, k=chars // 5))[:chars]
+
+
+def usage_of(command, env, typed=b""):
+    """A command's CPU seconds, and its peak memory in MB."""
+    printed = subprocess.check_output(
+        [sys.executable, "-c", _USAGE_OF_CHILD, *command], env=env, input=typed, timeout=1800
+    )
+    return tuple(map(float, printed.split()))
 
 
 def verdict(figure, target, met):

@@ -1,4 +1,4 @@
-"""A second `spend` against a dry run, with 1,000 sessions on the demo Gateway, turn and turn about."""
+"""On the demo: a second `spend` against a dry run with 1,000 sessions, and a year's ledger against a month's."""
 
 import json
 import os
@@ -12,9 +12,11 @@ from msgspec import structs
 
 from keeper_core.demo import open_demo
 from keeper_core.demo.model import Answer, text_message
-from keeper_core.state.meter import Meter
+from keeper_core.state.ledger import open_ledger
+from keeper_core.state.ledger_rows import About
+from keeper_core.state.meter import Meter, save
 from keeper_core.state.store import Store
-from tests.bench.rig import run, verdict
+from tests.bench.rig import run, usage_of, verdict
 from tests.lab.bills import a_year_of_talk
 
 KEY = "agent:main:billing-migration"
@@ -56,20 +58,58 @@ async def main():
         f"a second spend {spend:.2f} s (CPU {spend_cpu:.2f} s), a dry run {dry:.2f} s (CPU {dry_cpu:.2f} s): "
         f"{spend / dry:.2f} times as long (CPU {spend_cpu / dry_cpu:.2f})"
     )
-    return [verdict(figure, "2 or less", spend / dry <= 2), advice_for_a_year()]
+    return [verdict(figure, "2 or less", spend / dry <= 2), *a_year_against_a_month()]
 
 
-def advice_for_a_year():
-    """A session with 90,000 model calls on record, against the ten seconds that the replay first took."""
-    with open_demo(live=False) as demo:
-        meter = Meter.open(Store.from_config(demo.config), KEY)
-        meter.add(*(structs.replace(call, model="demo/large") for call in a_year_of_talk().calls))
-        meter.save()
-        times = {
-            name: min(timed(demo.config, "advise", *name.split())[1] for _ in range(3)) for name in ("", KEY)
-        }
-    figure = f"with 90,000 model calls, `advise` takes {times['']:.2f} s of CPU, and with the key {times[KEY]:.2f} s"
-    return verdict(figure, "2 s", max(times.values()) <= 2)
+def fill(demo, days):
+    """So many days of a year with 90,000 calls: two thirds in one conversation, the rest in 5,000 subagents."""
+    store, now = Store.from_config(demo.config), time.time()
+    talk = a_year_of_talk().calls[: 60_000 * days // 365]
+    step = days * 86_400 / len(talk)
+    talk = [
+        structs.replace(call, model="demo/large", at=now - step * (len(talk) - n))
+        for n, call in enumerate(talk)
+    ]
+    with open_ledger(store) as file:
+        meters = [Meter(file, KEY)]
+        meters[0].add_calls(talk)
+        for start in range(0, len(talk), 12):
+            meters.append(Meter(file, f"agent:main:subagent:{start}"))
+            meters[-1].add(About(parent=KEY))
+            meters[-1].add_calls(structs.replace(call, note="") for call in talk[start : start + 6])
+        save(*meters)
+
+
+def cpu_and_memory(config, arguments):
+    command = [sys.executable, "-m", "keeper_tui", "--config", config.path, *arguments]
+    env = {**config.env, "PATH": os.environ["PATH"]}
+    question = json.dumps({"kind": "command", "sessionKey": KEY}).encode()
+    runs = [usage_of(command, env, question) for _ in range(4)]
+    return tuple(map(min, zip(*runs[1:], strict=True)))
+
+
+def a_year_against_a_month():
+    commands = {
+        "status": ["status"],
+        "/keeper": ["companion", "answer"],
+        "a week's spend": ["spend", "--since", "7d"],
+        "advise": ["advise"],
+        "advise KEY": ["advise", KEY],
+    }
+    found = {}
+    for days in (30, 365):
+        with open_demo(live=False) as demo:
+            fill(demo, days)
+            found[days] = {name: cpu_and_memory(demo.config, words) for name, words in commands.items()}
+    for name in commands:
+        (month_cpu, month_peak), (cpu, peak) = found[30][name], found[365][name]
+        figure = (
+            f"{name}: a month {month_cpu:.2f} s and {month_peak:.0f} MB, a year {cpu:.2f} s and {peak:.0f} MB"
+        )
+        if name.startswith("advise"):
+            yield verdict(figure, "2 s", cpu <= 2)
+        else:
+            yield verdict(figure, "twice or less", max(cpu / month_cpu, peak / month_peak) <= 2)
 
 
 if __name__ == "__main__":
