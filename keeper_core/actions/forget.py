@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 
-from keeper_core.base.errors import BusyError, ConfigError, GatewayError, NoSessionError
+from keeper_core.base.errors import BusyError, ConfigError, GatewayError, KeeperError, NoSessionError
 from keeper_core.config import Config
 from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.sessions import Session
@@ -21,6 +21,7 @@ from keeper_core.state.archive import discard, own_archives
 from keeper_core.state.forgotten import FORGOTTEN, add_forgotten
 from keeper_core.state.journal import Journal
 from keeper_core.state.ledger import count_archives, erase_job_name
+from keeper_core.state.ledger_file import DamagedLedgerError
 from keeper_core.state.store import LOCK, Store
 from keeper_core.transcript.messages import moment_of
 from keeper_core.transcript.speech import is_request, words_of
@@ -100,7 +101,7 @@ async def forget_all(config: Config, gateway: Gateway | None, key: str) -> list[
         chosen = config.choices.get(key)
         if chosen and (chosen.pins or chosen.pinned):
             config.with_override(key, pins=None, pinned=None)
-        with suppress(OSError):  # a full disk is no reason to keep the words
+        with suppress(OSError, DamagedLedgerError):  # a full disk is no reason to keep the words
             count_archives(store, key)
         for archive in own_archives(store, key):
             discard(archive)
@@ -110,7 +111,12 @@ async def forget_all(config: Config, gateway: Gateway | None, key: str) -> list[
                 shutil.rmtree(path)
             elif path.name not in (FORGOTTEN, LOCK):
                 path.unlink()
-        erase_job_name(store, key)
+        try:
+            erase_job_name(store, key)
+        except (OSError, DamagedLedgerError) as error:
+            warnings.append(
+                f"All else is deleted, but the ledger may still name its job. {KeeperError.of(error)}"
+            )
         return warnings
 
 

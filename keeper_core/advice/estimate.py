@@ -22,7 +22,7 @@ from keeper_core.advice.simulation import (
 )
 from keeper_core.advice.thresholds import Candidates, lowest_threshold
 from keeper_core.base.text import plural
-from keeper_core.prices.rates import amount, money
+from keeper_core.prices.rates import amount
 
 _LARGEST_WINDOW = 2_000_000
 
@@ -60,7 +60,7 @@ class Estimate:
     @property
     def verdict(self) -> str:
         saved, percent = self.comparison.cost_savings, abs(self.comparison.cost_savings_percent)
-        difference = money(abs(saved), self.scenario.pricing.unit)
+        difference = self.scenario.money(abs(saved))
         if saved > 0:
             return f"Rolling over saves {difference} ({percent:.1f}%)."
         if saved < 0:
@@ -70,7 +70,7 @@ class Estimate:
         best = self.advice.highest_within_5_percent
         if best.rollover_total_tokens:
             never = self.comparison.without_keeper.totals.cost
-            gain = money(never - best.cost, self.scenario.pricing.unit)
+            gain = self.scenario.money(never - best.cost)
             at, share = best.rollover_total_tokens, 1 - best.cost / never
             return f"This never rolls over. At {at:,} it would save {gain} ({share:.0%})."
         return "This run never rolls over."

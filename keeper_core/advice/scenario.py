@@ -10,7 +10,7 @@ from keeper_core.advice.thresholds import is_long_enough
 from keeper_core.advice.workload import Workload
 from keeper_core.base.text import plural
 from keeper_core.config.rules import DEFAULT_LIMIT
-from keeper_core.prices.rates import TOKENS, Pricing, Rates, Tier
+from keeper_core.prices.rates import TOKENS, Pricing, Rates, Tier, money
 
 REFERENCE_PRICING = Pricing(
     Rates(125, 12.5, 750), (Tier(272_000, Rates(250, 25, 1125)),), "credits", "the reference scenario"
@@ -55,6 +55,10 @@ class Scenario:
         return cls(
             history.workload(defaults), pricing, model, notes=(note,), history=replayed, is_session=True
         )
+
+    def money(self, cost: float) -> str:
+        bill = self.history.bill if self.history else None
+        return money(cost, self.pricing.unit, is_list_price=bool(bill and bill.has_list_prices))
 
     @property
     def repricing(self) -> "Repricing | None":

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from keeper_core.base.text import chat_name, one_line
 from keeper_core.bill.recent import RecentSpend
 from keeper_core.config.schema import BudgetTable
-from keeper_core.prices.charges import day_of
-from keeper_core.prices.rates import dollars_worth, money, same_unit
+from keeper_core.prices.charges import Spend, day_of
+from keeper_core.prices.rates import TOKENS, dollars_worth, money, same_unit
 
 _LEVELS = (100, 80)
 _SURGE_TIMES, _LEAST_SURGE, _FEWEST_HOURS = 4, 2, 6
@@ -93,14 +93,14 @@ def alerts(budget: BudgetTable, recent: Collection[RecentSpend], now: float) -> 
             return
 
 
-def counts_nothing(budget: BudgetTable, recent: Collection[RecentSpend]) -> str | None:
-    """Warn of a budget that can never be reached, as all calls are in other units."""
-    units = sorted({unit for each in recent for unit in each.account.spend.bills})
+def misses_most(budget: BudgetTable, recent: Collection[RecentSpend]) -> str | None:
+    """Warn of a budget that says little, as most of the spend is in another unit."""
+    main = Spend.total(each.account.spend for each in recent).main
     has_limit = budget.daily or budget.monthly or budget.agents
-    if not (has_limit and units) or any(each.budgeted.by_day for each in recent):
+    if not (has_limit and main) or budget.unit.lower() in (TOKENS, main.unit.lower()):
         return None
     return one_line(
-        f'The budget is in {budget.unit}, and no recent model call is. Set unit = "{units[0]}" under [budget].'
+        f'The budget is in {budget.unit}, and most recent spend is not. Set unit = "{main.unit}" under [budget].'
     )
 
 
@@ -110,4 +110,6 @@ def _spent_in(period: str, recent: RecentSpend) -> float:
 
 def _unit_of(budget: BudgetTable, recent: Collection[RecentSpend]) -> tuple[str, bool]:
     """The budget's unit, and whether any of this spend in it is only a list price."""
-    return same_unit(budget.unit), any(each.budgeted.has_list_prices for each in recent)
+    return same_unit(budget.unit, (each.budgeted.unit for each in recent)), any(
+        each.budgeted.has_list_prices for each in recent
+    )

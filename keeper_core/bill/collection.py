@@ -61,6 +61,8 @@ class Collector:
         if rest.reconciled.rows_digest == digest:
             return
         pending = periods(rest.reconciled.settled_until, time.time())
+        if pending[1:]:  # once a day
+            self._file.verify()
         try:
             for period in pending:
                 await reconcile(self._gateway, self._sessions, period, self._file, self._meter_if_read)

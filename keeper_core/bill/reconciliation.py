@@ -8,7 +8,7 @@ from contextlib import suppress
 from operator import attrgetter
 
 from keeper_core.base.errors import NoSessionError
-from keeper_core.bill.remainder import SLACK, remainders
+from keeper_core.bill.remainder import remainders
 from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.sessions import Session
 from keeper_core.gateway.usage_totals import DAY, Metered, Period, has_transcript, read_metering, read_owners
@@ -18,6 +18,7 @@ from keeper_core.state.meter import Meter
 from keeper_core.transcript.calls import Purpose
 
 UNATTRIBUTED = ""  # the key of the meter for what belongs to no known session
+_LONGEST_CALL = 3_600
 _MOST_ASKED = 25  # sessions, about one transcript
 
 
@@ -88,7 +89,10 @@ async def _has_moved_on(gateway: Gateway, metered: Metered, session: Session | N
 
 
 def _add_remainders(meter: Meter, metering: list[Metered], period: Period) -> None:
-    read = meter.read_calls(period.since, period.until + SLACK)
+    # A transcript that the Gateway leaves out, as it may one that has just ended, keeps its remainder.
+    read = meter.known_calls(
+        period.since, period.until + _LONGEST_CALL, but_for={each.id for each in metering}
+    )
     seen = {each.session_id for each in (meter.look, *meter.archives.values()) if each}
     for session_id, calls in remainders(metering, read, seen, _purpose(meter.key)).items():
         meter.add_remainder(Remainder(session_id, calls, *period))

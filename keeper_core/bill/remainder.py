@@ -10,8 +10,13 @@ from keeper_core.gateway.usage_totals import QUARTER_HOUR, Metered
 from keeper_core.transcript.calls import RULES, ModelCall, Purpose
 from keeper_core.transcript.usage import Usage
 
-SLACK = 1  # seconds by which a row may be dated after the Gateway's last activity
+_SLACK = 1  # seconds by which a row may be dated after the Gateway's last activity
+_ROUNDING = 0.002
 _AT = attrgetter("at")
+
+
+def _start(call: ModelCall) -> float:
+    return call.at - call.seconds
 
 
 def remainders(
@@ -50,7 +55,7 @@ def remainder(metered: Metered, known: Sequence[ModelCall], purpose: Purpose) ->
     (first, last), known = metered.span, _within(metered, known)
     lacking = Counter(metered.by_quarter())
     for call in known:
-        lacking[int(call.at // QUARTER_HOUR)] -= call.prompt + call.output
+        lacking[int(_start(call) // QUARTER_HOUR)] -= call.prompt + call.output
     for model, count, total in metered.by_model():
         read = [call for call in known if call.model in (model, "")]
         if missing := _less(total, read):
@@ -66,17 +71,24 @@ def remainder(metered: Metered, known: Sequence[ModelCall], purpose: Purpose) ->
 def _within(metered: Metered, calls: Sequence[ModelCall]) -> list[ModelCall]:
     """The calls that the transcript may hold. One from a quarter of an hour in which it has none is another's."""
     (first, last), quarters = metered.span, metered.by_quarter()
-    during = calls[bisect_left(calls, first, key=_AT) : bisect_right(calls, last + SLACK, key=_AT)]
+    during = calls[bisect_left(calls, first, key=_AT) : bisect_right(calls, last + _SLACK, key=_start)]
     return [
         call
         for call in during
-        if not quarters or any((call.at + shift) // QUARTER_HOUR in quarters for shift in (0, -SLACK, SLACK))
+        if not quarters
+        or any(
+            at // QUARTER_HOUR in quarters
+            for at in (_start(call) - _SLACK, _start(call) + _ROUNDING, call.at + _SLACK)
+        )
     ]
 
 
 def _ends_with_one_of(calls: Sequence[ModelCall], metered: Metered) -> bool:
     _, last = metered.span
-    return bisect_left(calls, last - SLACK, key=_AT) < bisect_right(calls, last, key=_AT)
+    ending = calls[
+        bisect_left(calls, last - _SLACK, key=_AT) : bisect_right(calls, last + _ROUNDING, key=_start)
+    ]
+    return any(not call.is_metered for call in ending)
 
 
 def _fitting(metered: Metered, known: Sequence[ModelCall]) -> list[ModelCall]:

@@ -9,7 +9,16 @@ from functools import lru_cache, partial
 from typing import NamedTuple
 
 from keeper_core.prices.book import PriceBook
-from keeper_core.prices.rates import MILLION, TOKEN_WEIGHTS, TOKENS, Pricing, Rates, money, moneys
+from keeper_core.prices.rates import (
+    MILLION,
+    TOKEN_WEIGHTS,
+    TOKENS,
+    Pricing,
+    Rates,
+    dollars_worth,
+    money,
+    moneys,
+)
 from keeper_core.transcript.calls import ModelCall
 from keeper_core.transcript.usage import Parts
 
@@ -157,8 +166,9 @@ class Spend:
 
     @property
     def main(self) -> Bill | None:
-        """The bill with the most calls."""
-        return max(self.bills.values(), key=lambda bill: bill.calls, default=None)
+        """The bill that matters most: that in money, unless the calls without a price are worth more."""
+        bills = filter(None, (self.in_money, self.bills.get(TOKENS)))
+        return max(bills, key=lambda bill: bill.cost / dollars_worth(bill.unit), default=None)
 
     @property
     def without_usage(self) -> int:

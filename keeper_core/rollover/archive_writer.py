@@ -81,7 +81,7 @@ async def write_archive(
             created_at=now,
             gateway_version=transcript.gateway.hello.version,
             session_id=session.session_id,
-            tokens=session.tokens,
+            tokens=session.tokens or outline.newest_prompt or None,  # an undo leaves the row without a count
             size=(partial / TRANSCRIPT).stat().st_size,
             sha256=sha256,
             outline=outline,

@@ -19,14 +19,22 @@ from keeper_core.state.store import FORMAT, Store, newer_format
 
 LEDGER = "ledger.sqlite"
 _SET_ASIDE = f"{LEDGER}.damaged-"
-_WAIT_SECONDS = 20  # for another keeper's transaction, of which a year's migration is the longest
+_WAIT_SECONDS = 10  # for another keeper's transaction, of which a year's migration is the longest
+_DISK_FAULTS = {  # any other failure is damage
+    "disk is full": (errno.ENOSPC, "the disk is full"),
+    "disk I/O": (errno.EIO, "the disk reports an error"),
+    "is locked": (errno.EBUSY, "another program keeps it locked"),
+    "locking protocol": (errno.ENOLCK, "its disk offers no locks"),
+    "readonly": (errno.EROFS, "it is read-only"),
+    "unable to open": (errno.EACCES, "it cannot be opened"),
+}
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS calls (
     key TEXT, id TEXT, at REAL, model TEXT, uncached INT, output INT, cached INT, cache_write INT, cost REAL,
     on_input REAL, on_output REAL, on_reads REAL, on_writes REAL,
-    cause TEXT, opens_turn INT, context_before INT, note TEXT, is_metered INT, rules INT, transcript TEXT,
-    PRIMARY KEY (key, id));
+    cause TEXT, opens_turn INT, context_before INT, note TEXT, is_metered INT, rules INT, seconds REAL,
+    transcript TEXT, PRIMARY KEY (key, id));
 CREATE INDEX IF NOT EXISTS calls_by_time ON calls (at);
 CREATE INDEX IF NOT EXISTS calls_by_session ON calls (key, at);
 CREATE INDEX IF NOT EXISTS calls_by_transcript ON calls (transcript) WHERE transcript IS NOT NULL;
@@ -64,6 +72,11 @@ class LedgerFile:
     def rows(self, query: str, *values: object) -> list[Any]:
         return self.database.execute(query, values).fetchall()
 
+    def verify(self) -> None:
+        """Read all of it, as some damage gives wrong answers and no error."""
+        if self.rows("PRAGMA integrity_check(1)") != [("ok",)]:
+            raise sqlite3.DatabaseError("it fails its check")
+
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
         with _disk_errors(self.store.root / LEDGER), self.database:
@@ -82,6 +95,8 @@ def connect(store: Store, *, read_only: bool) -> Iterator[LedgerFile]:
         path.touch(0o600)
     opened = None if is_in_memory else path.stat()
     try:
+        if opened and not opened.st_size and opened.st_mtime < time.time() - _WAIT_SECONDS:
+            raise sqlite3.DatabaseError("it is empty, and nobody is creating it")
         with _disk_errors(path), closing(_database(":memory:" if is_in_memory else path)) as database:
             [(written_in,)] = database.execute("PRAGMA user_version")
             if written_in > FORMAT:
@@ -90,7 +105,7 @@ def connect(store: Store, *, read_only: bool) -> Iterator[LedgerFile]:
                 database.executescript(_SCHEMA)
             yield LedgerFile(store, database, is_in_memory)
     except sqlite3.DatabaseError as error:
-        if type(error) is not sqlite3.DatabaseError:  # its subclasses mean a mistake in a query
+        if type(error) not in (sqlite3.DatabaseError, sqlite3.OperationalError):  # a mistake in a query
             raise
         if opened and not read_only:
             _set_aside(path, opened)
@@ -122,5 +137,7 @@ def _disk_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except sqlite3.OperationalError as error:
-        number = errno.ENOSPC if "disk is full" in str(error) else errno.EIO
-        raise OSError(number, str(error), str(path)) from None
+        for sign, (number, words) in _DISK_FAULTS.items():
+            if sign in str(error):
+                raise OSError(number, words, str(path)) from None
+        raise

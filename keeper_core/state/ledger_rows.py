@@ -178,6 +178,7 @@ def _row_from(key: str, call: ModelCall, transcript: str | None = None) -> tuple
         *place,
         call.is_metered,
         call.rules,
+        call.seconds,
         transcript,
     )
 
@@ -185,6 +186,8 @@ def _row_from(key: str, call: ModelCall, transcript: str | None = None) -> tuple
 def _call_from(row: tuple[Any, ...]) -> ModelCall:
     name, at, model, uncached, output, cached, written, cost = row[1:9]
     parts: Any = None if row[9] is None else row[9:13]
-    cause, opens_turn, before, note, is_metered, rules = row[13:19]
+    cause, opens_turn, before, note, is_metered, rules, seconds = row[13:20]
     usage = (uncached, output, cached, written, cost, parts)
-    return ModelCall(name, at, model, *usage, cause, bool(opens_turn), before, note, bool(is_metered), rules)
+    return ModelCall(
+        name, at, model, *usage, cause, bool(opens_turn), before, note, bool(is_metered), rules, seconds
+    )

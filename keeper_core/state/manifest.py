@@ -39,6 +39,7 @@ class Outline:
     without_tools: int = 0  # the last request whose tool calls a CLI no longer showed
     context_chars: int = 0  # of the messages since the last compaction
     is_compacted: bool = False
+    newest_prompt: int = 0  # since then
 
     def add_older(self, page: list[Message]) -> None:
         for message in reversed(page):
@@ -46,6 +47,7 @@ class Outline:
             self.is_compacted |= message.is_compaction_row
             if not self.is_compacted:
                 self.context_chars += message.context_chars
+                self.newest_prompt = self.newest_prompt or message.usage.context or message.usage.prompt
             if message.is_imported:
                 continue
             self._account_for(message)

@@ -3,7 +3,7 @@
 import math
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from operator import attrgetter
 from pathlib import Path
@@ -70,11 +70,16 @@ class Meter:
             unsaved += remainder.calls
         return _merged(calls, [call for call in unsaved if call.at >= first])
 
-    def read_calls(self, since: float, until: float) -> list[ModelCall]:
-        """The calls that its transcripts showed in a period, oldest first, with those that a fork began with."""
-        condition = "key = ? AND at BETWEEN ? AND ? AND transcript IS NULL ORDER BY at"
-        stored = ledger_rows.calls_where(self.file, condition, self.key, since, until)
-        return _merged(stored, [call for call in self._new_calls.values() if since <= call.at <= until])
+    def known_calls(self, since: float, until: float, but_for: Container[str]) -> list[ModelCall]:
+        """The calls of a period, oldest first, but for some remainders.
+
+        They include those that a fork began with.
+        """
+        stored = ledger_rows.calls_where(
+            self.file, "key = ? AND at BETWEEN ? AND ? ORDER BY at", self.key, since, until
+        )
+        kept = [call for call in stored if call.id.partition("@")[0] not in but_for]
+        return _merged(kept, [call for call in self._new_calls.values() if since <= call.at <= until])
 
     def add_calls(self, calls: Iterable[ModelCall]) -> None:
         for call in calls:

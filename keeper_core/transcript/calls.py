@@ -39,6 +39,7 @@ class ModelCall(Struct, frozen=True, array_like=True, tag="request", gc=False):
     note: str = ""  # the marker of the handover note that it is the first to see
     is_metered: bool = False  # known only from the Gateway's totals, so its size and time are estimates
     rules: int = 1  # the RULES by which it was counted
+    seconds: float = 0  # that it took. `at` is its end, and the Gateway's totals may go by its start
 
     @property
     def prompt(self) -> int:
@@ -66,9 +67,9 @@ def model_calls(bills: Iterable[TurnBill], known: Known) -> Iterator[ModelCall]:
         purpose, note = _PURPOSES.get(turn.cause, "conversation"), turn.marker or note
         if turn.is_job:
             purpose = "scheduled"
-        for index, (name, at, model, usage) in enumerate(turn.calls):
+        for index, (name, at, model, usage, seconds) in enumerate(turn.calls):
             call = known(name) or ModelCall(
-                name, at, model, *usage[:6], purpose, index == 0, context, note, rules=RULES
+                name, at, model, *usage[:6], purpose, index == 0, context, note, rules=RULES, seconds=seconds
             )
             yield call
             context, purpose, note = call.before if call.is_apart else call.prompt, call.cause, ""

@@ -62,12 +62,12 @@ class Billed(NamedTuple):
     at: float
     model: str
     usage: Usage
+    seconds: float
 
     @classmethod
     def of(cls, row: Message, usage: Usage) -> "Billed":
-        return cls(
-            row.id or f"{row.at}:{usage.uncached}:{usage.cached}:{usage.output}", row.at, row.model, usage
-        )
+        name = row.id or f"{row.at}:{usage.uncached}:{usage.cached}:{usage.output}"
+        return cls(name, row.at, row.model, usage, max(0, row.at - row.sent_at))
 
 
 class TurnBill(NamedTuple):

@@ -64,5 +64,5 @@ def table(value: object) -> dict[str, Any]:
 
 
 def _amount(value: object) -> float:
-    """A positive number, or else 0. Some routers report a price of -1 for one that they do not know."""
-    return value if isinstance(value, int | float) and 0 < value < math.inf else 0
+    """A positive number of a sane size, or else 0. Some routers report a price of -1 for one that they do not know."""
+    return value if isinstance(value, int | float) and 0 < value < 1e12 else 0

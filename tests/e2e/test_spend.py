@@ -1,5 +1,6 @@
 """`spend` against the scripted model's own record, and `economy` from a history to a rollover."""
 
+import asyncio
 import itertools
 import shutil
 
@@ -122,3 +123,12 @@ async def test_a_keeper_with_no_state_counts_a_rollover_an_undo_and_a_rollover_o
 
     [afresh] = (await home.run("spend", user.key, "--json")).json["sessions"]
     assert (afresh["requests"], afresh["cost"]) == (6, pytest.approx(seen["cost"]))
+
+
+@pytest.mark.on(NEW, OLD)
+async def test_a_slow_model_call_counts_once(user, word, assert_billed):
+    reply, run_id = await user.begin_turn(word, prompt_tokens=100_000)
+    await asyncio.sleep(2.5)  # the Gateway's totals date it by its start, and its row by its end
+    reply.release()
+    await user.finish(run_id)
+    await assert_billed()

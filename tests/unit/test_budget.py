@@ -1,7 +1,7 @@
 import pytest
 
 from keeper_core.bill.breakdown import month_projected
-from keeper_core.bill.budget import alerts, counts_nothing, standings
+from keeper_core.bill.budget import alerts, misses_most, standings
 from keeper_core.bill.ledger import Account
 from keeper_core.bill.recent import Budgeted, RecentSpend, days_before, midnight
 from keeper_core.config.schema import BudgetTable
@@ -61,5 +61,5 @@ def test_a_budget_counts_in_its_own_unit_and_says_when_that_is_nothing(unit, fig
 
     budget = BudgetTable(daily=4, unit=unit)
     [standing] = standings(budget, recent(unit), history.calls[0].at)
-    assert (standing.figures, counts_nothing(budget, recent(unit))) == (figures, None)
-    assert 'Set unit = "credits"' in counts_nothing(BudgetTable(daily=4), recent("USD"))
+    assert (standing.figures, misses_most(budget, recent(unit))) == (figures, None)
+    assert 'Set unit = "credits"' in misses_most(BudgetTable(daily=4), recent("USD"))

@@ -146,12 +146,16 @@ def transcript(name, *calls):
     """The Gateway's totals for these calls."""
     tokens = sum(call.prompt for call in calls)
     quarters = [
-        {"date": "1970-01-01", "quarterIndex": int(call.at // 900), "totalTokens": call.prompt}
+        {
+            "date": "1970-01-01",
+            "quarterIndex": int((call.at - call.seconds) // 900),
+            "totalTokens": call.prompt,
+        }
         for call in calls
     ]
     usage = {
-        "firstActivity": calls[0].at * 1000,
-        "lastActivity": calls[-1].at * 1000,
+        "firstActivity": (calls[0].at - calls[0].seconds) * 1000,
+        "lastActivity": (calls[-1].at - calls[-1].seconds) * 1000,
         "modelUsage": [
             {"provider": "lab", "model": "flat", "count": len(calls), "totals": {"input": tokens}}
         ],
@@ -164,7 +168,7 @@ def transcript(name, *calls):
 @pytest.mark.parametrize("read", ["d", "abcd"], ids=["no state", "has seen all"])
 def test_the_copies_that_rollovers_and_an_undo_leave_count_once(has_reset, read):
     calls = {
-        name: ModelCall(name, 2_000 * place, "lab/flat", size)
+        name: ModelCall(name, 2_000 * place + 200, "lab/flat", size, seconds=200)
         for place, (name, size) in enumerate({"p": 500, "a": 90, "b": 7_000, "c": 30_000, "d": 3}.items(), 1)
     }
     before = "p" * has_reset  # what a reset has cleared stays in the transcript, and so in each copy

@@ -66,6 +66,14 @@ def test_what_is_recorded_for_a_subscription_is_marked_as_a_list_price(modes, fi
     assert History(calls, PriceBook({}, {}, setup.subscriptions)).spend.figure == figure
 
 
+def test_many_small_free_calls_do_not_hide_real_money_and_an_absurd_count_is_none():
+    talk = Talk("local/free").grow(40, by=10).turn(20_400, input=10**19)
+    assert talk.history().spend.main.unit == "tokens"
+    assert talk.calls[-1].uncached == 0
+    talk.model = "lab/flat"
+    assert talk.turn(200_000).history().spend.main.unit == "USD"
+
+
 def test_calls_without_a_price_get_the_advice_that_they_would_with_one_in_tokens():
     priced, free = (Talk(model).grow(150, by=2_000) for model in ("lab/flat", "plan/free"))
     free.turn(free.size, cost=0.5)  # one call with a price is no ground for a verdict

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import time
 
 import pytest
@@ -82,13 +83,22 @@ def test_damage_is_named_and_costs_only_its_own_line(demo, run):
         assert "Line 1 of" in found["warnings"][0]
 
 
-@pytest.mark.parametrize("start", [0, 4096], ids=["the header", "the tables"])
-def test_a_damaged_ledger_is_set_aside_and_rebuilt_and_says_what_it_may_lack(demo, run, start):
+DAMAGE = {
+    "the header": lambda whole: b"x" * len(whole),
+    "the tables": lambda whole: whole[:4096].ljust(len(whole), b"x"),
+    "a name": lambda whole: whole.replace(b"demo/large", b"demo/\xffarge"),
+    "emptied": lambda whole: b"",
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE.values(), ids=DAMAGE)
+def test_a_damaged_ledger_is_set_aside_and_rebuilt_and_says_what_it_may_lack(demo, run, damage):
     roll_over(demo)
     [before] = run("spend", BILLING, "--json")["sessions"]
     ledger = Store.from_config(demo.config).root / LEDGER
-    damaged = ledger.read_bytes()[:start].ljust(ledger.stat().st_size, b"x")
+    damaged = damage(ledger.read_bytes())
     ledger.write_bytes(damaged)
+    os.utime(ledger, (0, 0))
     assert run("--run-once", "--dry-run", "--json")["ok"]
 
     found = run("spend", BILLING, "--json")

@@ -77,7 +77,7 @@ def _advise_gateway(args: Namespace, config: Config) -> list[str]:
     if saved:
         verdict = f"The recommended changes would have saved {saved}."
     say_wrapped(f"The last {plural(paid.calls, 'model call')} cost {cost}. {verdict}")
-    if TOKENS in paid.bills:
+    if TOKENS in (*paid.bills, *(saving.unit for saving in savings)):
         say_wrapped(WEIGHTS_IN_WORDS)
     explained, width = set(), max([9, *(len(saving.money(saving.amount)) for saving in savings)])
     first_optional = next((saving for saving in savings if not saving.is_recommended), None)

@@ -24,7 +24,7 @@ from keeper_core.config import Config, normal_key
 from keeper_core.gateway.sessions import Session
 from keeper_core.keeper import Keeper
 from keeper_core.prices.charges import PARTS, Bill, Spend, day_of
-from keeper_core.prices.rates import moneys, summed
+from keeper_core.prices.rates import TOKENS, moneys, summed
 from keeper_tui.cli.output import add_json_flag, print_json, say, say_wrapped, show_figures, tell
 from keeper_tui.cli.runner import run_until_stopped
 
@@ -134,6 +134,7 @@ def _fields(account: Account) -> dict[str, Any]:
         "unpriced_models": spend.unpriced,
         **_bill_fields(main),
         "saved": saved.get(main.unit) if main else None,
+        "saved_tokens": saved.get(TOKENS),
         "other_units": [
             {**_bill_fields(bill), "saved": saved.get(bill.unit)}
             for bill in spend.ordered

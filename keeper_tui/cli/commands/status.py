@@ -13,7 +13,7 @@ from keeper_core.base.errors import KeeperError
 from keeper_core.base.secret_masks import mask
 from keeper_core.base.tasks import timeout
 from keeper_core.base.text import iso_stamp, one_line, pasted_command, shorten
-from keeper_core.bill.budget import Standing, alerts, counts_nothing, standings
+from keeper_core.bill.budget import Standing, alerts, misses_most, standings
 from keeper_core.bill.recent import RecentSpend
 from keeper_core.config import Config, normal_key
 from keeper_core.keeper import Keeper
@@ -87,7 +87,7 @@ class _Look:
             yield notice
         with suppress(KeeperError):  # `doctor` names a damaged record
             yield from (lack for _, lack in weakened_heartbeats(self.keeper))
-        if idle_budget := counts_nothing(self.keeper.config.file.budget, self.recent):
+        if idle_budget := misses_most(self.keeper.config.file.budget, self.recent):
             yield idle_budget
         if self.results and not self.recent:
             yield "Budgets and savings are left out, as the spend is not all read yet. Run: keeper-tui spend"

@@ -4,7 +4,6 @@ from textual.content import Content
 
 from keeper_core.advice.estimate import Estimate, Figure
 from keeper_core.base.text import one_line
-from keeper_core.prices.rates import money
 
 MUTED = "$foreground 70%"
 _HEADINGS = Figure("", "without", "with")
@@ -16,13 +15,13 @@ def headline(estimate: Estimate, *, is_in_force: bool) -> Content:
     colour = "$foreground"
     if saved:
         colour = "$text-success" if saved > 0 else "$text-warning"
-    cost, unit = estimate.comparison.with_keeper.totals.cost, estimate.scenario.pricing.unit
+    cost, money = estimate.comparison.with_keeper.totals.cost, estimate.scenario.money
     words = estimate.verdict
     if is_in_force and advised.rollover_total_tokens and advised.cost < cost:
         colour = "$text-success"
         words = (
-            f"In force, {estimate.scenario.workload.rollover_total_tokens:,}: {money(cost, unit)}. "
-            f"Advised, {advised.rollover_total_tokens:,}: {money(advised.cost, unit)}, "
+            f"In force, {estimate.scenario.workload.rollover_total_tokens:,}: {money(cost)}. "
+            f"Advised, {advised.rollover_total_tokens:,}: {money(advised.cost)}, "
             f"{1 - advised.cost / cost:.0%} less."
         )
     return Content.assemble((one_line(words), f"bold {colour}"), " ", ("An estimate.", MUTED))

@@ -179,7 +179,7 @@ def _spent(recent: RecentSpend | None, column: Column) -> Line:
     more = "+" if recent.is_partial else ""
     forms: tuple[str, ...] = ("<.01",) if cost < 0.005 else (f"{cost:.2f}", f"{cost:.0f}")
     if recent.unit == TOKENS:
-        forms = (short(round(cost, -3) or cost),)
+        forms = (short(round(cost, -3) or cost), short(float(f"{cost:.2g}")))
     fitting = (form for form in forms if len(sign + form + more) <= column.width)
     return line(sign + next(fitting, short(cost)), (more, WARNING))
 

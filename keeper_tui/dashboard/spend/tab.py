@@ -56,13 +56,14 @@ class SpenderTable(Table):
         self.spenders: dict[str, _Spender] = {}
 
     def columns_for(self, width: int) -> list[Column]:
-        figures = [Column("Cost", 12, True), Column("Calls", 6, True), Column("Cached", 6, True)]
+        figures = [Column("Cost", 13, True), Column("Calls", 6, True), Column("Cached", 6, True)]
         return [Column("Session or job", 0), Column("Share", width // 6), *figures, Column("Saved", 11, True)]
 
     def cells(self, key: str, columns: Sequence[Column]) -> tuple[Line, ...]:
         services, (head, subagents, spend), share = self.spenders[key]
         name = services.title_of(head.key) if head.name == head.key else head.name
         filled, rest = bar(share, columns[1].width - 5)
+        cost = spend.main.money(spend.main.cost) if spend.main else ""
         family = f" + {plural(len(subagents), 'subagent')}" if subagents else ""
         saved = ("–", FAINT)
         if head.saved:
@@ -73,7 +74,7 @@ class SpenderTable(Table):
         return (
             line(safe_line(name), (family, MUTED)),
             line((filled, CALM), (rest, FAINT), (f"{share:5.0%}", MUTED)),
-            line(safe_line(spend.figure) or ("unknown", MUTED)),
+            line(safe_line(cost) or ("unknown", MUTED), ("+" if len(spend.bills) > 1 else "", WARNING)),
             line((f"{spend.calls:,}", MUTED)),
             line((f"{spend.cached_tokens / (spend.prompt_tokens or 1):.0%}", MUTED)),
             line(saved),
