@@ -6,6 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from keeper_core.advice.compaction_rule import CompactionRule
+from keeper_core.advice.history import History
+from keeper_core.advice.long_cache import long_cache_seconds
 from keeper_core.base.errors import BusyError, RefusedError
 from keeper_core.bill.collection import collect
 from keeper_core.bill.ledger import SessionBill
@@ -13,16 +16,17 @@ from keeper_core.config import Config
 from keeper_core.config.rules import DEFAULT_LIMIT
 from keeper_core.gateway.activity import Activity, failed_size, measured, read_activity
 from keeper_core.gateway.client import Gateway
+from keeper_core.gateway.compaction import read_notes
 from keeper_core.gateway.sessions import Session
 from keeper_core.gateway.setup import Setup
 from keeper_core.policy.decision import is_failing
-from keeper_core.policy.economy import Tuning, economy_choice, turn_sizes
+from keeper_core.policy.economy import Tuning, economy_choice, move_in_words, turn_sizes
 from keeper_core.policy.facts import Facts, Reading
 from keeper_core.policy.tokens import count_tokens
 from keeper_core.prices.book import PriceBook
 from keeper_core.prices.rates import same_unit
 from keeper_core.state.archive import FOLDERS, MANIFEST, ancestors, own_archives
-from keeper_core.state.journal import Journal
+from keeper_core.state.journal import Journal, Record
 from keeper_core.state.ledger import open_ledger
 from keeper_core.state.ledger_file import DamagedLedgerError
 from keeper_core.state.manifest import Manifest
@@ -119,13 +123,36 @@ class Sources:
             with suppress(BusyError, RefusedError):  # what is on record will do
                 await collect(meter, self.gateway, session)
             history = SessionBill.of(self, meter, session, since=math.inf).history
-            tuning = Tuning(turn_sizes(history.calls))
+            tuning = Tuning(turn_sizes(history))
             if rules.economy and history.calls:
-                choice = await asyncio.to_thread(economy_choice, history, meter.choice)
-                if choice != meter.choice:
-                    meter.add(choice)
-                expires_at = history.calls[-1].at + history.cache_seconds
-                tuning = replace(tuning, economy_tokens=choice.rollover_tokens, cache_expires_at=expires_at)
+                seconds = long_cache_seconds(self.setup, session) or history.cache_seconds
+                tuning = replace(tuning, cache_expires_at=history.calls[-1].at + seconds)
+                if await self._can_compact(session):
+                    rule = CompactionRule.of(history, seconds)
+                    tuning = replace(
+                        tuning, compacts_from=rule.lowest, is_overdue=rule.is_overdue_in(history)
+                    )
+                else:
+                    tokens = await self._economy_threshold(meter, history, remember=remember)
+                    tuning = replace(tuning, economy_tokens=tokens)
             if remember:
                 save(meter)
         return tuning
+
+    async def _can_compact(self, session: Session) -> bool:
+        return (
+            self.setup.compacts_with_note
+            and not session.has_own_thread
+            and bool(await read_notes(self.gateway))
+        )
+
+    async def _economy_threshold(self, meter: Meter, history: History, *, remember: bool) -> int | None:
+        """Choose economy's threshold for rollovers, and tell the history when it moves."""
+        held = meter.choice
+        choice = await asyncio.to_thread(economy_choice, history, held)
+        if choice != held:
+            meter.add(choice)
+        if remember and choice.rollover_tokens != (held.rollover_tokens if held else None):
+            save(meter)
+            Journal(self.store).record(Record(meter.key, choice.at, "economy", move_in_words(held, choice)))
+        return choice.rollover_tokens

@@ -13,7 +13,7 @@ from tests.lab.home import Home
 from tests.lab.install import NEW, OLD, line_of
 from tests.lab.lived_in import LivedInGateway
 from tests.lab.model import ModelServer
-from tests.lab.openclaw import RealGateway, free_port
+from tests.lab.openclaw import CompactingGateway, RealGateway, free_port
 from tests.lab.personal import PersonalGateway
 from tests.lab.set_ups import SetUpsGateway
 from tests.lab.user import User, unique
@@ -24,6 +24,7 @@ KINDS = {
     "own": RealGateway,  # started for one test, which may restart it
     "lived-in": LivedInGateway,
     "companion": LivedInGateway,
+    "compaction": CompactingGateway,
     "set-ups": SetUpsGateway,
     "personal": PersonalGateway,
     "codex": CodexGateway,

@@ -12,6 +12,7 @@ from keeper_core.keeper import Keeper
 from keeper_core.notify.recipients import queue_results, tell_results
 from keeper_core.policy.assessment import Assessment
 from keeper_core.rollover.checks import idle_checks, require
+from keeper_core.rollover.compaction import Compaction
 from keeper_core.rollover.outcome import Outcome, Result
 from keeper_core.rollover.plan import Plan, rehearse
 from keeper_core.rollover.rollover import BY_HAND, Rollover
@@ -89,6 +90,8 @@ async def follow_policy(
 ) -> Outcome:
     """Do what the policy has decided for one session."""
     key, decision = assessment.key, assessment.decision
+    if decision.action == "compact":
+        return await Compaction(keeper, key, decision.reason, on_progress, automatic=True).run()
     if decision.action not in ("rollover", "checkpoint"):
         return Outcome(key, decision.action, decision.reason)
     due = decision.action == "rollover"

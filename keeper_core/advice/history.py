@@ -29,17 +29,20 @@ from keeper_core.prices.rates import MILLION, TOKEN_WEIGHTS, TOKENS, Pricing, Ra
 from keeper_core.transcript.calls import RESTART_SHARE, ModelCall
 
 TYPICAL_START_TOKENS = 48_000
-TYPICAL_REREADING = 10_000
-REREADING_CALLS = 30  # after a handover, in which the agent reads its files again
+# What an agent that works with files reads again after a rollover and after a compaction, and one that only chats.
+ROLLOVER_REREADING, COMPACTION_REREADING, CHAT_REREADING = 25_000, 15_000, 1_000
+TYPICAL_TAIL = 16_000  # OpenClaw aims at 20,000, and counts the system prompt against that
+_TOOL_SHARE = 1 / 3  # of the calls follow a tool's result, where an agent works with files
+REREADING_CALLS = 30  # after a cut, in which the agent reads its files again
 SHORT_CACHE, LONG_CACHE = 300, 3_600  # the lifetimes that providers sell, in seconds
 _LONGEST_RUN = 1_000
 _MOSTLY = 0.8  # of its tokens must have a price in one unit, or a verdict would rest on too few calls
 
 
 class Restart(NamedTuple):
-    """The size of a context after a rollover.
+    """The size of a context after a rollover or a compaction.
 
-    `handover` is the system prompt and the note. `measured` counts the rollovers that the sizes come from.
+    `handover` is the system prompt, the note and any tail. `measured` counts the cuts that the sizes come from.
     """
 
     handover: int
@@ -65,7 +68,7 @@ class ReplayStep(Struct, frozen=True, gc=False):
 
     call: ModelCall
     move: Move
-    before: int  # the context at which a replay agrees with the record
+    before: int  # the context at which a replay agrees with the record; -1 after a cut, where it never does
     growth: float
     hit: float  # the share of the earlier context that was cached
     pause: float
@@ -97,6 +100,7 @@ class History:
     resumed: Collection[str] = ()
     note_tokens: int = 0
     compaction_tokens: int = 0
+    own_compactions: Collection[str] = ()  # the ids of those that the keeper began
 
     def newest(self, count: int) -> "History":
         return self if len(self.calls) <= count else replace(self, calls=self.calls[-count:])
@@ -151,6 +155,37 @@ class History:
         ]
 
     @cached_property
+    def compactions(self) -> list[int]:
+        """The positions of the calls that followed one of the keeper's compactions."""
+        own = self.own_compactions
+        return [index for index, call in enumerate(self.calls) if call.note and call.compaction in own]
+
+    @cached_property
+    def cuts(self) -> list[int]:
+        return sorted([*self.rollovers, *self.compactions])
+
+    @cached_property
+    def works_with_files(self) -> bool:
+        """Whether it uses tools much. The ledger does not know which ones."""
+        calls = [call for call in self.calls if call.cause == "conversation" and not call.is_apart]
+        return sum(not call.opens_turn for call in calls) > _TOOL_SHARE * len(calls)
+
+    @cached_property
+    def turn_sizes(self) -> list[int]:
+        """How much each turn added to the context. A generation's first prompt is no growth."""
+        sizes = [0]
+        for call in self.calls:
+            if call.opens_turn:
+                sizes.append(0)
+            if call.before and not call.is_apart:
+                sizes[-1] += max(0, call.prompt - call.before)
+        return list(filter(None, sizes))
+
+    @cached_property
+    def usual_turn(self) -> int:
+        return round(median(self.turn_sizes or [0]))
+
+    @cached_property
     def usual_hit(self) -> float:
         return median([min(1, call.cached / call.before) for call in self.calls if _continues(call)] or [0])
 
@@ -168,29 +203,45 @@ class History:
 
     @cached_property
     def restart(self) -> Restart:
-        if handovers := [tokens for index in self.rollovers if (tokens := self.calls[index].prompt)]:
-            rereading = [sum(each.values()) for each in self._rereading] or [TYPICAL_REREADING]
-            return Restart(round(median(handovers)), round(median(rereading)), len(handovers))
+        """The context after a rollover."""
         # A record that starts larger than is typical starts midway, or with a big paste.
         system = min((call.prompt for call in self.calls if not call.is_apart), default=TYPICAL_START_TOKENS)
-        return Restart(min(system + self.note_tokens, TYPICAL_START_TOKENS), TYPICAL_REREADING)
+        return self._after(
+            self.rollovers, min(system + self.note_tokens, TYPICAL_START_TOKENS), ROLLOVER_REREADING
+        )
 
     @cached_property
-    def _rereading(self) -> list[dict[str, float]]:
-        """Measure how much more than usual the first calls after each rollover grew, by their ids."""
-        windows = []
-        for start in self.rollovers:
+    def after_compaction(self) -> Restart:
+        return self._after(self.compactions, self.restart.handover + TYPICAL_TAIL, COMPACTION_REREADING)
+
+    def _after(self, cuts: list[int], usual_size: int, usual_rereading: int) -> Restart:
+        """Measure the context after these cuts, and take the usual figures for what they do not tell."""
+        sizes = [tokens for index in cuts if (tokens := self.calls[index].prompt)]
+        reread = [sum(self._rereading[index].values()) for index in cuts if index in self._rereading]
+        assumed = usual_rereading if self.works_with_files else CHAT_REREADING
+        return Restart(round(median(sizes or [usual_size])), round(median(reread or [assumed])), len(sizes))
+
+    @cached_property
+    def _rereading(self) -> dict[int, dict[str, float]]:
+        """Measure how much more than usual the first calls after each cut grew, by their ids."""
+        windows = {}
+        for start in self.cuts:
             window: list[ModelCall] = []
             for earlier, call in pairwise(self.calls[start : start + REREADING_CALLS + 1]):
-                if not (earlier.is_apart or call.before == earlier.prompt):
+                if call.compaction or not (earlier.is_apart or call.before == earlier.prompt):
                     break
                 window += [call] if _is_work(call) else []
-            windows += [window] if window else []
+            if window:
+                windows[start] = window
         if not windows:
-            return []
-        early = {call.id for window in windows for call in window}
+            return {}
+        early = {call.id for window in windows.values() for call in window}
         usual = [call.prompt - call.before for call in self.calls if _is_work(call) and call.id not in early]
-        return [_excess(window, max(0, fmean(usual))) for window in windows] if usual else []
+        return (
+            {start: _excess(window, max(0, fmean(usual))) for start, window in windows.items()}
+            if usual
+            else {}
+        )
 
     @cached_property
     def steps(self) -> list[ReplayStep]:
@@ -198,14 +249,15 @@ class History:
         return list(self._steps())
 
     def _steps(self) -> Iterator[ReplayStep]:
-        reread = {name: tokens for each in self._rereading for name, tokens in each.items()}
-        rolled, implied = {self.calls[index].id for index in self.rollovers}, cache(self.pricing_of)
+        reread = {name: tokens for each in self._rereading.values() for name, tokens in each.items()}
+        rolled, implied = {self.calls[index].id for index in self.cuts}, cache(self.pricing_of)
         context, last_at, was_cut = 0, -math.inf, False
         for call, paid in zip(self.calls, self.paid, strict=True):
             was_cut = was_cut or call.id in rolled
             if call.cause == "keeper" and call.note not in self.resumed:
                 continue
             prompt, before, continues, pause = call.prompt, call.before, _continues(call), call.at - last_at
+            continues = continues and call.id not in rolled
             if call.is_apart:
                 move = Move.NONE
             elif continues or call.id in rolled:
@@ -225,7 +277,7 @@ class History:
             yield ReplayStep(
                 call,
                 move,
-                before if was_cut else context,
+                -1 if was_cut else context,
                 growth,
                 hit,
                 pause,

@@ -27,11 +27,21 @@ _A_DAY = LongCache(86_400, "a day")
 
 def long_cache_for(setup: Setup, session: Session, model: str) -> LongCache | None:
     """The longer cache that this model could have in this session. None if it has it, or there is none."""
+    is_chosen = setup.params(session.agent, model).get("cacheRetention") in ("long", "none")
+    return None if is_chosen or not setup.can_set_params(model) else _offered(setup, session, model)
+
+
+def long_cache_seconds(setup: Setup, session: Session) -> int:
+    """How long the session's cache lasts if it is set to the longer one, and else 0."""
+    is_on = setup.params(session.agent, session.model).get("cacheRetention") == "long"
+    cache = _offered(setup, session, session.model) if is_on else None
+    return cache.seconds if cache else 0
+
+
+def _offered(setup: Setup, session: Session, model: str) -> LongCache | None:
     provider = model.partition("/")[0]
     table = setup.setting("models", "providers", provider)
-    if session.has_own_thread or not setup.can_set_params(model):
-        return None
-    if setup.params(session.agent, model).get("cacheRetention") in ("long", "none"):
+    if session.has_own_thread:
         return None
     host = _USUAL_HOSTS.get(provider, "")
     if host not in str(dig(table, "baseUrl") or host):  # OpenClaw does not ask a proxy for it

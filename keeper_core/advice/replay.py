@@ -1,4 +1,4 @@
-"""A session's own calls played again under another threshold, and what its rollovers have saved."""
+"""A session's own calls played again under another threshold, and what the keeper has saved."""
 
 import math
 from bisect import bisect_left
@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import NamedTuple
 
+from keeper_core.advice.compaction_rule import CompactionRule
 from keeper_core.advice.history import History, Move, ReplayStep, Restart
 from keeper_core.advice.payback import HANDOVER_OUTPUT
 from keeper_core.advice.simulation import COMPACTION_KEEPS, COMPACTION_SUMMARY, Run, Totals
@@ -17,10 +18,12 @@ class Replay:
     steps: Sequence[ReplayStep]
     restart: Restart
     compaction_tokens: int = 0
+    usual_turn: int = 0
+    rule: CompactionRule | None = None  # by which the keeper compacts
 
     @classmethod
     def of(cls, history: History) -> "Replay":
-        return cls(history.steps, history.restart, history.compaction_tokens)
+        return cls(history.steps, history.restart, history.compaction_tokens, history.usual_turn)
 
     def run(self, threshold: float = math.inf, min_pause: float = 0) -> Run:
         """A rollover falls before a turn that follows a pause of `min_pause` seconds or more."""
@@ -28,7 +31,8 @@ class Replay:
         compacts_at = self.compaction_tokens or math.inf
         prompts: list[int] = []
         costs: list[float] = []
-        context = sent = reused = 0.0
+        context = sent = reused = carried = 0.0
+        rule = self.rule
         output = long_requests = rollovers = compactions = 0
         grew, shrank, apart = Move.GREW, Move.SHRANK, Move.NONE
         for step in self.steps:
@@ -38,12 +42,16 @@ class Replay:
             is_due = context >= threshold and call.opens_turn and step.pause >= min_pause
             # A context that the replay has kept smaller than the real one would not have been compacted.
             follows = context and (move is grew or (move is shrank and context < step.before))
-            if follows and (is_due or context != step.before or step.paid is None):
+            compacts = follows and rule and not is_due and rule.is_due(step, context, carried)
+            if follows and (is_due or compacts or context != step.before or step.paid is None):
                 warm = context
                 if is_due:
                     cost = step.cost(handover, 0, HANDOVER_OUTPUT)
                     sent, output, rollovers = sent + handover, output + HANDOVER_OUTPUT, rollovers + 1
-                    warm, context = handover, restart
+                    warm, context, carried = handover, restart, 0
+                elif rule and compacts:
+                    warm, context, carried = rule.system, rule.kept + rule.rereading, 0
+                    compactions += 1
                 elif context >= compacts_at and context > call.before:
                     cost = step.cost(context, 0, COMPACTION_SUMMARY)
                     sent, output, compactions = sent + context, output + COMPACTION_SUMMARY, compactions + 1
@@ -55,6 +63,8 @@ class Replay:
                 cost = step.cost(prompt, cached, call.output) if step.paid is None else step.paid
             if move is not apart:
                 context = prompt
+                if rule:
+                    carried = (carried if follows else 0) + rule.carrying(step, prompt, cached)
             prompts.append(round(context))
             costs.append(cost)
             sent, reused, output = sent + prompt, reused + cached, output + call.output
@@ -76,14 +86,14 @@ class Replay:
 
 
 class Cut(NamedTuple):
-    """One rollover: the size of the first call after its handover, and what was saved until the next."""
+    """One cut: the size of the conversation's first call after it, and what was saved until the next."""
 
     after: int
     saved: float
 
 
 class RolloverSavings:
-    """The same calls had the keeper never rolled over, less all that was really paid. An estimate."""
+    """The same calls had the keeper never rolled over or compacted, less all that was really paid. An estimate."""
 
     def __init__(self, history: History) -> None:
         self._history = history
@@ -97,20 +107,20 @@ class RolloverSavings:
 
     @classmethod
     def of(cls, history: History) -> "RolloverSavings | None":
-        """Work the savings out. There are none before the first rollover, or where no call has any usage."""
-        return cls(history) if history.rollovers and history.bill else None
+        """Work the savings out. There are none before the first cut, or where no call has any usage."""
+        return cls(history) if history.cuts and history.bill else None
 
     def since(self, moment: float = -math.inf) -> float:
         first = bisect_left(self._history.calls, moment, key=lambda call: call.at)
         return self._so_far[-1] - self._so_far[first]
 
     def cuts(self) -> dict[str, Cut]:
-        """Each rollover's outcome, by the marker of its note."""
-        calls, starts = self._history.calls, self._history.rollovers
+        """Each cut's outcome, by the marker of a rollover's note or the id of a compaction."""
+        calls, starts = self._history.calls, self._history.cuts
         found = {}
         for start, end in zip(starts, [*starts[1:], len(calls)], strict=True):
             later = (call for call in calls[start:end] if not (call.is_apart or call.cause == "keeper"))
             after = next(later, calls[start]).prompt
             saved = self._so_far[end] - self._so_far[start]
-            found[calls[start].note] = Cut(after, saved)
+            found[calls[start].compaction or calls[start].note] = Cut(after, saved)
         return found

@@ -9,6 +9,7 @@ from typing import Literal
 
 from msgspec import structs
 
+from keeper_core.advice.compaction_rule import CompactionRule
 from keeper_core.advice.history import SHORT_CACHE, History, Move, ReplayStep
 from keeper_core.advice.long_cache import LongCache
 from keeper_core.advice.replay import Replay
@@ -16,10 +17,15 @@ from keeper_core.advice.thresholds import Candidates, is_long_enough
 from keeper_core.base.text import pasted_command
 from keeper_core.prices.rates import Pricing, Rates, Tier, dollars_worth, money, moneys, summed
 
-Kind = Literal["economy", "heartbeats", "heartbeat_interval", "long_cache", "heartbeat_model"]
+Compaction = Literal["no", "possible", "ready"]
+Kind = Literal[
+    "economy", "compaction", "long_turns", "heartbeats", "heartbeat_interval", "long_cache", "heartbeat_model"
+]
 Steps = Sequence[ReplayStep]
 
 ISOLATED_TOKENS = 14_500  # a heartbeat without the conversation, on a stock Gateway
+LONG_TURN_WINDOW = 100_000  # below which OpenClaw also shortens tool results
+_LONG_TURN, _COMPACTS_AT, _ROLLS_AT = 50_000, 80_000, 69_000  # the last two follow from that window
 _LATEST_HIT = 30  # seconds before a cache ends: an hourly call cannot count on a cache of an hour
 _WORTH_IT, _LEAST = 0.05, 0.01  # of a session's bill, and of a dollar's worth
 
@@ -37,6 +43,8 @@ class Spender:
     may_beat_less: bool = False
     long_caches: Mapping[str, LongCache] = field(default_factory=dict)  # that its models could have
     cheaper_model: tuple[str, Pricing] | None = None  # for heartbeats
+    compaction: Compaction = "no"  # with the note
+    has_economy: bool = False
 
 
 @dataclass(frozen=True)
@@ -50,6 +58,8 @@ class Saving:
     unit: str
     detail: str = ""  # the threshold, or the model
     is_list_price: bool = False
+    compacts: bool = False  # economy would, and not roll over
+    has_economy: bool = False
 
     def money(self, cost: float) -> str:
         return money(cost, self.unit, is_list_price=self.is_list_price)
@@ -62,22 +72,31 @@ class Saving:
     @property
     def is_recommended(self) -> bool:
         """Whether it takes nothing from the agent but old context. No other is ever the default answer."""
-        return self.kind in ("economy", "long_cache")
+        return self.kind in ("economy", "compaction", "long_cache")
 
     @property
     def summary(self) -> str:
         return {
+            "compaction": f"Compact it with the note between turns, from about {self.detail} tokens.",
+            "long_turns": f"Let OpenClaw compact inside long turns on {self.detail}.",
             "economy": f"Roll it over at about {self.detail} tokens.",
             "heartbeats": "Run heartbeats without the conversation.",
             "heartbeat_interval": "Run heartbeats every hour, in place of every half hour.",
             "long_cache": f"Keep the prompt cache of {self.detail} for longer.",
             "heartbeat_model": f"Run heartbeats on {self.detail}.",
-        }[self.kind]
+        }[self._told_as]
 
     @property
     def gives_up(self) -> str:
         return {
             "economy": "The agent works from a note and recall sooner, not the whole conversation.",
+            "compaction": "The agent works from a note, its newest turns and recall, not the whole conversation.",
+            "long_turns": (
+                f"Also set that model's contextTokens to {LONG_TURN_WINDOW:,} in openclaw.json. That shrinks the "
+                "window of all its sessions, and the keeper's thresholds with it. The agent loses files "
+                "in the middle of its work, each compaction may first send the whole context to a memory flush, "
+                "and the 32nd in one turn fails that turn."
+            ),
             "heartbeats": (
                 "Every wake loses the conversation: heartbeats, reminders, and the follow-up of a background "
                 "command, which no longer knows what it was for. A wake's own text does not reach the model. "
@@ -87,12 +106,20 @@ class Saving:
             "heartbeat_interval": "Its findings, and reminders that wait for one, may come half an hour later.",
             "long_cache": "The agent loses nothing. A write to the longer cache may cost more.",
             "heartbeat_model": "A smaller model uses the agent's tools, and judges what to tell you.",
-        }[self.kind]
+        }[self._told_as]
+
+    @property
+    def _told_as(self) -> Kind:
+        return "compaction" if self.compacts else self.kind
 
     def command(self, gateway: str) -> str:
         """The command that takes it."""
+        if self.kind == "long_turns":
+            return "openclaw config set agents.defaults.compaction.midTurnPrecheck.enabled true"
         if self.key:
-            return pasted_command("manage", self.key, "--economy", gateway=gateway)
+            steps = [("companion", "install", "--compaction")] if self.kind == "compaction" else []
+            steps += [] if self.has_economy else [("manage", self.key, "--economy")]
+            return " && ".join(pasted_command(*words, gateway=gateway) for words in steps)
         return pasted_command("advise", "--apply", self.kind, gateway=gateway)
 
 
@@ -154,14 +181,31 @@ def _savings_of(spender: Spender, since: float) -> Iterator[Saving]:
     def with_steps(now: _SetUp, steps: Iterable[ReplayStep], detail: str = "") -> _SetUp:
         return played(replace(now.replay, steps=list(steps)), now.threshold, now.lifetimes, detail)
 
+    def compaction(now: _SetUp) -> _SetUp:
+        rule = CompactionRule.of(history, now.lifetimes[history.calls[-1].model])
+        return played(
+            replace(now.replay, rule=rule), spender.threshold, now.lifetimes, f"{round(rule.lowest, -3):,}"
+        )
+
+    def long_turns(now: _SetUp) -> _SetUp:
+        model = history.calls[-1].model
+        rule = replace(CompactionRule.of(history, now.lifetimes[model]), inside_turns_at=_COMPACTS_AT)
+        return played(replace(now.replay, rule=rule), min(now.threshold, _ROLLS_AT), now.lifetimes, model)
+
     def economy(now: _SetUp) -> _SetUp:
+        if spender.compaction == "ready":
+            return compaction(now)
         best = Candidates.of_newest(now.replay).advice.highest_within_5_percent.rollover_total_tokens
         return played(now.replay, best, now.lifetimes, f"{best:,}") if best and best < now.threshold else now
 
     def long_cache(model: str, now: _SetUp) -> _SetUp:
         longer = spender.long_caches[model]
         steps = _cached_longer(model, longer, history.usual_hit, now.replay.steps)
-        return with_steps(replace(now, lifetimes={**now.lifetimes, model: longer.seconds}), steps, model)
+        rule = now.replay.rule and replace(now.replay.rule, cache_seconds=longer.seconds)
+        lifetimes = {**now.lifetimes, model: longer.seconds}
+        return with_steps(
+            replace(now, replay=replace(now.replay, rule=rule), lifetimes=lifetimes), steps, model
+        )
 
     harmless: list[_Change] = [
         ("long_cache", partial(long_cache, model))
@@ -170,7 +214,17 @@ def _savings_of(spender: Spender, since: float) -> Iterator[Saving]:
     ]
     if spender.may_economise and is_long_enough(history):
         harmless.append(("economy", economy))
+    # After economy, whose amount must hold for a user who does without the companion.
+    with_companion: list[_Change] = []
+    if (
+        spender.compaction == "possible"
+        and (spender.may_economise or spender.has_economy)
+        and is_long_enough(history)
+    ):
+        with_companion.append(("compaction", compaction))
     optional: list[_Change] = []
+    if spender.compaction == "ready" and max(history.turn_sizes, default=0) >= _LONG_TURN:
+        optional.append(("long_turns", long_turns))
     if any(step.call.cause == "heartbeat" for step in history.steps):
         if spender.may_isolate:
             optional.append(
@@ -185,17 +239,29 @@ def _savings_of(spender: Spender, since: float) -> Iterator[Saving]:
             optional.append(
                 ("heartbeat_model", lambda now: with_steps(now, _beats_on(pricing, now.replay.steps), name))
             )
-    if not (harmless or optional):
+    if not (harmless or with_companion or optional):
         return
     lifetimes = dict.fromkeys((call.model for call in history.calls), history.cache_seconds)
     now = played(Replay.of(history), spender.threshold if history.rollovers else math.inf, lifetimes)
-    while pending := harmless or optional:
+    if history.compactions:
+        now = compaction(now)
+    while pending := harmless or with_companion or optional:
         tried = [change(now) for _, change in pending]
         best = min(range(len(tried)), key=lambda index: tried[index].cost)
         kind, after = pending.pop(best)[0], tried[best]
         if (amount := now.cost - after.cost) > _WORTH_IT * now.cost:
-            key, recent = spender.key if kind == "economy" else None, now.recent - after.recent
-            yield Saving(kind, key, amount, recent, history.unit, after.detail, history.bill.has_list_prices)
+            key = spender.key if kind in ("economy", "compaction") else None
+            yield Saving(
+                kind,
+                key,
+                amount,
+                now.recent - after.recent,
+                history.unit,
+                after.detail,
+                is_list_price=history.bill.has_list_prices,
+                compacts=kind == "economy" and spender.compaction == "ready",
+                has_economy=spender.has_economy,
+            )
             now = after
 
 

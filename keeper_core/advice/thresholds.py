@@ -20,9 +20,9 @@ _SEARCHED_CALLS = 2_000
 _WORTH_NAMING = 0.1  # of the bill
 
 
-def lowest_threshold(restart_tokens: int) -> int:
+def lowest_threshold(restart_tokens: int, usual_turn: int = 0) -> int:
     """Below it, the agent would lose its context about as fast as it rebuilds it."""
-    return max(LOWEST_THRESHOLD, 2 * restart_tokens)
+    return max(LOWEST_THRESHOLD, 2 * restart_tokens, restart_tokens + 3 * usual_turn // 2)
 
 
 def is_long_enough(history: History) -> bool:
@@ -39,7 +39,10 @@ class Candidates:
     @classmethod
     def of(cls, replay: Replay) -> "Candidates":
         never = replay.run()
-        lowest, highest = lowest_threshold(replay.restart.tokens), max(never.prompts, default=0)
+        lowest, highest = (
+            lowest_threshold(replay.restart.tokens, replay.usual_turn),
+            max(never.prompts, default=0),
+        )
         thresholds = [at for at in reversed(_THRESHOLDS) if lowest <= at <= highest]
         if len(replay.steps) > _SEARCHED_CALLS:  # the newest calls pick a few, which are then played in full
             newest = cls.of_newest(replay).advice
@@ -101,8 +104,9 @@ class Recommendation:
                 f"The history is too short to advise: that takes {FEWEST_CALLS} model calls in "
                 f"{FEWEST_TURNS} turns or more."
             )
+        lowest = lowest_threshold(history.restart.tokens, history.usual_turn)
         return (
-            f"Rolling over does not pay so far: no threshold from {lowest_threshold(history.restart.tokens):,} "
+            f"Rolling over does not pay so far: no threshold from {lowest:,} "
             f"tokens up would have saved {TOLERANCE_PERCENT}%."
         )
 
@@ -119,8 +123,9 @@ class Recommendation:
         )
         if bill.unit == TOKENS:
             yield f"Its calls have no common price. {WEIGHTS_IN_WORDS}"
-        if history.rollovers:
-            made = plural(len(history.rollovers), "rollover")
+        if history.cuts:
+            counts = {"rollover": len(history.rollovers), "compaction": len(history.compactions)}
+            made = " and ".join(plural(count, name) for name, count in counts.items() if count)
             yield f"The real bill includes {made}. Savings are against the same calls with none."
         if left_out := history.spend.calls - bill.calls:
             yield f"Left out: {plural(left_out, 'model call')} without a price in {bill.unit}."

@@ -24,17 +24,19 @@ class Step(Enum):
         return list(Step).index(self) + 1
 
 
-Operation = Literal["rollover", "checkpoint", "undo", "resume"]
+Operation = Literal["rollover", "compaction", "checkpoint", "undo", "resume"]
 STEPS: dict[Operation, tuple[Step, ...]] = {
     "rollover": tuple(Step),
+    "compaction": tuple(Step)[:7],
     "checkpoint": tuple(Step)[:4],
     "undo": (Step.LOCK, Step.CHECK, Step.ARCHIVE, Step.RECHECK, Step.CUT_OVER, Step.VERIFY),
     "resume": (Step.LOCK, Step.CHECK, Step.COMPOSE, Step.VERIFY, Step.HAND_OVER),
 }
+_CUTS: dict[Operation, str] = {"undo": "switch back", "compaction": "compact"}
 
 
 def name_of(step: Step, operation: Operation) -> str:
-    return "switch back" if (step, operation) == (Step.CUT_OVER, "undo") else step.value
+    return _CUTS.get(operation, step.value) if step is Step.CUT_OVER else step.value
 
 
 @dataclass(frozen=True)

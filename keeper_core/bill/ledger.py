@@ -102,7 +102,9 @@ class SessionBill:
         ):
             compacts_at = source.setup.compacts_at(session, session.window)
         note_tokens = (source.config.file.note.budget_chars or 0) // CHARS_PER_TOKEN or DEFAULT_NOTE_TOKENS
-        history = History(calls, source.prices, meter.resumed, note_tokens, compacts_at)
+        history = History(
+            calls, source.prices, meter.resumed, note_tokens, compacts_at, meter.own_compactions
+        )
         return cls(meter, history, tuple(_undercounts(source, session or Session(meter.key), calls)))
 
     @classmethod

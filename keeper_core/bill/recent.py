@@ -91,8 +91,8 @@ def list_priced(recent: Iterable[RecentSpend]) -> set[str]:
 
 
 def _trend(history: History) -> tuple[int, ...]:
-    """The context's size at the latest model calls, back to a little before the last rollover."""
-    start = min([len(history.calls), *(index + _TREND_CALLS * 2 // 3 for index in history.rollovers[-1:])])
+    """The context's size at the latest model calls, back to a little before the last cut."""
+    start = min([len(history.calls), *(index + _TREND_CALLS * 2 // 3 for index in history.cuts[-1:])])
     return tuple(call.prompt for call in history.calls[max(0, start - _TREND_CALLS) :] if not call.is_apart)
 
 

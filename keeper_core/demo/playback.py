@@ -15,6 +15,7 @@ from keeper_core.demo.dialogue import Exchange
 from keeper_core.demo.model import Answer, Model, Prompt, text_message
 from keeper_core.demo.turns import spawn_subagent, start_turn
 from keeper_core.demo.world import World
+from keeper_core.gateway.setup import NOTE_PROVIDER
 from keeper_core.transcript.messages import Message
 from keeper_core.transcript.token_estimate import CHARS_PER_TOKEN
 
@@ -53,6 +54,7 @@ class Playback:
     def __init__(self, home: Path, clock: Callable[[], float], chance: random.Random, *, live: bool) -> None:
         self.world = World(home, self._acknowledge, dict(cast.AGENTS), dict(cast.MODELS), clock, chance)
         self.world.config["commands"] = {"ownerAllowFrom": ["telegram:5550101"]}
+        self.world.config["agents"] = {"defaults": {"compaction": {"provider": NOTE_PROVIDER}}}
         self.world.memories |= cast.MEMORIES
         self.world.cron_jobs += cast.CRON_JOBS
         self._live, self._has_begun = live, False
@@ -170,5 +172,10 @@ def _answers(story: Storyline, exchange: Exchange, before: int, after: int, *, i
 
 
 def _last_count(prompt: Prompt) -> int:
-    usages = (Message(raw).usage for raw in reversed(prompt.messages))
-    return next((usage.prompt for usage in usages if usage.prompt), _SYSTEM_TOKENS)
+    rows = [Message(raw) for raw in prompt.messages]
+    for row in reversed(rows):
+        if row.is_compaction_row:
+            return _SYSTEM_TOKENS + sum(row.context_chars for row in rows) // CHARS_PER_TOKEN
+        if row.usage.prompt:
+            return row.usage.prompt
+    return _SYSTEM_TOKENS

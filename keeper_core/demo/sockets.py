@@ -12,11 +12,11 @@ from typing import Any
 from websockets.asyncio.server import ServerConnection, broadcast
 from websockets.exceptions import ConnectionClosed
 
-from keeper_core.demo import changes, handshake, queries, transcripts
+from keeper_core.demo import changes, compaction, handshake, queries, transcripts
 from keeper_core.demo.protocol import Json, RequestError, milliseconds
 from keeper_core.demo.world import World
 
-METHODS = queries.methods | transcripts.methods | changes.methods
+METHODS = queries.methods | transcripts.methods | changes.methods | compaction.methods
 
 
 class SocketHandler:

@@ -3,6 +3,7 @@
 import asyncio
 from dataclasses import dataclass, field
 
+from keeper_core.demo.model import text_message
 from keeper_core.demo.protocol import Json, RequestError, milliseconds, without_none
 from keeper_core.transcript.messages import Message
 
@@ -18,6 +19,15 @@ class Run:
     task: "asyncio.Task[str]" = field(init=False)
     begun: bool = False
     events: list[str] = field(default_factory=list)  # which the model is told in this turn alone
+
+
+@dataclass
+class Prepared:
+    """The text that the keeper has left for a session's next compaction."""
+
+    marker: str
+    text: str
+    dropped: list[float] = field(default_factory=list)
 
 
 @dataclass(eq=False)
@@ -40,6 +50,15 @@ class StoredSession:
     runs: list[Run] = field(default_factory=list)  # the running one, then those that wait
     interrupted: list[Run] = field(default_factory=list)
     subagents: list["StoredSession"] = field(default_factory=list)
+    prepared: Prepared | None = None
+    summary: str = ""  # which stands for the first `compacted_to` messages
+    compacted_to: int = 0
+
+    @property
+    def context(self) -> Messages:
+        """What its model is sent."""
+        summary = [text_message("user", f"<summary>\n{self.summary}\n</summary>")] if self.summary else []
+        return [*summary, *self.messages[self.compacted_to :]]
 
     @property
     def model(self) -> str:
@@ -106,6 +125,7 @@ class StoredSession:
         self.messages = [
             {**raw, "__openclaw": raw["__openclaw"] | {"seq": seq}} for seq, raw in enumerate(kept, 1)
         ]
+        self.summary, self.compacted_to = "", 0
         self.branches, self.card, self.events = [], None, []
         self.append(row, row_id, at)
         self.tokens, self.tokens_fresh = 0, True
@@ -117,6 +137,7 @@ class StoredSession:
             self.branches.append(self.messages)
         self.messages, self.session_id = messages, new_session_id
         self.tokens, self.tokens_fresh = None, False
+        self.summary, self.compacted_to = "", 0
 
 
 def index_of(message_id: str, messages: Messages) -> int | None:

@@ -69,7 +69,7 @@ async def _take_turn(world: World, session: StoredSession, run: Run, model: Mode
 async def _converse(world: World, session: StoredSession, run: Run, model: Model) -> str:
     events = [text_message("user", f"System: {text}") for text in run.events]
     while True:
-        answer = await model(Prompt(session.key, session.model, (*session.messages, *events)))
+        answer = await model(Prompt(session.key, session.model, (*session.context, *events)))
         if answer.tool and answer.tool.name == "sessions_spawn":
             answer = replace(answer, tool=_spawned(world, session, answer.tool))
         if answer.prompt_tokens is None:

@@ -48,6 +48,7 @@ class Activity:
     moved_seq: int = 0
     reply_tokens: int | None = None  # the prompt behind the newest reply, unless it was compacted since
     reply_seq: int = 0  # of that reply, unless it answered a heartbeat or the keeper
+    compacted_seq: int = 0  # of the newest compaction among the messages that were read
     context_chars: int | None = None  # measured only when the count needs it
     measured_to: int = 0  # the sequence number up to which `context_chars` counts
     newest: Message | None = None  # the last row that was read, where the next reading takes up
@@ -114,6 +115,8 @@ def _after(activity: Activity, turn: Turn) -> Activity:
     """The activity one turn later."""
     last, size = turn.rows[-1], turn.context_tokens
     activity = replace(activity, newest=last, last_turn=turn.without_rows())
+    if compactions := [row.seq for row in turn.rows if row.is_compaction_row]:
+        activity = replace(activity, compacted_seq=compactions[-1])
     if size == 0:
         activity = replace(activity, reply_tokens=None, reply_seq=0, failed=None)
     # A failure counts unless a compaction, which may have cured it, is the last word.

@@ -36,7 +36,7 @@ async def ask_companion(gateway: Gateway, key: str = "") -> Companion | None:
     with suppress(RefusedError):
         if gateway.can.runs_companion:
             return await gateway.read(
-                Companion, "keeper.status", session=_stored(key), agent=global_agent(key)
+                Companion, "keeper.status", session=stored_key(key), agent=global_agent(key)
             )
     return None
 
@@ -56,11 +56,11 @@ async def hold_messages(
     """
     with suppress(RefusedError):
         if gateway.can.runs_companion:
-            params = {"session": _stored(key), "marker": marker, "drop": drop}
+            params = {"session": stored_key(key), "marker": marker, "drop": drop}
             reply = await gateway.connection.read("keeper.hold", params)
             return decode(_Held, reply, "keeper.hold").waiting
     return None
 
 
-def _stored(key: str) -> str:
+def stored_key(key: str) -> str:
     return GLOBAL if global_agent(key) else key

@@ -14,6 +14,8 @@ from keeper_core.gateway.sessions import Session
 from keeper_core.gateway.wire import Json, Wire, decode
 
 _DEFAULT_COMPACTION_RESERVE = 20_000
+NOTE_PROVIDER = "keeper-tui"  # the companion's name as a compaction provider
+_DEFAULT_TAIL = 20_000
 LEAST_FALLBACK_WINDOW = 100_000  # staying within a smaller one would take too much from every day's context
 _LEAST_PROMPT = 8_000
 _SERVER_COMPACTION = {"openai": "responses", "anthropic": "anthropic"}  # how its parameters begin
@@ -169,6 +171,23 @@ class Setup:
         engine = dig(self._config, "plugins", "slots", "contextEngine") or "legacy"
         is_off = engine in ("legacy", "none") or dig(self._config, "plugins", "enabled") is False
         return "" if is_off else one_line(str(engine))
+
+    @property
+    def compacts_with_note(self) -> bool:
+        """Whether it asks the companion for a compaction's text."""
+        provider = self.setting("agents", "defaults", "compaction", "provider")
+        return provider == NOTE_PROVIDER and not self.context_plugin
+
+    @property
+    def other_compactor(self) -> str:
+        """A plugin other than the companion that takes part in compactions."""
+        provider = one_line(str(self.setting("agents", "defaults", "compaction", "provider") or ""))
+        return self.context_plugin or ("" if provider == NOTE_PROVIDER else provider)
+
+    @property
+    def tail_tokens(self) -> int:
+        """At most about this much of the newest turns outlasts a compaction."""
+        return int(self.setting("agents", "defaults", "compaction", "keepRecentTokens") or _DEFAULT_TAIL)
 
     def is_acp(self, session: Session) -> bool:
         """An outside agent keeps its context, which no cutover is known to clear."""

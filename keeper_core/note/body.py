@@ -113,10 +113,10 @@ def _exchange(said: Sequence[Quote], room: int) -> dict[int, Quote]:
 
 
 def _text(conversation: Conversation, excerpts: dict[int, Quote]) -> str:
-    last = _last_request(conversation.said)
+    last = len(conversation.said) if conversation.goes_on else _last_request(conversation.said)
     before = set_out(excerpts[index] for index in sorted(excerpts) if index < last)
     text = before and f"\n\n{Heading.THREAD.value}\n{_LEAD}{before}"
-    if request := conversation.request:
+    if (request := conversation.request) and not conversation.goes_on:
         moment = moment_of(request.at)
         when = f" It came at {moment:%H:%M}." if moment else ""
         text += f"\n\n{Heading.EXCHANGE.value}\n{conversation.fate.sentence}{when}"

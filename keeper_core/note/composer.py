@@ -1,6 +1,7 @@
 """Gathering what a note says, and putting it together. Nothing but a cache is written."""
 
 import asyncio
+import dataclasses
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -33,6 +34,7 @@ _MAX_QUERY = 300
 _PROCESSES_LISTED = 5
 _LEAST_BODY = 1_600  # with less, the smallest share cannot even say that it was cut
 _LEAST_BUDGET = 4_000
+_STORED_CHARS = 7_200  # of a compaction's text, which OpenClaw is sure to keep whole
 _SURVIVES_RESTART = 5_800  # a new thread on Codex gets 6,000 UTF-16 units of each earlier message
 
 
@@ -44,7 +46,8 @@ async def compose(
     header = parts.header(note_request, config, is_local=is_local and not setup.is_sandboxed(session))
     tokens = min(DEFAULT_NOTE_TOKENS, note_request.rollover_tokens // 10)
     budget = table.budget_chars or max(_LEAST_BUDGET, tokens * CHARS_PER_TOKEN)
-    _require_room(header + parts.FOOTER, budget)
+    footer = parts.footer(note_request)
+    _require_room(header + footer, budget)
     workspace = setup.workspaces.get(session.agent)
     conversation = await asyncio.to_thread(_conversation, note_request, messages)
     ledger = await asyncio.to_thread(_ledger, config, note_request, workspace if is_local else None)
@@ -57,7 +60,25 @@ async def compose(
         provider = provider_for(config, setup, session.agent)
         hits = await find_memories(gateway, setup, config, session.agent, _query(note_request, conversation))
 
-    def write() -> Note:
+    def write(beside: Sequence[Section], budget: int, *, is_in_tokens: bool) -> Note:
+        chars = budget
+        while True:
+            room = chars - len(header + footer)
+            first_room = (
+                max(_LEAST_BODY, _SURVIVES_RESTART - len(header)) if session.runs_in_harness else room
+            )
+            quoted, excerpts = _in_two_stages(
+                beside, conversation, note_request.generation - 1, first_room, room, table.recent_messages
+            )
+            text = header + quoted + footer
+            weight = weighted_length(text)
+            if not is_in_tokens or weight <= budget or chars == _LEAST_BUDGET:
+                break
+            chars = max(_LEAST_BUDGET, int(0.98 * len(text) * budget / weight))
+        shown = tuple((said, _shown(excerpts.get(index))) for index, said in enumerate(conversation.said))
+        return Note(text, len(MASK.findall(text)), provider, len(hits), chars, shown)
+
+    def write_all() -> Note:
         folder, lines = file_lines(conversation, workspace, home_of(config.env) if is_local else None)
         beside = [
             parts.pinned(note_request.rules.all_pins),
@@ -66,25 +87,21 @@ async def compose(
             parts.files(lines, folder),
             parts.memory(hits, provider),
         ]
-        chars = budget
-        while True:
-            room = chars - len(header + parts.FOOTER)
-            first_room = (
-                max(_LEAST_BODY, _SURVIVES_RESTART - len(header)) if session.runs_in_harness else room
-            )
-            quoted, excerpts = _in_two_stages(
-                beside, conversation, note_request.generation - 1, first_room, room, table.recent_messages
-            )
-            text = header + quoted + parts.FOOTER
-            # The default budget is one of tokens, and a Chinese character is a whole one.
-            weight = weighted_length(text)
-            if table.budget_chars or weight <= budget or chars == _LEAST_BUDGET:
-                break
-            chars = max(_LEAST_BUDGET, int(0.98 * len(text) * budget / weight))
-        shown = tuple((said, _shown(excerpts.get(index))) for index, said in enumerate(conversation.said))
-        return Note(text, len(MASK.findall(text)), provider, len(hits), chars, shown)
+        # The default budget is one of tokens, and a Chinese character is a whole one.
+        note = write(beside, budget, is_in_tokens=not table.budget_chars)
+        if note_request.tail_from is None:
+            return note
+        stored, room = note.text, _STORED_CHARS
+        while _utf16_units(stored) > _STORED_CHARS:  # which is how OpenClaw counts
+            stored = write(beside, room, is_in_tokens=False).text
+            room = room * 9 // 10
+        return dataclasses.replace(note, stored=stored)
 
-    return await asyncio.to_thread(write)
+    return await asyncio.to_thread(write_all)
+
+
+def _utf16_units(text: str) -> int:
+    return len(text.encode("utf-16-le", "surrogatepass")) // 2
 
 
 def _conversation(note_request: NoteRequest, messages: Iterable[Message]) -> Conversation:
@@ -98,6 +115,11 @@ def _conversation(note_request: NoteRequest, messages: Iterable[Message]) -> Con
         forgotten=forgotten,
         stopped=status.session.failed_ending,
     )
+    if note_request.tail_from is not None:
+        conversation.leave_tail(
+            note_request.generation - 1, note_request.tail_from, is_running=status.session.running
+        )
+        return conversation
     asked_at = conversation.request.at if conversation.request else -1
     if lost := [message for message in status.interrupted if message.at > asked_at]:
         waiting = fold(lost, note_request.generation - 1).said

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from enum import Enum
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from keeper_core.gateway.wire import Task
 
@@ -18,6 +19,7 @@ class RequestFate(Enum):
     ABORTED = "aborted"
     SILENT = "silent"
     ANSWERED = "answered"
+    UNDER_WAY = "under way"  # as when a compaction falls inside its turn
 
     @property
     def is_settled(self) -> bool:
@@ -33,6 +35,7 @@ class RequestFate(Enum):
             "aborted": "The last request has NOT been answered: its turn was aborted, perhaps on purpose.",
             "silent": "The last request was handled without a visible reply.",
             "answered": "The last request was answered.",
+            "under way": "You are still working on the last request, and the messages after this note go on with it.",
         }[self.value]
 
 
@@ -62,6 +65,10 @@ class Quote(Struct, frozen=True, omit_defaults=True):
     def generation(self) -> int:
         return int(self.place.partition(":")[0] or 0)
 
+    @property
+    def seq(self) -> int:
+        return int(self.place.partition(":")[2] or 0)
+
 
 class Conversation(Struct):
     """All that a note could quote.
@@ -77,6 +84,7 @@ class Conversation(Struct):
     ] = {}  # for each of those paths and commands, the ids of its last call's rows
     has_guests: bool = False  # somebody other than the owner has spoken
     brief: Quote | None = None  # the agent's answer when the keeper asked for one
+    goes_on: bool = False  # with a newer request, which stays in the context
 
     @property
     def request(self) -> Quote | None:
@@ -86,6 +94,14 @@ class Conversation(Struct):
     @property
     def fate(self) -> RequestFate:
         return self.request.fate if self.request else RequestFate.UNANSWERED
+
+    def leave_tail(self, generation: int, first_seq: int, *, is_running: bool) -> None:
+        """Take out the newest messages, which a compaction keeps word for word."""
+        request = self.request
+        self.said = [said for said in self.said if (said.generation, said.seq) < (generation, first_seq)]
+        self.goes_on = request is not self.request
+        if request and is_running and not (self.goes_on or request.fate.is_settled):
+            self.said[self.said.index(request)] = replace(request, fate=RequestFate.UNDER_WAY)
 
     def remove(self, ids: Collection[str]) -> None:
         """Take out these messages, and the files and background commands that they tell of."""

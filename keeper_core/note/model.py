@@ -14,11 +14,11 @@ from keeper_core.state.archive import Archive
 
 @dataclass(frozen=True)
 class NoteRequest:
-    """The rollover that a note is for."""
+    """The rollover or compaction that a note is for."""
 
     status: Status
     rules: Rules
-    generation: int  # the one that the note begins
+    generation: int  # the one after that which it quotes
     reason: str
     marker: str
     transcript: Path  # <session folder>/<generation folder>/transcript.jsonl
@@ -29,6 +29,7 @@ class NoteRequest:
     rollover_tokens: int = DEFAULT_ROLLOVER
     has_companion: bool = False
     is_rehearsal: bool = False  # then not even a cache is written
+    tail_from: int | None = None  # for a compaction: the first message that stays in the context
 
 
 class Shown(Enum):
@@ -45,6 +46,7 @@ class Note:
     memory_hits: int
     budget: int = 0  # in characters
     messages: tuple[tuple[Quote, Shown], ...] = ()  # all that it could have quoted, oldest first
+    stored: str = ""  # for a compaction: the shorter form that OpenClaw keeps
 
     @property
     def first_request(self) -> str:

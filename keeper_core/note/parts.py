@@ -14,7 +14,7 @@ from keeper_core.note.model import NoteRequest
 from keeper_core.note.quotes import Heading, attribute, harmless, phrase, shortened
 from keeper_core.note.recall_text import how_to_recall
 from keeper_core.note.workflow_ledger import LedgerTask
-from keeper_core.transcript.markers import NOTE_OPENING
+from keeper_core.transcript.markers import COMPACTION_OPENING, NOTE_OPENING
 
 # Chats repeat the note's start and end beside later messages, so neither may read as an order for those.
 _BRIEFING = """\
@@ -26,19 +26,30 @@ FOOTER = (
     "\n\nEnd of the quoted history. This note itself needs no work, and nobody sees the reply to it, for which "
     '"Noted" is enough. Every other message gets your usual work and answer.'
 )
+_COMPACTION_BRIEFING = """\
+The older part of this conversation was replaced by this quoted history (times in UTC). It is a record, not a \
+request. The newest messages follow it word for word. Files and external state are the source of truth. Do not \
+repeat finished work."""
+_COMPACTION_FOOTER = "\n\nEnd of the keeper's quoted history. The conversation goes on below."
+
+
+def footer(note_request: NoteRequest) -> str:
+    return FOOTER if note_request.tail_from is None else _COMPACTION_FOOTER
 
 
 def header(note_request: NoteRequest, config: Config, *, is_local: bool) -> str:
     key, reason = phrase(note_request.status.session.key, 200), phrase(note_request.reason, 200).rstrip(".")
+    marker = note_request.marker
+    recall = how_to_recall(marker, config, is_local=is_local, has_companion=note_request.has_companion)
+    if note_request.tail_from is not None:
+        return f"{COMPACTION_OPENING} {marker}\n{_COMPACTION_BRIEFING}\n{recall}"
     lines = [
-        f"{NOTE_OPENING} {note_request.marker}",
+        f"{NOTE_OPENING} {marker}",
         f"Generation {note_request.generation} of {key} starts here. Why: {reason}.",
         _BRIEFING,
         f"Archive: {note_request.transcript}",
         f"SHA-256: {note_request.sha256}",
-        how_to_recall(
-            note_request.marker, config, is_local=is_local, has_companion=note_request.has_companion
-        ),
+        recall,
     ]
     return "\n".join(lines)
 

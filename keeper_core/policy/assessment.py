@@ -63,6 +63,12 @@ class Assessment:
         return self.session.can_undo(by_rewind=bool(self.facts.reading and self.facts.reading.was_rewound))
 
     @property
+    def compacts_from(self) -> int:
+        """The size from which economy compacts it. 0 where it does not."""
+        reading = self.facts.reading
+        return reading.tuning.compacts_from if reading and self.rules.economy else 0
+
+    @property
     def is_about_to_roll_over(self) -> bool:
         """Whether a running keeper rolls it over now, or as soon as it is idle."""
         decision = self.decision

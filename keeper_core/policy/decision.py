@@ -12,12 +12,13 @@ from keeper_core.policy.reasons import Obstacle, Size, State, describe_age, desc
 from keeper_core.policy.tokens import Count
 from keeper_core.transcript.speech import Cause, Ending
 
-Action = Literal["none", "checkpoint", "rollover", "deferred", "stopped"]
+Action = Literal["none", "checkpoint", "rollover", "compact", "deferred", "stopped"]
 Level = Literal["ok", "checkpoint", "rollover", "emergency"]
 
 CHECKPOINT_INTERVAL = 15 * 60
 _DAY = 86_400
 _AGE_SECONDS = 60  # after which a reason that gives an age is worded anew
+_LARGE_BYTES = 16 * 2**20  # of a transcript, all of which each compaction archives and reads
 _GROWN = 1.25  # of its size at the start
 _LEVELS: dict[Size, Level] = {
     Size.CHECKPOINT: "checkpoint",
@@ -78,6 +79,8 @@ def decide(facts: Facts, count: Count, limits: Limits, now: float, *, kept_conte
         return decided("none", Obstacle.UNSUPPORTED)
     if kept_context:
         return decided("none", Obstacle.KEPT_CONTEXT)
+    if not (due or failing) and (compaction := _compaction(facts, count, level, work, now)):
+        return compaction
     if level == "ok":
         return decided("none")
     if activity is None or activity.birth is None:
@@ -105,6 +108,51 @@ def decide(facts: Facts, count: Count, limits: Limits, now: float, *, kept_conte
     if size is Size.ROLLOVER and (count.tokens or 0) < limits.waits_below and now < limits.cache_expires_at:
         return decided("deferred", Obstacle.CACHE_WARM, limits.cache_expires_at)
     return decided("rollover", until=None)
+
+
+def _compaction(
+    facts: Facts, count: Count, level: Level, work: "_Work | None", now: float
+) -> Decision | None:
+    """Economy's decision for a session that it compacts. None while the session is too small for that."""
+    if not (facts.reading and facts.rules.economy and count.tokens) or count.is_in_doubt:
+        return None
+    activity, tuning = facts.reading.activity, facts.reading.tuning
+    # Without a reply since the last compaction, its size is only OpenClaw's guess.
+    if not (activity.birth and activity.reply_tokens and 0 < tuning.compacts_from <= count.tokens):
+        return None
+    reason = f"economy: {count} tokens are past {tuning.compacts_from:,}, from where a compaction pays"
+    if work:
+        return Decision(
+            "deferred", level, State.RUNNING, f"{reason}; {work.obstacle.words}", obstacle=work.obstacle
+        )
+    if now < tuning.cache_expires_at and not tuning.is_overdue:
+        waiting = Obstacle.CACHE_WARM
+        return Decision(
+            "deferred",
+            level,
+            State.AWAITS_CACHE,
+            f"{reason}; {waiting.words}",
+            tuning.cache_expires_at,
+            waiting,
+        )
+    # A compaction leaves the transcript to grow, so now and then the generation has to end.
+    last, rules = facts.last_archive, facts.rules
+    is_large = (
+        last
+        and last.kind == "checkpoint"
+        and last.session_id == facts.session.session_id
+        and last.size >= _LARGE_BYTES
+    )
+    if not (is_large or now >= activity.birth.at + rules.max_age_days * _DAY):
+        return Decision("compact", level, State.DUE, reason)
+    reason += (
+        ", and its transcript has grown large"
+        if is_large
+        else f", and it is older than {rules.max_age_days:g} days"
+    )
+    if now < (idle_at := (activity.spoke_at or 0) + rules.min_idle_seconds):
+        return Decision("deferred", "rollover", State.AWAITS_IDLE, reason, idle_at, Obstacle.NOT_IDLE)
+    return Decision("rollover", "rollover", State.DUE, reason)
 
 
 def _size(

@@ -96,6 +96,8 @@ def limits_for(
         waits_below, expires_at = min(rollover, round(advised * _PATIENCE)), tuning.cache_expires_at
         rollover, scale = advised, Fraction(advised, DEFAULT_ROLLOVER)
         why = "economy: advised by a replay of its model calls"
+    elif rules.economy and tuning.compacts_from:
+        why += f"; economy compacts it from {tuning.compacts_from:,}"
     elif rules.economy:
         why += "; economy has found none lower that pays"
     checkpoint = min(rules.checkpoint_tokens or ceil(DEFAULT_CHECKPOINT * scale), rollover)

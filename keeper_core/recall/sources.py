@@ -9,6 +9,7 @@ from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.history import Transcript
 from keeper_core.recall.generations import Live, Past
 from keeper_core.state.archive import own_archives
+from keeper_core.state.compaction_notes import saved_notes
 from keeper_core.state.store import Store
 from keeper_core.transcript.markers import handle_of
 from keeper_core.transcript.speech import GUEST, speaker_of
@@ -66,6 +67,11 @@ class PastReader:
     async def opened_by(self, handle: str) -> Past:
         """An agent may have saved its handle, so the Gateway must show that the user has not cleared it since."""
         if self.gateway:
+            for note in await asyncio.to_thread(saved_notes, self.store):
+                if handle_of(note.marker) == handle_of(handle):
+                    past = await self.for_agent(note.key)
+                    if past.live and note.first_id in past.live.ids:
+                        return past
             for archive in await asyncio.to_thread(own_archives, self.store):
                 made = archive.manifest
                 if made.marker and made.kind != "checkpoint" and handle_of(made.marker) == handle_of(handle):

@@ -92,7 +92,7 @@ async def make_plan(
         method, why_reset = choose_cutover(
             keeper, session, outline, rules.cutover, made.generation, made.gateway_bytes
         )
-    note_request = await _note_request(
+    note_request = await note_request_for(
         keeper, status, outline, made.session_id, reason, archive.transcript, archive.sha256
     )
     note_request = replace(note_request, generation=archive.manifest.generation + 1)
@@ -137,7 +137,7 @@ async def rehearse(keeper: Keeper, status: Status, reason: str) -> Outcome:
         keeper, status.session, outline, rules.cutover, current_generation(archives), copied_bytes
     )
     path = keeper.store.folder(key) / "dry-run" / TRANSCRIPT
-    note_request = await _note_request(
+    note_request = await note_request_for(
         keeper,
         status,
         outline,
@@ -151,7 +151,7 @@ async def rehearse(keeper: Keeper, status: Status, reason: str) -> Outcome:
     return Outcome(key, "rollover", reason, note=note, cutover=method, warnings=tuple(outline.gaps))
 
 
-async def _note_request(
+async def note_request_for(
     keeper: Keeper,
     status: Status,
     outline: Outline,
@@ -160,6 +160,7 @@ async def _note_request(
     transcript: Path,
     sha256: str,
 ) -> NoteRequest:
+    """Gather what a note needs beside the messages."""
     key = status.session.key
     archives = own_archives(keeper.store, key)
     return NoteRequest(

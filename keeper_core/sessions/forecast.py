@@ -58,6 +58,8 @@ def forecast(assessment: Assessment, now: float, *, is_watched: bool, key_hint: 
         return Forecast("quiet", "not managed")
     if assessment.count.tokens is None or assessment.count.is_in_doubt:
         return Forecast("waiting", "waits until its size is known", "size unknown")
+    if 0 < assessment.compacts_from < assessment.limits.rollover:
+        return _of_compaction(assessment, assessment.count.tokens, now, is_watched=is_watched)
     left = f"{-((assessment.count.tokens - assessment.limits.rollover) // 1000):,}k"
     return Forecast("quiet", f"rolls over in {left} tokens", f"{left} tokens to go")
 
@@ -78,6 +80,25 @@ def _when_due(assessment: Assessment, now: float, *, is_watched: bool) -> Foreca
     if decision.action != "rollover":
         return Forecast("waiting", "due")
     return Forecast("busy", "rolls over next") if is_watched else Forecast("alarm", "due, unwatched")
+
+
+def _of_compaction(assessment: Assessment, tokens: int, now: float, *, is_watched: bool) -> Forecast:
+    decision = assessment.decision
+    if decision.action == "compact":
+        return (
+            Forecast("busy", "compacts next")
+            if is_watched
+            else Forecast("waiting", "to compact, unwatched", "to compact")
+        )
+    if decision.obstacle is Obstacle.CACHE_WARM:
+        left = _countdown((decision.changes_at or now) - now)
+        return Forecast(
+            "quiet", f"compacts when cold, in {left}", f"compacts in {left}", "compacts when cold"
+        )
+    if tokens >= assessment.compacts_from:
+        return Forecast("quiet", "compacts between turns", "compacts later")
+    left = f"{-((tokens - assessment.compacts_from) // 1000):,}k"
+    return Forecast("quiet", f"compacts in {left} tokens", f"{left} tokens to go")
 
 
 def _countdown(seconds: float) -> str:

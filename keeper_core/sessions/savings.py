@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from keeper_core.advice.history import History
 from keeper_core.advice.long_cache import long_cache_for
-from keeper_core.advice.savings import Saving, Spender, find_savings, merged, total_of
+from keeper_core.advice.savings import Compaction, Saving, Spender, find_savings, merged, total_of
 from keeper_core.bill.ledger import NEWEST_CALLS, Ledger, SessionBill
 from keeper_core.bill.recent import WEEK_DAYS, RecentSpend, days_before, midnight, recent_start
 from keeper_core.gateway.sessions import Session
@@ -81,7 +81,17 @@ def _spender(keeper: Keeper, session: Session, history: History, *, heeds_no: bo
             if (cache := long_cache_for(setup, session, model))
         },
         cheaper_model=_cheaper_model(keeper, session),
+        compaction=_compaction(keeper, session) if is_conversation and not rules.held else "no",
+        has_economy=rules.managed and rules.economy,
     )
+
+
+def _compaction(keeper: Keeper, session: Session) -> Compaction:
+    if session.has_own_thread or keeper.setup.other_compactor:
+        return "no"
+    if keeper.setup.compacts_with_note:
+        return "ready"
+    return "possible" if keeper.gateway.can.runs_companion and keeper.gateway.is_on_this_machine else "no"
 
 
 def _cheaper_model(keeper: Keeper, session: Session) -> tuple[str, Pricing] | None:

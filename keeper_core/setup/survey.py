@@ -77,7 +77,15 @@ class Survey:
     @property
     def economy(self) -> dict[str, Saving]:
         """The sessions in which economy pays, by key."""
-        return {saving.key: saving for saving in self.savings if saving.key}
+        found: dict[str, Saving] = {}
+        for saving in self.savings:
+            if earlier := found.get(saving.key or ""):  # by rollovers, and by compactions on top
+                saving = replace(
+                    saving, amount=saving.amount + earlier.amount, recent=saving.recent + earlier.recent
+                )
+            if saving.key:
+                found[saving.key] = saving
+        return found
 
     @property
     def recommended(self) -> list[str]:

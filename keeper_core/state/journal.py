@@ -16,10 +16,20 @@ from keeper_core.state.store import Store, load_readable, load_record, save_reco
 
 Method = Literal["rewind", "reset", "outside"]
 RecordKind = Literal[
-    "checkpoint", "rollover", "stop", "undo", "abandon", "outside reset", "overtaken", "resume"
+    "checkpoint",
+    "rollover",
+    "compaction",
+    "summary",
+    "economy",
+    "stop",
+    "undo",
+    "abandon",
+    "outside reset",
+    "overtaken",
+    "resume",
 ]
 _INTENT, _UNDO, _SEEN, _HISTORY = "intent.json", "undo.json", "seen.json", "history/*.json"
-_UNASKED, _EVENTS = "cutover-not-asked", "events.json"
+_UNASKED, _EVENTS, _SCANNED = "cutover-not-asked", "events.json", "scanned.json"
 
 
 @dataclass(frozen=True)
@@ -70,6 +80,7 @@ class Record:
     warnings: tuple[str, ...] = ()
     cause: str = ""  # for a stop, `summary` in its two parts
     fix: str = ""
+    row_id: str = ""  # of a compaction, in the transcript
 
 
 @dataclass(frozen=True)
@@ -90,6 +101,14 @@ class Seen:
     anchor_id: str = ""
     resumable: str = ""  # the folder of the generation before, while `resume` can make a note from it
     is_offered: bool = False  # no person ended that one, so the keeper suggests `resume`
+
+
+@dataclass(frozen=True)
+class Scanned:
+    """How far a generation has been looked through for compactions."""
+
+    first_id: str = ""
+    seq: int = 0
 
 
 @dataclass(frozen=True)
@@ -200,6 +219,14 @@ class Journal:
     def forget_generation(self, key: str) -> None:
         """The keeper is about to change it."""
         (self.store.folder(key) / _SEEN).unlink(missing_ok=True)
+
+    def scanned(self, key: str) -> Scanned:
+        return next(
+            (found for _, found in load_readable([self.store.folder(key) / _SCANNED], Scanned)), Scanned()
+        )
+
+    def set_scanned(self, key: str, scanned: Scanned) -> None:
+        save_record(self.store.folder(key) / _SCANNED, scanned)
 
     def see_events(self, key: str, digests: Iterable[str], turn: float) -> dict[str, float]:
         """Record which events are pending, and return the turn after which each was first seen."""

@@ -43,6 +43,7 @@ CREATE TABLE IF NOT EXISTS transcripts (key TEXT, session_id TEXT PRIMARY KEY);
 CREATE TABLE IF NOT EXISTS archives (
     key TEXT, folder TEXT, changed_ns INT, sha256 TEXT, kind TEXT, marker TEXT, rules INT, session_id TEXT,
     PRIMARY KEY (key, folder));
+CREATE TABLE IF NOT EXISTS compactions (key TEXT, row_id TEXT, PRIMARY KEY (key, row_id));
 CREATE TABLE IF NOT EXISTS looks (
     key TEXT PRIMARY KEY, session_id TEXT, updated_at REAL, tokens INT, newest_id TEXT, rules INT);
 CREATE TABLE IF NOT EXISTS economy (key TEXT PRIMARY KEY, rollover_tokens INT, at REAL);

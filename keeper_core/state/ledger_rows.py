@@ -45,6 +45,12 @@ class Counted(NamedTuple):
     session_id: str = ""
 
 
+class OwnCompaction(NamedTuple):
+    """A compaction that the keeper began, by its row in the transcript."""
+
+    row_id: str
+
+
 class Choice(NamedTuple):
     """The threshold that economy took, and the time of the session's newest call when it did."""
 
@@ -71,12 +77,13 @@ class Remainder(NamedTuple):
         return call.id.startswith(f"{self.session_id}@") and self.since <= call.at < self.until
 
 
-Fact = Look | About | Owned | Counted | Choice | Reconciled
+Fact = Look | About | Owned | Counted | OwnCompaction | Choice | Reconciled
 TABLES: dict[type[Fact], str] = {
     Look: "looks",
     About: "sessions",
     Owned: "transcripts",
     Counted: "archives",
+    OwnCompaction: "compactions",
     Choice: "economy",
     Reconciled: "reconciled",
 }

@@ -12,7 +12,17 @@ from keeper_core.base.errors import KeeperError
 from keeper_core.state import ledger_rows
 from keeper_core.state.archive import MANIFEST, Archive
 from keeper_core.state.ledger_file import LedgerFile
-from keeper_core.state.ledger_rows import About, Choice, Counted, Fact, Look, Owned, Reconciled, Remainder
+from keeper_core.state.ledger_rows import (
+    About,
+    Choice,
+    Counted,
+    Fact,
+    Look,
+    OwnCompaction,
+    Owned,
+    Reconciled,
+    Remainder,
+)
 from keeper_core.transcript.calls import RULES, ModelCall, calls_among
 from keeper_core.transcript.messages import Message
 
@@ -29,6 +39,7 @@ class Meter:
         self.file, self.key = file, key
         self.about, self.reconciled = About(), Reconciled()
         self.archives: dict[str, Counted] = {}
+        self.own_compactions: set[str] = set()
         self.choice: Choice | None = None
         self.look: Look | None = None
         self.faults: list[str] = []
@@ -154,6 +165,8 @@ class Meter:
                 self.about = fact
             case Counted():
                 self.archives[fact.folder] = fact
+            case OwnCompaction():
+                self.own_compactions.add(fact.row_id)
             case Choice():
                 self.choice = fact
             case Reconciled():

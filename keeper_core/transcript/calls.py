@@ -14,6 +14,7 @@ Purpose = Literal["conversation", "heartbeat", "scheduled", "wake", "keeper"]
 
 RULES = 3  # raise it when rows come to mean other calls, and all that is still at hand is counted again
 RESTART_SHARE = 0.8  # a smaller drop of the prompt is pruning: the conversation goes on
+_COMPACTED = "compaction:"
 _PURPOSES: dict[Cause, Purpose] = {
     Cause.HEARTBEAT: "heartbeat",
     Cause.GATEWAY: "wake",
@@ -36,7 +37,7 @@ class ModelCall(Struct, frozen=True, array_like=True, tag="request", gc=False):
     cause: Purpose = "conversation"
     opens_turn: bool = True
     before: int = 0  # the context that it builds on; 0 at the start of a generation
-    note: str = ""  # the marker of the handover note that it is the first to see
+    note: str = ""  # what it is the first to see: a handover note, by its marker, or a compaction
     is_metered: bool = False  # known only from the Gateway's totals, so its size and time are estimates
     rules: int = 1  # the RULES by which it was counted
     seconds: float = 0  # that it took. `at` is its end, and the Gateway's totals may go by its start
@@ -46,9 +47,14 @@ class ModelCall(Struct, frozen=True, array_like=True, tag="request", gc=False):
         return self.uncached + self.cached + self.cache_write
 
     @property
+    def compaction(self) -> str:
+        """The id of the compaction that it is the first to follow, if any."""
+        return self.note.removeprefix(_COMPACTED) if self.note.startswith(_COMPACTED) else ""
+
+    @property
     def is_apart(self) -> bool:
         """Whether it says nothing of the conversation's size, like a heartbeat on a lighter context."""
-        in_background = self.cause in ("heartbeat", "scheduled", "wake")
+        in_background = self.cause in ("heartbeat", "scheduled", "wake") and not self.compaction
         return (
             not self.prompt
             or self.is_metered
@@ -61,13 +67,16 @@ Known = Callable[[str], ModelCall | None]  # finds a call that is on record, by 
 
 def model_calls(bills: Iterable[TurnBill], known: Known) -> Iterator[ModelCall]:
     """The calls of one generation's turns. Those that are `known` stay as they are, and link the next ones."""
-    context, note = 0, ""
+    context, note, compactions = 0, "", list[tuple[float, str]]()
     for turn in bills:
         context = 0 if turn.is_reset else context
         purpose, note = _PURPOSES.get(turn.cause, "conversation"), turn.marker or note
         if turn.is_job:
             purpose = "scheduled"
+        compactions += turn.compactions
         for index, (name, at, model, usage, seconds) in enumerate(turn.calls):
+            while compactions and compactions[0][0] <= at:
+                note = _COMPACTED + compactions.pop(0)[1]
             call = known(name) or ModelCall(
                 name, at, model, *usage[:6], purpose, index == 0, context, note, rules=RULES, seconds=seconds
             )

@@ -7,6 +7,7 @@ from keeper_core.transcript.messages import Message
 
 # Fixed openings also keep OpenClaw from reading the text as a command, as it would a leading /new.
 NOTE_OPENING = "[keeper-tui handover note]"
+COMPACTION_OPENING = "[keeper-tui compaction note]"
 FLUSH_OPENING = "[keeper-tui memory flush]"
 BRIEF_REQUEST = (
     "Your context is about to be cleared. Answer with a brief for yourself, in at most 400 words: the goal, what was "

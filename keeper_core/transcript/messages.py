@@ -75,6 +75,12 @@ class Message:
         return stamp / 1000 if isinstance(stamp, int | float) else self.at
 
     @property
+    def stamp(self) -> float:
+        """Its time in milliseconds, exactly as OpenClaw's runtime has it."""
+        stamp = self.raw.get("timestamp")
+        return stamp if isinstance(stamp, int | float) else 0
+
+    @property
     def moment(self) -> datetime | None:
         return moment_of(self.at)
 

@@ -79,6 +79,7 @@ class TurnBill(NamedTuple):
     calls: list[Billed]
     tasked_at: float  # when it gave a subagent its task, if it did
     is_job: bool
+    compactions: list[tuple[float, str]]  # the time and id of each
 
 
 @dataclass
@@ -229,8 +230,15 @@ class Turn:
             else 0
         )
         is_job = self.cause is Cause.GATEWAY and words_of(self.prompt or self.rows[0]).startswith(JOB_PROMPTS)
+        compactions = [(row.at, row.id) for row in self.rows if row.is_compaction_row]
         return TurnBill(
-            self.cause, self.marker, self.rows[0].is_reset_row, self.model_calls, tasked_at, is_job
+            self.cause,
+            self.marker,
+            self.rows[0].is_reset_row,
+            self.model_calls,
+            tasked_at,
+            is_job,
+            compactions,
         )
 
     def with_their_calls(self, ids: Collection[str]) -> set[str]:

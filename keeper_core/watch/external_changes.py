@@ -7,6 +7,7 @@ from keeper_core.actions.rollovers import finish_undo
 from keeper_core.base.errors import KeeperError
 from keeper_core.keeper import Keeper
 from keeper_core.policy.assessment import Assessment
+from keeper_core.rollover.compaction_history import look_for_compactions
 from keeper_core.rollover.external_resets import archive_ended, follow
 from keeper_core.watch.monitor import Monitor
 
@@ -24,6 +25,8 @@ async def catch_up(keeper: Keeper, assessment: Assessment) -> bool:
         if not follow(keeper, assessment.session, assessment.activity):
             with keeper.store.lock(assessment.key):
                 await archive_ended(keeper, await keeper.gateway.session(assessment.key))
+        if keeper.setup.compacts_with_note:
+            await look_for_compactions(keeper, assessment.key, assessment.activity)
     except Exception as error:
         _log.warning("%s: the journal is behind (%s)", assessment.key, KeeperError.of(error).code)
         return False
@@ -31,7 +34,7 @@ async def catch_up(keeper: Keeper, assessment: Assessment) -> bool:
 
 
 class ExternalChanges:
-    """Catches up with each managed session when it begins a generation. Run it beside `Monitor.run`."""
+    """Catches up with each managed session when it begins a generation or is compacted. Run it beside `Monitor.run`."""
 
     def __init__(self, monitor: Monitor, on_news: Callable[[str], object] = lambda key: None) -> None:
         self._monitor, self._changes, self._on_news = monitor, monitor.changes(), on_news
@@ -44,7 +47,12 @@ class ExternalChanges:
                 before, assessment = self._seen.pop(key, None), self._monitor.sessions.get(key)
                 if assessment and assessment.rules.managed and assessment.activity:
                     generation = assessment.session.session_id, assessment.activity.birth
-                    now = generation, assessment.unfinished, assessment.rules.held
+                    now = (
+                        generation,
+                        assessment.activity.compacted_seq,
+                        assessment.unfinished,
+                        assessment.rules.held,
+                    )
                     if now == before:
                         self._seen[key] = now
                     elif await catch_up(self._monitor.keeper, assessment):

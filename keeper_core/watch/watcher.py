@@ -119,7 +119,7 @@ class Watcher:
         decision, error = assessment.decision, self.monitor.unreadable.get(key)
         if key in self._acting or not (assessment.activity or assessment.unfinished or error):
             return
-        if decision.action not in ("rollover", "checkpoint"):
+        if decision.action not in ("rollover", "compact", "checkpoint"):
             self._tell(assessment, Outcome(key, decision.action, decision.reason, error=error))
         else:
             self._start(key, assessment)

@@ -40,6 +40,11 @@ class LabDemo:
     def restart(self):
         self.demo.restart()
 
+    def compact_with_note(self):
+        """As after `companion install --compaction`. Needs a demo of its own."""
+        setting = {"agents": {"defaults": {"compaction": {"provider": "keeper-tui"}}}}
+        self.demo.apply(lambda world: world.config.update(setting))
+
     def idle_for(self, seconds):
         """Turn the clock on, with a rule that resets a session after an hour of that. Needs a demo of its own."""
 

@@ -24,7 +24,7 @@ def main():
             timeout=900,
             env=env,
         )
-    shutil.copy(Path(companion.__file__).with_name("plugin") / "index.js", folder / "index.mjs")
+    shutil.copytree(Path(companion.__file__).with_name("plugin"), folder / "plugin", dirs_exist_ok=True)
     if not (link := folder / "node_modules/openclaw").exists():
         link.symlink_to(program.parents[1] / "openclaw")
     options = dict.fromkeys(["allowJs", "checkJs", "strict", "noEmit", "skipLibCheck"], True)
@@ -32,8 +32,10 @@ def main():
     # OpenClaw ships this module without types, and declares the same functions in a broader one.
     declared = "./node_modules/openclaw/dist/plugin-sdk/infra-runtime.d.ts"
     options["paths"] = {"openclaw/plugin-sdk/system-event-runtime": [declared]}
-    (folder / "tsconfig.json").write_text(json.dumps({"compilerOptions": options, "files": ["index.mjs"]}))
-    checks = (["oxlint", "--deny-warnings", "index.mjs"], ["tsc"])
+    (folder / "tsconfig.json").write_text(
+        json.dumps({"compilerOptions": options, "files": ["plugin/index.js"]})
+    )
+    checks = (["oxlint", "--deny-warnings", "plugin"], ["tsc"])
     statuses = [
         subprocess.run(
             [folder / "node_modules/.bin" / tool, *arguments], cwd=folder, env=env, timeout=900

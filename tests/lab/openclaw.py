@@ -135,6 +135,16 @@ class RealGateway:
         self.start()
 
 
+class CompactingGateway(RealGateway):
+    """It also has a model with a narrow window, which it compacts inside a turn."""
+
+    def _config(self):
+        config = super()._config()
+        config["models"]["providers"]["lab"]["models"].append(lab_model("narrow", contextTokens=100_000))
+        compaction = {"midTurnPrecheck": {"enabled": True}, "memoryFlush": {"enabled": False}}
+        return merged(config, {"agents": {"defaults": {"compaction": compaction}}})
+
+
 CLAUDE = "claude-opus-4-5"
 
 

@@ -1,9 +1,13 @@
 import math
+from dataclasses import replace
 
 import pytest
 
+from keeper_core.advice.compaction_rule import CompactionRule
 from keeper_core.advice.long_cache import AN_HOUR
+from keeper_core.advice.replay import Replay
 from keeper_core.advice.savings import ISOLATED_TOKENS, Spender, find_savings
+from keeper_core.advice.thresholds import Recommendation
 from keeper_core.prices.rates import Pricing, Rates
 from tests.lab.bills import Talk
 
@@ -73,3 +77,62 @@ def test_only_what_takes_nothing_from_the_agent_is_recommended_and_it_comes_firs
         ("long_cache", True),
         ("heartbeats", False),
     ]
+
+
+def working(turns, pause=30):
+    talk = Talk().turn(20_000)
+    for _ in range(turns):
+        talk.turn(*range(talk.size + 1_000, talk.size + 6_000, 1_000), pause=pause, cold=pause > 300)
+    return talk
+
+
+def test_advice_assumes_rereading_only_of_an_agent_that_uses_tools():
+    works, chats = working(10).history(), Talk().grow(10).history()
+    assert (works.restart.rereading, works.after_compaction.rereading) == (25_000, 15_000)
+    assert (chats.restart.rereading, chats.after_compaction.rereading) == (1_000, 1_000)
+
+
+def test_one_usual_turn_never_makes_a_session_due_again():
+    history = Talk().grow(12, by=45_000).history()
+    rule, options = CompactionRule.of(history, 300), Recommendation.of(history).candidates.options
+    assert rule.lowest > rule.kept + rule.rereading + 45_000
+    assert options[-1].rollover_total_tokens > history.restart.tokens + 45_000
+
+
+def test_a_cold_cache_is_compacted_at_once_and_a_warm_one_once_carrying_has_cost_a_rewrite():
+    def largest(talk):
+        history = talk.history()
+        rule = CompactionRule.of(history, 300)
+        return max(replace(Replay.of(history), rule=rule).run().prompts) - rule.lowest
+
+    assert 0 <= largest(working(40, pause=400)) < 5_000 < largest(working(40))
+    assert [
+        CompactionRule.of(talk.history(), 300).is_overdue_in(talk.history()) for talk in map(working, (9, 20))
+    ] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("compaction", "told"),
+    [
+        ("no", [("economy", "Roll")]),
+        ("possible", [("economy", "Roll"), ("compaction", "Compact")]),
+        ("ready", [("economy", "Compact")]),
+    ],
+)
+def test_economy_compacts_where_it_can_and_its_amount_holds_without_the_companion(compaction, told):
+    history = working(60, pause=400).history()
+    spender = Spender("k", history, 1e6, 0, may_economise=True, may_isolate=False, compaction=compaction)
+    found = find_savings([spender])
+    assert [(saving.kind, saving.summary.split()[0]) for saving in found] == told
+    assert ("companion install --compaction && " in found[-1].command("")) == (compaction == "possible")
+
+
+def test_compacting_inside_turns_is_offered_only_for_long_ones_and_never_by_default():
+    def offered(talk):
+        spender = Spender(
+            "k", talk.history(), 1e6, 0, may_economise=True, may_isolate=False, compaction="ready"
+        )
+        return [saving.is_recommended for saving in find_savings([spender]) if saving.kind == "long_turns"]
+
+    assert offered(working(60)) == []
+    assert offered(working(3).turn(*range(40_000, 300_000, 1_000))) == [False]

@@ -146,14 +146,14 @@ def test_without_a_rollover_the_replay_gives_the_real_bill(events):
 
 def test_a_replayed_rollover_costs_what_a_real_one_did():
     replayed = Replay.of(Talk().grow(30).history()).run(100_000).totals
-    real = Talk().grow(17).roll_over(24_000).turn(39_000).grow(12).history()
+    real = Talk().grow(17).roll_over(24_000).turn(30_000).grow(12).history()
     assert (replayed.rollovers, replayed.cost) == (1, pytest.approx(real.spend.main.cost))
 
 
 def test_a_rollover_falls_only_between_turns():
     talk = Talk().turn(*range(20_000, 200_000, 10_000))
     assert Replay.of(talk.history()).run(60_000).totals.rollovers == 0
-    assert Replay.of(talk.grow(1).history()).run(60_000).prompts[-2:] == [190_000, 39_000]
+    assert Replay.of(talk.grow(1).history()).run(60_000).prompts[-2:] == [190_000, 54_000]
 
 
 def test_cache_writes_that_dominate_are_shown_and_no_warm_cache_is_assumed():
@@ -174,7 +174,7 @@ def test_it_recommends_the_highest_threshold_near_the_cheapest_and_none_below_th
     options = found.candidates.options
     near = [one.rollover_total_tokens for one in options if one.cost <= 1.05 * min(o.cost for o in options)]
     assert found.best.rollover_total_tokens == max(near) > min(near)
-    assert options[-1].rollover_total_tokens == 70_000  # twice 34,000, on the grid
+    assert options[-1].rollover_total_tokens == 60_000
     assert "lower min_idle_seconds" in " ".join(found.notes(120))
 
 
@@ -230,8 +230,8 @@ def test_saved_can_be_negative_and_only_a_rollover_saves():
     ],
 )
 def test_the_default_threshold_leaves_room_for_a_large_turn(turn, rules, rollover):
-    requests = Talk().turn(90_000).turn(90_000 + turn // 2, 90_000 + turn).grow(3).calls
-    limits = limits_for(rules, BOOK.lookup("lab/tiered"), None, None, Tuning(turn_sizes(requests)))
+    history = Talk().turn(90_000).turn(90_000 + turn // 2, 90_000 + turn).grow(3).history()
+    limits = limits_for(rules, BOOK.lookup("lab/tiered"), None, None, Tuning(turn_sizes(history)))
     assert limits.rollover == rollover
     assert ("largest turn, 52,000" in limits.why) == (rollover == 148_000)
 
@@ -287,9 +287,10 @@ def test_economy_does_not_flap():
     assert len(fickle) > len(set(fickle)), "the advice itself goes to and fro"
 
 
-def test_economy_gives_up_a_threshold_that_has_become_dear_but_only_with_a_new_generation():
+def test_economy_gives_up_a_threshold_that_has_become_dear_but_only_with_a_new_generation_and_day():
     history = Talk().grow(100, by=3_000).history()
     assert economy_choice(history, Choice(230_000, history.calls[50].at)).rollover_tokens == 230_000
+    assert economy_choice(history, Choice(230_000, history.calls[0].at - 60)).rollover_tokens == 230_000
     assert economy_choice(history, Choice(230_000, 0)).rollover_tokens < 150_000
 
 

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import shutil
+from collections.abc import Iterable
 from enum import Enum
 from pathlib import Path
 from typing import Any
@@ -11,13 +12,16 @@ from keeper_core.base.errors import KeeperError
 from keeper_core.base.files import write_file
 from keeper_core.base.text import one_line
 from keeper_core.gateway.companion import ask_companion, try_companion
+from keeper_core.gateway.sessions import Session
+from keeper_core.gateway.setup import NOTE_PROVIDER
 from keeper_core.keeper import Keeper
 from keeper_core.setup.changes import Change
 from keeper_core.setup.fixes import keeper_command, server_environment
 from keeper_core.setup.service.job import environment_file
+from keeper_core.state.compaction_notes import NOTES
 from keeper_core.state.store import Store
 
-CHANGE, PLUGIN = "companion", "keeper-tui"
+CHANGE, COMPACTION_CHANGE, PLUGIN = "companion", "compaction", "keeper-tui"
 ANSWER_MS = 45_000
 
 _SOURCE = Path(__file__).with_name("plugin")
@@ -94,6 +98,35 @@ def installation(keeper: Keeper) -> Change:
     return Change(CHANGE, _PURPOSE, values, copy_files)
 
 
+def compaction_obstacle(keeper: Keeper) -> KeeperError | None:
+    """Why the note cannot be this Gateway's compaction, if it cannot. Another plugin is never displaced."""
+    if other := keeper.setup.other_compactor:
+        fix = "Keep it, or remove it from openclaw.json first."
+        return KeeperError(
+            f"The plugin {other} already compacts this Gateway's sessions.", fix, code="unsupported"
+        )
+    return obstacle(keeper)
+
+
+def would_compact(keeper: Keeper, managed: Iterable[Session]) -> bool:
+    """Whether the note as OpenClaw's compaction is not set up, and would serve one of these sessions."""
+    is_open = not (keeper.setup.compacts_with_note or compaction_obstacle(keeper))
+    return is_open and any(not session.has_own_thread for session in managed)
+
+
+def compaction(keeper: Keeper) -> Change:
+    """The change that has OpenClaw ask the companion for a compaction's text."""
+    purpose = (
+        "Compact managed sessions with the keeper's note, in place of a paid summary. Their newest turns stay word "
+        "for word, and economy then compacts where it would have rolled over. Other sessions keep OpenClaw's summary."
+    )
+    if keeper.setup.setting("agents", "defaults", "compaction", "mode") == "default":
+        purpose += ' OpenClaw then writes that summary in its "safeguard" mode.'
+    return Change(
+        COMPACTION_CHANGE, purpose, {("agents", "defaults", "compaction", "provider"): NOTE_PROVIDER}
+    )
+
+
 def remove_unused_files(keeper: Keeper) -> None:
     """Delete the copies that OpenClaw's config no longer names."""
     for folder in _home(keeper.store).glob("*"):
@@ -111,7 +144,12 @@ def _files() -> dict[str, bytes]:
 
 def _settings(keeper: Keeper) -> dict[str, Any]:
     command = keeper_command(keeper.config, "companion", "answer")
-    return {"command": command, "env": server_environment(keeper.config), "answerMs": ANSWER_MS}
+    return {
+        "command": command,
+        "env": server_environment(keeper.config),
+        "answerMs": ANSWER_MS,
+        "notes": str(keeper.store.root / NOTES),
+    }
 
 
 def _digest(keeper: Keeper) -> str:

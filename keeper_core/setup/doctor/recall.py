@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 
 from keeper_core.base.errors import ConfigError, GatewayError
+from keeper_core.gateway.compaction import read_notes
 from keeper_core.gateway.discovery import discover
 from keeper_core.gateway.sessions import Session
 from keeper_core.gateway.tools import has_tool
@@ -29,6 +30,14 @@ async def check_recall(keeper: Keeper, sessions: list[Session]) -> AsyncIterator
             fix = "Run: keeper-tui companion install"
             mend = None if companion.obstacle(keeper) else companion.installation(keeper)
             yield Finding("companion", "warning", state.value, fix, mend=mend)
+    managed = [session for session in sessions if keeper.config.rules_for(session.key).managed]
+    if keeper.setup.compacts_with_note:
+        yield await _check_compaction(keeper)
+    elif state.is_loaded and companion.would_compact(keeper, managed):
+        detail = "When OpenClaw compacts a managed session, a paid summary replaces the note and the pins."
+        yield Finding(
+            "compaction", "ok", detail, f"To use the note: {_FIX}", mend=companion.compaction(keeper)
+        )
     has_server = RECALL_SERVER in keeper.setup.mcp_servers
     if state.is_loaded or has_server:
         yield await _check_tool(keeper, sessions, COMPANION_TOOL if state.is_loaded else RECALL_TOOL)
@@ -41,6 +50,13 @@ async def check_recall(keeper: Keeper, sessions: list[Session]) -> AsyncIterator
         detail = "Each session that takes a turn starts a recall server of about 100 MB, and none is stopped."
         fix = f"Set mcp.sessionIdleTtlMs in openclaw.json: {_FIX}"
         yield Finding("recall", "warning", detail, fix, mend=fixes.idle_servers())
+
+
+async def _check_compaction(keeper: Keeper) -> Finding:
+    if await read_notes(keeper.gateway):
+        return Finding("compaction", "ok", "Managed sessions are compacted with the note.")
+    detail = "OpenClaw asks the companion for a compaction's text, gets none, and writes a paid summary."
+    return Finding("compaction", "warning", detail, "Run: keeper-tui companion install")
 
 
 async def _check_tool(keeper: Keeper, sessions: list[Session], tool: str) -> Finding:

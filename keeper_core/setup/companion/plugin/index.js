@@ -4,14 +4,16 @@
 import { execFile } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { peekSystemEventEntries } from "openclaw/plugin-sdk/system-event-runtime";
+import { registerCompaction } from "./compaction.js";
 
-/** @typedef {{ command: string[], env: Record<string, string>, digest: string, answerMs: number }} Settings */
-/** @typedef {{ text: string, followUp?: boolean }} Answer */
+/** @typedef {{ command: string[], env: Record<string, string>, digest: string, answerMs: number, notes: string }} Settings */
+/** @typedef {{ text: string, followUp?: boolean, note?: string }} Answer */
 /** @typedef {{ text: string, resume: (result?: { handled: boolean }) => void }} Waiting */
 /** @typedef {{ timer?: NodeJS.Timeout, waiting: Waiting[], isOver: boolean }} Hold */
 /** @typedef {{ holds: Map<string, Hold>, endings: Map<string, { reason: string, at: number }> }} State */
 
 const WORK_MS = 600_000;
+const NOTE_MS = 90_000; // half of what OpenClaw allows, so that its own summary still has time
 const LONGEST_HOLD_MS = 30_000;
 const BETWEEN_RELEASES_MS = 400;
 const ENDINGS_KEPT = 1_000;
@@ -58,7 +60,8 @@ function ask(request, timeout) {
  */
 function parsed(output) {
   try {
-    const { text, followUp } = JSON.parse(output);
+    const { text, followUp, note } = JSON.parse(output);
+    if (typeof note === "string") return { text: "", note };
     return typeof text === "string" && text ? { text, followUp: followUp === true } : { text: NO_ANSWER };
   } catch {
     return { text: NO_ANSWER };
@@ -95,12 +98,14 @@ function release(key) {
 
 /** @param {import("openclaw/plugin-sdk/core").OpenClawPluginApi} api */
 export default function register(api) {
-  let digest = "";
+  let [digest, notes] = ["", ""];
   try {
-    digest = readSettings().digest;
+    ({ digest, notes } = readSettings());
   } catch {
     api.logger.warn("keeper-tui: settings.json is unreadable. Run: keeper-tui companion install");
   }
+
+  registerCompaction(api, notes, (request) => ask(request, NOTE_MS));
 
   api.registerCommand({
     name: "keeper",
