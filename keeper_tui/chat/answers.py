@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass
 
 from keeper_core.actions.choices import NOW_DUE, effect_on, snooze_seconds
+from keeper_core.actions.compactions import compact
 from keeper_core.actions.pins import WHEN_PINS_ARRIVE, pin
 from keeper_core.actions.rollovers import preview_undo, roll_over, undo, until_idle
 from keeper_core.base.errors import KeeperError
@@ -18,6 +19,7 @@ from keeper_core.gateway.wire import Route
 from keeper_core.keeper import Keeper
 from keeper_core.notify.chat import answer_later
 from keeper_core.prices.charges import Spend, day_of
+from keeper_core.rollover.compaction_plan import require_compactable
 from keeper_core.rollover.outcome import Outcome, Result
 from keeper_core.sessions.forecast import forecast
 
@@ -25,6 +27,7 @@ HELP = """\
 /keeper: size, cost and what comes next
 /keeper rollover: archive this conversation, and go on from a note
 /keeper undo: bring the conversation back as it was before that
+/keeper compact: keep the newest turns, and a note of the rest
 /keeper pin TEXT: quote this in every note
 /keeper spend: what was spent lately
 /keeper snooze 4h: no automatic rollover for so long
@@ -56,6 +59,9 @@ class Chat:
             case "rollover", "":
                 await self.keeper.gateway.session(self.key)
                 return "Rolling over. I will tell you here when it is done.", True
+            case "compact", "":
+                await require_compactable(self.keeper, await self.keeper.gateway.session(self.key))
+                return "Compacting. I will tell you here when it is done.", True
             case "undo", word if word.strip().lower() in ("", "yes"):
                 return await self._undo(is_confirmed=bool(word))
             case "pin", text:
@@ -69,12 +75,14 @@ class Chat:
         return HELP, False
 
     async def follow_up(self) -> None:
-        """Roll over or undo, once the command's own turn has ended, and report to the chat that asked."""
+        """Roll over, compact or undo, once the command's own turn has ended, and report to the chat that asked."""
         verb, _ = self._verb_and_rest
         try:
             await until_idle(self.keeper, self.key)
             if verb == "undo":
                 result = Result(None, await undo(self.keeper, self.key))
+            elif verb == "compact":
+                result = await compact(self.keeper, self.key)
             else:
                 result = await roll_over(self.keeper, self.key)
         except KeeperError as error:
@@ -154,10 +162,14 @@ class Chat:
 def _ending(verb: str, result: Result) -> str:
     outcome = result.outcome
     if outcome.error:
-        return f"The {verb} was {outcome.action}: {outcome.error.cause}"
+        return (
+            f"The {'compaction' if verb == 'compact' else verb} was {outcome.action}: {outcome.error.cause}"
+        )
     if outcome.action == "undo":
         return "Undone. The conversation is back, and the keeper leaves it alone until you send: /keeper snooze off"
     size = f" from {result.before.count} tokens" if result.before else ""
+    if outcome.action == "compact":
+        return f"Compacted{size}. The agent has its note and the newest turns."
     way_back = " /keeper undo brings it back." if outcome.can_be_undone else ""
     return f"Rolled over{size}. It is all archived, and the agent has its note.{way_back}"
 

@@ -23,6 +23,7 @@ EVERYDAY = {
     "init": "set the keeper up, or look over the set-up again",
     "status": "say who is watching, and what comes next for each session",
     "rollover": "preview a session's rollover, ask, and make it",
+    "compact": "replace a session's older context by the note",
     "undo": "bring a session's previous generation back",
     "spend": "show where the money went, and what rollovers have saved",
     "advise": "list what would lower the bill, largest saving first",
@@ -36,7 +37,7 @@ OTHERS = {
     "snooze": "keep the keeper off a session for a while",
     "set": "change one setting for one session",
     "forget": "keep messages out of notes and recall, or delete it all",
-    "history": "list checkpoints, rollovers, undos and outside resets",
+    "history": "list checkpoints, rollovers, compactions, undos and resets",
     "archive": "list, read, search and verify archived generations",
     "resume": "hand a note to a session that OpenClaw has reset",
     "abandon": "close a rollover that cannot be finished",
@@ -59,8 +60,8 @@ With no command, open the dashboard. For a KEY, a session's label or a unique
 short name such as `main` will do."""
 EXIT_STATUSES = """\
 exit status: 0 done, nothing due or deferred; 1 a step failed; 2 bad usage or
-config; 3 Gateway unreachable or refusing; 4 a rollover, undo, resume or abandon
-that you asked for was deferred"""
+config; 3 Gateway unreachable or refusing; 4 a rollover, compaction, undo,
+resume or abandon that you asked for was deferred"""
 INTERRUPTED = 130
 
 
@@ -164,7 +165,8 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         "--gateway needs a name": args.gateway == "",
         "init takes --profile or --url, and no --gateway": args.command == "init" and args.gateway,
         "--force needs --run-once and --session KEY": args.force and not (args.run_once and args.session),
-        "--dry-run needs --run-once": args.dry_run and not (args.run_once or args.command == "rollover"),
+        "--dry-run needs --run-once": args.dry_run
+        and not (args.run_once or args.command in ("rollover", "compact")),
         "--json needs --run-once or --watch": args.json and not (args.run_once or args.watch or args.command),
         "--watch takes no --session: list the sessions in the config": args.watch and args.session,
         f"{args.command} does not go with --run-once, --watch, --auto or --read-only": args.command
@@ -252,7 +254,9 @@ def fail(error: KeeperError, argv: Sequence[str]) -> int:
     tell(f"keeper-tui: {error}")
     if "--json" in argv:
         contract = (
-            {"dry_run": "--dry-run" in argv, "sessions": []} if {"--run-once", "rollover"} & {*argv} else {}
+            {"dry_run": "--dry-run" in argv, "sessions": []}
+            if {"--run-once", "rollover", "compact"} & {*argv}
+            else {}
         )
         print_json(ok=False, **contract, error={"code": error.code, "message": str(error)})
     return error.exit_status

@@ -21,17 +21,19 @@ _HISTORIES_KEPT = 32
 
 
 class Sizes(NamedTuple):
-    """A session's size at each model call, across generations, and the places that follow a rollover."""
+    """A session's size at each model call, across generations, and the places that follow a cut."""
 
     sizes: tuple[int, ...] = ()
     rollovers: tuple[int, ...] = ()
+    compactions: tuple[int, ...] = ()
 
     @classmethod
     def of(cls, history: History) -> "Sizes":
         rolled = {history.calls[index].id for index in history.rollovers}
         calls = [call for call in history.calls if not call.is_apart]
         places = (place for place, call in enumerate(calls) if call.id in rolled)
-        return cls(tuple(call.prompt for call in calls), tuple(places))
+        compacted = tuple(place for place, call in enumerate(calls) if call.compaction)
+        return cls(tuple(call.prompt for call in calls), tuple(places), compacted)
 
 
 class _Fetched(NamedTuple):

@@ -31,8 +31,8 @@ async def test_a_rollover_shows_its_sizes_and_its_money(ui, gateway, clock):
 async def test_economy_takes_effect_at_once_and_says_so(ui, demo):
     path = demo.config.path
     path.write_text(path.read_text().replace("[thresholds]", "[thresholds]\neconomy = true"))
-    await ui.until(lambda: ui.monitor.sessions[BILLING].limits.rollover < 150_000)
-    await ui.see("(economy: advised")
+    await ui.until(lambda: 0 < ui.monitor.sessions[BILLING].compacts_from < 150_000)
+    await ui.see("economy compacts")
 
 
 async def test_the_chart_of_a_rising_cost_never_dips():
@@ -72,5 +72,5 @@ async def test_one_key_takes_a_missed_saving(ui):
     await ui.press("e")
     await ui.see("Saving: Contract review", "Gives up")
     await ui.press("y")
-    await ui.until(lambda: ui.monitor.sessions[CONTRACT].limits.rollover < 150_000)
+    await ui.until(lambda: ui.monitor.sessions[CONTRACT].compacts_from)
     assert ui.monitor.sessions[CONTRACT].rules.managed

@@ -24,13 +24,14 @@ from keeper_tui.cli.questions import add_yes_flag
 from keeper_tui.cli.runner import with_keeper
 
 _SAVINGS_SHOWN = 10
+_TAKEN_OTHERWISE = ("economy", "compaction", "long_turns")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.epilog = (
         f"It replays about the last {ADVICE_DAYS} days of model calls. Only --apply changes anything."
     )
-    option, kinds = parser.add_argument, [kind for kind in get_args(Kind) if kind != "economy"]
+    option, kinds = parser.add_argument, [kind for kind in get_args(Kind) if kind not in _TAKEN_OTHERWISE]
     option("key", metavar="KEY", type=normal_key, nargs="?", help="compare thresholds for this session")
     option("--all", action="store_true", help="show every row, and not only those that matter")
     option("--apply", choices=kinds, help="make this change to OpenClaw's config, after showing it")

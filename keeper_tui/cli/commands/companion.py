@@ -7,6 +7,7 @@ from functools import partial
 
 import msgspec
 
+from keeper_core.actions.compactions import text_for_openclaw
 from keeper_core.base.errors import ConfigError, KeeperError
 from keeper_core.base.secret_masks import mask
 from keeper_core.config import Config, normal_key
@@ -26,6 +27,11 @@ from keeper_tui.cli.runner import run_until_stopped, with_keeper
 _LOAD_TRIES, _LOAD_PAUSE = 60, 0.5
 
 
+class _Compacting(Wire, frozen=True):
+    session_key: str
+    agent_id: str | None = None
+
+
 class _Question(Wire, frozen=True):
     """What the plugin sends on standard input."""
 
@@ -35,6 +41,8 @@ class _Question(Wire, frozen=True):
     words: str = ""
     around: str = ""
     route: Route = Route()
+    sessions: tuple[_Compacting, ...] = ()  # whose compaction has begun
+    stamps: tuple[float | None, ...] = ()
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -47,6 +55,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="install|uninstall|status",
         help="status, the default, exits with 1 unless the companion is loaded and up to date",
     )
+    parser.add_argument(
+        "--compaction", action="store_true", help="with install: also compact managed sessions with the note"
+    )
     add_yes_flag(parser)
     add_json_flag(parser)
 
@@ -54,10 +65,15 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace, config: Config) -> int:
     if args.action == "answer":
         return _answer(config)
+    if args.compaction and args.action != "install":
+        raise ConfigError("--compaction needs install.", "`doctor --take-back` takes it back.", code="usage")
     if args.action == "install":
         if args.demo:
             raise ConfigError("The demo runs no plugins.", "Leave out --demo.", code="usage")
-        install(args, config)
+        if args.compaction:
+            with_keeper(config, _compaction)  # before any change, if it is refused
+        if install(args, config) and args.compaction:
+            offer_compaction(args, config)
     elif args.action == "uninstall":
         _uninstall(args, config)
     state = with_keeper(config, companion.state_of)
@@ -89,7 +105,23 @@ def install(args: Namespace, config: Config, *, by_default: bool = False) -> boo
     return True
 
 
+def offer_compaction(args: Namespace, config: Config, *, by_default: bool = False) -> bool:
+    """Offer the note as OpenClaw's compaction, and return whether it then is."""
+    needed = with_keeper(config, _compaction)
+    return not needed or offer(args, config, needed, by_default=by_default)
+
+
+async def _compaction(keeper: Keeper) -> Change | None:
+    if obstacle := companion.compaction_obstacle(keeper):
+        raise obstacle
+    return None if keeper.setup.compacts_with_note else companion.compaction(keeper)
+
+
 def _uninstall(args: Namespace, config: Config) -> None:
+    async def of_compaction(keeper: Keeper) -> Proposal | None:
+        stands = companion.COMPACTION_CHANGE in standing_changes(keeper.store)
+        return await propose_taking_back(keeper, companion.COMPACTION_CHANGE) if stands else None
+
     async def proposal(keeper: Keeper) -> Proposal | None:
         if companion.CHANGE in standing_changes(keeper.store):
             return await propose_taking_back(keeper, companion.CHANGE)
@@ -98,6 +130,8 @@ def _uninstall(args: Namespace, config: Config) -> None:
             raise KeeperError("This keeper has no record of installing the companion.", fix)
         return None
 
+    if found := with_keeper(config, of_compaction):
+        offer_proposal(args, config, found)
     found = with_keeper(config, proposal)
     if found and offer_proposal(args, config, found):
         with_keeper(config, partial(_wait_for, companion.Condition.ABSENT))
@@ -116,8 +150,10 @@ def _answer(config: Config) -> int:
     follow_up = False
     try:
         question = msgspec.json.decode(sys.stdin.buffer.read(), type=_Question)
-        is_global = question.session_key == GLOBAL
-        key = global_key(question.agent_id) if is_global else normal_key(question.session_key)
+        if question.kind == "compaction":
+            print_json(note=_compaction_text(config, question))
+            return 0
+        key = _key_of(question)
         if question.kind == "recall":
             text = run_until_stopped(
                 answer_agent(config, lambda found: found.for_agent(key), question.words, question.around)
@@ -131,6 +167,16 @@ def _answer(config: Config) -> int:
         text = mask(str(error))[0]
     print_json(text=text, followUp=follow_up)
     return 0
+
+
+def _key_of(named: _Question | _Compacting) -> str:
+    return global_key(named.agent_id) if named.session_key == GLOBAL else normal_key(named.session_key)
+
+
+def _compaction_text(config: Config, question: _Question) -> str:
+    config = config.with_environment({**saved_variables(config), **config.env})
+    keys, stamps = {_key_of(named) for named in question.sessions}, set(filter(None, question.stamps))
+    return with_keeper(config, partial(text_for_openclaw, keys=keys, dropped=stamps))
 
 
 async def _command(question: _Question, key: str, keeper: Keeper) -> tuple[str, bool]:

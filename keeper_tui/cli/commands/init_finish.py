@@ -13,7 +13,7 @@ from keeper_core.sessions.savings import missed_in_a_week
 from keeper_core.setup import companion, fixes
 from keeper_core.setup.changes import Change, standing_changes
 from keeper_core.setup.survey import Survey
-from keeper_tui.cli.commands.companion import install
+from keeper_tui.cli.commands.companion import install, offer_compaction
 from keeper_tui.cli.offers import offer
 from keeper_tui.cli.output import say, say_wrapped, tell
 from keeper_tui.cli.runner import with_keeper
@@ -47,8 +47,12 @@ def _offer_changes(args: Namespace, config: Config, found: Survey) -> None:
     def change(make: Callable[[Keeper], Change]) -> None:
         _tried(lambda: offer(args, config, make(keeper), by_default=True))
 
-    if not (found.has_companion or companion.obstacle(keeper)):
-        has_recall |= _tried(partial(install, args, config, by_default=True))
+    has_companion = found.has_companion
+    if not (has_companion or companion.obstacle(keeper)):
+        has_companion = _tried(partial(install, args, config, by_default=True))
+        has_recall |= has_companion
+    if has_companion and companion.would_compact(keeper, [row.session for row in found.managed]):
+        _tried(partial(offer_compaction, args, config, by_default=True))
     if not has_recall and keeper.gateway.is_on_this_machine:
         change(fixes.recall_tool)
     if found.own_reset:
@@ -80,6 +84,8 @@ def _summary(found: Survey, program: str, *, is_served: bool) -> Iterator[tuple[
         yield "Recall", f"the agent has no tool for it yet. Add one: {program} doctor --fix"
     if found.has_companion:
         yield "Chat", "send /keeper for a conversation's size and cost."
+    if found.keeper.setup.compacts_with_note:
+        yield "Compacts", "with the note, in every managed session."
     if found.own_reset:
         yield "Resets", f"OpenClaw's own, {found.own_reset}, drops the note. End it: {program} doctor --fix"
     if found.savings:

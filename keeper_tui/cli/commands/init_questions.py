@@ -40,7 +40,7 @@ def ask_for_sessions(found: Survey) -> list[str]:
     if unlisted := len(found.sessions) - len(rows):
         tell(f"    and {unlisted:,} more, smaller or run in the background")
     if economy:
-        tell("\nEconomy rolls a session over sooner, so its agent works from a note more often.")
+        tell("\nEconomy compacts or rolls a session over sooner, so its agent works from a note more often.")
     usual = f"the {len(recommended):,} advised; - for none" if recommended else "none"
     tell(
         f"\nWhich should the keeper roll over by itself?\nType numbers (1 3-5), names or globs. Enter for {usual}."

@@ -2,6 +2,7 @@
 
 import math
 from argparse import SUPPRESS, ArgumentParser, Namespace
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -63,10 +64,13 @@ async def _preview(args: Namespace, keeper: Keeper) -> tuple[Assessment, Plan | 
     plan = None if before.unfinished else await preview(keeper, args.key, progress_for(args))
     if isinstance(plan, Plan):
         history = (await SessionBill.read(keeper, args.key, before.session, since=math.inf)).history
-        tell(f"{'Session':<{_LABEL_WIDTH}}{one_line(args.key)}")
-        for label, spans in plan_facts(
-            plan, Outlook(before, history), keeper.config, compact=True, has_keys=False
-        ):
-            lines = wrapped("".join(text for text, _ in spans), _LABEL_WIDTH)
-            tell(label.ljust(_LABEL_WIDTH) + f"\n{' ' * _LABEL_WIDTH}".join(lines))
+        facts = plan_facts(plan, Outlook(before, history), keeper.config, compact=True, has_keys=False)
+        show_preview(args.key, facts)
     return before, plan
+
+
+def show_preview(key: str, facts: Iterable[tuple[str, Sequence[tuple[str, str]]]]) -> None:
+    tell(f"{'Session':<{_LABEL_WIDTH}}{one_line(key)}")
+    for label, spans in facts:
+        lines = wrapped("".join(text for text, _ in spans), _LABEL_WIDTH)
+        tell(label.ljust(_LABEL_WIDTH) + f"\n{' ' * _LABEL_WIDTH}".join(lines))

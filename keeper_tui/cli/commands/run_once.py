@@ -14,7 +14,13 @@ from keeper_tui.cli.output import print_json, say, say_wrapped, show, tell
 from keeper_tui.cli.results import each_once, first_failure, result_fields, status_of_stop, warnings_of
 from keeper_tui.cli.runner import on_each, progress_for, run_until_stopped
 
-_ACTION_STYLES = {"rollover": "bold green", "checkpoint": "cyan", "deferred": "yellow", "stopped": "bold red"}
+_ACTION_STYLES = {
+    "rollover": "bold green",
+    "compact": "green",
+    "checkpoint": "cyan",
+    "deferred": "yellow",
+    "stopped": "bold red",
+}
 
 
 @dataclass(frozen=True)
@@ -28,6 +34,7 @@ class Request:
     verbose: bool
     with_table: bool = True
     with_note: bool = True  # of a dry run
+    what: str = "rollover"  # is forced
 
 
 def run(args: Namespace, config: Config) -> int:
@@ -71,7 +78,7 @@ def report(request: Request, passes: dict[str, list[Result]], unreached: list[Ke
     if request.force and results[0].outcome.action == "deferred":
         status, errors = (
             BusyError.exit_status,
-            [BusyError(f"The rollover was deferred: {results[0].outcome.reason}.")],
+            [BusyError(f"The {request.what} was deferred: {results[0].outcome.reason}.")],
         )
         tell(f"keeper-tui: {errors[0]}")
     if request.as_json:
@@ -100,7 +107,7 @@ def _print_report(results: list[Result], request: Request) -> None:
         _print_table(results, dry_run=request.dry_run)
     for result in results:
         outcome, archive, note = result.outcome, result.outcome.archive, result.outcome.note
-        if outcome.action == "rollover" and (not request.with_table or not request.dry_run):
+        if outcome.action in ("rollover", "compact") and (not request.with_table or not request.dry_run):
             say_wrapped(_what_happened(result))
         if archive and request.verbose:
             say(f"  archive  {archive.transcript}\n  sha256   {archive.sha256}")
@@ -117,7 +124,11 @@ def _what_happened(result: Result) -> str:
     outcome, before = result.outcome, result.before
     size = f" at {before.count} tokens" if before else ""
     if not outcome.archive:
-        return f"{outcome.key} would be rolled over{size}."
+        return (
+            f"{outcome.key} would be {'compacted' if outcome.action == 'compact' else 'rolled over'}{size}."
+        )
+    if outcome.action == "compact":
+        return f"{outcome.key} was compacted{size}. The agent has its note, its newest turns and recall."
     words = (
         f"{outcome.key} was rolled over{size}. It is archived ({outcome.archive.manifest.extent}), and the agent "
         "has its note. Go on chatting as before."

@@ -237,7 +237,9 @@ def _print_caveats(accounts: list[Account], total: Spend) -> None:
             'tokens, where usage was reported, until the config has a [prices."provider/model"] table.'
         )
     if _saved(accounts):
-        say_wrapped("Saved is an estimate: the same model calls with no rollover, less what was really paid.")
+        say_wrapped(
+            "Saved is an estimate: the same model calls without the keeper, less what was really paid."
+        )
 
 
 def _dearest(split: Mapping[str, float]) -> dict[str, float]:

@@ -18,6 +18,7 @@ from keeper_tui.dashboard.dialogs.unfinished import UnfinishedScreen
 from keeper_tui.dashboard.fleet import Fleet
 from keeper_tui.dashboard.history.reader import NoteScreen, TranscriptScreen
 from keeper_tui.dashboard.history.table import (
+    CUTS,
     HistoryTable,
     Unfinished,
     entry_facts,
@@ -100,9 +101,9 @@ class HistoryTab(Vertical):
         await self._read_effects()
 
     async def _read_effects(self) -> None:
-        """Read what each rollover has saved, for the sessions that have moved since the last time."""
+        """Read what each rollover and compaction has saved, for the sessions that have moved since the last time."""
         entries = self.table.entries.values()
-        rollovers = Counter((services, entry.key) for services, entry in entries if entry.kind == "rollover")
+        rollovers = Counter((services, entry.key) for services, entry in entries if entry.kind in CUTS)
         for (services, key), count in rollovers.items():
             assessment = services.monitor.sessions.get(key)
             session = assessment.session if assessment else None

@@ -33,9 +33,12 @@ from keeper_tui.dashboard.widgets.spans import (
 from keeper_tui.dashboard.widgets.steps import step_facts
 from keeper_tui.dashboard.widgets.table import Column, Table
 
+CUTS = ("rollover", "compaction")
 _OPERATIONS: dict[str, Operation] = {"undo": "undo", "resume": "resume"}
 _KIND_STYLES = {
     "rollover": GOOD,
+    "compaction": GOOD,
+    "economy": CALM,
     "checkpoint": CALM,
     "in progress": CALM,
     "stop": ALARM,
@@ -87,21 +90,26 @@ def read_history(gateways: Sequence[Services]) -> dict[str, Listed]:
 
 
 async def read_effects(keeper: Keeper, key: str, session: Session | None) -> dict[str, Line]:
-    """What each of a session's rollovers did to its size and its bill, by the folder of its archive."""
+    """What each cut did to a session's size and its bill, by a rollover's folder or a compaction's id."""
     bill = await SessionBill.read(keeper, key, session, since=-math.inf)
     history = bill.history
     cuts = await asyncio.to_thread(lambda: RolloverSavings(history).cuts())
     # A pruned archive no longer says how large its generation was.
     archives = await asyncio.to_thread(own_archives, keeper.store, key)
     sizes_before = {archive.folder.name: archive.manifest.tokens for archive in archives}
+    found = {
+        counted.folder: (sizes_before.get(counted.folder), cut)
+        for counted in bill.meter.archives.values()
+        if (cut := cuts.get(counted.marker))
+    }
+    compacted = (history.calls[index] for index in history.compactions)
+    found |= {call.compaction: (call.before, cuts[call.compaction]) for call in compacted}
     effects = {}
-    for counted in bill.meter.archives.values():
-        if cut := cuts.get(counted.marker):
-            amount = safe_line(history.money(abs(cut.saved)))
-            gain = (f" saved {amount}", GOOD) if cut.saved > 0 else (f" cost {amount}", WARNING)
-            sizes = (sizes_before.get(counted.folder), cut.after)
-            change = " → ".join(short(round(size, -3) or size) if size else "?" for size in sizes)
-            effects[counted.folder] = line(change, *([gain] if history.bill else []))
+    for name, (before, cut) in found.items():
+        amount = safe_line(history.money(abs(cut.saved)))
+        gain = (f" saved {amount}", GOOD) if cut.saved > 0 else (f" cost {amount}", WARNING)
+        change = " → ".join(short(round(size, -3) or size) if size else "?" for size in (before, cut.after))
+        effects[name] = line(change, *([gain] if history.bill else []))
     return effects
 
 
@@ -165,8 +173,8 @@ class HistoryTable(Table):
     def cells(self, key: str, columns: Sequence[Column]) -> tuple[Line, ...]:
         services, entry = self.entries[key]
         effect = (
-            self.effects.get((services, entry.key), {}).get(entry.archive or "")
-            if entry.kind == "rollover"
+            self.effects.get((services, entry.key), {}).get(entry.row_id or entry.archive or "")
+            if entry.kind in CUTS
             else None
         )
         summary = (

@@ -15,6 +15,7 @@ from keeper_core.actions.rollovers import checkpoint
 from keeper_core.base.errors import KeeperError
 from keeper_core.base.text import local_time
 from keeper_core.policy.assessment import Assessment
+from keeper_tui.dashboard.dialogs.compact import CompactScreen
 from keeper_tui.dashboard.dialogs.confirm import ConfirmScreen
 from keeper_tui.dashboard.dialogs.preview import PreviewScreen
 from keeper_tui.dashboard.dialogs.resume import ResumeScreen
@@ -26,7 +27,7 @@ from keeper_tui.dashboard.services import ACTING
 from keeper_tui.dashboard.widgets.spans import content, line, safe_line
 from keeper_tui.dashboard.widgets.toasts import toast, toast_outcome
 
-_ACTIONS = ("roll_over", "undo", "explain_undo", "resume", "checkpoint", "manage", "snooze")
+_ACTIONS = ("roll_over", "compact", "undo", "explain_undo", "resume", "checkpoint", "manage", "snooze")
 _SNOOZES = {"1 hour": 3_600, "4 hours": 14_400, "1 day": 86_400, "1 week": 604_800}
 
 
@@ -61,6 +62,7 @@ class SnoozeScreen(ModalScreen[float]):
 class SessionActions(Vertical):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("o", "roll_over", "Roll over", tooltip="Preview the session's rollover, then confirm it"),
+        Binding("x", "compact", "Compact", tooltip="Replace its older context by the note, after a preview"),
         Binding("u", "undo", "Undo", tooltip="Bring the previous generation back"),
         Binding("u", "explain_undo", show=False),
         Binding("h", "resume", "Resume", show=False, tooltip="Hand over a note after a reset by OpenClaw"),
@@ -90,6 +92,10 @@ class SessionActions(Vertical):
                     self.fleet.of(assessment), assessment.key
                 )
             )
+
+    def action_compact(self) -> None:
+        if assessment := self._free_session():
+            self.app.push_screen(CompactScreen(self.fleet.of(assessment), assessment.key))
 
     def action_search(self) -> None:
         if assessment := self.selected:

@@ -1,4 +1,4 @@
-"""The context's size at each model call, with the thresholds drawn in and the rollovers marked."""
+"""The context's size at each model call, with the thresholds drawn in and the cuts marked."""
 
 from itertools import groupby
 
@@ -13,7 +13,7 @@ from keeper_tui.dashboard.widgets.spans import ALARM, CALM, FAINT, GOOD, MUTED, 
 
 _GUTTER = 6
 _WIDEST_BAR = 3
-_ROLLED = "▲"
+_ROLLED, _COMPACTED = "▲", "△"
 
 
 class ContextChart(Widget):
@@ -27,7 +27,7 @@ class ContextChart(Widget):
             self.refresh()
 
     def render(self) -> Content:
-        (prompts, rollovers), limits, when_empty = self._shown
+        (prompts, rollovers, compactions), limits, when_empty = self._shown
         width, height = self.size.width - _GUTTER, self.size.height - 2
         if not prompts or limits is None or width < 1 or height < 1:
             return content((when_empty, MUTED))
@@ -43,9 +43,18 @@ class ContextChart(Widget):
             area = "".join(bar_cell(bar, row) for bar in bars).ljust(width)
             fill = _fill_style((row + 1) / rows_per_token, limits)
             spans += _row(area, fill, rules.get(row))
-        marked = {min(len(bars) - 1, -(-place * len(bars) // len(prompts))) for place in rollovers}
-        axis = ((_ROLLED, f"bold {GOOD}") if column in marked else ("─", MUTED) for column in range(width))
-        legend = f"{_ROLLED} {plural(len(rollovers), 'rollover')} · " if rollovers else ""
+        cuts = {(_COMPACTED, "compaction"): compactions, (_ROLLED, "rollover"): rollovers}
+        marked = {
+            min(len(bars) - 1, -(-place * len(bars) // len(prompts))): sign
+            for (sign, _), places in cuts.items()
+            for place in places
+        }
+        axis = (
+            (marked[column], f"bold {GOOD}") if column in marked else ("─", MUTED) for column in range(width)
+        )
+        legend = "".join(
+            f"{sign} {plural(len(places), name)} · " for (sign, name), places in cuts.items() if places
+        )
         caption = f"{legend}{plural(len(prompts), 'model call')}".rjust(width + _GUTTER)
         return content(*spans, ("0└".rjust(_GUTTER), MUTED), *axis, (f"\n{caption}", MUTED))
 

@@ -52,6 +52,9 @@ class MissedSavings(StatusLine):
         services, saving = max(
             self._savings, key=lambda pair: ((pair[0].label, pair[1].key) == place, pair[1].recent)
         )
+        if saving.kind == "compaction" and saving.has_economy:
+            toast(self.app, saving.summary, f"To take it, run: {saving.command(services.label)}")
+            return
         try:
             if await (self._economise if saving.key else self._patch)(services, saving):
                 toast(self.app, "Saving taken", saving.words)
@@ -64,6 +67,13 @@ class MissedSavings(StatusLine):
         facts: list[Fact] = [
             ("Effect", line("It is managed with economy. Past that size, it is due at once."))
         ]
+        if saving.kind == "compaction":
+            facts.append(
+                (
+                    "Needs",
+                    line("the companion, which you install with: keeper-tui companion install --compaction"),
+                )
+            )
         if not services.is_watched:
             facts.append(
                 ("Keeper", line(("none is running", WARNING), ". Start one: keeper-tui service install"))

@@ -198,7 +198,7 @@ def _totals(total: Spend, bill: Bill, accounts: list[Account], now: float) -> It
                 (" of input cached", MUTED),
             ),
             *(
-                [("; rollovers saved ", MUTED), (safe_line(moneys(saved, total.list_priced)), GOOD)]
+                [("; the keeper saved ", MUTED), (safe_line(moneys(saved, total.list_priced)), GOOD)]
                 if saved
                 else []
             ),

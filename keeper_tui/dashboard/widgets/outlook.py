@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from keeper_core.advice.history import TYPICAL_START_TOKENS, History, Move
+from keeper_core.advice.history import TYPICAL_START_TOKENS, TYPICAL_TAIL, History, Move
 from keeper_core.advice.payback import payback
 from keeper_core.advice.workload import Workload
 from keeper_core.base.text import plural
@@ -47,6 +47,12 @@ class Outlook:
         return (
             replace(self.history, note_tokens=note_tokens) if note_tokens else self.history
         ).restart.handover
+
+    def compacted_tokens(self, note_tokens: int) -> int:
+        """The size after a compaction: as measured, or else a fresh generation's and a tail."""
+        if self.history and self.history.compactions:
+            return self.history.after_compaction.handover
+        return min(self.restart_tokens(note_tokens) + TYPICAL_TAIL, self._tokens or TYPICAL_START_TOKENS)
 
     def cost(self) -> Line:
         pricing = self.assessment.pricing or TOKEN_WEIGHTS

@@ -1,4 +1,4 @@
-"""What a prepared rollover will do, in words."""
+"""What a prepared rollover or compaction will do, in words."""
 
 from collections.abc import Iterator
 
@@ -7,6 +7,7 @@ from keeper_core.config import Config
 from keeper_core.note.model import Note, Shown
 from keeper_core.policy.assessment import Assessment
 from keeper_core.policy.reasons import describe_task
+from keeper_core.rollover.compaction_plan import CompactionPlan
 from keeper_core.rollover.plan import Plan
 from keeper_core.transcript.token_estimate import estimate_tokens
 from keeper_tui.dashboard.widgets.facts import Fact
@@ -63,6 +64,36 @@ def plan_facts(
         yield "Announce", line(f"one line goes to the {safe_line(route.channel)} chat")
     for warning in assessment.warnings:
         yield "Warning", line((safe_line(warning), WARNING))
+
+
+def compaction_facts(plan: CompactionPlan, outlook: Outlook) -> Iterator[Fact]:
+    note, made, note_tokens = plan.note, plan.archive.manifest, estimate_tokens(plan.note.text)
+    after = f"about {round(outlook.compacted_tokens(note_tokens), -3):,} tokens"
+    yield (
+        "Size",
+        line(
+            (str(outlook.assessment.count), BOLD),
+            " → ",
+            (after, f"bold {GOOD}"),
+            (f", {note_tokens:,} of them the note", MUTED),
+        ),
+    )
+    yield "Cost", line("no model call; the next turn writes the note and the newest turns to the cache")
+    yield "Keeps", line(("the newest turns, word for word", BOLD))
+    yield "Quotes", line(note.tally(Shown.WHOLE, Shown.SHORTENED) or "no older message", _shortened(note))
+    yield "Drops", _left_out(note)
+    yield "Checks", line(("✓ ", GOOD), (f"idle; {made.extent} archived, SHA-256 {made.sha256[:12]}", MUTED))
+    for fault in made.outline.faults:
+        yield "Missing", line((fault, WARNING))
+    yield (
+        "Safety",
+        line(
+            "OpenClaw refuses it while a turn runs, and a new message waits. ",
+            ("It cannot be undone.", WARNING),
+        ),
+    )
+    if note.masked:
+        yield "Masked", line((plural(note.masked, "credential"), WARNING))
 
 
 def _sizes(plan: Plan, outlook: Outlook) -> Line:

@@ -11,6 +11,7 @@ from keeper_tui.dashboard.widgets.spans import safe, safe_line, sentence
 
 HEADLINES = {
     "rollover": "Rolled over",
+    "compact": "Compacted",
     "checkpoint": "Checkpoint saved",
     "undo": "Undone",
     "resume": "Resumed",
