@@ -74,6 +74,7 @@ def chosen(
     )
     if recent != 0:
         choice.take_lasting()
+        choice.take_plan()
     if recent is None:
         choice.take_requests()
         choice.take_messages(last_turn[:1], 0.05)

@@ -8,9 +8,10 @@ from msgspec.structs import replace
 from keeper_core.gateway.wire import Task
 from keeper_core.note.conversation import AGENT, TOOL, Conversation, Kind, Quote, RequestFate
 from keeper_core.note.cues import ANNOUNCEMENT
-from keeper_core.note.files import note_touch
+from keeper_core.note.files import note_command, note_touch
 from keeper_core.note.quotes import bounded, harmless, shortened
 from keeper_core.note.steps import is_worth_keeping, step_text
+from keeper_core.transcript.envelopes import without_subagent_lines
 from keeper_core.transcript.markers import BRIEF_REQUEST
 from keeper_core.transcript.messages import Message
 from keeper_core.transcript.speech import Cause, Ending
@@ -91,8 +92,9 @@ def _fate(turn: Turn) -> RequestFate:
 
 def _said_in(turn: Turn, generation: int, *, in_full: bool) -> Iterator[Quote]:
     """List a turn's words and steps. `in_full` adds the last tool calls, even those that only looked."""
-    if turn.prompt and turn.words:
-        prompt = _said(Kind.OTHER, turn.speaker, turn.words, turn.prompt, generation)
+    words = without_subagent_lines(turn.words) if turn.cause is Cause.OTHER_SESSION else turn.words
+    if turn.prompt and words:
+        prompt = _said(Kind.OTHER, turn.speaker, words, turn.prompt, generation)
         yield replace(prompt, kind=Kind.REQUEST, fate=_fate(turn)) if turn.is_request else prompt
     found = [(speech.row.number, _spoken(turn, speech, generation)) for speech in turn.speech]
     calls = [call for call in turn.tool_calls if not (call.is_recall or (call.sent_words and call.worked))]
@@ -148,6 +150,8 @@ def _note_effects(conversation: Conversation, turn: Turn, forgotten: Collection[
             continue
         for path, verb in call.files() if call.worked else ():
             note_touch(conversation.files, path, verb)
+            conversation.sources[path] = call.row_ids
+        for path in note_command(conversation.files, call.command) if call.worked else ():
             conversation.sources[path] = call.row_ids
         match call.name, call.result.details:
             case "exec", {"status": "running", "sessionId": str(name)}:

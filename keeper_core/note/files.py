@@ -2,8 +2,10 @@
 
 import os
 import re
+import shlex
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from keeper_core.note.conversation import Conversation, Kind
@@ -12,7 +14,9 @@ from keeper_core.state.archive import sha256_of
 
 _MAX_CHANGED, _MAX_NAMED, _FILES_KEPT = 30, 10, 200
 _UNCHANGED = ("read", "named")
-_HASHED = 3  # a hash costs as much room as a finding
+_GONE, _MISSING = ("deleted", "renamed"), "no longer exists"
+_HASHED, _HASH_CHARS = 3, 12  # enough to tell whether a file has changed since
+_MOVING = re.compile(r"(?:^|&&|;|\n)\s*(?:git )?(rm|mv) ([^&;|\n<>$*]{1,1000})(?=$|&&|;|\n)")
 _MAX_HASHED_BYTES = 32 * 2**20
 _MAX_PATH = 400
 _SEARCHED_MESSAGES = 30
@@ -33,7 +37,7 @@ _WEB_ADDRESS = re.compile(r"[\w.-]+\.(?:com|org|net|io|dev|ai|cn)/")
 
 def note_touch(files: dict[str, str], path: str, verb: str) -> None:
     """Record what was done to a path, as the newest entry. No amount of reading pushes a change out."""
-    if len(path) > _MAX_PATH or (verb == "read" and files.get(path, verb) != verb):
+    if len(path) > _MAX_PATH or (verb == "read" and files.get(path, verb) not in (verb, *_GONE)):
         return
     files.pop(path, None)
     files[path] = verb
@@ -41,10 +45,27 @@ def note_touch(files: dict[str, str], path: str, verb: str) -> None:
         del files[next((old for old in files if files[old] == "read"), next(iter(files)))]
 
 
+def note_command(files: dict[str, str], command: str) -> list[str]:
+    """Record what a plain `rm` or `mv` did to files that are known, and return the paths that this touched."""
+    touched = {}
+    for program, arguments in _MOVING.findall(command):
+        with suppress(ValueError):  # an open quotation
+            paths = [word for word in shlex.split(arguments) if not word.startswith("-")]
+            for path in paths if program == "rm" else paths[:1]:
+                name = os.path.normpath(path)
+                for known in (known for known in files if f"/{known}".endswith(f"/{name}") or known == name):
+                    touched[known] = "deleted" if program == "rm" else "renamed"
+                    if program == "mv" and len(paths) == 2 and Path(paths[1]).suffix:
+                        touched[os.path.normpath(Path(known.removesuffix(name), paths[1]))] = "written"
+    for path, verb in touched.items():
+        note_touch(files, path, verb)
+    return list(touched)
+
+
 def file_lines(
     conversation: Conversation, workspace: Path | None, home: Path | None
 ) -> tuple[Path | None, list[str]]:
-    """Changed files, then those read or named, each newest first. Without a `home`, they are on another machine."""
+    """List changed files, then those read or named, then those gone. Without a `home`, they are elsewhere."""
     spoken = [said.text for said in conversation.said if said.kind is not Kind.STEP][-_SEARCHED_MESSAGES:]
     named = [(path, "named") for text in reversed(spoken) for path in _paths_in(text)]
     files: dict[str, tuple[str, str]] = {}
@@ -63,6 +84,12 @@ def file_lines(
     ]
     if not any(state.startswith("exists") for state in states):  # the agent works somewhere else
         states = [""] * len(listed)
+    # A file that was only spoken of, and is not there, was a proposal.
+    found = [
+        pair for pair in zip(listed, states, strict=True) if (pair[0][1], pair[1]) != ("named", _MISSING)
+    ]
+    found.sort(key=lambda pair: pair[1] == _MISSING or (pair[0][1] in _GONE and not pair[1]))
+    listed, states = [file for file, _ in found], [state for _, state in found]
     paths = [
         path if path[0] in "~." else os.path.normpath((workspace or Path()) / path) for path, _ in listed
     ]
@@ -89,10 +116,10 @@ def _state(spelled: str, verb: str, workspace: Path, home: Path, *, with_hash: b
         if verb == "named" and not path.resolve().is_relative_to(workspace.resolve()):
             return ""
         if not path.exists():
-            return "" if verb in ("deleted", "named") or not path.parent.exists() else "no longer exists"
+            return "" if verb in _GONE or not (verb == "named" or path.parent.exists()) else _MISSING
         if not (with_hash and path.is_file() and path.stat().st_size <= _MAX_HASHED_BYTES):
             return "exists"
-        return f"exists, sha256 {sha256_of(path)}"
+        return f"exists, sha256 {sha256_of(path)[:_HASH_CHARS]}"
     except (OSError, ValueError, RuntimeError):  # closed to the keeper, an impossible name, a loop of links
         return "could not be checked"
 

@@ -86,7 +86,12 @@ def workflows(
 
 def files(lines: Sequence[str], folder: Path | None) -> Section:
     start = f" Relative paths start at {phrase(str(folder), 200)}" if folder else ""
-    return Section(Heading.FILES, 0.05, f"Newest first.{start}", [Item(line) for line in lines])
+    return Section(
+        Heading.FILES,
+        0.05,
+        f"In use and newest first.{start}",
+        [Item(line) for line in lines],
+    )
 
 
 def memory(hits: Sequence[Memory], provider: str) -> Section:

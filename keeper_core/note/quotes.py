@@ -28,8 +28,9 @@ LABEL = r"(?:\d+:\d+(?:\+\d+)? (?:user|you|ran|owner|participant|another|agent|t
 QUOTATION = re.compile(rf"^\[(?={LABEL})([^\]\n]*)\] ", re.I | re.M)
 # A backslash goes in at the end of each match, which leaves the words readable and the structure unforgeable.
 _STRUCTURE = re.compile(
-    rf"\[(?= *(?:{LABEL}|\d{{4}}-\d\d-\d\d\](?:\n|$)|keeper-tui (?:handover note|memory flush|recall)\]))"
-    r"|keeper-handover(?=-[0-9a-f]{16})|End(?= of the quoted history)"
+    rf"\[(?= *(?:{LABEL}|\d{{4}}-\d\d-\d\d\](?:\n|$)|keeper-tui (?:\w+ note|memory flush|recall)\]))"
+    r"|keeper-handover(?=-[0-9a-f]{16})|End(?= of the (?:keeper's )?quoted history)"
+    r"|<(?=/?summary>|workspace-critical-rules>)"
     rf"|#(?={'|'.join(re.escape(heading.value[1:]) for heading in Heading)})",
     re.I,
 )

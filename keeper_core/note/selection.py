@@ -10,8 +10,10 @@ from msgspec.structs import replace
 from keeper_core.note import cues
 from keeper_core.note.conversation import Kind, Quote
 from keeper_core.note.pieces import Piece, pieces_of
+from keeper_core.note.plans import PROGRESS, agreed_plan
 from keeper_core.note.quotes import GAP, open_fence
 from keeper_core.note.revisions import ROUTINE, Revisions
+from keeper_core.note.steps import is_failure
 from keeper_core.note.terms import SPECIFIC
 from keeper_core.note.thread import frame_size
 from keeper_core.transcript.speech import GUEST
@@ -75,6 +77,16 @@ class Selection:
             ),
             0.3,
         )
+
+    def take_plan(self) -> None:
+        """Take the agreed plan whole, the go-ahead, and the newest words on its progress."""
+        if agreed := agreed_plan(self._said):
+            self.take_messages(dict.fromkeys(agreed), 0.35)
+            later = (piece for own in self._pieces[agreed.plan + 1 :] for piece in own)
+            progress = [
+                piece for piece in later if piece.said.kind is not Kind.STEP and PROGRESS.search(piece.text)
+            ]
+            self._take_each(reversed(progress), 0.1)
 
     def take_requests(self) -> None:
         """Take this generation's requests if they leave room for the answers, and else the newest few."""
@@ -197,6 +209,8 @@ class Selection:
                 piece.prior *= 1 + for_change + for_weight
             elif said.kind is Kind.REQUEST:
                 piece.prior *= 0.5
+            elif said.kind is Kind.STEP and is_failure(text):
+                piece.prior *= 1.7
             elif text.rstrip("*").endswith((":", "?")) or (
                 cues.ANNOUNCEMENT.match(text) and said.kind is Kind.WORK
             ):

@@ -71,6 +71,7 @@ async def owners_chat(keeper: Keeper) -> tuple[Session, Route]:
 
 async def answer_later(keeper: Keeper, key: str, route: Route, text: str) -> None:
     """Tell the chat that sent a command. The web chat has no route, and shows the session's history."""
+    text = f"keeper-tui: {text}"
     if route.to and route.channel != "webchat":
         await announce(keeper.gateway, route, Session(key).agent, text, once=new_marker())
     else:

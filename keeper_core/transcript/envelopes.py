@@ -1,7 +1,9 @@
 """What OpenClaw wraps around people's words: context blocks, timestamps and reply tags."""
 
+import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 
 _INTERNAL_BEGIN, _INTERNAL_END = (
     "<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>",
@@ -33,6 +35,13 @@ _MEDIA = re.compile(
 _MEDIA_PLACEHOLDER = re.compile(r"<media:\w+>(?: \(\d+ \w+\))?")
 _TIMESTAMP = re.compile(r"\[[A-Z][a-z]{2} \d{4}-\d\d-\d\d \d\d:\d\d[^\]\n]{0,40}\] *")
 _REPLY_TAG = re.compile(r"(?<!`)\[\[ ?(?:reply_to_current|reply_to ?:[^\]\n]{1,256}|audio_as_voice) ?\]\] ?")
+_FINAL_TAG = re.compile(r"^\s*(?:<think>.*?</think>\s*)?<final>|</final>\s*$", re.S)
+_QUOTED_SPEECH = re.compile(r'\[Audio transcript \(machine-generated, untrusted\)\]: (".*")$', re.M)
+_SPEECH_SECTION = re.compile(r"^\[Audio(?: \d+/\d+)?\]\n(?:User text:\n((?s:.*?)\n))?Transcript:\n", re.M)
+_SUBAGENT_LINES = re.compile(
+    r"^(?:\[Subagent Context\].*|\[Subagent Task\]:?|Begin\. Execute the assigned task to completion\.)\s*",
+    re.M,
+)
 _DELIMITER = re.compile(
     r"<<(?=<(?:BEGIN|END)_OPENCLAW_INTERNAL_CONTEXT>>>)|⟦openclaw(?=:ctx⟧)|<(?=active_memory_plugin>)"
     r"|\((?=untrusted(?: metadata\):|, for context|, chronological))|Untrusted context \((?=metadata, do)"
@@ -66,8 +75,29 @@ def media_paths(text: str) -> list[str]:
 
 
 def without_reply_tags(text: str) -> str:
-    """Remove the agent's directions to the chat, such as `[[reply_to_current]]`."""
+    """Remove the agent's directions to the chat, such as `[[reply_to_current]]` and `<final>`."""
+    if "<final>" in text:
+        text = _FINAL_TAG.sub("", text)
     return _REPLY_TAG.sub("", text) if "[[" in text else text
+
+
+def as_typed(text: str) -> str:
+    """Replace each transcribed voice note by its words."""
+
+    def words(found: re.Match[str]) -> str:
+        with suppress(ValueError):
+            return str(json.loads(found[1]))
+        return found[1][1:-1]
+
+    if "[Audio" not in text:
+        return text
+    spoken = _SPEECH_SECTION.sub(lambda found: found[1] or "", _QUOTED_SPEECH.sub(words, text))
+    return text if spoken == text else _MEDIA_PLACEHOLDER.sub("", spoken).strip()
+
+
+def without_subagent_lines(text: str) -> str:
+    """Remove what OpenClaw says to every subagent, and leave its task or its findings."""
+    return _SUBAGENT_LINES.sub("", text).strip() if "[Subagent " in text else text
 
 
 def disarmed(text: str) -> str:

@@ -13,6 +13,14 @@ BRIEF_REQUEST = (
     "Your context is about to be cleared. Answer with a brief for yourself, in at most 400 words: the goal, what was "
     "decided and why, what is still open, and the user's standing instructions. Nobody else gets this answer."
 )
+# Of its lines in a chat. The last three began the answers to /keeper in archives of 0.3.0.
+NOTICE_OPENINGS = (
+    "keeper-tui: ",
+    "keeper-tui archived ",
+    "Rolled over from ",
+    "Undone. The conv",
+    "The rollover was ",
+)
 RECALL_OPENING = "[keeper-tui recall]"
 RECALL_SERVER, RECALL_TOOL = "keeper", "keeper__recall"  # OpenClaw names a tool after its server
 COMPANION_TOOL = "keeper_recall"

@@ -3,8 +3,8 @@
 import re
 from enum import Enum, auto
 
-from keeper_core.transcript.envelopes import media_paths, unwrapped, without_reply_tags
-from keeper_core.transcript.markers import FLUSH_OPENING, NOTE_OPENING
+from keeper_core.transcript.envelopes import as_typed, media_paths, unwrapped, without_reply_tags
+from keeper_core.transcript.markers import FLUSH_OPENING, NOTE_OPENING, NOTICE_OPENINGS
 from keeper_core.transcript.messages import Message
 from keeper_core.transcript.usage import table
 
@@ -31,6 +31,9 @@ _HEARTBEAT_PROMPT = re.compile(
     r"|Read HEARTBEAT\.md(?: if it exists|.*HEARTBEAT_OK)",
     re.S,
 )
+# OpenClaw ends a heartbeat's prompt with this, also one that the user has worded.
+_HEARTBEAT_CLOCK = re.compile(r"\nCurrent time: \w+day, [^\n]+(?:\nReference UTC: [^\n]+)?$")
+_RECORDINGS = (".ogg", ".oga", ".opus", ".mp3", ".m4a", ".wav", ".aac", ".amr", ".caf", ".webm")
 _ALL_IS_WELL = re.compile(r"\W*HEARTBEAT_OK.{0,300}|.{0,300}HEARTBEAT_OK\W*", re.S)  # as OpenClaw tells it
 _FAILURE_PLACEHOLDER = "[assistant turn failed before producing content]"
 _SILENCE = ("NO_REPLY", "HEARTBEAT_OK", "ANNOUNCE_SKIP", "REPLY_SKIP")
@@ -88,7 +91,10 @@ def cause_of(message: Message) -> Cause | None:
     if is_forwarded or words.startswith(TASK_OPENING):
         return Cause.OTHER_SESSION
     is_hidden = message.raw.get("display") is False or provenance.get("kind") == "internal_system"
-    return Cause.GATEWAY if is_hidden or words.startswith(_WAKE_PROMPTS) else Cause.PERSON
+    if is_hidden or words.startswith(_WAKE_PROMPTS):
+        return Cause.GATEWAY
+    has_sender = "senderId" in message.raw or "senderId" in message.meta
+    return Cause.HEARTBEAT if _HEARTBEAT_CLOCK.search(words[-300:]) and not has_sender else Cause.PERSON
 
 
 def is_restart_prompt(message: Message) -> bool:
@@ -164,6 +170,11 @@ def is_mirror(message: Message) -> bool:
     return message.raw.get("model") == "delivery-mirror"
 
 
+def is_keepers_notice(message: Message) -> bool:
+    """Whether it is a line that the keeper has posted to the chat."""
+    return is_injected(message) and message.text.startswith(NOTICE_OPENINGS)
+
+
 def is_from_codex(message: Message) -> bool:
     key = message.raw.get("idempotencyKey") or message.meta.get("idempotencyKey")
     return "mirrorIdentity" in message.meta or str(key).startswith("codex-app-server:")
@@ -173,7 +184,10 @@ def words_of(message: Message) -> str:
     """What a chat shows of it. Empty for a silent reply, and for a prompt that is all context."""
     words = unwrapped(message.text)
     if is_prompt(message):
-        words = "\n".join(filter(None, [words, *(f"(attached: {upload})" for upload in _uploads(message))]))
+        typed, uploads = as_typed(words), _uploads(message)
+        if typed != words:  # the recording adds nothing to its words
+            uploads = [upload for upload in uploads if not upload.lower().endswith(_RECORDINGS)]
+        words = "\n".join(filter(None, [typed, *(f"(attached: {upload})" for upload in uploads)]))
         return words or ("(an attachment, without text)" if _has_attachment(message) else "")
     words = without_reply_tags(words).strip("\n")
     is_silent = len(words) < 30 and words.strip("*`. ").upper() in _SILENCE

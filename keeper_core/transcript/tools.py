@@ -90,13 +90,14 @@ class ToolCall:
         return command
 
     def files(self) -> Iterator[tuple[str, str]]:
-        """Each path as the agent spelled it, with `written`, `edited`, `deleted` or `read`."""
+        """Each path as the agent spelled it, with `written`, `edited`, `renamed`, `deleted` or `read`."""
         if self.name in _FILE_TOOLS:
             if path := self._text(*_PATH_ARGUMENTS):
                 yield path, _FILE_TOOLS[self.name]
         elif self.name == "apply_patch":
-            for verb, path in _PATCHED_FILE.findall(self._text("input", "patch")):
-                yield path.strip(), _PATCH_VERBS[verb]
+            patched = _PATCHED_FILE.findall(self._text("input", "patch"))
+            for (verb, path), (following, _) in zip(patched, [*patched[1:], ("", "")], strict=False):
+                yield path.strip(), "renamed" if following == "Move to" else _PATCH_VERBS[verb]
             changes = self.arguments.get("changes")  # as Codex gives them
             for change in map(table, changes if isinstance(changes, list) else ()):
                 kind = table(change.get("kind")).get("type") or change.get("kind")

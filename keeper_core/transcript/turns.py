@@ -21,6 +21,7 @@ from keeper_core.transcript.speech import (
     is_all_is_well,
     is_from_codex,
     is_injected,
+    is_keepers_notice,
     is_mirror,
     is_prompt,
     is_restart_prompt,
@@ -173,7 +174,8 @@ class Turn:
         texts: set[str] = set()
         last_reply = next((row for row in reversed(self.rows) if _is_reply(row) and words_of(row)), None)
         for row in self.rows:
-            words = words_of(row) if row.is_assistant and not (row.is_imported or is_prompt(row)) else ""
+            is_own = row.is_assistant and not (row.is_imported or is_prompt(row) or is_keepers_notice(row))
+            words = words_of(row) if is_own else ""
             if words and not (self.cause is Cause.HEARTBEAT and is_all_is_well(words)):
                 is_final = row is last_reply and self.ending is ending_of(row) is Ending.FINISHED
                 if _is_reply(row):
@@ -272,7 +274,11 @@ def turns(rows: Iterable[Message], after: Turn | None = None) -> Iterator[Turn]:
         if _is_reply(row):
             turn.ending, turn.run_id = ending_of(row), row.run_id
             turn.has_spoken = turn.ending is Ending.FINISHED and bool(words_of(row))
-        elif is_mirror(row) and turn.ending is Ending.NO_REPLY_YET and not turn.is_command:
+        elif (
+            is_mirror(row)
+            and turn.ending is Ending.NO_REPLY_YET
+            and not (turn.is_command or is_keepers_notice(row))
+        ):
             turn.ending, turn.has_spoken = Ending.FINISHED, True
     if turn.rows:
         yield turn

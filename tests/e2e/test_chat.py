@@ -74,13 +74,17 @@ async def test_other_words_get_the_help_and_do_nothing(scene, relay, keeper_says
 async def test_a_rollover_and_its_undo_are_reported_in_the_chat(scene, keeper_says):
     assert (await keeper_says("rollover")).splitlines() == [
         "Rolling over. I will tell you here when it is done.",
-        "Rolled over from 240,000 tokens. It is all archived, and the agent has its note. "
+        "keeper-tui: Rolled over from 240,000 tokens. It is all archived, and the agent has its note. "
         "/keeper undo brings it back.",
     ]
     assert len(await scene.notes()) == 1
 
-    assert "\nUndone. The conversation is back" in await keeper_says("undo")
+    assert "\nkeeper-tui: Undone. The conversation is back" in await keeper_says("undo")
     await scene.assert_untouched()
+
+
+async def test_a_compaction_says_what_it_needs(scene, keeper_says):
+    assert "companion install --compaction" in await keeper_says("compact")
 
 
 async def test_a_reset_offers_no_undo_and_an_undo_says_why_not(scene, keeper_says):
@@ -92,7 +96,7 @@ async def test_a_reset_offers_no_undo_and_an_undo_says_why_not(scene, keeper_say
 
 async def test_the_web_chat_gets_its_report_in_the_history(scene, keeper_says):
     assert "Rolled over from" not in await keeper_says("rollover", route={"channel": "webchat"})
-    assert (await scene.user.messages())[-1].text.startswith("Rolled over from 240,000 tokens.")
+    assert (await scene.user.messages())[-1].text.startswith("keeper-tui: Rolled over from 240,000 tokens.")
 
 
 async def test_a_rollover_of_a_working_session_is_reported_as_deferred(scene, keeper_says, monkeypatch):
@@ -188,4 +192,4 @@ async def test_a_rollover_from_the_chat_is_posted_to_the_webhook_once(scene, kee
 async def test_a_follow_up_that_fails_before_it_starts_tells_the_chat(lab, home, user):
     await answer_to(home, kind="follow-up", sessionKey=user.key, words="rollover", route=TELEGRAM)
     told = lab.demo.deliveries[-1]["message"]
-    assert re.match(f"The rollover was stopped: .*no session.*{user.key}", told)
+    assert re.match(f"keeper-tui: The rollover was stopped: .*no session.*{user.key}", told)

@@ -87,10 +87,9 @@ async def test_files_are_listed_once_and_newest_first_with_their_state(desk):
         answered("Changed `api.py`, which now calls os.path.join()."),
     ]
     assert listed(await desk.text(messages)) == [
-        f"src/api.py (edited, exists, sha256 {hashlib.sha256(b'pass').hexdigest()})",
+        f"src/api.py (edited, exists, sha256 {hashlib.sha256(b'pass').hexdigest()[:12]})",
         "old.sql (deleted)",
         "计划.md (written, no longer exists)",
-        "docs/spec.md (named)",
     ]
 
 

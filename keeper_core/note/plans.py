@@ -1,0 +1,55 @@
+"""Finding the plan that was last agreed, and what has been said of its progress."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from keeper_core.note.conversation import Kind, Quote
+from keeper_core.transcript.speech import GUEST
+
+_NUMBERED = re.compile(r"^[\s#*>-]{0,8}(?:(?:step|phase) |第)?(\d{1,2})(?:[.):、步]|\s[-–—])", re.I | re.M)
+_CALLED_A_PLAN = re.compile(r"\b(?:plan|steps|roadmap|in this order)\b|计划|方案|步骤", re.I)
+_GO_AHEAD = re.compile(
+    r"\b(?:go ahead|go for it|do it|do that|do so|let'?s (?:go|do|start)|proceed|approved?|agreed|lgtm|ship it"
+    r"|(?:sounds|looks) (?:good|great|right|fine)|(?:good|great) plan|start with|get started)\b"
+    r"|开始吧|就这么|按这个|同意|去做|执行",
+    re.I,
+)
+_YES = re.compile(
+    r"\W*(?:(?:yes|yep|yeah|ok|okay|sure|good|great|perfect|fine|go|start)\b|好|可以|行|对)", re.I
+)
+_REFUSAL = re.compile(r"^\W*no\b|\b(?:don'?t|do not|not yet|wait|hold off)\b|不要|先别|不行", re.I)
+PROGRESS = re.compile(r"\b(?:steps?|phases?|items?) #?\d|\b\d{1,2} of \d{1,2}\b|第.{1,5}步|步骤 ?\d", re.I)
+_FEWEST_STEPS, _REPLIES_AWAITED, _OPENING_CHARS = 3, 3, 200
+
+
+class AgreedPlan(NamedTuple):
+    """The places of two messages in a conversation. They are one where the user has laid the plan down."""
+
+    plan: int
+    go_ahead: int
+
+
+def agreed_plan(conversation: Sequence[Quote]) -> AgreedPlan | None:
+    """Find the newest numbered list that the user has given as a plan, or has said yes to."""
+    replies: list[int] = []  # the owner's later requests, the nearest last
+    for index in reversed(range(len(conversation))):
+        said = conversation[index]
+        is_owners = said.kind is Kind.REQUEST and not said.speaker.startswith(GUEST)
+        if (is_owners or said.kind in (Kind.ANSWER, Kind.WORK)) and _is_numbered(said.text):
+            is_plan = bool(_CALLED_A_PLAN.search(said.text))
+            if is_owners and is_plan:
+                return AgreedPlan(index, index)
+            # A list that is not called a plan may be a report, so only the very next words can agree to it.
+            for reply in reversed(replies[-(_REPLIES_AWAITED if is_plan else 1) :]) if not is_owners else ():
+                opening = conversation[reply].text[:_OPENING_CHARS]
+                is_yes = _GO_AHEAD.search(opening) or (is_plan and _YES.match(opening))
+                if is_yes and not _REFUSAL.match(opening):
+                    return AgreedPlan(index, reply)
+        if is_owners:
+            replies.append(index)
+    return None
+
+
+def _is_numbered(text: str) -> bool:
+    return {str(number) for number in range(1, _FEWEST_STEPS + 1)} <= set(_NUMBERED.findall(text))
