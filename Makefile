@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 OTHER_PYTHONS := 3.10 3.13
 RELEASES ?= 2026.6.35 2026.7.35 2026.8.2 2026.9.2 latest
-BENCHES := startup archive scaling races companion generations dashboard cost_panel spend memory
+BENCHES := startup archive scaling races compaction companion generations dashboard cost_panel spend memory
 
 # Three keep two cores busy while one of them waits. Each real Gateway belongs to one worker.
 WORKERS ?= 3
@@ -64,7 +64,7 @@ bench-continuity: $(VENV)/.dev ## what the note keeps of the conversations in DA
 bench-recall: $(VENV)/.dev ## what recall finds in the chats in DATA=FOLDER, and its cost at 400 MB
 	$(BIN)/python -m tests.bench.recall "$(DATA)"
 
-bench-savings: gateways ## a week of the conversations in DATA=FOLDER, untouched and after `init`
+bench-savings: gateways ## the conversations in DATA=FOLDER: untouched, rolled over, and after `init`
 	$(BIN)/python -m tests.bench.savings "$(DATA)"
 
 soak: gateways ## every fault in every step, the slow tests, --watch under load and the random walks

@@ -1,36 +1,38 @@
-"""What a user saves who runs `init` and takes every recommendation.
+"""What a user saves with rollovers alone, and with Enter at every question of `init`.
 
-Usage: python -m tests.bench.savings FOLDER [DAYS], where FOLDER holds coding.jsonl and chat-26.jsonl. A week with
-that coding conversation, a light chat and the stock heartbeats is played twice through one stock Gateway.
+Usage: python -m tests.bench.savings FOLDER [coding|twice|week ...], where FOLDER holds coding.jsonl and
+chat-26.jsonl. Each workload is played three times through one stock Gateway, on Anthropic's API.
 The Gateway's clock is moved by libfaketime, which must be installed.
 """
 
-import json
 import math
-import os
 import sys
 import tempfile
 import time
 from collections import Counter
+from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import NamedTuple
 
 from keeper_core import Keeper, run_once
-from keeper_core.transcript.markers import NOTE_OPENING
-from keeper_core.transcript.messages import Message
 from tests.bench.rig import real_gateway, run, verdict
-from tests.lab.model import ModelServer, Reply, newest_input
-from tests.lab.openclaw import lab_model
+from tests.bench.workloads import (
+    CHAT,
+    CODING,
+    DAY,
+    LEAST_REREADING,
+    RATES,
+    UNRECORDED,
+    Agent,
+    Biller,
+    chat_turns,
+    coding_turns,
+)
+from tests.lab.openclaw import merged, on_anthropic
 from tests.lab.telegram import Telegram
 from tests.lab.user import eventually
 
-DAY, CACHE_SECONDS, POINTS, OWNER = 86_400, 300, 5, 11
-# Claude Opus, as in the recording. The lab's protocol has no cache writes, so input carries their price.
-RATES = {"input": 6.25, "cacheRead": 0.5, "output": 25}
-CHAT_HOURS, TURNS_A_SITTING = (1, 5, 12), 4
-REREAD_FILES, REREAD_CHARS, FILE_CHARS = 2, 20_000, 40_000
-CODING, CHAT = "agent:main:coding", "agent:main:main"
-UNRECORDED = "calls that OpenClaw does not record"
+WEEK, POINTS, OWNER = 7 * DAY, 5, 11
+LOOKS_AFTER = (1, 121, 301)  # seconds after a turn: at once, when it is idle, and when a short cache is cold
 
 
 class GatewayClock:
@@ -57,116 +59,38 @@ class GatewayClock:
         draft.replace(self.path)
 
 
-class Turn(NamedTuple):
-    at: float  # in seconds from the start of the week
-    key: str
-    prompt: str
-    steps: list[tuple[str, int]]  # what each tool call adds to the context, and the model's output tokens
-    answer: tuple[str, int]
+class Play:
+    """One run of a workload, in sessions that start empty."""
 
+    def __init__(self, rig, clock, telegram, turns):
+        self.rig, self.clock, self.telegram, self.turns = rig, clock, telegram, turns
+        self.agent = rig.model.agent = Agent(rig.lab.home / ".openclaw/workspace", turns)
+        self.cuts, self.looks = Counter(), []
 
-def coding_turns(path):
-    """Each recorded tool call becomes the reading of a file that holds the call and its result."""
-    messages, turns = [Message.from_line(line) for line in path.read_bytes().splitlines()], []
-    for message in messages:
-        if message.is_user:
-            turns.append([message])
-        elif turns:
-            turns[-1].append(message)
-    for prompt, *rest in turns:
-        steps = []
-        for message in rest:
-            if message.raw["role"] == "assistant":
-                steps.append(["", message.usage.output, message.text])
-            if steps:
-                steps[-1][0] += json.dumps(message.raw.get("content"), ensure_ascii=False).replace(
-                    "\\n", "\n"
-                )
-        *work, (_, output, answer) = steps or [["", 1, ""]]
-        work = [(text[:FILE_CHARS], tokens) for text, tokens, _ in work]
-        yield Turn(
-            7_200 + prompt.at - messages[0].at,
-            CODING,
-            prompt.text.lstrip("/"),
-            work,
-            (answer or "Done.", output),
-        )
-
-
-def chat_turns(path, days):
-    texts = iter(Message.from_line(line).text for line in path.read_bytes().splitlines())
-    for start in (day * DAY + hour * 3_600 for day in range(days) for hour in CHAT_HOURS):
-        for number in range(TURNS_A_SITTING):
-            prompt, answer = next(texts), next(texts)
-            yield Turn(start + 90 * number, CHAT, prompt, [], (answer, len(answer) // 4))
-
-
-class Player(ModelServer):
-    """Bills a quarter of the characters that it is sent, with a prefix cache that lasts five minutes."""
-
-    def __init__(self, clock):
-        super().__init__()
-        self.clock, self.cache, self.bill, self.calls = clock, [], Counter(), Counter()
-        self.script, self.cue, self.workload = [], None, ""
-
-    def take(self, request):
-        sent, newest = (
-            json.dumps([request.get("tools"), request["messages"]], ensure_ascii=False),
-            newest_input(request),
-        )
-        if self.script and self.cue in newest:
-            reply, purpose = self.script.pop(0), self.workload
-        elif NOTE_OPENING in newest:
-            reply, purpose = Reply(), self.workload
-        else:
-            reply, purpose = Reply("NO_REPLY"), background_purpose(newest)
-        self.cache = [(at, text) for at, text in self.cache if self.clock() - at < CACHE_SECONDS]
-        shared = max((len(os.path.commonprefix([sent, text])) for _, text in self.cache[-6:]), default=0)  # noqa: RUF071
-        self.cache.append((self.clock(), sent))
-        reply.prompt_tokens, reply.cached_tokens = len(sent) // 4, shared // 4
-        fresh = reply.prompt_tokens - reply.cached_tokens
-        cost = (
-            fresh * RATES["input"]
-            + reply.cached_tokens * RATES["cacheRead"]
-            + reply.output_tokens * RATES["output"]
-        )
-        self.bill[purpose] += cost / 1e6
-        self.calls[purpose] += 1
-        self.metered.clear()
-        return reply
-
-
-def background_purpose(prompt):
-    if prompt.startswith("[cron:"):
-        return "OpenClaw's own jobs"
-    return "heartbeats" if "heartbeat" in prompt.lower()[-3000:] else UNRECORDED
-
-
-class Week:
-    def __init__(self, rig, clock, telegram, *, has_keeper):
-        self.rig, self.clock, self.telegram, self.has_keeper = rig, clock, telegram, has_keeper
-        self.rollovers, self.rereads, self.spoke = Counter(), set(), {}
-
-    async def play(self, turns, days):
+    async def run(self, name, seconds):
         """Returns the model's bill, by workload."""
         start, model = self.clock(), self.rig.model
-        model.bill, model.calls = Counter(), Counter()
-        for number, turn in enumerate(turns):
+        model.bill = Counter()
+        for number, turn in enumerate(self.turns):
             await self.pass_time(start + turn.at)
             await self.take(turn, f"(#{start:.0f}-{number})")
-        await self.pass_time(start + days * DAY)
-        print("model calls:", dict(model.calls), flush=True)
-        return model.bill
+        await self.pass_time(start + seconds)
+        costs = ", ".join(f"{purpose} ${cost:.2f}" for purpose, cost in model.bill.items())
+        print(f"{name}: {costs}; cuts {dict(self.cuts)}, {self.agent.reread:,} tokens read again", flush=True)
+        bill = model.bill.copy()
+        for key in {turn.key for turn in self.turns}:
+            await self.rig.user(key.split(":")[2]).reset()
+        return bill
 
     async def pass_time(self, until):
-        """Heartbeats come when OpenClaw has scheduled them, and the keeper looks once a pause has cooled the cache."""
+        """Heartbeats come when OpenClaw has scheduled them, and the keeper looks as a watcher would."""
         call = self.rig.gateway.connection.read
         while True:
             beat = await eventually(self.heartbeat_job)
-            looks = {key: min(at + CACHE_SECONDS + 1, until - 1) for key, at in self.spoke.items()}
             due_at = beat["state"]["nextRunAtMs"] / 1000
-            if looks and min(looks.values()) < due_at:
-                self.clock.jump_to(looks[key := min(looks, key=looks.get)])
+            if self.looks and self.looks[0][0] < min(due_at, max(until, self.clock() + 2)):
+                at, key = self.looks.pop(0)
+                self.clock.jump_to(at)
                 await self.look(key)
             elif due_at < until:
                 self.clock.jump_to(due_at + 0.1)
@@ -184,85 +108,116 @@ class Week:
         return state["nextRunAtMs"] > beat["state"]["nextRunAtMs"] and "runningAtMs" not in state
 
     async def look(self, key):
-        del self.spoke[key]
+        if not self.rig.home.config.rules_for(key).managed:
+            return
         self.rig.model.workload = key
         async with Keeper(self.rig.home.config, clock=self.clock) as keeper:
             [result] = await run_once(keeper, only=key)
-        assert result.outcome.action != "stopped", result.outcome.reason
-        if result.outcome.action == "rollover":
-            self.rollovers[key] += 1
-            self.rereads |= {key} & {CODING}
+        action = result.outcome.action
+        assert action != "stopped", result.outcome.reason
+        if action in LEAST_REREADING:
+            self.cuts[f"{action} of {key.split(':')[2]}"] += 1
+            if key == CODING:
+                self.agent.owed = LEAST_REREADING[action]
 
     async def take(self, turn, cue):
-        model, steps = self.rig.model, turn.steps
-        if steps and turn.key in self.rereads:
-            self.rereads.remove(turn.key)
-            steps = [
-                ("a line of a file that was read before\n" * (REREAD_CHARS // 38), 30)
-            ] * REREAD_FILES + steps
-        model.cue, model.workload, model.script = cue, turn.key, []
-        for number, (text, tokens) in enumerate(steps):
-            path = self.rig.lab.home / f".openclaw/workspace/step-{number}.txt"
-            path.write_text(f"{cue}\n{text}")
-            model.script.append(Reply(tool=("read", {"path": str(path)}), output_tokens=tokens))
-        model.script.append(Reply(turn.answer[0], output_tokens=turn.answer[1]))
-        user = self.rig.user(turn.key.split(":")[2])
+        model, user = self.rig.model, self.rig.user(turn.key.split(":")[2])
+        model.cue, model.workload, model.replies = cue, turn.key, self.agent.replies(turn)
         if turn.key == CHAT:
             self.telegram.write(OWNER, f"{turn.prompt} {cue}")
         else:
             await user.send(f"{turn.prompt} {cue}")
-        await eventually(lambda: not model.script, 600)
+        await eventually(lambda: not model.replies, 600)
         await user.until_idle()
-        if self.has_keeper:
-            self.spoke[turn.key] = self.clock()
+        others = [look for look in self.looks if look[1] != turn.key]
+        self.looks = sorted([*others, *((self.clock() + after, turn.key) for after in LOOKS_AFTER)])
 
 
-async def benchmark():
-    folder, days = Path(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 7
-    turns = sorted([*coding_turns(folder / "coding.jsonl"), *chat_turns(folder / "chat-26.jsonl", days)])
+@asynccontextmanager
+async def playing(turns, seconds):
+    """Gives a Gateway, and a function that plays the turns through it. The first run ends at about the real now."""
     with tempfile.TemporaryDirectory() as scratch:
-        clock, telegram = GatewayClock(Path(scratch, "clock"), -days * DAY), Telegram()
-        config = {
-            "models": {"providers": {"lab": {"models": [lab_model("small", cost=RATES)]}}},
+        clock, telegram = GatewayClock(Path(scratch, "clock"), -round(seconds)), Telegram()
+        model = Biller(clock)
+        chat = {
             "channels": {"telegram": telegram.channel_config},
             "commands": {"ownerAllowFrom": [f"telegram:{OWNER}"]},
         }
-        env = clock.env | {"OPENCLAW_SKIP_CHANNELS": "0"}
-        async with real_gateway(model=Player(clock), config=config, env=env) as rig:
-            before = await Week(rig, clock, telegram, has_keeper=False).play(turns, days)
-            print("untouched:", dict(before), flush=True)
-            spent, forecast = await set_up(rig, scratch)
-            for key in (CODING, CHAT):
-                await rig.user(key.split(":")[2]).reset()
-            week = Week(rig, clock, telegram, has_keeper=True)
-            after = await week.play(turns, days)
-    for name, cost in before.items():
-        print(f"{name}: ${cost:.2f} -> ${after[name]:.2f}, {week.rollovers[name]} rollovers")
-    saved, recorded = 100 * (1 - after.total() / before.total()), before.total() - before[UNRECORDED]
+        config, env = (
+            merged(on_anthropic(model, cost=RATES), chat),
+            clock.env | {"OPENCLAW_SKIP_CHANNELS": "0"},
+        )
+        async with real_gateway(model=model, config=config, env=env) as rig:
+            home = rig.home
+            (home.folder / ".openclaw").symlink_to(rig.lab.home / ".openclaw")
+            home.env |= {
+                "OPENCLAW_GATEWAY_PORT": str(rig.lab.port),
+                "PATH": scratch,
+            }  # so it starts no service
+            yield rig, lambda name: Play(rig, clock, telegram, turns).run(name, seconds)
+
+
+async def succeed(home, *words, **options):
+    finished = await home.run(*words, **options)
+    assert finished.status == 0, finished.stderr
+    return finished
+
+
+def saved(before, after):
+    return 100 * (1 - after / before)
+
+
+async def coding(folder, times, aim):
+    """The coding conversation alone, with the short cache."""
+    turns = list(coding_turns(folder / "coding.jsonl", times))
+    async with playing(turns, turns[-1].at + 600) as (rig, play):
+        before = (await play("untouched"))[CODING]
+        await succeed(rig.home, "manage", CODING, "--economy")
+        rolled = (await play("rollovers alone"))[CODING]
+        await succeed(rig.home, "companion", "install", "--compaction", "--yes")
+        compacted = (await play("compaction"))[CODING]
+    figure = f"{times} x coding: rollovers {saved(before, rolled):.1f}%, compaction {saved(before, compacted):.1f}%"
+    return [verdict(figure, f"{aim}%", saved(before, compacted) >= aim)]
+
+
+async def week(folder):
+    """A week with the coding conversation, a light chat and the stock heartbeats."""
+    turns = sorted(
+        [*coding_turns(folder / "coding.jsonl"), *chat_turns(folder / "chat-26.jsonl", WEEK // DAY)]
+    )
+    async with playing(turns, WEEK) as (rig, play):
+        before, home = await play("untouched"), rig.home
+        home.config_path.unlink()
+        spent = (await succeed(home, "spend", "--json")).json["totals"][0]["cost"]
+        savings = [
+            one for one in (await succeed(home, "advise", "--json")).json["savings"] if one["recommended"]
+        ]
+        print(*(f"advised: ${one['amount']:.2f} {one['key']} {one['summary']}" for one in savings), sep="\n")
+        finished = await succeed(home, "init", typing=b"\n" * 10)
+        print(finished.stderr, finished.stdout, flush=True)
+        after = await play("after init")
+        await succeed(home, "doctor", "--take-back", "--yes")
+        rolled = await play("rollovers alone")
+    gain, forecast = saved(before.total(), after.total()), 100 * sum(one["amount"] for one in savings) / spent
+    recorded = before.total() - before[UNRECORDED]
+    print(f"rollovers alone save {saved(before.total(), rolled.total()):.1f}%")
     return [
         verdict(f"spend says ${spent:.2f}", f"the model's ${recorded:.2f}", abs(spent - recorded) < 0.01),
-        verdict(f"${before.total():.2f} fell to ${after.total():.2f}, by {saved:.1f}%", "50%", saved >= 50),
+        verdict(f"${before.total():.2f} fell to ${after.total():.2f}, by {gain:.1f}%", "60%", gain >= 60),
         verdict(
-            f"the forecast was {forecast:.1f}%", f"within {POINTS} points", abs(forecast - saved) <= POINTS
+            f"the forecast was {forecast:.1f}%", f"within {POINTS} points", abs(forecast - gain) <= POINTS
         ),
     ]
 
 
-async def set_up(rig, empty_folder):
-    """Press Enter at each question of `init`. Returns the bill so far, and the share that `advise` would save."""
-    home = rig.home
-    home.config_path.unlink()
-    (home.folder / ".openclaw").symlink_to(rig.lab.home / ".openclaw")
-    home.env |= {"OPENCLAW_GATEWAY_PORT": str(rig.lab.port), "PATH": empty_folder}  # so it starts no service
-    spent = (await home.run("spend", "--json")).json["totals"][0]["cost"]
-    savings = (await home.run("advise", "--json")).json["savings"]
-    print(
-        *(f"advised: ${saving['amount']:.2f} {saving['key']} {saving['summary']}" for saving in savings),
-        sep="\n",
-    )
-    finished = await home.run("init", typing=b"\n" * 10)
-    print(finished.stderr, finished.stdout, flush=True)
-    return spent, 100 * sum(saving["amount"] for saving in savings if saving["recommended"]) / spent
+async def benchmark():
+    folder = Path(sys.argv[1])
+    workloads = {
+        "coding": lambda: coding(folder, 1, aim=33),
+        "twice": lambda: coding(folder, 2, aim=50),
+        "week": lambda: week(folder),
+    }
+    return [met for name in sys.argv[2:] or workloads for met in await workloads[name]()]
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import shutil
 import pytest
 
 from keeper_core import Keeper, run_once
+from keeper_core.setup.changes import propose_taking_back
 from keeper_core.state.compaction_notes import NOTES
 from keeper_core.transcript.markers import COMPACTION_OPENING
 from tests.bench.rig import prose
@@ -16,7 +17,7 @@ from tests.lab.home import Home
 from tests.lab.install import NEW
 from tests.lab.model import text_of
 from tests.lab.scene import Scene
-from tests.lab.user import unique
+from tests.lab.user import eventually, unique
 
 pytestmark = [pytest.mark.on("demo", NEW), pytest.mark.gateway("compaction")]
 RULE = "From now on, always answer in Dutch."
@@ -202,3 +203,56 @@ async def test_a_compaction_inside_a_turn_keeps_the_open_request(scene, home, us
     assert all(
         task in note and RULE in note and "still working on the last request" in note for note in notes
     )
+
+
+@pytest.mark.on(NEW)
+async def test_the_chat_command_compacts_and_reports(scene, user):
+    await talk(user)
+    await user.send("/keeper compact")
+
+    async def reported():
+        return [
+            row.text for row in await user.messages() if row.text.startswith("keeper-tui: Compacted from")
+        ]
+
+    await eventually(reported)
+    assert COMPACTION_OPENING in await user.next_context()
+
+
+@pytest.mark.on(NEW)
+async def test_the_set_up_changes_no_prompt_and_can_be_taken_back(home, user, model):
+    async def system_prompt():
+        await user.say(word := unique("hello"))
+        request = model.requests_for(word)[-1]
+        return request["messages"][0], request["tools"]
+
+    with_note = await system_prompt()
+    async with Keeper(home.config) as keeper:
+        await (await propose_taking_back(keeper, "compaction")).apply(keeper)
+
+    assert await system_prompt() == with_note
+    refused = await home.run("compact", user.key, "--yes")
+    assert (refused.status, "companion install --compaction" in refused.stderr) == (1, True)
+    home.configure(sessions={user.key: {}})
+    assert "in place of a paid summary" in (await home.run("doctor", "--fix", "--yes")).stdout
+    assert (await home.run("compact", user.key, "--dry-run")).status == 0
+
+
+@pytest.mark.on("demo")
+@pytest.mark.parametrize(
+    "theirs",
+    [
+        {"plugins": {"slots": {"contextEngine": "other"}}},
+        {"agents": {"defaults": {"compaction": {"provider": "other"}}}},
+    ],
+)
+async def test_another_plugins_compaction_is_never_displaced(home, lab, theirs):
+    before = lab.demo.apply(lambda world: dict(world.config))
+    lab.demo.apply(lambda world: world.config.update(theirs))
+
+    refused = await home.run("companion", "install", "--compaction", "--yes")
+
+    after = lab.demo.apply(lambda world: world.config)
+    lab.demo.apply(lambda world: setattr(world, "config", before))
+    assert (refused.status, "The plugin other already compacts" in refused.stderr) == (1, True)
+    assert after == before | theirs

@@ -29,6 +29,18 @@ async def test_the_preview_shows_what_will_happen_and_y_does_it(ui, gateway):
     assert ui.table.selected == BILLING
 
 
+async def test_x_previews_a_compaction_and_the_history_shows_what_it_did(ui, gateway):
+    await ui.press("x")
+    await ui.see("241,000 → about", "the newest turns, word for word", "user 1:1 Turn on dual writes")
+    await ui.confirm()
+    await ui.see("Compacted.", "7 verify   ✓")
+    gateway.say(BILLING, "Go on.", tokens=33_000)
+    await ui.press("escape")
+    await ui.see("△ 1 compaction")
+    await ui.press("2")
+    await ui.see("241k → 33k")
+
+
 async def test_a_rollover_by_hand_is_posted_to_the_webhook(demo, new_app):
     with webhook_for(demo.config) as posts:
         async with Driver.running(new_app()) as ui:
