@@ -1,7 +1,7 @@
 """What a user saves with rollovers alone, and with Enter at every question of `init`.
 
 Usage: python -m tests.bench.savings FOLDER [coding|twice|week ...], where FOLDER holds coding.jsonl and
-chat-26.jsonl. Each workload is played three times through one stock Gateway, on Anthropic's API.
+chat-26.jsonl. Each workload is played untouched and with the keeper through one stock Gateway, on Anthropic's API.
 The Gateway's clock is moved by libfaketime, which must be installed.
 """
 
@@ -69,6 +69,9 @@ class Play:
 
     async def run(self, name, seconds):
         """Returns the model's bill, by workload."""
+        listed = {session.key for session in await self.rig.gateway.sessions()}
+        for key in listed.intersection(turn.key for turn in self.turns):
+            await self.rig.user(key.split(":")[2]).reset()
         start, model = self.clock(), self.rig.model
         model.bill = Counter()
         for number, turn in enumerate(self.turns):
@@ -77,10 +80,7 @@ class Play:
         await self.pass_time(start + seconds)
         costs = ", ".join(f"{purpose} ${cost:.2f}" for purpose, cost in model.bill.items())
         print(f"{name}: {costs}; cuts {dict(self.cuts)}, {self.agent.reread:,} tokens read again", flush=True)
-        bill = model.bill.copy()
-        for key in {turn.key for turn in self.turns}:
-            await self.rig.user(key.split(":")[2]).reset()
-        return bill
+        return model.bill.copy()
 
     async def pass_time(self, until):
         """Heartbeats come when OpenClaw has scheduled them, and the keeper looks as a watcher would."""
@@ -196,11 +196,8 @@ async def week(folder):
         finished = await succeed(home, "init", typing=b"\n" * 10)
         print(finished.stderr, finished.stdout, flush=True)
         after = await play("after init")
-        await succeed(home, "doctor", "--take-back", "--yes")
-        rolled = await play("rollovers alone")
     gain, forecast = saved(before.total(), after.total()), 100 * sum(one["amount"] for one in savings) / spent
     recorded = before.total() - before[UNRECORDED]
-    print(f"rollovers alone save {saved(before.total(), rolled.total()):.1f}%")
     return [
         verdict(f"spend says ${spent:.2f}", f"the model's ${recorded:.2f}", abs(spent - recorded) < 0.01),
         verdict(f"${before.total():.2f} fell to ${after.total():.2f}, by {gain:.1f}%", "60%", gain >= 60),
