@@ -16,6 +16,7 @@ from tests.lab.model import ModelServer
 from tests.lab.openclaw import CompactingGateway, RealGateway, free_port
 from tests.lab.personal import PersonalGateway
 from tests.lab.set_ups import SetUpsGateway
+from tests.lab.subscriber import SubscriberGateway
 from tests.lab.user import User, unique
 
 KINDS = {
@@ -26,6 +27,7 @@ KINDS = {
     "companion": LivedInGateway,
     "compaction": CompactingGateway,
     "set-ups": SetUpsGateway,
+    "subscriber": SubscriberGateway,
     "personal": PersonalGateway,
     "codex": CodexGateway,
 }

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from keeper_core.advice.cache_misses import cache_waste
 from keeper_core.advice.history import History, Move
 from keeper_core.advice.replay import Replay
 from keeper_core.advice.simulation import TOLERANCE_PERCENT, Advice, PricedThreshold
@@ -137,7 +138,8 @@ class Recommendation:
                     f"keeper would have saved {self.candidates.saving_percent(patient):.0f}%: lower min_idle_seconds."
                 )
         yield from _heartbeat_waste(history, bill.cost)
-        yield from _cache_waste(history, bill.cost)
+        if waste := cache_waste(history):
+            yield waste.words
 
 
 def _heartbeat_waste(history: History, bill: float) -> Iterator[str]:
@@ -148,38 +150,3 @@ def _heartbeat_waste(history: History, bill: float) -> Iterator[str]:
             f"Heartbeats on a context of about {size:,} tokens cost {history.money(cost)}, "
             f"{cost / bill:.0%} of the bill. `keeper-tui advise` shows what would lower that, and at what loss."
         )
-
-
-def _cache_waste(history: History, bill: float) -> Iterator[str]:
-    misses = [
-        step
-        for step in history.steps
-        if step.move is Move.GREW and step.call.cause != "heartbeat" and step.hit < 0.5
-        if step.call.cached < step.call.before / 2
-    ]
-    extra = sum(
-        step.cost(call.prompt, call.cached, 0) - step.cost(call.prompt, min(call.before, call.prompt), 0)
-        for step in misses
-        for call in [step.call]
-    )
-    if len(misses) < 3 or extra <= bill * _WORTH_NAMING:
-        return
-    after_pause = sum(step.pause >= history.cache_seconds for step in misses)
-    if not history.cache_seconds:
-        fix = (
-            "No call was ever read from the cache: check that the provider caches, and that it is turned on."
-        )
-    elif after_pause > len(misses) / 2:
-        fix = (
-            f"{after_pause:,} came after a pause. Where the provider offers a longer-lived cache, set the "
-            'model\'s params.cacheRetention to "long" in openclaw.json.'
-        )
-    else:
-        fix = (
-            f"{len(misses) - after_pause:,} came without a pause, so something changes the start of the prompt: "
-            "look for switches of model or thinking level, and for edits to tools or workspace files."
-        )
-    yield (
-        f"The cache missed {plural(len(misses), 'time')}, which cost {history.money(extra)} extra, "
-        f"{extra / bill:.0%} of the bill. {fix}"
-    )

@@ -81,6 +81,11 @@ def file_size(size: int) -> str:
     return f"{size / 1e6:,.1f} MB" if round(size, -2) >= 1e6 else f"{size / 1e3:.1f} kB"
 
 
+def text_gauge(share: float) -> str:
+    """A bar of ten cells, for where there is no colour."""
+    return ("▰" * round(10 * min(1, share))).ljust(10, "▱")
+
+
 def chat_name(name: str) -> str:
     """A name for a chat or a webhook, in which it is no Markdown and calls nobody."""
     plain = shorten(one_line(name), _CHAT_NAME_CHARS).translate(_NO_MARKDOWN)

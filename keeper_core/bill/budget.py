@@ -1,4 +1,4 @@
-"""How spend stands against the budgets, and what is worth an alert. The keeper never stops a turn."""
+"""How spend stands against the budgets, and what is worth an alert."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
@@ -35,6 +35,16 @@ class Standing(NamedTuple):
         spent = money(self.spent, self.unit, is_list_price=self.is_list_price)
         return f"{spent} of {money(self.limit, self.unit)} ({self.spent / self.limit:.0%})"
 
+    @property
+    def level(self) -> int:
+        return level_of(self.spent / self.limit)
+
+    @property
+    def warning(self) -> str:
+        """The words for a budget that has reached a level."""
+        state = "is used up" if self.level == 100 else f"is {self.level}% used"
+        return f"{self.title.capitalize()} {state}: {self.figures}."
+
 
 class Alert(NamedTuple):
     """A warning about spend. It is told once for each `name` and `occasion`."""
@@ -43,6 +53,16 @@ class Alert(NamedTuple):
     name: str
     occasion: str
     text: str
+    private: str = ""  # more words, which quote the conversation, and so are not for the webhook
+
+    @property
+    def for_owner(self) -> str:
+        return f"{self.text} {self.private}".strip()
+
+
+def level_of(share: float) -> int:
+    """The highest percentage worth an alert that this share of a limit has reached, or 0."""
+    return next((level for level in _LEVELS if round(100 * share, 6) >= level), 0)
 
 
 def standings(budget: BudgetTable, recent: Collection[RecentSpend], now: float) -> Iterator[Standing]:
@@ -61,12 +81,8 @@ def standings(budget: BudgetTable, recent: Collection[RecentSpend], now: float) 
 def alerts(budget: BudgetTable, recent: Collection[RecentSpend], now: float) -> Iterator[Alert]:
     """All that holds now: the higher level that each budget has reached, and an hour far dearer than usual."""
     for standing in standings(budget, recent, now):
-        if level := next(
-            (level for level in _LEVELS if 100 * standing.spent >= level * standing.limit), None
-        ):
-            state = "is used up" if level == 100 else f"is {level}% used"
-            text = f"{standing.title.capitalize()} {state}: {standing.figures}."
-            text += f" {chat_name(standing.dearest)} spent the most."
+        if level := standing.level:
+            text = f"{standing.warning} {chat_name(standing.dearest)} spent the most."
             yield Alert(
                 "budget",
                 f"{standing.agent}-{standing.name}-{level}",
@@ -96,7 +112,7 @@ def alerts(budget: BudgetTable, recent: Collection[RecentSpend], now: float) -> 
 def misses_most(budget: BudgetTable, recent: Collection[RecentSpend]) -> str | None:
     """Warn of a budget that says little, as most of the spend is in another unit."""
     main = Spend.total(each.account.spend for each in recent).main
-    has_limit = budget.daily or budget.monthly or budget.agents
+    has_limit = budget.turn or budget.daily or budget.monthly or budget.agents
     if not (has_limit and main) or budget.unit.lower() in (TOKENS, main.unit.lower()):
         return None
     return one_line(

@@ -122,12 +122,13 @@ class SessionBill:
     def key(self) -> str:
         return self.meter.key
 
-    def since(self, moment: float = -math.inf) -> Account:
+    def since(self, moment: float = -math.inf, until: float = math.inf) -> Account:
         meter, history = self.meter, self.history
-        first = bisect_left(history.calls, moment, key=lambda call: call.at)
-        spend = Spend.of(history.calls[first:], history.charges[first:]) if first else history.spend
+        first, end = (bisect_left(history.calls, at, key=lambda call: call.at) for at in (moment, until))
+        is_whole = end - first == len(history.calls)
+        spend = history.spend if is_whole else Spend.of(history.calls[first:end], history.charges[first:end])
         savings = RolloverSavings.of(history) if spend.calls else None
-        saved = savings.since(moment) if savings else None
+        saved = savings.since(moment) - savings.since(until) if savings else None
         return Account(
             meter.key,
             spend,

@@ -4,6 +4,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
+from keeper_core.base.errors import ConfigError
+
 Tokens = Annotated[int, Meta(ge=1, le=100_000_000)]
 Price = Annotated[float, Meta(ge=0, le=1e9)]
 Timeout = Annotated[float, Meta(gt=0, le=3600)]
@@ -93,7 +95,13 @@ class Budget(Table, frozen=True):
 class BudgetTable(Budget, frozen=True):
     unit: str = "USD"
     chat: str | None = None
+    turn: Annotated[float, Meta(gt=0, le=1e13)] | None = None
+    stop: bool = False
     agents: dict[str, Budget] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.stop and not self.turn:
+            raise ConfigError("budget.stop needs a limit.", "Add one under [budget], such as turn = 5.")
 
 
 class TierTable(Table, frozen=True):

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from keeper_core.demo import dialogue
 from keeper_core.demo.dialogue import Exchange, KindOfWork
-from keeper_core.demo.protocol import Json
+from keeper_core.demo.protocol import Json, milliseconds
 
 MINUTE, HOUR, DAY = 60, 3_600, 86_400
 
@@ -55,6 +55,32 @@ MODELS = {
 }
 AGENTS = {"main": "demo/standard", "ops": "demo/standard", "research": "demo/mini"}
 
+_FILES = {"AGENTS.md": 14_800, "MEMORY.md": 6_400, "SOUL.md": 1_700, "USER.md": 900}
+_SKILLS = {"github": 620, "weather": 410, "calendar": 570}
+_TOOLS = {"browser": 4_300, "message": 3_900, "cron": 3_300, "exec": 1_700, "edit": 800, "read": 600}
+PROMPT_REPORT: Json = {  # 14,000 tokens in all
+    "systemPrompt": {"chars": 41_400},
+    "injectedWorkspaceFiles": [{"name": name, "injectedChars": chars} for name, chars in _FILES.items()],
+    "skills": {
+        "promptChars": 2_100,
+        "entries": [{"name": name, "blockChars": chars} for name, chars in _SKILLS.items()],
+    },
+    "tools": {"entries": [{"name": name, "schemaChars": chars} for name, chars in _TOOLS.items()]},
+}
+
+
+def plan(now: float) -> Json:
+    """A subscription, as its provider would report it."""
+    windows = [("5h", 64, 2 * HOUR + 10 * MINUTE), ("Week", 83, 2 * DAY + 5 * HOUR)]
+    return {
+        "provider": "demo",
+        "plan": "Max",
+        "windows": [
+            {"label": label, "usedPercent": used, "resetAt": milliseconds(now + left)}
+            for label, used, left in windows
+        ],
+    }
+
 
 @dataclass(frozen=True)
 class Storyline:
@@ -75,6 +101,9 @@ class Storyline:
     subagent: str = ""
     reports_usage: bool = True
     count_is_stale: bool = False
+    cold_turns: int = 0  # its last ones, each after a pause that the cache does not outlast
+    has_heartbeats: bool = False
+    loops_in: int | None = None  # the live turn that repeats a failing command
 
     def exchange(self, turn: int) -> Exchange:
         exchanges = self.work.exchanges
@@ -103,6 +132,7 @@ STORYLINES = (
             "goal": {"objective": "Move billing to its own service by Thursday", "status": "active"},
         },
         earlier=(2 * DAY + 3 * HOUR, 2 * DAY + HOUR),
+        cold_turns=7,
         card={"steps": [{"step": step, "status": status} for step, status in _BILLING_STEPS.items()]},
     ),
     Storyline(
@@ -114,6 +144,7 @@ STORYLINES = (
         age=23 * DAY + 7 * HOUR,
         idle=3 * MINUTE,
         pause=25,
+        has_heartbeats=True,
     ),
     Storyline(
         "agent:main:project-search",
@@ -137,6 +168,7 @@ STORYLINES = (
         earlier=(4 * DAY,),
         idle=8,
         pause=12,
+        loops_in=2,
     ),
     Storyline(
         "agent:main:launch-plan",

@@ -138,7 +138,7 @@ def chat(
 
 @methods.serve("wake", WRITE)
 def wake(world: World, mode: str, text: str, session_key: str = "main") -> Json:
-    """The demo has no heartbeats, so the text waits for the next message."""
+    """No heartbeat runs in the demo, so the text waits for the next message."""
     world.find_or_create(session_key).events.append(text)
     return {"ok": True}
 
@@ -176,6 +176,12 @@ def inject(world: World, session_key: str, message: str) -> Json:
 def abort(world: World, session_key: str, run_id: str | None = None) -> Json:
     aborted = abort_turns(world, world.existing(session_key), run_id)
     return {"ok": True, "aborted": bool(aborted), "runIds": [run.id for run in aborted]}
+
+
+@methods.serve("sessions.abort", WRITE)
+def abort_session(world: World, key: str, run_id: str | None = None) -> Json:
+    aborted = abort_turns(world, world.existing(key), run_id)
+    return {"ok": True, "status": "aborted" if aborted else "no-active-run"}
 
 
 @methods.serve("send", WRITE)

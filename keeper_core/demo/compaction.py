@@ -43,9 +43,9 @@ def compact(world: World, key: str) -> Json:
     summary = session.prepared.text if session.prepared else _SUMMARY
     if session.prepared:
         session.prepared.dropped = [rows[cut - 1].stamp]
-    row = {**text_message("system", "Compaction"), "__openclaw": {"kind": "compaction"}}
     session.compacted_to, session.summary = session.compacted_to + cut, summary
     session.tokens, session.tokens_fresh = estimate_tokens(summary) + sum(sizes[cut:]), True
-    world.record(session, row)
+    about = {"kind": "compaction", "tokensAfter": session.tokens}
+    world.record(session, {**text_message("system", "Compaction"), "__openclaw": about})
     world.changed(session, reason="compact")
     return {"ok": True, "compacted": True, "result": {"summary": summary}}

@@ -55,7 +55,7 @@ def open_demo(
         now = clock()
         if with_past:
             gateway.submit(_play_past(playback, config, now)).result()
-        gateway.apply(lambda _: playback.write_history(extra_sessions, now))
+        gateway.apply(lambda _: playback.write_history(extra_sessions, now, with_past=with_past))
         gateway.apply(lambda _: playback.begin())
         # A failure on the Gateway's thread ends the program as Ctrl+C would, and is raised on the way out.
         people = gateway.submit(playback.play())

@@ -12,7 +12,8 @@ from keeper_core.base.tasks import Supervisor
 from keeper_core.demo import cast, dialogue
 from keeper_core.demo.cast import Storyline
 from keeper_core.demo.dialogue import Exchange
-from keeper_core.demo.model import Answer, Model, Prompt, text_message
+from keeper_core.demo.model import Answer, Model, Prompt, ToolCall, text_message
+from keeper_core.demo.store import StoredSession
 from keeper_core.demo.turns import spawn_subagent, start_turn
 from keeper_core.demo.world import World
 from keeper_core.gateway.setup import NOTE_PROVIDER
@@ -26,6 +27,7 @@ _TURN_WEIGHTS = (1, 0.7, 1.2, 0.9, 1.1, 0.8, 1.2, 1)
 _ROLLED_AT = 233_000
 ROLLED_AFTER = 3 * cast.MINUTE  # of quiet
 _SUBAGENT_SECONDS = 150
+_COLD_PAUSE, _HEARTBEAT_DAYS, _LOOP_CALLS = 48 * cast.MINUTE, 6, 25
 
 
 class Chapter(NamedTuple):
@@ -57,12 +59,16 @@ class Playback:
         self.world.config["agents"] = {"defaults": {"compaction": {"provider": NOTE_PROVIDER}}}
         self.world.memories |= cast.MEMORIES
         self.world.cron_jobs += cast.CRON_JOBS
+        self.world.prompt_report = cast.PROMPT_REPORT
         self._live, self._has_begun = live, False
 
-    def write_history(self, extra_sessions: int, now: float) -> None:
+    def write_history(self, extra_sessions: int, now: float, *, with_past: bool) -> None:
+        """`with_past` adds what makes a bill worth looking into: heartbeats, a cold morning and a quota."""
+        self.world.plans += [cast.plan(now)] if with_past else []
         for story in cast.STORYLINES:
             exchanges = dialogue.past_conversations()[story.key][-1]
-            self.write_generation(Chapter(story, exchanges, now - story.age, now - story.idle, story.tokens))
+            chapter = Chapter(story, exchanges, now - story.age, now - story.idle, story.tokens)
+            self.write_generation(chapter, with_waste=with_past)
         for number in range(1, extra_sessions + 1):
             self._write_extra(number)
 
@@ -82,7 +88,7 @@ class Playback:
 
     # The past
 
-    def write_generation(self, chapter: Chapter) -> None:
+    def write_generation(self, chapter: Chapter, *, with_waste: bool = False) -> None:
         """A turn takes as many commands as its share of the growth calls for."""
         world, (story, exchanges, began, ended, tokens) = self.world, chapter
         session = world.find_or_create(story.key)
@@ -94,12 +100,23 @@ class Playback:
         for turn, (exchange, weight) in enumerate(zip(exchanges, weights, strict=True)):
             after = start + round((tokens - start) * weight / weights[-1])
             at = began + 60 + (ended - began - 60) * turn / (len(exchanges) - 1) if exchanges[1:] else ended
+            if with_waste and (left := len(exchanges) - 1 - turn) < story.cold_turns:
+                at = ended - left * _COLD_PAUSE
+            if with_waste and story.has_heartbeats and turn:
+                self._write_heartbeats(
+                    session, max(session.updated_at, ended - _HEARTBEAT_DAYS * cast.DAY), at
+                )
             answers = _answers(story, exchange, before, after, is_warm=False)
             world.record(session, text_message("user", exchange.request), at - 60)
             for left, answer in zip(range(len(answers), 0, -1), answers, strict=True):
                 world.record_answer(session, answer, at - 55 * (left - 1) / len(answers))
             before = after
         session.tokens_fresh &= not story.count_is_stale
+
+    def _write_heartbeats(self, session: StoredSession, since: float, until: float) -> None:
+        for at in range(int(since) + cast.HOUR, int(until) - 2 * cast.MINUTE, cast.HOUR):
+            self.world.record(session, text_message("user", "[OpenClaw heartbeat poll]"), at)
+            self.world.record_answer(session, Answer("HEARTBEAT_OK", prompt_tokens=session.tokens), at + 3)
 
     def _write_extra(self, number: int) -> None:
         """One short turn, whatever count it claims, so that thousands cost little."""
@@ -122,7 +139,8 @@ class Playback:
         await sleep(pause * self.world.chance.uniform(0.05, 0.4))
         for turn in itertools.count():
             exchange = story.exchange(turn)
-            run = start_turn(self.world, session, exchange.request, model=self._playing(story, exchange))
+            model = (self._looping if turn == story.loops_in else self._playing)(story, exchange)
+            run = start_turn(self.world, session, exchange.request, model=model)
             await wait([run.task])
             if not run.task.cancelled():
                 run.task.result()
@@ -136,6 +154,21 @@ class Playback:
             before = _last_count(prompt)
             call, *_, reply = _answers(story, exchange, before, before + growth, is_warm=True)
             return call if Message(prompt.messages[-1]).is_user else reply
+
+        return model
+
+    def _looping(self, story: Storyline, exchange: Exchange) -> Model:
+        """A model that tries one failing command again and again, with nothing cached."""
+        tries = itertools.count(1)
+
+        async def model(prompt: Prompt) -> Answer:
+            await sleep(1)
+            tokens = _last_count(prompt) + 60
+            if next(tries) > _LOOP_CALLS:
+                return Answer("The package registry does not answer, so I gave up.", prompt_tokens=tokens)
+            return Answer(
+                tool=ToolCall("exec", {"command": "npm install"}, "ETIMEDOUT"), prompt_tokens=tokens
+            )
 
         return model
 

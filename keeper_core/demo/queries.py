@@ -64,8 +64,18 @@ def list_branches(world: World, session_key: str) -> Json:
 
 
 @methods.serve("sessions.usage", READ)
-def metering(world: World, start_date: str, end_date: str, limit: int = 50, agent_scope: str = "") -> Json:
+def metering(
+    world: World,
+    start_date: str = "",
+    end_date: str = "",
+    limit: int = 50,
+    agent_scope: str = "",
+    key: str = "",
+    include_context_weight: bool = False,
+) -> Json:
     """The totals of every transcript. As on a real Gateway, a copy counts again, and an ended one has no key."""
+    if include_context_weight:
+        return {"sessions": [{"key": world.existing(key).key, "contextWeight": world.prompt_report}]}
     totals = []
     for session in world.sessions.values():
         transcripts: dict[str, dict[str, Message]] = defaultdict(dict)
@@ -116,6 +126,11 @@ def _totals(rows: list[Message]) -> Json:
             for quarter, tokens in quarters.items()
         ],
     }
+
+
+@methods.serve("usage.status", READ)
+def quota(world: World) -> Json:
+    return {"updatedAt": milliseconds(time.time()), "providers": world.plans}
 
 
 @methods.serve("cron.runs", READ)

@@ -35,6 +35,8 @@ class World:
     config: Json = field(default_factory=dict)  # openclaw.json, but for its models
     memories: dict[str, str] = field(default_factory=dict)  # text by path
     cron_jobs: list[Json] = field(default_factory=list)
+    prompt_report: Json | None = None  # of every session
+    plans: list[Json] = field(default_factory=list)  # subscriptions, with their quota
     deliveries: dict[str, Json] = field(default_factory=dict)  # by idempotency key
     listeners: list[Callable[[str, Json], None]] = field(default_factory=list)
 

@@ -3,7 +3,7 @@
 import asyncio
 import glob
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -62,7 +62,7 @@ class Transcript:
                 run = [row for message in run for row in (message, *imports.get(message.seq, ()))]
             yield await self._with_interrupted(run) if any(map(is_restart_prompt, run)) else run
 
-    async def turns(self, first: int | None = None) -> AsyncIterator[Turn]:
+    async def turns(self, first: int | None = None) -> AsyncGenerator[Turn, None]:
         """Its turns, newest first. A turn that began on an older page waits for that page."""
         waiting: list[Message] = []
         async for page in self.pages(first):

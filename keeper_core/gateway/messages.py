@@ -1,11 +1,14 @@
-"""Sending text: a turn to an agent, or a line to its chat."""
+"""Sending text: a turn to an agent, or a line to its chat; and ending a turn."""
 
-from keeper_core.base.errors import RefusedError
+import asyncio
+
+from keeper_core.base.errors import BusyError, RefusedError
 from keeper_core.gateway import wire
 from keeper_core.gateway.client import Gateway
 from keeper_core.gateway.sessions import Session
 
 _OURS = {"kind": "internal_system", "sourceTool": "keeper-tui"}
+_STOP_PAUSES = (0.2, 0.3, 0.5, 1, 2, 4, 8)
 
 
 async def start_turn(
@@ -59,6 +62,22 @@ async def turn_result(gateway: Gateway, run_id: str, seconds: float) -> str:
 async def abort_turn(gateway: Gateway, key: str, run_id: str) -> None:
     """Stop this one run, and no other of its session."""
     await gateway.change(dict, "chat.abort", sessionKey=key, runId=run_id)
+
+
+async def stop_turn(gateway: Gateway, session: Session, run_id: str) -> bool:
+    """End a session's running turn, and wait until it is over. False if it had ended already.
+
+    With the run's id, where the Gateway has given one, no later turn can be hit.
+    """
+    reply = await gateway.change(dict, "sessions.abort", key=session.key, **wire.without_blanks(runId=run_id))
+    if reply.get("status") != "aborted":
+        return False
+    for pause in _STOP_PAUSES:
+        now = (await gateway.status(session.key)).session
+        if not now.running or now.started_at > session.started_at:
+            return True
+        await asyncio.sleep(pause)
+    raise BusyError("the turn went on after it was told to stop")
 
 
 async def inject(gateway: Gateway, key: str, line: str) -> None:

@@ -1,6 +1,7 @@
 """Sessions, and what goes on in them, as the Gateway describes them."""
 
 import logging
+import re
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
@@ -25,6 +26,7 @@ _CONVERTED = (
     "agent_runtime",
     "tool_overrides",
 )
+_NO_QUOTA = re.compile(r"quota|usage limit|rate.limit|billing|credit", re.I)
 _OWN_RUNTIMES = ("", "auto", "openclaw", "pi")
 _SETTLING = ("reset", "new", "rewind", "branch-switch", "compact", "patch", "abort")
 
@@ -98,6 +100,11 @@ class Session:
     def has_overflowed(self) -> bool:
         """Whether its last turn was too large for the provider. 2026.7 never names that cause."""
         return self.failed_ending is Ending.FAILED and self.last_error.startswith("Context overflow")
+
+    @property
+    def is_out_of_quota(self) -> bool:
+        """Whether its last turn failed as the provider's quota or credit was used up."""
+        return self.failed_ending is Ending.FAILED and bool(_NO_QUOTA.search(self.last_error))
 
     @property
     def runs_in_cli(self) -> bool:

@@ -14,7 +14,7 @@ from keeper_core.gateway.sessions import Session
 from keeper_core.gateway.wire import Json, Wire, decode
 
 _DEFAULT_COMPACTION_RESERVE = 20_000
-NOTE_PROVIDER = "keeper-tui"  # the companion's name as a compaction provider
+PLUGIN = NOTE_PROVIDER = "keeper-tui"  # the companion's name, also as a compaction provider
 _DEFAULT_TAIL = 20_000
 LEAST_FALLBACK_WINDOW = 100_000  # staying within a smaller one would take too much from every day's context
 _LEAST_PROMPT = 8_000
@@ -171,6 +171,11 @@ class Setup:
         engine = dig(self._config, "plugins", "slots", "contextEngine") or "legacy"
         is_off = engine in ("legacy", "none") or dig(self._config, "plugins", "enabled") is False
         return "" if is_off else one_line(str(engine))
+
+    @property
+    def has_companion(self) -> bool:
+        """Whether its config turns the companion on."""
+        return self.setting("plugins", "entries", PLUGIN, "enabled") is True
 
     @property
     def compacts_with_note(self) -> bool:

@@ -24,6 +24,11 @@ class _Waiting:
     at: float
 
 
+def is_wanted(keeper: Keeper) -> bool:
+    """Whether alerts go to a chat. Whoever has installed the companion has asked for the keeper there."""
+    return bool(keeper.config.file.budget.chat) or keeper.setup.has_companion
+
+
 def queue(keeper: Keeper, text: str) -> None:
     """Keep an alert for the owner's chat until it has been delivered there."""
     save_record(keeper.store.root / _OUTBOX / f"{time.time_ns()}.json", _Waiting(text, time.time()))
@@ -33,22 +38,30 @@ async def deliver(keeper: Keeper) -> str | None:
     """Send all that waits. Never raises: it returns what went wrong, if anything did."""
     outbox = keeper.store.root / _OUTBOX
     try:
-        if not (keeper.config.file.budget.chat and any(outbox.glob("*.json"))):
+        if not (is_wanted(keeper) and any(outbox.glob("*.json"))):
             return None
         with suppress(BusyError), keeper.store.lock(_OUTBOX):  # then whoever holds it sends these too
-            session, route = await owners_chat(keeper)
+            session, route = await (owners_chat if keeper.config.file.budget.chat else _usual_chat)(keeper)
             for path, waiting in load_readable(sorted(outbox.glob("*.json")), _Waiting):
                 if time.time() - waiting.at < _STALE_SECONDS:
-                    line = f"keeper-tui: {waiting.text}"
-                    await announce(
-                        keeper.gateway, route, session.agent, line, once=f"keeper-alert-{path.stem}"
-                    )
+                    await tell(keeper, session.key, route, waiting.text, f"keeper-alert-{path.stem}")
                 path.unlink()
     except (KeeperError, OSError) as error:
-        return (
-            f"An alert did not reach the chat under [budget], and will be sent again. {KeeperError.of(error)}"
-        )
+        return f"An alert did not reach the chat, and will be sent again. {KeeperError.of(error)}"
     return None
+
+
+async def _usual_chat(keeper: Keeper) -> tuple[Session, Route]:
+    """The owner's chat, on the channel that was used last. Where there is none, the web chat that was."""
+    owners, listed = keeper.setup.owners, await keeper.gateway.sessions()
+    sessions = sorted((each for each in listed if not each.is_background), key=lambda each: -each.updated_at)
+    for session in sessions if owners.people else ():
+        if route := owners.route_for(session):
+            return session, route
+    for session in sessions:
+        if not session.running:  # a line must not land in the middle of a turn
+            return session, Route()
+    raise BusyError("every web chat is in a turn")
 
 
 async def owners_chat(keeper: Keeper) -> tuple[Session, Route]:
@@ -69,10 +82,10 @@ async def owners_chat(keeper: Keeper) -> tuple[Session, Route]:
     return found[0], route
 
 
-async def answer_later(keeper: Keeper, key: str, route: Route, text: str) -> None:
-    """Tell the chat that sent a command. The web chat has no route, and shows the session's history."""
+async def tell(keeper: Keeper, key: str, route: Route, text: str, once: str = "") -> None:
+    """Tell a chat outside any turn. The web chat has no route, and shows the session's history."""
     text = f"keeper-tui: {text}"
     if route.to and route.channel != "webchat":
-        await announce(keeper.gateway, route, Session(key).agent, text, once=new_marker())
+        await announce(keeper.gateway, route, Session(key).agent, text, once=once or new_marker())
     else:
         await inject(keeper.gateway, key, text)

@@ -8,10 +8,8 @@ import hashlib
 from collections.abc import Collection, Iterable, Iterator
 
 from keeper_core.base.errors import KeeperError
-from keeper_core.bill.budget import alerts
-from keeper_core.bill.recent import RecentSpend
+from keeper_core.bill.budget import Alert
 from keeper_core.bill.reconciliation import UNATTRIBUTED
-from keeper_core.config import Config
 from keeper_core.config.schema import BudgetTable
 from keeper_core.keeper import Keeper
 from keeper_core.notify import chat, webhook
@@ -21,9 +19,13 @@ from keeper_core.rollover.outcome import Result
 _LOCK, _LOCK_SECONDS = "news", 5
 
 
-def wants_alerts(config: Config) -> bool:
+def wants_alerts(keeper: Keeper) -> bool:
     """Whether spend is worth following without a screen, as that reads every session."""
-    return config.file.budget != BudgetTable() or webhook.is_wanted(config)
+    return (
+        keeper.config.file.budget != BudgetTable()
+        or webhook.is_wanted(keeper.config)
+        or chat.is_wanted(keeper)
+    )
 
 
 async def tell_results(keeper: Keeper, results: Iterable[Result]) -> list[str]:
@@ -48,24 +50,23 @@ def queue_results(keeper: Keeper, results: Iterable[Result]) -> None:
                 keeper.journal.first_time(*news)
 
 
-def queue_alerts(keeper: Keeper, recent: Collection[RecentSpend]) -> list[str]:
-    """Put the alerts that no keeper has raised yet in the outboxes, and return their words."""
-    raised = list(alerts(keeper.config.file.budget, recent, keeper.clock()))
+def queue_alerts(keeper: Keeper, raised: Collection[Alert]) -> list[Alert]:
+    """Put the alerts that no keeper has raised yet in the outboxes, and return them."""
     if not raised:
         return []
     fresh = []
     with keeper.store.lock(_LOCK, wait=_LOCK_SECONDS):
         for alert in raised:
-            name = hashlib.sha256(alert.name.encode()).hexdigest()[:12]
+            name = hashlib.sha256(alert.name.encode(errors="replace")).hexdigest()[:12]
             news = (UNATTRIBUTED, f"alert-{name}", alert.occasion)
             if keeper.journal.has_happened(*news):
                 continue
             if webhook.is_wanted(keeper.config):
                 webhook.queue(keeper, webhook.payload_for(keeper, alert.event, alert.text))
-            if keeper.config.file.budget.chat:
-                chat.queue(keeper, alert.text)
+            if chat.is_wanted(keeper):
+                chat.queue(keeper, alert.for_owner)
             keeper.journal.first_time(*news)
-            fresh.append(alert.text)
+            fresh.append(alert)
     return fresh
 
 

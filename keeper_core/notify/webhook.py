@@ -126,7 +126,9 @@ def _retry_after(header: str) -> float:
 def about_session(keeper: Keeper, result: Result, event: str) -> dict[str, object]:
     outcome, label = result.outcome, keeper.config.label
     name = one_line(outcome.key)[:_KEY_CHARS] + (f" on {label}" if label else "")
-    return payload_for(keeper, event, f"{name} {_SENTENCES[event]}.") | {
+    lacks_quota = event == "failing" and result.before and result.before.session.is_out_of_quota
+    cause = ", for lack of quota" if lacks_quota else ""
+    return payload_for(keeper, event, f"{name} {_SENTENCES[event]}{cause}.") | {
         "key": outcome.key,
         "tokens": result.before.count.tokens if result.before else None,
         "error": outcome.error.code if outcome.error else None,

@@ -60,7 +60,10 @@ def decide(facts: Facts, count: Count, limits: Limits, now: float, *, kept_conte
     ) -> Decision:
         state = obstacle.state if obstacle and (due or action != "deferred") else None
         reason = explain(size, obstacle, count, rules, limits)
-        reason = f"its last turn failed; {reason}" if usual is State.FAILING else reason
+        if usual is State.FAILING:
+            reason = (
+                f"its last turn failed{' for lack of quota' if session.is_out_of_quota else ''}; {reason}"
+            )
         return Decision(action, level, state or usual, reason, until, obstacle)
 
     if facts.error:

@@ -16,7 +16,7 @@ from keeper_core.state.store import Store
 from keeper_core.transcript.lines import OnDamage, read_lines
 from keeper_core.transcript.messages import Message, messages_in
 from keeper_core.transcript.speech import is_clearing
-from keeper_core.transcript.turns import turns
+from keeper_core.transcript.turns import Turn, turns
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +31,14 @@ class Generation(Source):
         self, on_damage: OnDamage = lambda number: None, *, with_forgotten: bool = False
     ) -> Iterator[tuple[int, Entry]]:
         """What can be recalled of it, each with the offset of its line."""
+        for offsets, turn in self.turns(on_damage):
+            forgotten = turn.with_their_calls(self.forgotten)
+            for entry in entries_of(turn):
+                if with_forgotten or entry.message.id not in forgotten:
+                    yield offsets[id(entry.message)], entry
+
+    def turns(self, on_damage: OnDamage = lambda number: None) -> Iterator[tuple[dict[int, int], Turn]]:
+        """All its turns, each with the offsets of its rows' lines by the rows' identities."""
         offsets: dict[int, int] = {}
 
         def rows(file: IO[bytes]) -> Iterator[Message]:
@@ -40,11 +48,7 @@ class Generation(Source):
 
         with self._open() as file:
             for turn in turns(rows(file)):
-                placed = {id(row): offsets.pop(id(row)) for row in turn.rows}
-                forgotten = turn.with_their_calls(self.forgotten)
-                for entry in entries_of(turn):
-                    if with_forgotten or entry.message.id not in forgotten:
-                        yield placed[id(entry.message)], entry
+                yield {id(row): offsets.pop(id(row)) for row in turn.rows}, turn
 
     def entry_at(self, offset: int, seq: int) -> Entry | None:
         with self._open() as file:

@@ -8,7 +8,7 @@ from keeper_core.gateway.activity import Activity, read_activity
 from keeper_core.gateway.history import read_tail
 from keeper_core.keeper import Keeper
 from keeper_core.state.archive import Archive
-from keeper_core.state.compaction_notes import SavedNote, drop_old_notes, saved_notes
+from keeper_core.state.compaction_notes import ROWS_BETWEEN, drop_old_notes, saved_notes
 from keeper_core.state.journal import Record, Scanned
 from keeper_core.state.ledger import open_ledger
 from keeper_core.state.ledger_file import DamagedLedgerError
@@ -17,7 +17,6 @@ from keeper_core.state.meter import Meter, save
 from keeper_core.transcript.messages import Message
 
 _SUMMARY = "OpenClaw compacted it with a summary of its own, and not with the note."
-_ROWS_BETWEEN = 3  # that may be stored after a note is written, and before its compaction is
 
 
 async def look_for_compactions(keeper: Keeper, key: str, activity: Activity) -> None:
@@ -43,7 +42,7 @@ async def record_compactions(
     for row in (row for row in rows if row.is_compaction_row):
         if any(record.row_id == row.id for record in keeper.journal.since(key, row.at)):
             continue
-        note = next((note for note in reversed(notes) if _is_for(note, row)), None)
+        note = next((note for note in reversed(notes) if note.is_for(row)), None)
         if note is None:
             keeper.journal.record(Record(key, row.at, "summary", _SUMMARY, row_id=row.id))
             continue
@@ -67,12 +66,8 @@ async def _new_rows(keeper: Keeper, key: str, activity: Activity) -> tuple[list[
         return [], Scanned(first_id, after)
     tail = await read_tail(keeper.gateway, key, activity.total - after)
     if tail and tail[0].seq > after + 1:  # more have come meanwhile
-        tail = await read_tail(keeper.gateway, key, tail[-1].seq - after + _ROWS_BETWEEN)
+        tail = await read_tail(keeper.gateway, key, tail[-1].seq - after + ROWS_BETWEEN)
     return [row for row in tail if row.seq > after], Scanned(first_id, tail[-1].seq if tail else after)
-
-
-def _is_for(note: SavedNote, row: Message) -> bool:
-    return 0 < row.seq - note.after_seq <= _ROWS_BETWEEN
 
 
 def _credit(keeper: Keeper, key: str, row: Message) -> None:

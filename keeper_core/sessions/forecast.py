@@ -39,6 +39,8 @@ def forecast(assessment: Assessment, now: float, *, is_watched: bool, key_hint: 
         )
     if state in _OF_STATES:
         return _OF_STATES[state]
+    if state is State.FAILING and assessment.session.is_out_of_quota:
+        return Forecast("alarm", "failing: out of quota", "out of quota")
     if state in (State.FAILING, State.STUCK):
         if decision.action == "rollover" and is_watched:
             return Forecast("alarm", f"{state}: rolls over now", f"{state}: rolls over")

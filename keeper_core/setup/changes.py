@@ -75,6 +75,7 @@ class Made:
     purpose: str
     edits: list[Edit]
     was_explained: bool = False  # 0.3.0 offered some by default, without saying all that they give up
+    at: float = 0  # which 0.3.0 did not record
 
 
 @dataclass(frozen=True)
@@ -149,7 +150,7 @@ async def propose(keeper: Keeper, change: Change) -> Proposal:
     edits = [edit for edit in edits if edit.before != edit.after and REDACTED not in json.dumps(edit.before)]
     above = {edit.path[:length] for edit in edits for length in range(1, len(edit.path))}
     tables = sorted({*record.tables, *(path for path in above if dig(old.resolved, *path) is None)})
-    made = [Made(change.name, change.purpose, edits, was_explained=True)] if edits else []
+    made = [Made(change.name, change.purpose, edits, was_explained=True, at=keeper.clock())] if edits else []
     record = ChangeLog([*record.changes, *made], tables)
     new, restarts = _edited(old.resolved, edits), await _restarts(keeper, edits)
     return Proposal(

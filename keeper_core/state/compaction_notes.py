@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from keeper_core.state.store import Store, load_readable, save_record
+from keeper_core.transcript.messages import Message
 
 NOTES = "notes"
+ROWS_BETWEEN = 3  # that may be stored after a note is written, and before its compaction is
 _KEPT = 3  # of each session, as a rewind or an undo may bring an earlier compaction back
 
 
@@ -19,6 +21,9 @@ class SavedNote:
     at: float
     reason: str
     is_keepers: bool  # else OpenClaw or the user began the compaction
+
+    def is_for(self, compaction: Message) -> bool:
+        return 0 < compaction.seq - self.after_seq <= ROWS_BETWEEN
 
 
 def saved_notes(store: Store, key: str | None = None) -> list[SavedNote]:

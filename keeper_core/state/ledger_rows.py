@@ -117,6 +117,16 @@ def totals_since(file: LedgerFile, moment: float) -> dict[str, tuple[int, float]
     return {key: (count, tokens) for key, count, tokens in file.rows(query, moment)}
 
 
+def tokens_by_session(file: LedgerFile, since: float, providers: Sequence[str]) -> list[tuple[str, int]]:
+    """Add up each session's tokens with these providers, most first. A fork's copies of calls do not count."""
+    query = f"""SELECT key, sum(uncached + cached + cache_write + output) AS tokens
+        FROM calls INDEXED BY calls_by_time LEFT JOIN sessions USING (key)
+        WHERE at >= ? AND at >= coalesce(forked_at, 0) AND key != ''
+        AND substr(model, 1, instr(model, '/') - 1) IN ({", ".join("?" * len(providers))})
+        GROUP BY key ORDER BY tokens DESC"""
+    return [(key, tokens) for key, tokens in file.rows(query, since, *providers)]
+
+
 def parents(file: LedgerFile, keys: Iterable[str]) -> set[str]:
     """The sessions that spawned these, and so on upwards."""
     found: set[str] = set()

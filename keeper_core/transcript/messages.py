@@ -134,6 +134,12 @@ class Message:
         return self.meta.get("kind") == "compaction"
 
     @property
+    def tokens_after(self) -> int:
+        """For a compaction, OpenClaw's estimate of the summary and the tail. 0 where it gives none."""
+        tokens = self.meta.get("tokensAfter")
+        return tokens if isinstance(tokens, int) else 0
+
+    @property
     def is_truncated(self) -> bool:
         return bool(self.meta.get("truncated"))
 

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Literal
 from weakref import WeakSet
@@ -50,6 +50,7 @@ class Monitor:
         self.config_error: ConfigError | None = None  # why the config on disk is not the one in use
         self.current_until: float | None = None  # when the data was last known to be current, if it is old
         self.unreadable: dict[str, KeeperError] = {}  # sessions whose rows or messages make no sense
+        self.listeners: list[Callable[[SessionEvent], None]] = []  # told of each event, once it is applied
         self._readers: WeakSet[Changes] = WeakSet()
         self._wanted: set[str] = set()
         self._unfinished: set[str] = set()
@@ -162,7 +163,7 @@ class Monitor:
             slow.cancel()
             self._held_back = None
         for event in held_back:  # they may be newer than the list
-            self._on_event(event)
+            self._apply(event)
         self._set_link("live")
 
     def _set_link(self, link: Link, error: KeeperError | None = None) -> None:
@@ -180,6 +181,11 @@ class Monitor:
     def _on_event(self, event: SessionEvent) -> None:
         if self._held_back is not None:
             self._held_back.append(event)
+        self._apply(event)
+        for listener in self.listeners:
+            listener(event)
+
+    def _apply(self, event: SessionEvent) -> None:
         if (key := event.key) is None:
             self._list_wanted = True
         elif event.deleted:

@@ -99,11 +99,16 @@ async def run_once(
 
 
 async def _tell(keeper: Keeper, results: list[Result], *, with_alerts: bool) -> list[str]:
+    from keeper_core.bill.budget import alerts
+    from keeper_core.bill.quota import IN_BACKGROUND, quota_alerts, read_quota, with_heaviest
     from keeper_core.notify import recipients
     from keeper_core.sessions.savings import read_recent
 
-    alerts = []
+    fresh = []
     with suppress(KeeperError, OSError):  # the pass has done its work, and the next one tries again
-        if with_alerts and recipients.wants_alerts(keeper.config):
-            alerts = recipients.queue_alerts(keeper, await read_recent(keeper))
-    return [*alerts, *await recipients.tell_results(keeper, results)]
+        if with_alerts and recipients.wants_alerts(keeper):
+            now = keeper.clock()
+            raised = list(alerts(keeper.config.file.budget, await read_recent(keeper), now))
+            raised += quota_alerts(with_heaviest(keeper, await read_quota(keeper, now, IN_BACKGROUND)), now)
+            fresh = [alert.for_owner for alert in recipients.queue_alerts(keeper, raised)]
+    return [*fresh, *await recipients.tell_results(keeper, results)]

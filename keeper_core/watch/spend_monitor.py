@@ -9,8 +9,10 @@ from dataclasses import replace
 
 from keeper_core.base.errors import KeeperError, UnreachableError
 from keeper_core.base.tasks import timeout
+from keeper_core.bill.budget import Alert, alerts
 from keeper_core.bill.collection import Collector
 from keeper_core.bill.ledger import Account, SessionBill
+from keeper_core.bill.quota import IN_BACKGROUND, Window, quota_alerts, read_quota, with_heaviest
 from keeper_core.bill.recent import RecentSpend, recent_start
 from keeper_core.bill.reconciliation import digest_of
 from keeper_core.gateway.sessions import Session
@@ -34,7 +36,8 @@ class SpendMonitor:
 
     def __init__(self, monitor: Monitor, *, with_savings: bool = False) -> None:
         self.recent: dict[str, RecentSpend] = {}
-        self.version = 0  # rises whenever `recent` changes
+        self.quota: list[Window] = []
+        self.version = 0  # rises whenever `recent` or `quota` changes
         self.is_reconciled = False  # with the Gateway's own totals, at least once
         self._monitor, self._changes, self._with_savings = monitor, monitor.changes(), with_savings
         self._totals: dict[str, tuple[int, float]] = {}  # the calls and tokens behind each of `recent`
@@ -54,6 +57,14 @@ class SpendMonitor:
         """The sessions that have made a model call in the last month, listed by the Gateway or not."""
         return [spend for spend in self.recent.values() if spend.account.spend.calls]
 
+    def alerts(self) -> list[Alert]:
+        """All that holds now, once the figures are whole."""
+        keeper = self._monitor.keeper
+        if not self.is_reconciled:
+            return []
+        budget, now = keeper.config.file.budget, keeper.clock()
+        return [*alerts(budget, self.spenders(), now), *quota_alerts(self.quota, now)]
+
     async def run(self, on_news: Callable[..., object]) -> None:
         """Follow the monitor for ever. `on_news` is given the keys whose figures have changed."""
         monitor = self._monitor
@@ -69,6 +80,7 @@ class SpendMonitor:
                 has_read = await self._read_pending(on_news)
                 if not self._pending and time.monotonic() >= self._reconcile_at:
                     on_news(*await self._reconcile())
+                    await self._read_quota(on_news)
             await asyncio.sleep(PAUSE_SECONDS if has_read else 0)
             with suppress(asyncio.TimeoutError):
                 async with timeout(RECONCILE_SECONDS):
@@ -119,6 +131,13 @@ class SpendMonitor:
         self.version += not self.is_reconciled
         self.is_reconciled = True
         return changed
+
+    async def _read_quota(self, on_news: Callable[..., object]) -> None:
+        keeper = self._monitor.keeper
+        quota = with_heaviest(keeper, await read_quota(keeper, keeper.clock(), IN_BACKGROUND))
+        if quota != self.quota:
+            self.quota, self.version = quota, self.version + 1
+            on_news()
 
     async def _sum_up(self, key: str) -> None:
         keeper, found = self._monitor.keeper, self._monitor.sessions.get(key)

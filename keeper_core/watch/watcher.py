@@ -10,11 +10,14 @@ from keeper_core.actions.rollovers import close_orphan, follow_policy
 from keeper_core.base.errors import KeeperError, UnreachableError
 from keeper_core.base.progress import OnProgress
 from keeper_core.base.tasks import Supervisor
+from keeper_core.bill.budget import Alert
+from keeper_core.bill.quota import IN_BACKGROUND, read_quota
 from keeper_core.notify.recipients import deliver, queue_alerts, tell_results, wants_alerts
 from keeper_core.policy.assessment import Assessment
 from keeper_core.policy.reasons import State
 from keeper_core.rollover.outcome import Outcome, Result
 from keeper_core.state.presence import RENEW_SECONDS, Beacon, KeeperStatus
+from keeper_core.watch.brake import Brake
 from keeper_core.watch.external_changes import ExternalChanges
 from keeper_core.watch.monitor import Monitor
 from keeper_core.watch.spend_monitor import SpendMonitor
@@ -41,11 +44,12 @@ class Watcher:
         *,
         mode: str = "--watch",
         spending: SpendMonitor | None = None,
-        on_alert: Callable[[str], object] = lambda text: None,
+        on_alert: Callable[[Alert], object] = lambda alert: None,
     ) -> None:
         self.monitor, self.keeper, self._mode = monitor, monitor.keeper, mode
         self._on_result, self._on_progress = on_result, on_progress
         self._spending, self._on_alert = spending, on_alert
+        self._deliver_at = 0.0
         self._changes = monitor.changes()
         self._tasks = Supervisor()
         self._acting: set[str] = set()
@@ -57,7 +61,11 @@ class Watcher:
     async def run(self) -> None:
         """Watch until cancelled. A rollover that is past its cutover then hands over first."""
         await self._tasks.run(
-            self._follow(), self._show_life(), ExternalChanges(self.monitor).run(), self._raise_alerts()
+            self._follow(),
+            self._show_life(),
+            ExternalChanges(self.monitor).run(),
+            self._raise_alerts(),
+            Brake(self.monitor, self._queue, may_stop=not self.keeper.read_only).run(),
         )
 
     async def _follow(self) -> None:
@@ -91,24 +99,28 @@ class Watcher:
 
     async def _raise_alerts(self) -> None:
         """Follow the spend, unless the caller already does, and post whatever has not been delivered yet."""
-        retry_at = 0.0
+        keeper, has_quota = self.keeper, False
         while True:
             await asyncio.sleep(ALERT_SECONDS)
             if self.monitor.link != "live":
                 continue
-            fresh = []
-            with suppress(KeeperError, OSError):  # a full disk is named elsewhere
-                if self._spending is None and wants_alerts(self.keeper.config):
-                    self._spending = SpendMonitor(self.monitor)
-                    self._tasks.start(self._spending.run(lambda *keys: None))
-                if self._spending and self._spending.is_reconciled:
-                    fresh = queue_alerts(self.keeper, self._spending.recent.values())
-            for text in fresh:
-                self._on_alert(text)
-            if fresh or time.monotonic() >= retry_at:
-                retry_at = time.monotonic() + _RETRY_SECONDS
-                for failure in await deliver(self.keeper):
+            if self._spending is None and (has_quota or wants_alerts(keeper)):
+                self._spending = SpendMonitor(self.monitor)
+                self._tasks.start(self._spending.run(lambda *keys: None))
+            self._queue(*self._spending.alerts() if self._spending else ())
+            if time.monotonic() >= self._deliver_at:
+                self._deliver_at = time.monotonic() + _RETRY_SECONDS
+                for failure in await deliver(keeper):
                     _log.warning("%s", failure)
+                has_quota = not self._spending and bool(
+                    await read_quota(keeper, keeper.clock(), IN_BACKGROUND)
+                )
+
+    def _queue(self, *raised: Alert) -> None:
+        with suppress(KeeperError, OSError):  # a full disk is named elsewhere
+            for alert in queue_alerts(self.keeper, raised):
+                self._deliver_at = 0
+                self._on_alert(alert)
 
     def _consider(self, key: str) -> None:
         assessment = self.monitor.sessions.get(key)

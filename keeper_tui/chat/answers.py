@@ -9,19 +9,23 @@ from keeper_core.actions.pins import WHEN_PINS_ARRIVE, pin
 from keeper_core.actions.rollovers import preview_undo, roll_over, undo, until_idle
 from keeper_core.base.errors import KeeperError
 from keeper_core.base.secret_masks import mask
-from keeper_core.base.text import chat_name, local_time, plural
+from keeper_core.base.text import chat_name, local_time, plural, text_gauge
 from keeper_core.bill.breakdown import families
 from keeper_core.bill.budget import standings
 from keeper_core.bill.ledger import Ledger, SessionBill
+from keeper_core.bill.quota import ON_DEMAND, read_quota, with_heaviest
 from keeper_core.bill.recent import WEEK_DAYS, RecentSpend, days_before, midnight, recent_start
 from keeper_core.gateway.scope import global_agent
+from keeper_core.gateway.sessions import Session
 from keeper_core.gateway.wire import Route
 from keeper_core.keeper import Keeper
-from keeper_core.notify.chat import answer_later
+from keeper_core.notify.chat import tell
 from keeper_core.prices.charges import Spend, day_of
 from keeper_core.rollover.compaction_plan import require_compactable
 from keeper_core.rollover.outcome import Outcome, Result
+from keeper_core.sessions.context import Context
 from keeper_core.sessions.forecast import forecast
+from keeper_core.sessions.savings import read_recent
 
 HELP = """\
 /keeper: size, cost and what comes next
@@ -30,10 +34,11 @@ HELP = """\
 /keeper compact: keep the newest turns, and a note of the rest
 /keeper pin TEXT: quote this in every note
 /keeper spend: what was spent lately
+/keeper context: what fills the prompt
 /keeper snooze 4h: no automatic rollover for so long
 /keeper snooze off: end a snooze, or the pause after an undo"""
 
-_CELLS, _DEAREST_SHOWN = 10, 3
+_DEAREST_SHOWN, _PARTS_SHOWN = 3, 4
 _USUAL_SNOOZE = "4h"
 
 
@@ -69,6 +74,8 @@ class Chat:
                 return f"Pinned. {WHEN_PINS_ARRIVE}", False
             case "spend", "":
                 return await self._spend(), False
+            case "context", "":
+                return await self._context(), False
             case "snooze", span:
                 seconds = snooze_seconds(span or _USUAL_SNOOZE)
                 return self._snooze(seconds) if seconds else await self._wake(), False
@@ -88,7 +95,7 @@ class Chat:
         except KeeperError as error:
             result = Result(None, Outcome.of_error(self.key, error))
         lines = [_ending(verb, result), *result.outcome.warnings]
-        await answer_later(self.keeper, self.key, self.route, mask("\n".join(lines))[0])
+        await tell(self.keeper, self.key, self.route, mask("\n".join(lines))[0])
 
     async def _undo(self, *, is_confirmed: bool) -> tuple[str, bool]:
         lost = (await preview_undo(self.keeper, self.key)).turns_lost
@@ -118,27 +125,51 @@ class Chat:
         day_start = midnight(day_of(now))
         today = (await SessionBill.read(keeper, self.key, found.session, day_start)).since(day_start)
         share = (found.count.tokens or 0) / found.limits.rollover
-        gauge = ("▰" * min(_CELLS, round(share * _CELLS))).ljust(_CELLS, "▱")
         is_watched = keeper.presence.protects(now)
         coming = forecast(found, now, is_watched=is_watched)
         lines = [
-            f"{gauge} {int(100 * share)}%",
+            f"{text_gauge(share)} {int(100 * share)}%",
             f"{found.count} of {found.limits.rollover:,} tokens",
             f"Today: {_cost(today.spend)}",
             f"Next: {coming.steady or coming.words}",
         ]
         if found.rules.managed and not is_watched:
             lines.append("No keeper is running, so nothing happens by itself.")
-        return "\n".join(lines)
+        return "\n".join([*lines, *([] if _is_shared(found.session) else await self._limits())])
+
+    async def _limits(self) -> list[str]:
+        """The budgets that are nearly or wholly used, and the quota."""
+        keeper, budget, now = self.keeper, self.keeper.config.file.budget, self.keeper.clock()
+        quota, lines = await read_quota(keeper, now, ON_DEMAND), []
+        if quota or budget.daily or budget.monthly or budget.agents:
+            recent = await read_recent(keeper)
+            lines += [standing.warning for standing in standings(budget, recent, now) if standing.level]
+        for window in with_heaviest(keeper, quota):
+            lines.append(
+                f"{text_gauge(window.used_percent / 100)} {chat_name(window.title)}: {window.figures(now)}"
+            )
+            lines += [f"Most by {window.users}"] if window.heaviest else []
+        return lines
+
+    async def _context(self) -> str:
+        """Name the largest parts of the prompt. Where others read along, no file is named."""
+        context = await Context.read(self.keeper, self.key)
+        is_shared = _is_shared(await self.keeper.gateway.session(self.key))
+        lines = [f"{context.tokens:,} tokens, with each part's cost in {WEEK_DAYS} days:"]
+        for part in context.parts[:_PARTS_SHOWN]:
+            lines.append(f"• {part.name}: {part.tokens:,} ({context.history.money(part.cost)})")
+            if part.kind in ("workspace_file", "tool_output") and not is_shared:
+                largest = max(part.smallest(), key=lambda each: each.tokens)
+                lines.append(f"   most: {chat_name(largest.name)}, {largest.tokens:,}")
+        return "\n".join([*lines, context.outlook])
 
     async def _spend(self) -> str:
-        """Sum up the spend. In a group, or a session that all chats share, only that session's."""
+        """Sum up the spend. Where others read along, only that session's."""
         now = self.keeper.clock()
         today = day_of(now)
         ledger = await Ledger.read(self.keeper, recent_start(today))
         week_start = midnight(days_before(today, WEEK_DAYS - 1))
         family = ledger.family(self.key)
-        is_shared = ledger.sessions[self.key].is_group or bool(global_agent(self.key))
         bills = list(ledger.bills.values())
 
         def costs(bills: list[SessionBill]) -> str:
@@ -149,7 +180,7 @@ class Chat:
             return f"{day} today, {week} in {WEEK_DAYS} days"
 
         lines = [f"This chat: {costs(family)}"]
-        if not is_shared:
+        if not _is_shared(ledger.sessions[self.key]):
             lines.append(f"All: {costs(bills)}")
             for dear in families([bill.since(week_start) for bill in bills])[:_DEAREST_SHOWN]:
                 lines.append(f"• {chat_name(dear.head.name.removeprefix('agent:'))}: {_cost(dear.spend)}")
@@ -157,6 +188,11 @@ class Chat:
             budgets = standings(self.keeper.config.file.budget, recent, now)
             lines += [f"{budget.title.capitalize()}: {budget.figures}" for budget in budgets]
         return "\n".join(lines)
+
+
+def _is_shared(session: Session) -> bool:
+    """Whether others may read the answer: in a group, or in a session that all chats share."""
+    return session.is_group or bool(global_agent(session.key))
 
 
 def _ending(verb: str, result: Result) -> str:

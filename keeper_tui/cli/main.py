@@ -26,6 +26,7 @@ EVERYDAY = {
     "compact": "replace a session's older context by the note",
     "undo": "bring a session's previous generation back",
     "spend": "show where the money went, and what rollovers have saved",
+    "context": "show what fills a session's prompt, and what each part costs",
     "advise": "list what would lower the bill, largest saving first",
     "recall": "ask a session's past a question",
     "pin": "list, add or remove what every note of a session quotes",

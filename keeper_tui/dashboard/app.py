@@ -14,8 +14,10 @@ from textual.widgets._toast import ToastRack
 from textual.worker import WorkerCancelled, WorkerFailed
 
 from keeper_core.base.errors import KeeperError
+from keeper_core.bill.budget import Alert
 from keeper_core.keeper import Keeper
 from keeper_core.rollover.outcome import Result
+from keeper_core.watch.brake import Brake
 from keeper_core.watch.external_changes import ExternalChanges
 from keeper_core.watch.watcher import Watcher
 from keeper_tui.dashboard.fleet import Fleet
@@ -64,7 +66,7 @@ class KeeperApp(App[Literal["demo", "init"]]):
     def on_mount(self) -> None:
         self.theme_changed_signal.subscribe(self, self._remember_theme)
         for services in self.fleet.all:
-            monitor = services.monitor
+            monitor, on_alert = services.monitor, partial(self._tell_alert, services)
             self.run_worker(monitor.run())
             self.run_worker(services.spending.run(monitor.announce))
             if services.auto:
@@ -74,9 +76,11 @@ class KeeperApp(App[Literal["demo", "init"]]):
                     services.report,
                     mode="--auto",
                     spending=services.spending,
+                    on_alert=on_alert,
                 )
                 self.run_worker(watcher.run(), group=ACTING)
             else:
+                self.run_worker(Brake(monitor, on_alert, may_stop=False).run())
                 self.run_worker(ExternalChanges(monitor, services.show_news).run(), group=ACTING)
 
     async def on_unmount(self) -> None:
@@ -110,6 +114,11 @@ class KeeperApp(App[Literal["demo", "init"]]):
             toast_outcome(self, title, outcome)
         elif outcome.action == "none" and outcome.error:  # a webhook that failed
             toast(self, title, outcome.reason, "warning")
+
+    def _tell_alert(self, services: Services, alert: Alert) -> None:
+        main = self.screen_stack[0]
+        assert isinstance(main, MainScreen)
+        main.tell(services, alert)
 
     def _remember_theme(self, theme: Theme) -> None:
         if theme.name != self._saved_theme:

@@ -10,7 +10,7 @@ from textual.screen import Screen
 from textual.timer import Timer
 from textual.widgets import ContentSwitcher, Footer
 
-from keeper_core.bill.budget import alerts
+from keeper_core.bill.budget import Alert
 from keeper_core.policy.decision import Level
 from keeper_tui.dashboard.cost.tab import CostTab
 from keeper_tui.dashboard.fleet import Fleet
@@ -113,7 +113,7 @@ class MainScreen(Screen[None]):
             self._spend_timer = self.set_timer(_SPEND_SECONDS, self._show_spend)
 
     def _show_spend(self) -> None:
-        """Add the spend up again if it has changed, and tell of each alert once."""
+        """Add the spend up again if it has changed, and tell of new alerts."""
         self._spend_timer, fleet = None, self._fleet
         state = [
             (services, services.spending.version, services.keeper.config.file.budget)
@@ -124,16 +124,19 @@ class MainScreen(Screen[None]):
         self._spend_shown = state
         self.sessions.show_spend()
         self.spend.add_up()
-        for services in (services for services in fleet.all if services.spending.is_reconciled):
-            keeper = services.keeper
-            for alert in alerts(keeper.config.file.budget, services.spending.spenders(), keeper.clock()):
-                if (name := (services.label, alert.name, alert.occasion)) not in self._alerted:
-                    self._alerted.add(name)
-                    toast(self.app, f"{alert.event.title()} {services.label}".strip(), alert.text, "warning")
+        for services in fleet.all:
+            for alert in services.spending.alerts():
+                self.tell(services, alert)
+
+    def tell(self, services: Services, alert: Alert) -> None:
+        if (name := (services.label, alert.name, alert.occasion)) not in self._alerted:
+            self._alerted.add(name)
+            title = f"{alert.event.replace('_', ' ').capitalize()} {services.label}".strip()
+            toast(self.app, title, alert.for_owner, "warning")
 
     def _tick(self) -> None:
         self._header.show_link()
-        self.sessions.table.repaint()
+        self.sessions.tick()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return action != "next_gateway" or self._fleet.is_several

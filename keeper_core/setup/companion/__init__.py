@@ -13,7 +13,7 @@ from keeper_core.base.files import write_file
 from keeper_core.base.text import one_line
 from keeper_core.gateway.companion import ask_companion, try_companion
 from keeper_core.gateway.sessions import Session
-from keeper_core.gateway.setup import NOTE_PROVIDER
+from keeper_core.gateway.setup import NOTE_PROVIDER, PLUGIN
 from keeper_core.keeper import Keeper
 from keeper_core.setup.changes import Change
 from keeper_core.setup.fixes import keeper_command, server_environment
@@ -21,7 +21,7 @@ from keeper_core.setup.service.job import environment_file
 from keeper_core.state.compaction_notes import NOTES
 from keeper_core.state.store import Store
 
-CHANGE, COMPACTION_CHANGE, PLUGIN = "companion", "compaction", "keeper-tui"
+CHANGE, COMPACTION_CHANGE = "companion", "compaction"
 ANSWER_MS = 45_000
 
 _SOURCE = Path(__file__).with_name("plugin")

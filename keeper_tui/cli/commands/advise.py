@@ -15,15 +15,17 @@ from keeper_core.keeper import Keeper
 from keeper_core.policy.assessment import Assessment
 from keeper_core.prices.charges import Spend
 from keeper_core.prices.rates import TOKENS, WEIGHTS_IN_WORDS
+from keeper_core.sessions.causes import Cause, find_causes
 from keeper_core.sessions.savings import savings_in
-from keeper_core.setup.changes import Change
+from keeper_core.setup.changes import Change, ChangeLog
+from keeper_core.setup.effects import Effect, effects
 from keeper_core.setup.fixes import for_saving
 from keeper_tui.cli.offers import offer
 from keeper_tui.cli.output import add_json_flag, print_json, say, say_wrapped, show_figures, tell
 from keeper_tui.cli.questions import add_yes_flag
 from keeper_tui.cli.runner import with_keeper
 
-_SAVINGS_SHOWN = 10
+_SAVINGS_SHOWN, _CAUSES_SHOWN = 10, 5
 _TAKEN_OTHERWISE = ("economy", "compaction", "long_turns")
 
 
@@ -65,13 +67,57 @@ async def _read_all(keeper: Keeper) -> tuple[Ledger, list[Saving]]:
     return ledger, savings_in(keeper, ledger)
 
 
+async def _survey(keeper: Keeper) -> tuple[Ledger, list[Saving], list[Cause], list[Effect]]:
+    ledger, savings = await _read_all(keeper)
+    changes = ChangeLog.load(keeper.store).changes
+    return ledger, savings, await find_causes(keeper, ledger), list(effects(ledger, changes, keeper.clock()))
+
+
 def _advise_gateway(args: Namespace, config: Config) -> list[str]:
-    ledger, savings = with_keeper(config, _read_all)
-    paid = Spend.total(bill.history.spend for bill in ledger.bills.values())
-    faults = ledger.faults
+    ledger, savings, causes, taken = with_keeper(config, _survey)
     if args.json:
-        print_json(ok=True, savings=[_saving_fields(saving, config) for saving in savings], warnings=faults)
-        return faults
+        print_json(
+            ok=True,
+            savings=[_saving_fields(saving, config) for saving in savings],
+            causes=[_cause_fields(cause, config) for cause in causes],
+            taken=[effect._asdict() for effect in taken],
+            warnings=ledger.faults,
+        )
+        return ledger.faults
+    _print_savings(savings, Spend.total(bill.history.spend for bill in ledger.bills.values()), args, config)
+    shown = causes if args.all else causes[:_CAUSES_SHOWN]
+    _print_section(
+        "What else costs money. The keeper changes none of it:",
+        [(cause.figure, cause.summary, cause.command(config.label)) for cause in shown],
+    )
+    _print_section(
+        "Saved so far, by an estimate:",
+        [("–" if effect.saved is None else effect.money(effect.saved), effect.words, "") for effect in taken],
+    )
+    return ledger.faults
+
+
+def _print_section(heading: str, entries: list[tuple[str, str, str]]) -> None:
+    """Each entry has an amount, its words, and perhaps a command."""
+    if entries:
+        say(f"\n{heading}")
+    width = max([9, *(len(amount) for amount, _, _ in entries)])
+    for amount, words, command in entries:
+        say("")
+        say_wrapped(words, lead=f"{amount:>{width}}  ")
+        if command:
+            say(" " * (width + 2) + command)
+
+
+def _cause_fields(cause: Cause, config: Config) -> dict[str, Any]:
+    names = ("kind", "key", "amount", "unit", "summary")
+    return {name: getattr(cause, name) for name in names} | {
+        "list_price": cause.is_list_price,
+        "command": cause.command(config.label),
+    }
+
+
+def _print_savings(savings: list[Saving], paid: Spend, args: Namespace, config: Config) -> None:
     cost = paid.figure or "nothing that is known"
     saved = total_of(saving for saving in savings if saving.is_recommended)
     verdict = "No harmless change would have saved 5%."
@@ -95,7 +141,6 @@ def _advise_gateway(args: Namespace, config: Config) -> list[str]:
         say(
             f"\n--all shows {len(savings) - _SAVINGS_SHOWN:,} more, and `keeper-tui init` offers the recommended ones."
         )
-    return faults
 
 
 def _saving_fields(saving: Saving, config: Config) -> dict[str, Any]:

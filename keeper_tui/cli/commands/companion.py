@@ -12,6 +12,7 @@ from keeper_core.base.errors import ConfigError, KeeperError
 from keeper_core.base.secret_masks import mask
 from keeper_core.config import Config, normal_key
 from keeper_core.gateway.scope import GLOBAL, global_key
+from keeper_core.gateway.setup import PLUGIN
 from keeper_core.gateway.wire import Route, Wire
 from keeper_core.keeper import Keeper
 from keeper_core.setup import companion
@@ -126,7 +127,7 @@ def _uninstall(args: Namespace, config: Config) -> None:
         if companion.CHANGE in standing_changes(keeper.store):
             return await propose_taking_back(keeper, companion.CHANGE)
         if await companion.state_of(keeper) is not companion.Condition.ABSENT:
-            fix = f"Remove {companion.PLUGIN} from plugins.entries and plugins.load.paths in openclaw.json."
+            fix = f"Remove {PLUGIN} from plugins.entries and plugins.load.paths in openclaw.json."
             raise KeeperError("This keeper has no record of installing the companion.", fix)
         return None
 

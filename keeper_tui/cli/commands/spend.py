@@ -5,8 +5,9 @@ import time
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
-from typing import Any, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
+from keeper_core.base.errors import ConfigError
 from keeper_core.base.text import one_line, parse_duration, plural, shorten
 from keeper_core.bill.breakdown import (
     CAUSES,
@@ -19,12 +20,15 @@ from keeper_core.bill.breakdown import (
     month_so_far,
 )
 from keeper_core.bill.ledger import Account, Ledger
+from keeper_core.bill.recent import days_before, midnight
 from keeper_core.bill.reconciliation import UNATTRIBUTED
 from keeper_core.config import Config, normal_key
 from keeper_core.gateway.sessions import Session
 from keeper_core.keeper import Keeper
 from keeper_core.prices.charges import PARTS, Bill, Spend, day_of
 from keeper_core.prices.rates import TOKENS, moneys, summed
+from keeper_core.sessions.dearest_turns import NamedTurn, dearest_turns
+from keeper_tui.cli.commands.spend_turns import TURNS_NAMED, TURNS_SHOWN, print_turns, turn_fields
 from keeper_tui.cli.output import add_json_flag, print_json, say, say_wrapped, show_figures, tell
 from keeper_tui.cli.runner import run_until_stopped
 
@@ -37,6 +41,8 @@ _HEADINGS = {
     "keeper": "Keeper",
 }
 _SESSIONS_SHOWN, _SUBAGENTS_SHOWN = 30, 3
+_DAYS_AGO = {"today": 0, "yesterday": 1}
+_ALWAYS = (-math.inf, math.inf)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -45,14 +51,21 @@ def add_arguments(parser: ArgumentParser) -> None:
         "key", metavar="KEY", type=_read_key, nargs="?", help="only this session and its subagents"
     )
     parser.add_argument(
-        "--by", choices=get_args(View), help="one row for each of these, in place of sessions"
+        "--by", choices=(*get_args(View), "turn"), help="one row for each of these, in place of sessions"
     )
     parser.add_argument(
         "--since",
         metavar="WHEN",
-        type=_read_since,
+        type=_read_moment,
         default=-math.inf,
-        help="such as 12h, 7d, 2w or 2026-11-02; default: all time",
+        help="such as today, yesterday, 12h, 7d, 2w or 2026-11-02; default: all time",
+    )
+    parser.add_argument(
+        "--until",
+        metavar="WHEN",
+        type=_read_moment,
+        default=math.inf,
+        help="up to that time or the start of that day; the same day as --since means all of it",
     )
     add_json_flag(parser)
 
@@ -63,8 +76,10 @@ def _read_key(typed: str) -> str:
     return key
 
 
-def _read_since(typed: str) -> float:
-    may_be_months = typed.strip().lower().endswith("m")
+def _read_moment(typed: str) -> float:
+    if (word := typed.strip().lower()) in _DAYS_AGO:
+        return midnight(days_before(day_of(time.time()), _DAYS_AGO[word]))
+    may_be_months = word.endswith("m")
     seconds = parse_duration(typed)
     if seconds is not None and not may_be_months:
         return time.time() - seconds
@@ -72,24 +87,41 @@ def _read_since(typed: str) -> float:
         return datetime.fromisoformat(typed.strip().upper().replace("Z", "+00:00")).timestamp()
     except (ValueError, OverflowError, OSError):
         raise ArgumentTypeError(
-            f"{typed[:40]!r} is neither a span like 12h, 7d or 2w, nor a date like 2026-11-02"
+            f"{typed[:40]!r} is neither a span like 12h, 7d or 2w, nor a day like yesterday or 2026-11-02"
         ) from None
 
 
+class _Report(NamedTuple):
+    accounts: list[Account]
+    recent: Spend  # of at least the last month
+    turns: dict[str, list[NamedTurn]]  # by unit
+    warnings: list[str]
+
+
 def run(args: Namespace, config: Config) -> int:
-    accounts, recent, warnings = run_until_stopped(_read(config, args.key, args.since))
+    if args.until == args.since == midnight(day_of(args.since if math.isfinite(args.since) else 0)):
+        args.until = midnight(days_before(day_of(args.since), -1))
+    if args.until <= args.since:
+        raise ConfigError("--until must be later than --since.", code="usage")
+    accounts, recent, turns, warnings = run_until_stopped(_read(config, args))
     total, today = Spend.total(account.spend for account in accounts), day_of(time.time())
     if args.json:
         spenders = [account for family in families(accounts) for account in (family.head, *family.subagents)]
         print_json(
             ok=True,
             sessions=[_fields(account) for account in spenders or accounts[: bool(args.key)] if account.key],
-            totals=[_total_fields(bill, accounts, recent, args.by) for bill in total.ordered],
+            totals=[
+                _total_fields(bill, accounts, recent) | _groups(args.by, accounts, turns, bill)
+                for bill in total.ordered
+            ],
             caveat=caveat(accounts),
             warnings=warnings,
         )
     elif total.calls:
-        (_print_groups if args.by else _print_sessions)(accounts, total, args)
+        if args.by == "turn":
+            print_turns(turns, total, with_keys=not args.key)
+        else:
+            (_print_groups if args.by else _print_sessions)(accounts, total, args)
         say("")
         for bill in recent.ordered:
             so_far, projected = (
@@ -101,21 +133,26 @@ def run(args: Namespace, config: Config) -> int:
             )
         _print_caveats(accounts, total)
     else:
-        say("No model call is on record" + ("." if args.since == -math.inf else " since then."))
+        say("No model call is on record" + ("." if (args.since, args.until) == _ALWAYS else " in that time."))
     for warning in warnings:
         tell(f"warning: {warning}")
     return 0
 
 
-async def _read(config: Config, key: str | None, since: float) -> tuple[list[Account], Spend, list[str]]:
-    """Read the accounts that were asked for, their spend in at least the last month, and what is not counted."""
-    earliest = min(since, time.time() - 31 * 86_400)
+async def _read(config: Config, args: Namespace) -> _Report:
+    earliest, turns = min(args.since, time.time() - 31 * 86_400), {}
     async with Keeper(config) as keeper:  # only an admin is told where 2026.7 keeps ended generations
-        ledger = await Ledger.read(keeper, earliest, also=[key] if key else [])
-    bills = ledger.family(key) if key else list(ledger.bills.values())
-    found = [[bill.since(start) for bill in bills] for start in sorted({earliest, since})]
-    faults = (f"{account.name}: {fault}" for account in found[-1] for fault in account.faults)
-    return found[-1], Spend.total(account.spend for account in found[0]), [*ledger.warnings, *faults]
+        ledger = await Ledger.read(keeper, earliest, also=[args.key] if args.key else [])
+        bills = ledger.family(args.key) if args.key else list(ledger.bills.values())
+        accounts = [bill.since(args.since, args.until) for bill in bills]
+        if args.by == "turn":
+            named = TURNS_NAMED if args.json else TURNS_SHOWN
+            for unit in {unit for account in accounts for unit in account.spend.bills}:
+                turns[unit] = await dearest_turns(keeper, bills, unit, args.since, args.until, named)
+    is_same = (args.since, args.until) == (earliest, math.inf)
+    recent = accounts if is_same else [bill.since(earliest) for bill in bills]
+    faults = (f"{account.name}: {fault}" for account in accounts for fault in account.faults)
+    return _Report(accounts, Spend.total(each.spend for each in recent), turns, [*ledger.warnings, *faults])
 
 
 def _saved(accounts: Iterable[Account]) -> dict[str, float]:
@@ -158,7 +195,7 @@ def _bill_fields(found: Bill | None) -> dict[str, Any]:
     }
 
 
-def _total_fields(bill: Bill, accounts: list[Account], recent: Spend, view: View | None) -> dict[str, Any]:
+def _total_fields(bill: Bill, accounts: list[Account], recent: Spend) -> dict[str, Any]:
     unit, nothing = bill.unit, Bill(bill.unit)
     ownerless = (
         account.spend.bills.get(unit, nothing) for account in accounts if account.key == UNATTRIBUTED
@@ -168,8 +205,18 @@ def _total_fields(bill: Bill, accounts: list[Account], recent: Spend, view: View
         "saved": _saved(accounts).get(unit),
         "unattributed_cost": next(ownerless, nothing).cost,
         "month_projection": month_projected(recent.bills.get(unit, nothing), time.time()),
-        **({"groups": [group._asdict() for group in groups(view, accounts, unit)]} if view else {}),
     }
+
+
+def _groups(
+    view: View | Literal["turn"] | None,
+    accounts: list[Account],
+    turns: dict[str, list[NamedTurn]],
+    bill: Bill,
+) -> dict[str, Any]:
+    if view == "turn":
+        return {"groups": list(map(turn_fields, turns[bill.unit]))}
+    return {"groups": [group._asdict() for group in groups(view, accounts, bill.unit)]} if view else {}
 
 
 def _print_sessions(accounts: list[Account], total: Spend, args: Namespace) -> None:

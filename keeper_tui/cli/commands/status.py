@@ -12,8 +12,9 @@ from keeper_core.advice.savings import Saving
 from keeper_core.base.errors import KeeperError
 from keeper_core.base.secret_masks import mask
 from keeper_core.base.tasks import timeout
-from keeper_core.base.text import iso_stamp, one_line, pasted_command, shorten
+from keeper_core.base.text import iso_stamp, one_line, pasted_command, shorten, text_gauge
 from keeper_core.bill.budget import Standing, alerts, misses_most, standings
+from keeper_core.bill.quota import ON_DEMAND, Window, quota_alerts, read_quota, with_heaviest
 from keeper_core.bill.recent import RecentSpend
 from keeper_core.config import Config, normal_key
 from keeper_core.keeper import Keeper
@@ -49,6 +50,7 @@ class _Look:
     results: list[Result] = field(default_factory=list)
     error: KeeperError | None = None
     recent: list[RecentSpend] = field(default_factory=list)
+    quota: list[Window] = field(default_factory=list)
 
     @property
     def savings(self) -> list[Saving]:
@@ -60,9 +62,8 @@ class _Look:
 
     @property
     def alerts(self) -> list[str]:
-        return [
-            alert.text for alert in alerts(self.keeper.config.file.budget, self.recent, self.keeper.clock())
-        ]
+        budget, now = self.keeper.config.file.budget, self.keeper.clock()
+        return [alert.text for alert in (*alerts(budget, self.recent, now), *quota_alerts(self.quota, now))]
 
     @property
     def name(self) -> str:
@@ -128,17 +129,23 @@ async def _look(config: Config, key: str | None) -> _Look:
     try:
         async with look.keeper as keeper:
             look.results = await run_once(keeper, only=key, dry_run=True, also_read=_UNMANAGED_SHOWN)
-            with suppress(KeeperError, asyncio.TimeoutError):  # the sessions are worth showing without it
-                async with timeout(_SPEND_SECONDS):
-                    look.recent = await read_recent(
-                        keeper, savings_of=[result.outcome.key for result in look.results]
-                    )
+            quota, look.recent = await asyncio.gather(
+                read_quota(keeper, keeper.clock(), ON_DEMAND), _recent(keeper, look.results)
+            )
+            look.quota = with_heaviest(keeper, quota)
     except KeeperError as error:
         look.error = at_gateway(config, error)
     if key and look.results and look.results[0].outcome.error:
         raise look.results[0].outcome.error
     look.keeper.read_presence()
     return look
+
+
+async def _recent(keeper: Keeper, results: list[Result]) -> list[RecentSpend]:
+    with suppress(KeeperError, asyncio.TimeoutError):  # the sessions are worth showing without it
+        async with timeout(_SPEND_SECONDS):
+            return await read_recent(keeper, savings_of=[result.outcome.key for result in results])
+    return []
 
 
 def _gateway_fields(look: _Look) -> dict[str, Any]:
@@ -162,6 +169,17 @@ def _gateway_fields(look: _Look) -> dict[str, Any]:
         "warnings": list(look.warnings()),
         "alerts": look.alerts,
         "budgets": [budget._asdict() for budget in look.budgets],
+        "quota": [
+            {
+                "provider": window.provider,
+                "plan": window.plan,
+                "window": window.name,
+                "used_percent": window.used_percent,
+                "resets_at": iso_stamp(window.resets_at) if window.resets_at else None,
+                "sessions": [{"key": key, "tokens": tokens} for key, tokens in window.heaviest],
+            }
+            for window in look.quota
+        ],
         "missed_savings": [
             {
                 "kind": saving.kind,
@@ -206,6 +224,12 @@ def _print(look: _Look, *, in_detail: bool, is_first: bool) -> None:
     say(f"Keeper   {keeper.presence.describe(keeper.clock())}")
     for budget in look.budgets:
         say(f"Budget   {budget.figures}, {budget.name}{budget.agent and f' for {budget.agent}'}")
+    for window in look.quota:
+        say(
+            f"Quota    {text_gauge(window.used_percent / 100)} {window.title}: {window.figures(keeper.clock())}"
+        )
+        if window.heaviest:
+            say_wrapped(f"most by {window.users}", lead=" " * 20)
     if in_detail and look.sessions:
         _print_session(look, look.sessions[0])
     elif look.sessions:

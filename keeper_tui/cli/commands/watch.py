@@ -4,11 +4,11 @@ import asyncio
 from argparse import Namespace
 from contextlib import suppress
 from datetime import datetime
-from functools import partial
 from typing import Any
 
 from keeper_core.base.tasks import Supervisor
 from keeper_core.base.text import one_line, plural
+from keeper_core.bill.budget import Alert
 from keeper_core.config import Config
 from keeper_core.keeper import Keeper
 from keeper_core.notify.webhook import webhook_url
@@ -41,6 +41,9 @@ class Reporter:
         await self.unread.wait()
         raise BrokenPipeError
 
+    def alert(self, alert: Alert) -> None:
+        self.line("alert", alert.for_owner, kind=alert.event)
+
     def result(self, result: Result) -> None:
         outcome = result.outcome
         standing = result.before.warnings if result.before else ()
@@ -66,7 +69,7 @@ async def _watch(keeper: Keeper, *, as_json: bool) -> None:
     monitor = Monitor(keeper)
     try:
         await Supervisor().run(
-            Watcher(monitor, reporter.result, on_alert=partial(reporter.line, "alert")).run(),
+            Watcher(monitor, reporter.result, on_alert=reporter.alert).run(),
             _report_conditions(monitor, reporter),
             monitor.run(),
             reporter.end_when_unread(),

@@ -24,6 +24,7 @@ from keeper_tui.dashboard.dialogs.undo import UndoScreen
 from keeper_tui.dashboard.dialogs.unfinished import UnfinishedScreen
 from keeper_tui.dashboard.fleet import Fleet
 from keeper_tui.dashboard.services import ACTING
+from keeper_tui.dashboard.sessions.context_screen import ContextScreen
 from keeper_tui.dashboard.widgets.spans import content, line, safe_line
 from keeper_tui.dashboard.widgets.toasts import toast, toast_outcome
 
@@ -69,6 +70,7 @@ class SessionActions(Vertical):
         Binding("c", "checkpoint", "Checkpoint", show=False, tooltip="Archive it, and change nothing"),
         Binding("a", "manage", "Manage", tooltip="Let the keeper roll it over by itself, or stop that"),
         Binding("f", "search", "Search", tooltip="Ask what was said, in it or in any session"),
+        Binding("p", "context", "Prompt", tooltip="What fills its context, and what each part costs"),
         Binding("z", "snooze", "Snooze", show=False, tooltip="Keep the keeper off it for a while"),
     ]
 
@@ -100,6 +102,10 @@ class SessionActions(Vertical):
     def action_search(self) -> None:
         if assessment := self.selected:
             self.app.push_screen(SearchScreen(self.fleet.of(assessment), assessment.key))
+
+    def action_context(self) -> None:
+        if assessment := self.selected:
+            self.app.push_screen(ContextScreen(self.fleet.of(assessment), assessment.key))
 
     def action_undo(self) -> None:
         if assessment := self._free_session():

@@ -14,6 +14,7 @@ from keeper_tui.dashboard.fleet import Fleet
 from keeper_tui.dashboard.sessions.actions import SessionActions
 from keeper_tui.dashboard.sessions.details import Details, Glance
 from keeper_tui.dashboard.sessions.details_screen import DetailsScreen
+from keeper_tui.dashboard.sessions.limits import LimitLines
 from keeper_tui.dashboard.sessions.missed_savings import MissedSavings
 from keeper_tui.dashboard.sessions.order import SORTS, SessionOrder, Sort
 from keeper_tui.dashboard.sessions.table import MANAGED, SessionTable
@@ -63,7 +64,7 @@ class SessionsTab(SessionActions):
         self._filter = SearchBox(self.table, "words from a name, key, model or state; is:due; is:managed")
         self._welcome, self._listing, self._hint = Welcome(), Vertical(), Banner()
         self._legend = StatusLine(id="legend")
-        self._totals, self._missed = SpendLine(fleet), MissedSavings(fleet)
+        self._totals, self._missed, self._limits = SpendLine(fleet), MissedSavings(fleet), LimitLines(fleet)
         self._glance, self._details = Glance(fleet), Details(fleet)
         self._select_at_start = select
         self._started = self._offers_undo = False
@@ -78,8 +79,8 @@ class SessionsTab(SessionActions):
     def compose(self) -> ComposeResult:
         yield self._welcome
         with self._listing:
-            yield from (self._hint, self.table, self._filter, self._totals, self._missed, self._legend)
-            yield from (self._glance, self._details)
+            yield from (self._hint, self.table, self._filter, self._totals, self._missed, self._limits)
+            yield from (self._legend, self._glance, self._details)
 
     def enter(self) -> None:
         self.screen.set_focus(self.table if self._is_listing else self._welcome)
@@ -117,6 +118,12 @@ class SessionsTab(SessionActions):
     def show_spend(self) -> None:
         self._totals.add_up()
         self._missed.add_up()
+        self._limits.add_up()
+
+    def tick(self) -> None:
+        self.table.repaint()
+        if any(services.spending.quota for services in self.fleet.shown):  # which counts down
+            self._limits.add_up()
 
     def _select_the_one_named(self) -> None:
         if not (row := self._select_at_start):

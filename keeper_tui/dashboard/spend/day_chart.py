@@ -7,21 +7,22 @@ from textual.content import Content
 from textual.widget import Widget
 
 from keeper_core.bill.breakdown import CAUSES
-from keeper_tui.dashboard.widgets.chart import EIGHTHS, axis_label, bar_cell, short
-from keeper_tui.dashboard.widgets.spans import CALM, FAINT, GOOD, MUTED, WARNING, Span, content
+from keeper_tui.dashboard.widgets.chart import EIGHTHS, TEXTURES, axis_label, bar_cell, short
+from keeper_tui.dashboard.widgets.spans import BOLD, FAINT, MUTED, Span, content
 
 _GUTTER = 7
-# They differ in texture too, for a terminal without colour.
-_LOOKS = dict(
-    zip(CAUSES, [("█", CALM), ("▓", WARNING), ("▒", "$text-accent"), ("▚", MUTED), ("░", GOOD)], strict=True)
-)
+_WIDEST_STEP = 8
+_LOOKS = dict(zip(CAUSES, TEXTURES, strict=False))
 
 
-class DayChart(Widget):
+class DayChart(Widget, can_focus=True):
+    """While it has the focus, Enter leads from the day that is `picked` to its sessions."""
+
     def __init__(self) -> None:
         super().__init__()
         self._days: Sequence[tuple[str, Mapping[str, float]]] = ()
         self._sign = ""
+        self.picked: str | None = None
 
     def show(self, days: Sequence[tuple[str, Mapping[str, float]]], unit: str) -> None:
         """Draw each day's cost by cause, oldest first."""
@@ -34,7 +35,7 @@ class DayChart(Widget):
         top = max((sum(costs.values()) for _, costs in days), default=0)
         if not top or height < 1:
             return content()
-        step = max(1, (self.size.width - _GUTTER) // len(days))
+        step = max(1, min(_WIDEST_STEP, (self.size.width - _GUTTER) // len(days)))
         stacks = [_stack(costs, height / top, height) for _, costs in days]
         spans: list[Span] = []
         for row in reversed(range(height)):
@@ -44,15 +45,25 @@ class DayChart(Widget):
             spans.append((axis_label(label, _GUTTER), MUTED))
             spans += [((stack[row][0] * max(1, step - 1)).ljust(step), stack[row][1]) for stack in stacks]
             spans.append(("\n", FAINT))
-        axis = "└".rjust(_GUTTER) + f"{days[0][0][5:]} ".ljust(step * len(days) - 7, "─") + " today\n"
-        totals = {cause: sum(costs.get(cause, 0) for _, costs in days) for cause in CAUSES}
+        counted = [costs for day, costs in days if self.picked in (None, day)]
+        totals = {cause: sum(costs.get(cause, 0) for costs in counted) for cause in CAUSES}
         legend = [
             span
             for cause, cost in totals.items()
             if cost
             for span in (_LOOKS[cause], (f" {CAUSES[cause]} {cost / sum(totals.values()):.0%}  ", MUTED))
         ]
-        return content(*spans, (axis, MUTED), " ", *legend)
+        return content(*spans, ("└".rjust(_GUTTER), MUTED), *self._axis(step), "\n ", *legend)
+
+    def _axis(self, step: int) -> list[Span]:
+        """The first and the last day's names, or else a mark under the day that is picked."""
+        names, width = [day for day, _ in self._days], step * len(self._days)
+        if self.picked not in names:
+            first = f"{names[0][5:]} " if names[1:] else ""
+            return [(first.ljust(width - 7, "─") + " today", MUTED)]
+        start, mark = step * names.index(self.picked), "▲" * max(1, step - 1)
+        before, after = "─" * start, "─" * (width - start - len(mark))
+        return [(before, MUTED), (mark, BOLD), (after, MUTED)]
 
 
 def _stack(costs: Mapping[str, float], rows_per_unit: float, height: int) -> list[Span]:

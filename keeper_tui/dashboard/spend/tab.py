@@ -1,8 +1,10 @@
 """The Spend tab: where the money of the last 30 days went, and how the budgets stand."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from datetime import date
+from typing import ClassVar
 
 from textual import on
 from textual.app import ComposeResult
@@ -11,74 +13,32 @@ from textual.containers import Vertical
 from textual.message import Message
 from textual.widgets import Static
 
-from keeper_core.base.text import plural
-from keeper_core.bill.breakdown import Family, caveat, families, groups, month_projected, month_so_far
+from keeper_core.bill.breakdown import caveat, families, groups, month_projected, month_so_far
 from keeper_core.bill.budget import standings
 from keeper_core.bill.ledger import Account
-from keeper_core.bill.recent import days_before, recent_days
+from keeper_core.bill.recent import days_before, midnight, recent_days
 from keeper_core.prices.charges import Bill, Spend, day_of
 from keeper_core.prices.rates import moneys, summed
 from keeper_tui.dashboard.fleet import Fleet, row_name
-from keeper_tui.dashboard.services import Services
 from keeper_tui.dashboard.spend.day_chart import DayChart
+from keeper_tui.dashboard.spend.table import Spender, SpenderTable
+from keeper_tui.dashboard.spend.turns_screen import Period, TurnsScreen
 from keeper_tui.dashboard.widgets.facts import Fact, Facts
-from keeper_tui.dashboard.widgets.gauge import bar
+from keeper_tui.dashboard.widgets.gauge import bar, limit_style
+from keeper_tui.dashboard.widgets.header import StatusLine
 from keeper_tui.dashboard.widgets.spans import (
-    ALARM,
     BOLD,
-    CALM,
     FAINT,
     GOOD,
     MUTED,
-    WARNING,
-    Line,
     content,
     line,
     safe_line,
 )
-from keeper_tui.dashboard.widgets.table import Column, Table
+from keeper_tui.dashboard.widgets.table import Table
 from keeper_tui.dashboard.widgets.toasts import toast
 
 _BUDGET_CELLS, _BUDGETS_SHOWN = 20, 4
-
-
-class _Spender(NamedTuple):
-    services: Services
-    family: Family
-    share: float
-
-
-class SpenderTable(Table):
-    """The dearest sessions and jobs. Each includes its subagents."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.spenders: dict[str, _Spender] = {}
-
-    def columns_for(self, width: int) -> list[Column]:
-        figures = [Column("Cost", 13, True), Column("Calls", 6, True), Column("Cached", 6, True)]
-        return [Column("Session or job", 0), Column("Share", width // 6), *figures, Column("Saved", 11, True)]
-
-    def cells(self, key: str, columns: Sequence[Column]) -> tuple[Line, ...]:
-        services, (head, subagents, spend), share = self.spenders[key]
-        name = services.title_of(head.key) if head.name == head.key else head.name
-        filled, rest = bar(share, columns[1].width - 5)
-        cost = spend.main.money(spend.main.cost) if spend.main else ""
-        family = f" + {plural(len(subagents), 'subagent')}" if subagents else ""
-        saved = ("–", FAINT)
-        if head.saved:
-            saved = (
-                safe_line(moneys({head.unit: head.saved}, spend.list_priced)),
-                GOOD if head.saved > 0 else WARNING,
-            )
-        return (
-            line(safe_line(name), (family, MUTED)),
-            line((filled, CALM), (rest, FAINT), (f"{share:5.0%}", MUTED)),
-            line(safe_line(cost) or ("unknown", MUTED), ("+" if len(spend.bills) > 1 else "", WARNING)),
-            line((f"{spend.calls:,}", MUTED)),
-            line((f"{spend.cached_tokens / (spend.prompt_tokens or 1):.0%}", MUTED)),
-            line(saved),
-        )
 
 
 class SpendTab(Vertical):
@@ -86,11 +46,17 @@ class SpendTab(Vertical):
     SpendTab {
         & > Facts { padding: 0 1; }
         & > DayChart { height: 1fr; min-height: 5; margin: 1 1 0 0; }
+        & > #day { padding: 0 1; }
         & > #caveat { padding: 0 1; color: $foreground 65%; }
     }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter", "open", "Go to session", tooltip="Select it on the Sessions tab"),
+        Binding("left,h", "pick_day(-1)", "Day", key_display="← →", tooltip="Pick an earlier day"),
+        Binding("right,l", "pick_day(1)", show=False),
+        Binding("enter", "open", "Open", tooltip="From a day to its sessions, and on to their dearest turns"),
+        Binding("down,j", "to_sessions", show=False),
+        Binding("escape", "back", show=False),
+        Binding("s", "go_to_session", "Go to session", tooltip="Select it on the Sessions tab"),
     ]
 
     @dataclass
@@ -102,12 +68,15 @@ class SpendTab(Vertical):
         self._fleet = fleet
         self._facts, self._chart, self.table = Facts(), DayChart(), SpenderTable()
         self._caveat = Static(id="caveat")
-        self.table.when_empty = "No model call is on record for the last month."
+        self._day_line = StatusLine(id="day")
+        self._days: list[str] = []
+        self._bill = Bill("USD")
 
     def compose(self) -> ComposeResult:
-        yield from (self._facts, self._chart, self.table, self._caveat)
+        yield from (self._facts, self._chart, self._day_line, self.table, self._caveat)
 
     def enter(self) -> None:
+        self._chart.picked = None
         self.add_up()
         self.table.action_jump(0)
         self.table.focus()
@@ -122,22 +91,39 @@ class SpendTab(Vertical):
         accounts = [account for listed in by_gateway.values() for account in listed]
         total, now = Spend.total(account.spend for account in accounts), self._fleet.first.keeper.clock()
         today = day_of(now)
-        bill = total.main or Bill("USD")
+        bill = self._bill = total.main or Bill("USD")
         by_day = {group.name: group.by_cause for group in groups("day", accounts, bill.unit)}
         days = (days_before(today, age) for age in reversed(range(recent_days(today))))
-        self._chart.show([(day, by_day.get(day, {})) for day in days], bill.unit)
+        self._days = [day for day in days if day >= min([today, *by_day])]
+        self._chart.show([(day, by_day.get(day, {})) for day in self._days], bill.unit)
         self._facts.show([*_totals(total, bill, accounts, now), *self._budgets()])
         self._caveat.update(content(caveat(accounts)))
-        spenders = (
-            _Spender(services, family, family.spend.bills.get(bill.unit, Bill("")).cost / (bill.cost or 1))
+        self.table.spenders = {
+            row_name(services.label, family.head.key): Spender(
+                services, family, family.spend.bills.get(bill.unit) or Bill(bill.unit)
+            )
             for services, listed in by_gateway.items()
             for family in families(listed)
-        )
-        self.table.spenders = {
-            row_name(spender.services.label, spender.family.head.key): spender
-            for spender in sorted(spenders, key=lambda spender: -spender.share)
         }
-        self.table.show(list(self.table.spenders))
+        self._show_day(self._chart.picked if self._chart.picked in self._days else None)
+
+    def _show_day(self, day: str | None) -> None:
+        self._chart.picked = day
+        self._chart.refresh()
+        self.table.list_day(day)
+        words = content(("← → pick a day, and Enter shows a session's dearest turns.", MUTED))
+        if day:
+            cost = safe_line(self._bill.money(self._bill.by_day.get(day, 0)))
+            words = content((f"{self._period.name}: {cost}", BOLD), ("  Enter goes in, and Esc back.", MUTED))
+        self._day_line.show(words)
+
+    @property
+    def _period(self) -> Period:
+        if day := self._chart.picked:
+            return Period(
+                f"{date.fromisoformat(day):%A} {day}", midnight(day), midnight(days_before(day, -1))
+            )
+        return Period(f"since {self._days[0]}", midnight(self._days[0]), math.inf)
 
     def _budgets(self) -> list[Fact]:
         found = [
@@ -149,7 +135,7 @@ class SpendTab(Vertical):
         facts: list[Fact] = []
         for share, budget, label in sorted(found, reverse=True)[:_BUDGETS_SHOWN]:
             filled, rest = bar(share, _BUDGET_CELLS)
-            style = _budget_style(share)
+            style = limit_style(share)
             name = safe_line(f"{budget.name} {budget.agent} {label}")
             facts.append(
                 (
@@ -159,8 +145,37 @@ class SpendTab(Vertical):
             )
         return facts or [("Budget", line(("none; set daily or monthly under [budget] in the config", MUTED)))]
 
+    def action_pick_day(self, step: int) -> None:
+        """The first press picks today."""
+        picked, last = self._chart.picked, len(self._days) - 1
+        place = self._days.index(picked) + step if picked else last
+        self._show_day(self._days[max(0, min(place, last))])
+        self.table.action_jump(0)
+        if not self._chart.has_focus:
+            self._chart.focus()
+
+    def action_to_sessions(self) -> None:
+        self.table.focus()
+
+    def action_back(self) -> None:
+        if self._chart.picked and self.table.has_focus:
+            self._chart.focus()
+        else:
+            self._show_day(None)
+            self.table.focus()
+
     @on(Table.Opened)
     def action_open(self) -> None:
+        if self._chart.has_focus:
+            self.table.focus()
+        elif self.table.selected is not None:
+            spender = self.table.spenders[self.table.selected]
+            bill = spender.bill if spender.bill.calls else spender.family.spend.main or spender.bill
+            self.app.push_screen(
+                TurnsScreen(spender.services, spender.family, spender.name, self._period, bill)
+            )
+
+    def action_go_to_session(self) -> None:
         row = self.table.selected
         if row is not None and row in self._fleet.sessions:
             self.post_message(self.Chosen(row))
@@ -204,9 +219,3 @@ def _totals(total: Spend, bill: Bill, accounts: list[Account], now: float) -> It
             ),
         ),
     )
-
-
-def _budget_style(share: float) -> str:
-    if share >= 1:
-        return ALARM
-    return WARNING if share >= 0.8 else GOOD

@@ -3,7 +3,19 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
+from keeper_tui.dashboard.widgets.spans import ALARM, CALM, GOOD, MUTED, WARNING
+
 EIGHTHS = " ▁▂▃▄▅▆▇█"
+# For the parts of a stack. They differ in more than colour, for a terminal that has none.
+TEXTURES = (
+    ("█", CALM),
+    ("▓", WARNING),
+    ("▒", "$text-accent"),
+    ("▚", MUTED),
+    ("░", GOOD),
+    ("▞", ALARM),
+    ("▄", CALM),
+)
 
 
 def bar_cell(height: float, row: int) -> str:

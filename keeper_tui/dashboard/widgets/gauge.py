@@ -3,6 +3,7 @@
 from functools import lru_cache
 from itertools import pairwise
 
+from keeper_core.bill.budget import level_of
 from keeper_core.policy.limits import Limits
 from keeper_tui.dashboard.widgets.chart import EIGHTHS
 from keeper_tui.dashboard.widgets.spans import ALARM, CALM, FAINT, GOOD, MUTED, WARNING, Line
@@ -36,6 +37,11 @@ def bar(share: float, cells: int) -> tuple[str, str]:
     if eighths:
         filled += _PARTIAL[eighths - 1]
     return filled, _EMPTY * (cells - len(filled))
+
+
+def limit_style(share: float) -> str:
+    """The colour for a share of a budget or a quota."""
+    return {0: GOOD, 80: WARNING, 100: ALARM}[level_of(share)]
 
 
 @lru_cache(maxsize=512)
