@@ -16,6 +16,8 @@ from keeper_core.rollover.compaction import Compaction
 from keeper_core.rollover.compaction_plan import CompactionPlan, rehearse_compaction
 from keeper_core.rollover.outcome import Outcome, Result
 from keeper_core.rollover.rollover import BY_HAND
+from keeper_core.state.compaction_notes import saved_notes
+from keeper_core.transcript.messages import Message
 
 _BY_OPENCLAW = "OpenClaw or /compact began it"
 _LONGEST_TAIL = 2_000  # messages
@@ -53,8 +55,9 @@ async def text_for_openclaw(keeper: Keeper, keys: Iterable[str], dropped: Collec
 
     OpenClaw does not say whose it is. It is that of the one session in `keys` which has messages of these times.
     """
-    owners = [key for key in keys if await _has_any(keeper, key, dropped)]
-    if len(owners) != 1 or not keeper.config.rules_for(owners[0]).managed:
+    tails = {key: await read_tail(keeper.gateway, key, _LONGEST_TAIL) for key in keys}
+    owners = [key for key, tail in tails.items() if any(row.stamp in dropped for row in tail)]
+    if len(owners) != 1 or not _takes_note(keeper, owners[0], tails[owners[0]]):
         return ""
     for _ in range(_LOCK_TRIES):
         supplied = await Compaction(keeper, owners[0], _BY_OPENCLAW).supply(dropped)
@@ -66,8 +69,11 @@ async def text_for_openclaw(keeper: Keeper, keys: Iterable[str], dropped: Collec
     return ""
 
 
-async def _has_any(keeper: Keeper, key: str, stamps: Collection[float]) -> bool:
-    return any(row.stamp in stamps for row in await read_tail(keeper.gateway, key, _LONGEST_TAIL))
+def _takes_note(keeper: Keeper, key: str, tail: list[Message]) -> bool:
+    """Whether it is managed, or has a note already. A summary of that could bring back what was forgotten."""
+    notes = saved_notes(keeper.store, key)
+    has_note = any(note.is_for(row) for row in tail if row.is_compaction_row for note in notes)
+    return has_note or keeper.config.rules_for(key).managed
 
 
 async def _rehearse(keeper: Keeper, key: str) -> Outcome:

@@ -18,7 +18,7 @@ from keeper_core.recall.generations import Past
 from keeper_core.recall.index import drop_index
 from keeper_core.recall.passages import Passage
 from keeper_core.state.archive import discard, own_archives
-from keeper_core.state.compaction_notes import drop_old_notes
+from keeper_core.state.compaction_notes import erase_notes
 from keeper_core.state.forgotten import FORGOTTEN, add_forgotten
 from keeper_core.state.journal import Journal
 from keeper_core.state.ledger import count_archives, erase_job_name
@@ -31,11 +31,12 @@ _OPENCLAWS_OWN = (
     "OpenClaw's own store, which the agent's sessions_search tool reads, and OpenClaw's memory files"
 )
 WHAT_STAYS = (
-    f"The exact archive still has it, and so may {_OPENCLAWS_OWN}. Until the next rollover or compaction it is "
+    f"The exact archive still has it, and so may {_OPENCLAWS_OWN}. Until the next rollover it may be "
     "in the agent's context. So is any pin, file or answer that repeats it."
 )
 WHAT_STAYS_OF_ALL = (
-    f"The conversation stays in {_OPENCLAWS_OWN}, and the agent has its context and its live note. "
+    f"The conversation stays in {_OPENCLAWS_OWN}, and the agent has its context and its live note, "
+    "which after a compaction is now the short one. "
     "What it cost stays in the ledger, which holds no words."
 )
 _LABEL_UNCHECKED = (
@@ -104,7 +105,7 @@ async def forget_all(config: Config, gateway: Gateway | None, key: str) -> list[
             config.with_override(key, pins=None, pinned=None)
         with suppress(OSError, DamagedLedgerError):  # a full disk is no reason to keep the words
             count_archives(store, key)
-        drop_old_notes(store, key, keep=0)
+        erase_notes(store, key)
         for archive in own_archives(store, key):
             discard(archive)
         # The list of forgotten messages stays throughout, or those in the live session would come back.

@@ -112,7 +112,7 @@ class RolloverSavings:
 
     def since(self, moment: float = -math.inf) -> float:
         first = bisect_left(self._history.calls, moment, key=lambda call: call.at)
-        return self._so_far[-1] - self._so_far[first]
+        return round(self._so_far[-1] - self._so_far[first], 9)  # or float noise would show as a saving
 
     def cuts(self) -> dict[str, Cut]:
         """Each cut's outcome, by the marker of a rollover's note or the id of a compaction."""

@@ -16,7 +16,8 @@ _MAX_CHANGED, _MAX_NAMED, _FILES_KEPT = 30, 10, 200
 _UNCHANGED = ("read", "named")
 _GONE, _MISSING = ("deleted", "renamed"), "no longer exists"
 _HASHED, _HASH_CHARS = 3, 12  # enough to tell whether a file has changed since
-_MOVING = re.compile(r"(?:^|&&|;|\n)\s*(?:git )?(rm|mv) ([^&;|\n<>$*]{1,1000})(?=$|&&|;|\n)")
+_MOVING = re.compile(r"(?:^|&&|;|\n)\s*(?:git )?(rm|mv) ([^&;|\n<>$]{1,1000})(?=$|&&|;|\n)")
+_REDIRECTION = re.compile(r" \d?>>?(?:&\d| ?/dev/null)")
 _MAX_HASHED_BYTES = 32 * 2**20
 _MAX_PATH = 400
 _SEARCHED_MESSAGES = 30
@@ -48,18 +49,27 @@ def note_touch(files: dict[str, str], path: str, verb: str) -> None:
 def note_command(files: dict[str, str], command: str) -> list[str]:
     """Record what a plain `rm` or `mv` did to files that are known, and return the paths that this touched."""
     touched = {}
-    for program, arguments in _MOVING.findall(command):
+    for program, arguments in _MOVING.findall(_REDIRECTION.sub("", command)):
         with suppress(ValueError):  # an open quotation
-            paths = [word for word in shlex.split(arguments) if not word.startswith("-")]
+            words = shlex.split(arguments)
+            paths = [] if "--cached" in words else [word for word in words if not word.startswith("-")]
             for path in paths if program == "rm" else paths[:1]:
                 name = os.path.normpath(path)
-                for known in (known for known in files if f"/{known}".endswith(f"/{name}") or known == name):
+                for known in (known for known in files if _is_meant(known, name)):
                     touched[known] = "deleted" if program == "rm" else "renamed"
-                    if program == "mv" and len(paths) == 2 and Path(paths[1]).suffix:
-                        touched[os.path.normpath(Path(known.removesuffix(name), paths[1]))] = "written"
+                    if program == "mv" and len(paths) == 2 and known.endswith(name):
+                        target = Path(paths[1]) if Path(paths[1]).suffix else Path(paths[1], Path(name).name)
+                        touched[os.path.normpath(Path(known.removesuffix(name), target))] = "written"
     for path, verb in touched.items():
         note_touch(files, path, verb)
     return list(touched)
+
+
+def _is_meant(known: str, argument: str) -> bool:
+    """Whether a command's argument names this file or a folder above it, from whichever folder it ran in."""
+    if not argument.strip("*./"):  # that could be any folder's files
+        return False
+    return any(place.match(argument) for place in (Path(known), *Path(known).parents))
 
 
 def file_lines(
@@ -89,7 +99,9 @@ def file_lines(
         pair for pair in zip(listed, states, strict=True) if (pair[0][1], pair[1]) != ("named", _MISSING)
     ]
     found.sort(key=lambda pair: pair[1] == _MISSING or (pair[0][1] in _GONE and not pair[1]))
-    listed, states = [file for file, _ in found], [state for _, state in found]
+    # A command may have meant another file of that name.
+    listed = [(path, "touched" if verb in _GONE and state else verb) for (path, verb), state in found]
+    states = [state for _, state in found]
     paths = [
         path if path[0] in "~." else os.path.normpath((workspace or Path()) / path) for path, _ in listed
     ]

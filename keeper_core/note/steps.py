@@ -19,9 +19,10 @@ _TALLY = re.compile(
 )
 # What shows a failure even where the exit code hides it, as after `make 2>&1 | tail`.
 _FAILURE = re.compile(
-    r"\b(?:[Ee]rror|ERROR|[Ff]atal|FATAL)(?: \w*\d+|\[\w+\])?(?::| -)|\*\*\* .*Error|npm ERR!"
-    r"|\b\w+(?:Error|Exception): |^Traceback |^FAIL(?:ED)?\b|\b[1-9]\d* (?:failed|errors?)\b"
-    r"|command not found|Permission denied"
+    r"\b(?:[Ee]rror|ERROR|[Ff]atal|FATAL)(?: \w*\d+|\[\w+\])?(?::| -)|make\S*: \*\*\* |\*\*\* .*Error|npm (?:ERR!|error)"
+    r"|\b\w+(?:Error|Exception): |^Traceback |^(?:--- )?FAIL(?:ED)?\b|\b[1-9]\d* (?:failed|errors?)\b"
+    r"|command not found|Permission denied|undefined reference|Segmentation fault|No such file|Connection refused"
+    r"|^E: |^curl: \(\d|^panic: |\[Errno \d"
 )
 _TELLING_FIELDS = (
     "error",
@@ -80,8 +81,8 @@ def _gist(result: Result) -> tuple[str, bool]:
     else:
         errors = [line for line in lines if _ERROR.search(line[:300]) and len(line) > 20]
     tally = next((line for line in reversed(lines) if _TALLY.search(line[:300])), "")
-    worded = [line for line in lines if any(map(str.isalnum, line))]
-    telling = dict.fromkeys(filter(None, (*errors[:1], *errors[-1:], tally))) or worded[-1:]
+    worded = [line for line in lines if any(map(str.isalpha, line))]
+    telling = dict.fromkeys(filter(None, (*errors[:1], *errors[-1:], tally))) or (worded or lines)[-1:]
     telling = lines if sum(map(len, lines)) < 120 else telling
     return " … ".join(phrase(line.strip("= "), _LINE_CHARS) for line in telling), bool(errors)
 

@@ -73,6 +73,7 @@ class Attempt:
         self.report("failed", str(error))
         step, advice = self._current.value, ""
         attempted = self._current is not Step.LOCK and error.code not in ("no_undo", "no_resume")
+        attempted &= not (self.operation == "compaction" and error.code == "empty")
         # On a full disk none of this can be written, and the intent that is already there is enough.
         with suppress(OSError, KeeperError):
             intent = self.journal.intent(self.key) if attempted else None

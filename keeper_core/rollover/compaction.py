@@ -9,6 +9,7 @@ from keeper_core.base.progress import OnProgress, Step
 from keeper_core.base.tasks import finish_despite_cancel
 from keeper_core.base.text import one_line
 from keeper_core.gateway.compaction import Compacted, compact, prepare_text, read_notes
+from keeper_core.gateway.history import read_tail
 from keeper_core.gateway.sessions import Status
 from keeper_core.keeper import Keeper
 from keeper_core.rollover.attempt import Attempt
@@ -23,6 +24,7 @@ from keeper_core.rollover.external_resets import archive_ended
 from keeper_core.rollover.outcome import Outcome
 from keeper_core.rollover.pipeline import CHANGED
 from keeper_core.state.compaction_notes import SavedNote, delete_note, drop_old_notes, save_note
+from keeper_core.transcript.turns import turns
 
 
 class Compaction(Attempt):
@@ -77,7 +79,10 @@ class Compaction(Attempt):
             status = await self.idle_status()
             await require_compactable(self.keeper, status.session)
             if status.newest and status.newest.is_compaction_row:
-                raise KeeperError("Nothing has been said since its last compaction.", code="empty")
+                fix = "To give it a new note, roll it over."
+                raise KeeperError("Nothing has been said since its last compaction.", fix, code="empty")
+            if not status.session.tokens and not await self._has_reply():
+                raise KeeperError("It holds no conversation to compact.", code="empty")
             if self._automatic:
                 decision = (await self.keeper.examine(self.key)).decision
                 if decision.action != "compact":
@@ -119,9 +124,8 @@ class Compaction(Attempt):
             self.detail = "the note is stored, and the newest turns are kept"
         recorded = await record_compactions(self.keeper, self.key, self.archive, tuple(self.steps.values()))
         if saved.marker not in recorded:
-            raise KeeperError(
-                "The Gateway reports a compaction, but its transcript shows none.", code="cutover"
-            )
+            cause = "The Gateway reports a compaction, but its transcript shows none."
+            raise KeeperError(cause, "Look at it with: keeper-tui context", code="cutover")
         return replace(self.outcome("compact", self._reason), note=plan.note)
 
     async def _ask(self, plan: CompactionPlan) -> Compacted:
@@ -150,6 +154,9 @@ class Compaction(Attempt):
             save_note(self.keeper.store, replace(saved, text=exact.note.text))
             self.archive = plan.archive.with_note(exact.note.text, saved.marker)
         return exact
+
+    async def _has_reply(self) -> bool:
+        return any(turn.model_calls for turn in turns(await read_tail(self.gateway, self.key)))
 
     def _require_finished(self) -> None:
         if self.journal.is_unfinished(self.key):

@@ -38,7 +38,8 @@ async def record_compactions(
     """
     activity = await read_activity(keeper.gateway, await keeper.gateway.session(key))
     rows, scanned = await _new_rows(keeper, key, activity)
-    notes, markers = saved_notes(keeper.store, key), []
+    born_at, markers = activity.birth.at if activity.birth else 0, []
+    notes = [note for note in saved_notes(keeper.store, key) if note.at >= born_at]
     for row in (row for row in rows if row.is_compaction_row):
         if any(record.row_id == row.id for record in keeper.journal.since(key, row.at)):
             continue
@@ -61,13 +62,17 @@ async def record_compactions(
 async def _new_rows(keeper: Keeper, key: str, activity: Activity) -> tuple[list[Message], Scanned]:
     """Read the messages that were not looked through, and say how far they reach."""
     scanned, first_id = keeper.journal.scanned(key), activity.birth.first_id if activity.birth else ""
-    after = min(scanned.seq, activity.total) if scanned.first_id == first_id else 0
+    session_id = activity.birth.session_id if activity.birth else ""
+    is_same = (scanned.first_id, scanned.session_id) == (first_id, session_id)
+    after = min(scanned.seq, activity.total) if is_same else 0
     if after == activity.total:
-        return [], Scanned(first_id, after)
+        return [], Scanned(first_id, after, session_id)
     tail = await read_tail(keeper.gateway, key, activity.total - after)
     if tail and tail[0].seq > after + 1:  # more have come meanwhile
         tail = await read_tail(keeper.gateway, key, tail[-1].seq - after + ROWS_BETWEEN)
-    return [row for row in tail if row.seq > after], Scanned(first_id, tail[-1].seq if tail else after)
+    return [row for row in tail if row.seq > after], Scanned(
+        first_id, tail[-1].seq if tail else after, session_id
+    )
 
 
 def _credit(keeper: Keeper, key: str, row: Message) -> None:

@@ -1,6 +1,6 @@
 """The whole notes of compactions. OpenClaw stores only a short form, and the companion reads the rest from here."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from keeper_core.state.store import Store, load_readable, save_record
@@ -8,6 +8,7 @@ from keeper_core.transcript.messages import Message
 
 NOTES = "notes"
 ROWS_BETWEEN = 3  # that may be stored after a note is written, and before its compaction is
+_LONGEST_SECONDS = 300  # from writing a note to storing its compaction
 _KEPT = 3  # of each session, as a rewind or an undo may bring an earlier compaction back
 
 
@@ -23,7 +24,9 @@ class SavedNote:
     is_keepers: bool  # else OpenClaw or the user began the compaction
 
     def is_for(self, compaction: Message) -> bool:
-        return 0 < compaction.seq - self.after_seq <= ROWS_BETWEEN
+        return (
+            0 < compaction.seq - self.after_seq <= ROWS_BETWEEN and compaction.at - self.at < _LONGEST_SECONDS
+        )
 
 
 def saved_notes(store: Store, key: str | None = None) -> list[SavedNote]:
@@ -40,10 +43,20 @@ def delete_note(store: Store, note: SavedNote) -> None:
     _path(store, note).unlink(missing_ok=True)
 
 
-def drop_old_notes(store: Store, key: str, keep: int = _KEPT) -> None:
+def drop_old_notes(store: Store, key: str) -> None:
+    """Keep the newest few, and the last of the generation before, which an undo would bring back."""
     notes = saved_notes(store, key)
-    for note in notes[: max(0, len(notes) - keep)]:
-        delete_note(store, note)
+    earlier = [note for note in notes if note.first_id != notes[-1].first_id]
+    for note in notes[:-_KEPT]:
+        if note not in earlier[-1:]:
+            delete_note(store, note)
+
+
+def erase_notes(store: Store, key: str) -> None:
+    """Leave only each note's first and last line. By those the companion still keeps OpenClaw's excerpt out."""
+    for note in saved_notes(store, key):
+        lines = note.text.split("\n")
+        save_note(store, replace(note, text=f"{lines[0]}\n{lines[-1]}"))
 
 
 def _path(store: Store, note: SavedNote) -> Path:

@@ -109,6 +109,7 @@ class Scanned:
 
     first_id: str = ""
     seq: int = 0
+    session_id: str = ""  # as a rewind may keep the first row
 
 
 @dataclass(frozen=True)

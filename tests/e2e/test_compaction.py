@@ -103,6 +103,39 @@ async def test_a_later_note_comes_from_the_whole_conversation_and_leaves_out_wha
     assert COMPACTION_OPENING not in await user.next_context()
 
 
+async def test_a_compaction_is_recorded_after_a_new_and_a_rollover(scene, home, user):
+    await user.say("hello")
+    await user.clear()
+    assert (await home.run("compact", user.key, "--yes")).status == 1
+    await talk(user, 6)
+    await home.run("--run-once")
+    assert (await scene.roll()).action == "rollover"
+    await talk(user, 2)
+
+    assert (await home.run("compact", user.key, "--yes")).status == 0
+
+    assert (await history(home, user))[0] == "compaction"
+    assert "stop" not in await history(home, user)
+
+
+@pytest.mark.on(NEW)
+async def test_forgotten_words_stay_away_after_openclaws_compaction_and_after_forgetting_all(home, user):
+    words = await talk(user, 5)
+    places = [f"1:{2 * number + 1}" for number in range(3)]
+    assert (await home.run("forget", user.key, *places, "--yes")).status == 0
+    assert (await home.run("compact", user.key, "--yes")).status == 0
+    openings = [f"{word} " for word in words[:3]]
+
+    assert (await home.run("forget", user.key, "--all", "--yes")).status == 0
+
+    context = await user.next_context()
+    assert (COMPACTION_OPENING in context, any(opening in context for opening in openings)) == (True, False)
+    await talk(user, 3)
+    await user.call("sessions.compact", key=user.key)
+    context = await user.next_context()
+    assert (COMPACTION_OPENING in context, any(opening in context for opening in openings)) == (True, False)
+
+
 async def test_a_working_session_is_left_alone_and_a_dry_run_changes_nothing(scene, home, user):
     await user.say(scene.opening)
     await talk(user, 4)

@@ -26,13 +26,34 @@ def chatter(turns):
 
 
 @pytest.mark.parametrize(
-    ("reply", "is_kept"), [("go ahead", True), ("好的", True), ("No, do not go ahead.", False)]
+    ("reply", "is_kept"),
+    [
+        *(
+            (reply, True)
+            for reply in ("go ahead", "好的", "No problem, go ahead", "Sounds like a plan", "👍")
+        ),
+        ("No, do not go ahead.", False),
+    ],
 )
 async def test_an_agreed_plan_stays_whole_with_its_progress_through_generations(desk, reply, is_kept):
     planning = [asked("Move the billing."), answered(PLAN), asked(reply), answered("Steps 1 and 2 are done.")]
     earlier = desk.archive([*chatter(5), *planning, *chatter(200)], chatter(201))
     words = words_in(await desk.text(chatter(202), earlier=earlier))
     assert ({PLAN, reply, "Steps 1 and 2 are done."} <= set(words)) == is_kept
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        [asked("Steps to reproduce:\n1. Open it\n2. Click\n3. Wait")],
+        [asked("How?"), answered("Follow these steps:\n1. Open it\n2. Click\n3. Wait"), asked("ok thanks")],
+        [asked("And?"), answered("Done so far:\n1. Tables\n2. Jobs\n3. Tests"), asked("Looks good")],
+    ],
+)
+async def test_another_numbered_list_does_not_displace_a_plan(desk, later):
+    offer = "\n".join(["Here's what I'd do:", *STEPS, "Shall I start?"])
+    rows = [*chatter(5), asked("Move the billing."), answered(offer), asked("yes"), *later, *chatter(200)]
+    assert offer in words_in(await desk.text(rows))
 
 
 @pytest.mark.parametrize(
@@ -77,6 +98,8 @@ async def test_a_subagent_is_quoted_its_task_alone(desk):
         ("deploy", json.dumps({"rows": [0] * 60, "id": "d-7"}, indent=1), 'ok: {"id": "d-7", "rows": [0,'),
         ("deploy", json.dumps({"ok": False, "error": "no quota"}, indent=1), 'printed: {"error": "no quota"'),
         ("make 2>&1 | tail", "cc a.c\n" * 40 + "a.c:3: error: no x\nleaving", "printed: a.c:3: error: no x"),
+        ("make x | tail", "make: *** No rule to make target 'x'.  Stop.", "printed: make: *** No rule"),
+        ("go test | tail", "ok\n" * 60 + "--- FAIL: TestX\n  x_test.go:9: got 2", "printed: --- FAIL: TestX"),
         ("pytest | tail", "tests/test_error.py .\n" * 40 + "12 passed, 0 failed", "ok: 12 passed, 0 failed"),
     ],
 )
@@ -106,6 +129,20 @@ async def test_files_in_use_come_first_and_no_others_pose_as_them(desk):
         "- old.py (renamed)",
         "- lost.py (written, no longer exists)",
     ]
+
+
+@pytest.mark.parametrize(
+    ("command", "told"),
+    [
+        ("rm -rf build", "build/a.py (deleted)"),
+        ("rm build/*.py 2>/dev/null", "build/a.py (deleted)"),
+        ("mv build/a.py lib/", "lib/a.py (written"),
+        ("git rm --cached build/a.py", "build/a.py (written"),
+    ],
+)
+async def test_files_follow_the_commands_that_move_them(desk, command, told):
+    rows = [asked("Tidy up."), *used("write", path="build/a.py"), *used("exec", command=command)]
+    assert told in (await desk.text(rows)).partition("## Files")[2]
 
 
 async def test_a_compactions_note_leaves_out_the_tail_and_has_a_stored_form_that_stands_by_itself(desk):

@@ -88,8 +88,11 @@ def _shown(value: object) -> object:
 def _describe(args: Namespace, in_force: dict[str, Any]) -> str:
     match args.command:
         case "manage":
-            state = "managed with economy" if args.economy else "managed"
-            return f"{state}, so a running keeper rolls it over when it is due"
+            if args.economy:
+                return (
+                    "managed with economy, so a running keeper rolls it over, or compacts it, when that pays"
+                )
+            return "managed, so a running keeper rolls it over when it is due"
         case "unmanage":
             return "not managed, so it is rolled over only when you ask"
         case "snooze":

@@ -46,7 +46,7 @@ def run(args: Namespace, config: Config) -> int:
     elif entries:
         _print(entries)
     else:
-        say("Nothing yet. Every checkpoint, rollover and undo will be listed here.")
+        say("Nothing yet. Checkpoints, rollovers, compactions and undos will be listed here.")
     return 0
 
 

@@ -158,7 +158,7 @@ class HistoryTable(Table):
             text = f"{services.title_of(entry.key)} {entry.key} {entry.kind} {entry.summary}".casefold()
             return all(word in text for word in words)
 
-        nothing = "Nothing yet. Every checkpoint, rollover and undo will be listed here."
+        nothing = "Nothing yet. Checkpoints, rollovers, compactions and undos will be listed here."
         self.when_empty = "No entry matches. Esc clears the filter." if self.entries else nothing
         self.show([name for name, entry in self.entries.items() if matches(*entry)])
 

@@ -78,6 +78,8 @@ def compaction_facts(plan: CompactionPlan, outlook: Outlook) -> Iterator[Fact]:
             (f", {note_tokens:,} of them the note", MUTED),
         ),
     )
+    if 0 < (outlook.assessment.count.tokens or 0) < outlook.assessment.facts.setup.tail_tokens:
+        yield "Too small", line(("it frees next to nothing, and the note may even make it larger", WARNING))
     yield "Cost", line("no model call; the next turn writes the note and the newest turns to the cache")
     yield "Keeps", line(("the newest turns, word for word", BOLD))
     yield "Quotes", line(note.tally(Shown.WHOLE, Shown.SHORTENED) or "no older message", _shortened(note))

@@ -31,9 +31,10 @@ function replacementFor(note) {
   const [first, last] = [note.slice(0, note.indexOf("\n")), note.slice(note.lastIndexOf("\n"))].map(literal);
   const end = "(\\n\\n<workspace-critical-rules>\\n[^]*)?\\n</summary>$";
   const start = '^([^<]{0,300}<summary>\\n(?:## Latest user request context\\n".*"\\n\\n)?)';
+  const isErased = note.indexOf("\n") === note.lastIndexOf("\n"); // by `forget --all`, and then the stored text stays
   return {
-    from: new RegExp(`${start}${first}\\n[^]*?${last}[^]*?(?=${end})`),
-    to: `$1${note.replaceAll("$", "$$$$")}`,
+    from: new RegExp(`${start}(${first}\\n[^]*?${last})[^]*?(?=${end})`),
+    to: isErased ? "$1$2" : `$1${note.replaceAll("$", "$$$$")}`,
   };
 }
 
