@@ -6,13 +6,15 @@ from itertools import accumulate
 
 from keeper_core.advice.history import Move, ReplayStep
 
+_SURELY = 0.8  # of the fixed part must be in a prompt. A smaller one is a light heartbeat's
+
 
 class Carrying:
     """The price of one token over some model calls. A cache holds the start of a prompt, so its place matters."""
 
     def __init__(self, steps: Sequence[ReplayStep], fixed_tokens: int) -> None:
         """Every prompt begins with `fixed_tokens`, such as the system prompt."""
-        steps = [step for step in steps if step.call.prompt >= max(1, fixed_tokens)]
+        steps = [step for step in steps if step.call.prompt > _SURELY * fixed_tokens]
         self.fixed = sum(_price(step, 0, fixed_tokens) for step in steps)
         self._steps = [step for step in steps if step.move is not Move.NONE]
         older = (_price(step, fixed_tokens, min(step.call.before, step.call.prompt)) for step in self._steps)

@@ -18,9 +18,11 @@ class LongCache(NamedTuple):
     seconds: int
     words: str
     write_factor: float | None = None  # of the input price, where a write costs more than before
+    # Only a prefix that ends at a mark is cached. A heartbeat's is on its own prompt, which no later call has.
+    needs_marks: bool = False
 
 
-AN_HOUR = LongCache(3_600, "an hour", write_factor=2)
+AN_HOUR = LongCache(3_600, "an hour", write_factor=2, needs_marks=True)
 _HALF_AN_HOUR = LongCache(1_800, "half an hour")
 _A_DAY = LongCache(86_400, "a day")
 

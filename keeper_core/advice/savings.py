@@ -104,7 +104,10 @@ class Saving:
                 "recall has it."
             ),
             "heartbeat_interval": "Its findings, and reminders that wait for one, may come half an hour later.",
-            "long_cache": "The agent loses nothing. A write to the longer cache may cost more.",
+            "long_cache": (
+                "The agent loses nothing. A write to the longer cache may cost more, "
+                "and on Claude each heartbeat writes the conversation again."
+            ),
             "heartbeat_model": "A smaller model uses the agent's tools, and judges what to tell you.",
         }[self._told_as]
 
@@ -125,7 +128,7 @@ class Saving:
 
 def find_savings(spenders: Sequence[Spender], since: float = -math.inf) -> list[Saving]:
     """List the savings: the recommended ones, then the others, each largest first."""
-    return merged(saving for spender in spenders for saving in _savings_of(spender, since))
+    return merged(saving for spender in spenders for saving in savings_of(spender, since))
 
 
 def total_of(savings: Iterable[Saving], *, recent: bool = False) -> str:
@@ -164,10 +167,11 @@ class _SetUp:
 _Change = tuple[Kind, Callable[[_SetUp], _SetUp]]
 
 
-def _savings_of(spender: Spender, since: float) -> Iterator[Saving]:
+def savings_of(spender: Spender, since: float) -> Iterator[Saving]:
     """Take the largest change, and measure the others again on top of it.
 
-    The recommended ones go first, so that their amounts hold for a user who takes no other.
+    The recommended ones go first, so that their amounts hold for a user who takes no other. A change to the whole
+    Gateway may cost this session more, and then its amount is negative.
     """
     history = spender.history
     if not history.bill:
@@ -200,7 +204,7 @@ def _savings_of(spender: Spender, since: float) -> Iterator[Saving]:
 
     def long_cache(model: str, now: _SetUp) -> _SetUp:
         longer = spender.long_caches[model]
-        steps = _cached_longer(model, longer, history.usual_hit, now.replay.steps)
+        steps = _cached_longer(model, longer, history, now.replay.steps)
         rule = now.replay.rule and replace(now.replay.rule, cache_seconds=longer.seconds)
         lifetimes = {**now.lifetimes, model: longer.seconds}
         return with_steps(
@@ -249,7 +253,8 @@ def _savings_of(spender: Spender, since: float) -> Iterator[Saving]:
         tried = [change(now) for _, change in pending]
         best = min(range(len(tried)), key=lambda index: tried[index].cost)
         kind, after = pending.pop(best)[0], tried[best]
-        if (amount := now.cost - after.cost) > _WORTH_IT * now.cost:
+        amount = now.cost - after.cost
+        if amount > _WORTH_IT * now.cost or (amount < 0 and kind == "long_cache"):
             key = spender.key if kind in ("economy", "compaction") else None
             yield Saving(
                 kind,
@@ -262,7 +267,7 @@ def _savings_of(spender: Spender, since: float) -> Iterator[Saving]:
                 compacts=kind == "economy" and spender.compaction == "ready",
                 has_economy=spender.has_economy,
             )
-            now = after
+            now = after if amount > 0 else now
 
 
 def _isolated(steps: Steps, lifetimes: Mapping[str, float]) -> Iterator[ReplayStep]:
@@ -303,8 +308,12 @@ def _hourly(steps: Steps, lifetimes: Mapping[str, float]) -> Iterator[ReplayStep
             skipped = 0
 
 
-def _cached_longer(model: str, longer: LongCache, usual_hit: float, steps: Steps) -> Steps:
-    """Let the model's calls find their context cached after any pause that the longer cache outlasts."""
+def _cached_longer(model: str, longer: LongCache, history: History, steps: Steps) -> Iterator[ReplayStep]:
+    """Let the model's calls find their context cached after any pause that the longer cache outlasts.
+
+    Heartbeats have a system prompt of their own, so they and the other calls do not keep each other warm.
+    """
+    system = min(ISOLATED_TOKENS, history.restart.handover - history.note_tokens)
 
     def dearer(rates: Rates) -> Rates:
         return replace(rates, cache_write=longer.write_factor * rates.input) if longer.write_factor else rates
@@ -314,12 +323,19 @@ def _cached_longer(model: str, longer: LongCache, usual_hit: float, steps: Steps
         tiers = tuple(Tier(tier.above, dearer(tier.rates)) for tier in pricing.tiers)
         return replace(pricing, base=dearer(pricing.base), tiers=tiers)
 
-    def changed(step: ReplayStep) -> ReplayStep:
-        is_kept = SHORT_CACHE <= step.pause < longer.seconds - _LATEST_HIT
-        hit = max(step.hit, usual_hit, 0.9) if is_kept else step.hit
-        return structs.replace(step, hit=hit, pricing=repriced(step.pricing), paid=None)
-
-    return [changed(step) if step.call.model == model else step for step in steps]
+    last_at = {True: -math.inf, False: -math.inf}
+    for step in steps:
+        call, is_beat = step.call, step.call.cause == "heartbeat"
+        if call.model != model:
+            yield step
+            continue
+        hit, pause, last_at[is_beat] = step.hit, call.at - last_at[is_beat], call.at
+        if SHORT_CACHE <= pause < longer.seconds - _LATEST_HIT:
+            is_rewritten = is_beat and longer.needs_marks
+            hit = max(
+                hit, min(1, system / (call.before or 1)) if is_rewritten else max(history.usual_hit, 0.9)
+            )
+        yield structs.replace(step, hit=hit, pricing=repriced(step.pricing), paid=None)
 
 
 def _beats_on(pricing: Pricing, steps: Steps) -> Steps:

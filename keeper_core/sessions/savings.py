@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from keeper_core.advice.history import History
 from keeper_core.advice.long_cache import long_cache_for
-from keeper_core.advice.savings import Compaction, Saving, Spender, find_savings, merged, total_of
+from keeper_core.advice.savings import Compaction, Saving, Spender, find_savings, merged, savings_of, total_of
 from keeper_core.bill.ledger import NEWEST_CALLS, Ledger, SessionBill
 from keeper_core.bill.recent import WEEK_DAYS, RecentSpend, days_before, midnight, recent_start
 from keeper_core.gateway.sessions import Session
@@ -24,22 +24,20 @@ def savings_in(keeper: Keeper, ledger: Ledger) -> list[Saving]:
     )
 
 
-def recent_spend(keeper: Keeper, bill: SessionBill, today: str, savings_of: Session | None) -> RecentSpend:
+def recent_spend(keeper: Keeper, bill: SessionBill, today: str, session: Session | None) -> RecentSpend:
     """Sum a bill up. Given the session's row, also find the savings that it misses."""
     recent = RecentSpend.of(bill, today, keeper.sources.budget_unit)
-    if not (savings_of and recent.unit):
+    if not (session and recent.unit):
         return recent
-    spender = _spender(keeper, savings_of, bill.history.newest(NEWEST_CALLS), heeds_no=True)
-    return replace(
-        recent, savings=tuple(find_savings([spender], midnight(days_before(today, WEEK_DAYS - 1))))
-    )
+    spender = _spender(keeper, session, bill.history.newest(NEWEST_CALLS), heeds_no=True)
+    return replace(recent, savings=tuple(savings_of(spender, midnight(days_before(today, WEEK_DAYS - 1)))))
 
 
-async def read_recent(keeper: Keeper, savings_of: Collection[str] = ()) -> list[RecentSpend]:
-    """Read every session's recent spend, and the savings that those in `savings_of` miss."""
+async def read_recent(keeper: Keeper, with_savings: Collection[str] = ()) -> list[RecentSpend]:
+    """Read every session's recent spend, and the savings that those in `with_savings` miss."""
     today = day_of(keeper.clock())
     ledger = await Ledger.read(keeper, recent_start(today))
-    wanted = {key: ledger.sessions.get(key) for key in savings_of}
+    wanted = {key: ledger.sessions.get(key) for key in with_savings}
     return [recent_spend(keeper, bill, today, wanted.get(key)) for key, bill in ledger.bills.items()]
 
 

@@ -41,7 +41,7 @@ class Survey:
         """Read the bill too, which takes every session's model calls."""
         found = await cls.read(keeper)
         return replace(
-            found, recent=await read_recent(keeper, savings_of=[row.key for row in found.sessions])
+            found, recent=await read_recent(keeper, with_savings=[row.key for row in found.sessions])
         )
 
     @property

@@ -61,18 +61,30 @@ def test_a_cheaper_model_is_priced_for_the_heartbeats_alone():
     }
 
 
-def test_hourly_heartbeats_are_not_advised_on_top_of_a_long_cache_that_they_would_miss():
-    """No call has yet been read from the cache, so nine tenths of each prompt are taken to be."""
-    found = savings(beating(336), may_beat_less=True, long_caches={"lab/flat": AN_HOUR})
-    assert found == {
-        "long_cache": pytest.approx(
-            100_000 * (336 * (WRITE - 0.9 * READ - 0.2 * INPUT) - (2 * INPUT - WRITE))
-        )
-    }
+def test_on_claude_a_long_cache_keeps_only_a_heartbeats_system_prompt():
+    claude, small = {"lab/flat": AN_HOUR}, Talk().turn(14_000)
+    for _ in range(20):
+        small.turn(16_000, text="[OpenClaw heartbeat poll]", pause=1_800, cold=True)
+    assert savings(small, long_caches=claude)["long_cache"] == pytest.approx(
+        19 * 14_000 * (2 * INPUT - READ) - (14_000 + 20 * 16_000) * (2 * INPUT - WRITE)
+    )
+    assert savings(beating(20), long_caches=claude) == {}
+
+
+def test_a_long_cache_is_not_advised_where_another_session_would_lose_more():
+    gaining = Talk().turn(100_000)
+    for _ in range(5):
+        gaining.turn(100_000, pause=1_200, cold=True)
+    spenders = [
+        Spender(key, talk.history(), math.inf, 0, False, False, long_caches={"lab/flat": AN_HOUR})
+        for key, talk in (("gains", gaining), ("loses", beating(20)))
+    ]
+    assert (len(find_savings(spenders[:1])), find_savings(spenders)) == (1, [])
 
 
 def test_only_what_takes_nothing_from_the_agent_is_recommended_and_it_comes_first():
-    spender = Spender("k", beating(20).history(), math.inf, 0, False, True, True, {"lab/flat": AN_HOUR})
+    caches = {"lab/flat": AN_HOUR._replace(needs_marks=False)}
+    spender = Spender("k", beating(20).history(), math.inf, 0, False, True, True, caches)
     assert [(saving.kind, saving.is_recommended) for saving in find_savings([spender])] == [
         ("long_cache", True),
         ("heartbeats", False),

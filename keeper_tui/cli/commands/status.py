@@ -144,7 +144,7 @@ async def _look(config: Config, key: str | None) -> _Look:
 async def _recent(keeper: Keeper, results: list[Result]) -> list[RecentSpend]:
     with suppress(KeeperError, asyncio.TimeoutError):  # the sessions are worth showing without it
         async with timeout(_SPEND_SECONDS):
-            return await read_recent(keeper, savings_of=[result.outcome.key for result in results])
+            return await read_recent(keeper, with_savings=[result.outcome.key for result in results])
     return []
 
 
