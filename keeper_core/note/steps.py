@@ -19,7 +19,8 @@ _TALLY = re.compile(
 )
 # What shows a failure even where the exit code hides it, as after `make 2>&1 | tail`.
 _FAILURE = re.compile(
-    r"\b(?:[Ee]rror|ERROR|[Ff]atal|FATAL)(?: \w*\d+|\[\w+\])?(?::| -)|make\S*: \*\*\* |\*\*\* .*Error|npm (?:ERR!|error)"
+    r"\b(?:[Ee]rror|ERROR|[Ff]atal|FATAL)(?: \w*\d+|\[\w+\])?(?::| -)|make\S*: \*\*\* |\*\*\* .*Error"
+    r"|npm (?:ERR!|error)"
     r"|\b\w+(?:Error|Exception): |^Traceback |^(?:--- )?FAIL(?:ED)?\b|\b[1-9]\d* (?:failed|errors?)\b"
     r"|command not found|Permission denied|undefined reference|Segmentation fault|No such file|Connection refused"
     r"|^E: |^curl: \(\d|^panic: |\[Errno \d"

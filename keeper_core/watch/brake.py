@@ -113,15 +113,20 @@ class Brake:
                 _log.warning("%s: its turn was not stopped (%s)", session.key, error.code)
                 text += " The keeper could not stop it, and will try again."
                 turn.is_stopped = False
-        stored = await self._stored(session)
+        stored, is_followed = await self._stored(session)
+        if event == "turn_stopped" and is_followed:
+            text += " A message had just joined that turn. It is stored, and the agent sees it when you write again."
         occasion = turn.first.run_id or (stored.rows[0].id if stored.rows else turn.first.id)
         self._on_alert(Alert(event, f"{event}-{session.key}", occasion, text, deeds_of(stored)))
 
-    async def _stored(self, session: Session) -> Turn:
-        """Read the newest turn that has used a tool. A message may have begun another since."""
+    async def _stored(self, session: Session) -> tuple[Turn, bool]:
+        """Read the newest turn that has used a tool, and whether a later message is left without an answer."""
+        is_followed = False
         with suppress(KeeperError):
+            is_idle = not (await self._keeper.gateway.status(session.key)).session.running
             async with aclosing(Transcript(self._keeper.gateway, session).turns()) as turns:
                 async for turn in turns:
                     if turn.tool_calls:
-                        return turn
-        return Turn()
+                        return turn, is_followed
+                    is_followed |= is_idle and turn.is_request and not turn.has_spoken
+        return Turn(), False

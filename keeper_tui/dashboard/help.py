@@ -17,6 +17,7 @@ _ACTING = "Acting on a session"
 _SECTIONS = {
     _ACTING: {
         "o": "preview a rollover (y confirms), or finish an unfinished one",
+        "x": "preview a compaction, which keeps the newest turns",
         "u": "undo: bring the previous generation back",
         "h": "resume: hand over a note after a reset by OpenClaw",
         "c": "checkpoint: archive it, and change nothing",
@@ -30,6 +31,7 @@ _SECTIONS = {
         "Enter Esc": "open, and go back",
         "/ s b": "filter, sort, fold background sessions away",
         "f": "search all that was said, in this session or in every one",
+        "p": "what fills the session's prompt",
         "r w": "refresh or reconnect; with several Gateways, show the next",
         "Ctrl+P q": "commands and themes; quit",
     },
@@ -39,6 +41,7 @@ _SECTIONS = {
         "~ ≈ ?": "before a count: stale, estimated, suspect; ? alone: unknown",
         OVERRIDE: "before a model: not the agent's default",
         "+": "after a spend: some model calls have no price, or another unit",
+        "~$": "a list price, which a subscription does not charge",
         "!": "before what comes next: a warning, which Enter explains",
     },
     "Words": {
@@ -58,6 +61,10 @@ _SECTIONS = {
         "p s": "pick a preset or a model; the session or the reference",
         "b t u": "take the advised threshold; apply it to the session; take it back",
         "v": "chart the cost in place of the prompt",
+    },
+    "Spend": {
+        "← → Enter": "pick a day; go on to its sessions, and to their dearest turns",
+        "s": "select the session on the Sessions tab",
     },
 }
 _KEYS_WIDTH = 10

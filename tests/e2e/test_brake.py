@@ -100,21 +100,29 @@ async def test_a_keeper_that_starts_in_the_middle_counts_the_whole_turn(home, us
 
 
 @pytest.mark.on(NEW)
-async def test_the_companions_owner_is_told_and_a_waiting_message_is_answered(lab, user, model):
+async def test_the_companions_owner_is_told_and_a_waiting_message_is_kept(lab, user, model):
     home = Home(lab.home / "keeper", lab.url, lab.token)
     home.configure(budget={"turn": 3.2, "stop": True})
     home.config_path.with_name("service.env").write_text(f"OPENCLAW_GATEWAY_TOKEN='{lab.token}'\n")
     assert (await home.run("companion", "install", "--yes")).status == 0
-    prompt, heard = loop(model, 30), lambda: "\n".join(lab.telegram.texts_in(OWNER))
+    prompt, heard = loop(model, 6), lambda: "\n".join(lab.telegram.texts_in(OWNER))
+    last = model.when(prompt, tool=("exec", {"command": "sleep 5"}), prompt_tokens=100_000, held=True)
     async with watching(home):
         lab.telegram.write(OWNER, prompt)
-        await eventually(lambda: len(model.requests_for(prompt)) >= 6)
-        lab.telegram.write(OWNER, waiting := unique("are-you-there"))
+        await eventually(last.asked.is_set)
+        reading = model.when(waiting := unique("are-you-there"), held=True)
+        lab.telegram.write(OWNER, waiting)
+        await asyncio.sleep(3)  # for the Gateway to take it in
+        last.release()
         await eventually(lambda: "The keeper stopped a turn" in heard())
-        await eventually(lambda: model.requests_for(waiting), 30)
+        await eventually(lambda: "The quota of lab Max 5h is 85% used" in heard())
 
+    reading.release()
     assert "It repeated one call" in heard()
-    assert "The quota of lab Max 5h is 85% used" in heard()
+    assert "A message had just joined that turn" in heard()
+    lab.telegram.write(OWNER, probe := unique("go-on"))
+    await eventually(lambda: model.requests_for(probe))
+    assert waiting in model.context_for(probe)
     lab.telegram.write(OWNER, "/keeper context")
     await eventually(lambda: "Neither frees" in heard())
     lab.telegram.write(OWNER, "/keeper")

@@ -95,7 +95,7 @@ async def test_the_dearest_turns_have_their_prompts_and_reasons(home, user, mode
 async def test_the_quota_is_shown_and_seldom_asked_for(lab, home, user):
     if lab.version == "demo":
         lab.demo.apply(lambda world: setattr(world, "plans", [{"provider": "lab", **plan()}]))
-    await user.say(unique("hello"), prompt_tokens=900_000)
+    await user.say(unique("hello"), prompt_tokens=9_000_000)
 
     finished = await home.run("status", "--json")
     asked = times_asked(lab)
@@ -108,7 +108,7 @@ async def test_the_quota_is_shown_and_seldom_asked_for(lab, home, user):
         "5h",
         85,
     ]
-    assert (long["window"], short["sessions"][0]) == ("Week", {"key": user.key, "tokens": 900_010})
+    assert (long["window"], short["sessions"][0]) == ("Week", {"key": user.key, "tokens": 9_000_010})
     assert "▰▰▰▱▱▱▱▱▱▱ lab Max Week: 30% used, resets in 1h" in again.stdout
     assert again.stderr.count("alert: The quota") == again.stderr.count("5h is 85% used") == 1
     assert asked == times_asked(lab) > 0

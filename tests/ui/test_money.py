@@ -2,9 +2,10 @@
 
 from textual.app import App
 
+from keeper_core.demo import cast
 from keeper_tui.dashboard.cost.chart import RunChart
 from keeper_tui.dashboard.widgets.chart import EIGHTHS
-from tests.ui.driver import BILLING, CONTRACT, MAIN
+from tests.ui.driver import BILLING, CONTRACT, MAIN, Driver
 
 
 async def test_rows_show_their_spend_follow_it_and_sort_by_it(ui, gateway):
@@ -52,14 +53,51 @@ async def test_the_spend_tab_leads_to_the_dearest_session_through_a_filter(ui):
     await ui.press("enter", "4")
     await ui.see("this month, heading for", "of $150.00", "of input cached", "Job: nightly checks")
     await ui.see_in_row("▌", "Contract review")
-    await ui.press("g", "enter")
+    await ui.press("g", "s")
     await ui.until(lambda: ui.table.has_focus and ui.table.selected == CONTRACT)
+
+
+async def test_a_day_leads_to_its_sessions_and_those_to_their_dearest_turns(ui):
+    await ui.settled()
+    await ui.press("4", "left")
+    await ui.see("Monday 2026-09-21: $44.51")
+    await ui.press("left")
+    await ui.see("Sunday 2026-09-20: $")
+    assert "Contract review" not in ui.text
+    await ui.press("right", "enter", "enter")
+    await ui.see(
+        "Dearest turns of Contract review, Monday", "the cache had expired after 10 days; the long tier"
+    )
+    await ui.see_in_row("Now the hosting contract.", "$31.46")
+    await ui.press("escape", "escape", "escape")
+    await ui.see("pick a day", "Cached")
+
+
+async def test_the_context_opens_one_level_at_a_time(ui):
+    await ui.select(BILLING)
+    await ui.press("p")
+    await ui.see("Context of Billing migration  241,000 tokens", "Workspace files ▸", "Neither frees")
+    await ui.press("j", "enter")
+    await ui.see("Billing migration ▸ Workspace files")
+    await ui.see_in_row("▌", "AGENTS.md")
+    await ui.press("escape")
+    await ui.see_in_row("▌", "Workspace files")
+    await ui.press("escape")
+    await ui.see("by urgency")
+
+
+async def test_a_quota_is_a_gauge_and_an_alert(new_app, gateway, clock):
+    gateway.apply(lambda world: world.plans.append(cast.plan(clock.now)))
+    async with Driver.running(new_app()) as ui:
+        await ui.see("demo Max Week: 83% used, resets in 2d 05h · most by ", "demo Max 5h: 64% used")
+        await ui.hear("The quota of demo Max Week is 83% used")
 
 
 async def test_a_budget_that_is_used_up_is_told_once(ui, demo, gateway):
     path = demo.config.path
     path.write_text(path.read_text().replace("daily = 150", "daily = 40"))
     await ui.hear("The daily budget is used up")
+    await ui.see("██████████ The daily budget is used up: $44.51 of $40.00")
     gateway.say(MAIN, "Go on.", tokens=90_000)
     await ui.settled()
     assert sum("budget" in toast for toast in ui.toasts) == 1
