@@ -8,10 +8,10 @@ import time
 from textual import events
 from textual.app import App
 
+from keeper_core.bill.ledger import NEWEST_CALLS
 from keeper_tui.cli.garbage import calm_for_frames
 from keeper_tui.dashboard.cost.chart import CurveChart
 from keeper_tui.dashboard.cost.panel import CostPanel
-from keeper_tui.dashboard.services import CALLS_KEPT
 from tests.bench.rig import verdict
 from tests.lab.bills import BOOK, a_year_of_talk
 
@@ -67,7 +67,7 @@ async def measure(size, history):
 
 def main():
     calm_for_frames()  # as the dashboard's command does
-    replayed = a_year_of_talk().history().newest(CALLS_KEPT)
+    replayed = a_year_of_talk().history().newest(NEWEST_CALLS)
     for name, history in {"1,000 turns": None, "a replay": replayed}.items():
         for width, height in SIZES:
             timings = asyncio.run(measure((width, height), history))

@@ -106,7 +106,14 @@ async def test_archives(viewing, stored):
 async def test_money(viewing, stored):
     async with viewing() as ui:
         assert await ui.picture("4") == stored("spend")
-        assert await ui.picture("3", "enter", "l o t s enter") == stored("cost-bad-value")
+        assert await ui.picture("left") == stored("spend-day")
+        await ui.play("enter", "j", "enter")
+        await ui.see("Prompt  ")
+        assert await ui.picture() == stored("turns")
+        await ui.play("escape", "1", "p")
+        await ui.see("A rollover would free")
+        assert await ui.picture() == stored("context")
+        assert await ui.picture("escape", "3", "enter", "l o t s enter") == stored("cost-bad-value")
         assert await ui.picture("escape", "p", "s o n n e t") == stored("cost-presets")
         assert await ui.picture("escape", "b t") == stored("cost-apply")
 
