@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 OTHER_PYTHONS := 3.10 3.13
 RELEASES ?= 2026.6.35 2026.7.35 2026.8.2 2026.9.2 latest
-BENCHES := startup archive scaling races compaction companion generations dashboard cost_panel spend memory
+BENCHES := startup archive scaling races compaction companion generations dashboard cost_panel spend causes memory
 
 # Three keep two cores busy while one of them waits. Each real Gateway belongs to one worker.
 WORKERS ?= 3

@@ -21,6 +21,7 @@ from keeper_core.state.store import load_readable, save_record
 
 IN_BACKGROUND, ON_DEMAND = 300, 60  # seconds for which an answer stands, as the Gateway asks the provider
 _RECORD, _PATIENCE_SECONDS, _HEAVIEST = "quota.json", 8, 3
+_DRIFT_SECONDS = 900
 _SPANS = {"day": "1d", "daily": "1d", "week": "7d", "weekly": "7d", "month": "30d", "monthly": "30d"}
 _OTHER_NAMES = {"anthropic": ("claude-cli",), "openai": ("openai-codex", "codex")}  # in a model's name
 
@@ -72,7 +73,7 @@ async def read_quota(source: Source, now: float, max_age: float) -> list[Window]
         answer = replace(answer, at=now)
         with suppress(KeeperError, asyncio.TimeoutError):
             async with timeout(_PATIENCE_SECONDS):
-                answer = _Answer(now, await _ask(source))
+                answer = _Answer(now, [_steadied(window, answer.windows) for window in await _ask(source)])
         with suppress(OSError):
             save_record(path, answer)
     return [window for window in answer.windows if not window.resets_at or window.resets_at > now]
@@ -86,6 +87,17 @@ async def _ask(source: Source) -> list[Window]:
         for plan in await read_plans(source.gateway)
         for part in plan.windows
     ]
+
+
+def _steadied(window: Window, earlier: list[Window]) -> Window:
+    """Keep the time of a reset that has hardly moved. Some providers work it out afresh for each answer."""
+    for known in earlier:
+        if (
+            known.title == window.title
+            and abs((known.resets_at or 0) - (window.resets_at or 0)) < _DRIFT_SECONDS
+        ):
+            return replace(window, resets_at=known.resets_at)
+    return window
 
 
 def with_heaviest(source: Source, windows: list[Window]) -> list[Window]:
@@ -109,6 +121,5 @@ def quota_alerts(windows: Iterable[Window], now: float) -> Iterator[Alert]:
             text = f"The quota of {chat_name(window.title)} is {window.figures(now)}."
             if window.heaviest:
                 text += f" {chat_name(window.heaviest[0][0])} used the most."
-            # Some providers work the time of the reset out afresh for each answer.
-            occasion = str(round(window.resets_at / 3600)) if window.resets_at else day_of(now)
+            occasion = str(window.resets_at) if window.resets_at else day_of(now)
             yield Alert("quota", f"quota-{window.provider}-{window.name}-{level}", occasion, text)

@@ -41,10 +41,13 @@ async def deliver(keeper: Keeper) -> str | None:
         if not (is_wanted(keeper) and any(outbox.glob("*.json"))):
             return None
         with suppress(BusyError), keeper.store.lock(_OUTBOX):  # then whoever holds it sends these too
+            waiting = dict(load_readable(sorted(outbox.glob("*.json")), _Waiting))
+            for path in [path for path, alert in waiting.items() if time.time() - alert.at >= _STALE_SECONDS]:
+                path.unlink()
+                del waiting[path]
             session, route = await (owners_chat if keeper.config.file.budget.chat else _usual_chat)(keeper)
-            for path, waiting in load_readable(sorted(outbox.glob("*.json")), _Waiting):
-                if time.time() - waiting.at < _STALE_SECONDS:
-                    await tell(keeper, session.key, route, waiting.text, f"keeper-alert-{path.stem}")
+            for path, alert in waiting.items():
+                await tell(keeper, session.key, route, alert.text, f"keeper-alert-{path.stem}")
                 path.unlink()
     except (KeeperError, OSError) as error:
         return f"An alert did not reach the chat, and will be sent again. {KeeperError.of(error)}"
@@ -59,9 +62,10 @@ async def _usual_chat(keeper: Keeper) -> tuple[Session, Route]:
         if route := owners.route_for(session):
             return session, route
     for session in sessions:
-        if not session.running:  # a line must not land in the middle of a turn
+        # A line must not land in somebody else's conversation, or in the middle of a turn.
+        if session.channel in ("", "webchat") and not (session.is_group or session.running):
             return session, Route()
-    raise BusyError("every web chat is in a turn")
+    raise BusyError("no web chat is free")
 
 
 async def owners_chat(keeper: Keeper) -> tuple[Session, Route]:

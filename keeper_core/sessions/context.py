@@ -54,6 +54,7 @@ class Context:
     history: History
     fixed: int | None  # what every prompt begins with, if the Gateway reports it
     tail: int | None  # what a compaction keeps, where the keeper can make one
+    is_estimate: bool  # as its provider has given no count
 
     @classmethod
     async def read(cls, keeper: Keeper, key: str) -> "Context":
@@ -65,12 +66,26 @@ class Context:
             SessionBill.read(keeper, key, session, week_start),
         )
         fixed = list(fixed_pieces(report)) if report else []
-        size = found.count.tokens or round(sum(piece.tokens for piece in (*fixed, *said)))
+        is_estimate = found.count.trust == "estimate" or not found.count.tokens
+        size = (
+            round(sum(piece.tokens for piece in (*fixed, *said))) if is_estimate else found.count.tokens or 0
+        )
         pieces = _fitted(fixed, said, size)
         fixed_tokens = round(sum(piece.tokens for piece in pieces if piece.at is None))
-        carrying = Carrying([step for step in bill.history.steps if step.call.at >= week_start], fixed_tokens)
+        steps = [step for step in bill.history.steps if step.call.at >= week_start]
+        carrying = Carrying(
+            steps, fixed_tokens, [(each.at, each.tokens) for each in pieces if each.at is not None]
+        )
         tail = None if session.has_own_thread else keeper.setup.tail_tokens
-        return cls(key, size, _parts(pieces, carrying), bill.history, fixed_tokens if report else None, tail)
+        return cls(
+            key,
+            size,
+            _parts(pieces, carrying),
+            bill.history,
+            fixed_tokens if report else None,
+            tail,
+            is_estimate,
+        )
 
     @property
     def freed_by_rollover(self) -> int:
@@ -89,6 +104,8 @@ class Context:
             freed = "It is too small for a rollover or a compaction to free much"
         elif self.freed_by_compaction is not None:
             freed += f", and a compaction {round(self.freed_by_compaction, -2):,}"
+        if self.is_estimate:
+            freed = f"Its size is an estimate. {freed}"
         if self.fixed is None:
             return (
                 f"{freed}. The Gateway has no report of its system prompt, so the conversation includes that."

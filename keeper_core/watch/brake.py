@@ -34,6 +34,7 @@ class _Running:
     first: Message
     calls: list[ModelCall] = field(default_factory=list)
     earlier: History | None = None  # the session's calls before it, once they are read
+    is_over: bool = False
     is_told: bool = False
     is_stopped: bool = False
 
@@ -60,19 +61,22 @@ class Brake:
     def _hear(self, event: SessionEvent) -> None:
         key, row = event.key or "", event.message
         found = self._monitor.sessions.get(key)
-        is_call = row is not None and row.is_assistant and row.usage.prompt > 0
-        if found is None or event.settled or (row and is_call and not row.uses_tools):
+        if found is None or event.settled:
             self._turns.pop(key, None)
-        elif row and is_call:
+        elif row and row.is_assistant and row.usage.prompt:
             self._count(found.session, row)
 
     def _count(self, session: Session, row: Message) -> None:
         turn = self._turns.get(session.key)
         if turn is None or (turn.first.run_id, turn.session.started_at) != (row.run_id, session.started_at):
             turn = self._turns[session.key] = _Running(session, row)
-            self._tasks.start(self._read_earlier(turn))
+            if row.uses_tools:
+                self._tasks.start(self._read_earlier(turn))
         turn.calls += calls_among([row])
+        turn.is_over = not row.uses_tools
         self._check(turn)
+        if turn.is_over:
+            del self._turns[session.key]
 
     async def _read_earlier(self, turn: _Running) -> None:
         """Find the session's usual turn, and any calls of this one from before the keeper was listening."""
@@ -88,19 +92,22 @@ class Brake:
 
     def _check(self, turn: _Running) -> None:
         keeper, budget = self._keeper, self._keeper.config.file.budget
-        stops = self._may_stop and budget.stop
+        stops = self._may_stop and budget.stop and not turn.is_over
         if self._turns.get(turn.session.key) is not turn or turn.is_stopped or (turn.is_told and not stops):
             return
         found = excess(
             History(turn.calls, keeper.prices), turn.earlier, budget.turn, keeper.sources.budget_unit
         )
-        if found and ((stops and found.is_past_limit) or not turn.is_told):
+        if found is None or (turn.is_over and not found.is_past_limit):
+            return
+        if (stops and found.is_past_limit) or not turn.is_told:
             turn.is_told, turn.is_stopped = True, stops and found.is_past_limit
             self._tasks.start(self._act(turn, found))
 
     async def _act(self, turn: _Running, found: Excess) -> None:
         session, name = turn.session, chat_name(turn.session.key)
-        event, text = "runaway", f"A turn in {name} is still running, and has cost {found.words}."
+        state = "has ended" if turn.is_over else "is still running"
+        event, text = "runaway", f"A turn in {name} {state}, and has cost {found.words}."
         if turn.is_stopped:
             try:
                 if not await stop_turn(self._keeper.gateway, session, turn.first.run_id):
@@ -113,7 +120,7 @@ class Brake:
                 _log.warning("%s: its turn was not stopped (%s)", session.key, error.code)
                 text += " The keeper could not stop it, and will try again."
                 turn.is_stopped = False
-        stored, is_followed = await self._stored(session)
+        stored, is_followed = await self._stored(session) if turn.first.uses_tools else (Turn(), False)
         if event == "turn_stopped" and is_followed:
             text += " A message had just joined that turn. It is stored, and the agent sees it when you write again."
         occasion = turn.first.run_id or (stored.rows[0].id if stored.rows else turn.first.id)

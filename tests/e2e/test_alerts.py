@@ -76,3 +76,17 @@ async def test_a_webhook_that_is_set_wrongly_keeps_the_alert_from_nobody_else(la
     with webhook_for(home) as posts:
         await home.run("--run-once")
     assert ([post["event"] for post in posts], alerts_in_chat(lab)) == (["budget"], ["11"])
+
+
+async def test_with_the_companion_and_no_known_owner_only_a_web_chat_is_told(lab, home, user):
+    await user.say("hello", prompt_tokens=200_000)
+    others = [user.in_session(f"agent:main:telegram:{name}") for name in ("group:-100", "direct:999")]
+    for other in others:
+        await other.say("hello")
+    lab.demo.apply(lambda world: world.config.update(plugins={"entries": {"keeper-tui": {"enabled": True}}}))
+    home.configure(budget={"monthly": 0.5})
+
+    await home.run("--run-once")
+
+    newest = [(await one.messages())[-1].text.startswith(ALERT) for one in (user, *others)]
+    assert (newest, lab.demo.deliveries) == ([True, False, False], [])

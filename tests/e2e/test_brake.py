@@ -129,6 +129,13 @@ async def test_the_companions_owner_is_told_and_a_waiting_message_is_kept(lab, u
     await eventually(lambda: "lab Max Week: 30% used" in heard())
 
 
+async def test_a_turn_that_passes_the_limit_with_its_last_call_is_told_of(home, user):
+    home.configure(budget={"turn": 1.2, "stop": True})
+    async with watching(home) as hear:
+        assert await user.say(unique("dear"), prompt_tokens=600_000) == "ok"
+        assert "has ended, and has cost $3.00 in 1 model call" in await hear("runaway")
+
+
 @pytest.mark.on("demo")
 async def test_stop_needs_a_limit(home):
     home.configure(budget={"stop": True})

@@ -138,3 +138,11 @@ async def test_after_a_compaction_the_context_has_the_note_and_only_the_tail(lab
 
     assert parts["note"] > 500
     assert parts["conversation"] == pytest.approx(12_000, rel=0.15)
+
+
+async def test_the_parts_never_cost_more_than_the_session_has(home, user):
+    for number in range(1, 11):
+        await user.say("A few words.", prompt_tokens=100 * number)
+    await user.say("An image.", prompt_tokens=60_000)
+    parts = (await home.run("context", user.key, "--json")).json["parts"]
+    assert sum(part["cost"] for part in parts) == pytest.approx(5 * 65_500 / 1e6, rel=0.1)

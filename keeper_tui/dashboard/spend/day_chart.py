@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from itertools import accumulate, pairwise
 
+from textual.containers import Vertical
 from textual.content import Content
 from textual.widget import Widget
 
@@ -15,37 +16,40 @@ _WIDEST_STEP = 8
 _LOOKS = dict(zip(CAUSES, TEXTURES, strict=False))
 
 
-class DayChart(Widget, can_focus=True):
-    """While it has the focus, Enter leads from the day that is `picked` to its sessions."""
+Days = Sequence[tuple[str, Mapping[str, float]]]
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._days: Sequence[tuple[str, Mapping[str, float]]] = ()
-        self._sign = ""
-        self.picked: str | None = None
 
-    def show(self, days: Sequence[tuple[str, Mapping[str, float]]], unit: str) -> None:
-        """Draw each day's cost by cause, oldest first."""
-        self._days = days
-        self._sign = "$" if unit == "USD" else ""
-        self.refresh()
+class Bars(Widget):
+    days: Days = ()
+    sign = ""
 
     def render(self) -> Content:
-        days, height = self._days, self.size.height - 2
-        top = max((sum(costs.values()) for _, costs in days), default=0)
+        height, top = self.size.height, max((sum(costs.values()) for _, costs in self.days), default=0)
         if not top or height < 1:
             return content()
-        step = max(1, min(_WIDEST_STEP, (self.size.width - _GUTTER) // len(days)))
-        stacks = [_stack(costs, height / top, height) for _, costs in days]
+        step = _step(self.size.width, self.days)
+        stacks = [_stack(costs, height / top, height) for _, costs in self.days]
         spans: list[Span] = []
         for row in reversed(range(height)):
             label = (
-                self._sign + short(top * (row + 1) / height) if row in (height - 1, (height - 1) // 2) else ""
+                self.sign + short(top * (row + 1) / height) if row in (height - 1, (height - 1) // 2) else ""
             )
             spans.append((axis_label(label, _GUTTER), MUTED))
             spans += [((stack[row][0] * max(1, step - 1)).ljust(step), stack[row][1]) for stack in stacks]
             spans.append(("\n", FAINT))
-        counted = [costs for day, costs in days if self.picked in (None, day)]
+        return content(*spans[:-1])
+
+
+class Axis(Widget):
+    """The axis and the legend. They are apart from the bars, which take long to draw, as each key changes them."""
+
+    days: Days = ()
+    picked: str | None = None
+
+    def render(self) -> Content:
+        if not any(costs for _, costs in self.days):
+            return content()
+        counted = [costs for day, costs in self.days if self.picked in (None, day)]
         totals = {cause: sum(costs.get(cause, 0) for costs in counted) for cause in CAUSES}
         legend = [
             span
@@ -53,17 +57,46 @@ class DayChart(Widget, can_focus=True):
             if cost
             for span in (_LOOKS[cause], (f" {CAUSES[cause]} {cost / sum(totals.values()):.0%}  ", MUTED))
         ]
-        return content(*spans, ("└".rjust(_GUTTER), MUTED), *self._axis(step), "\n ", *legend)
+        return content(("└".rjust(_GUTTER), MUTED), *self._line(), "\n ", *legend)
 
-    def _axis(self, step: int) -> list[Span]:
+    def _line(self) -> list[Span]:
         """The first and the last day's names, or else a mark under the day that is picked."""
-        names, width = [day for day, _ in self._days], step * len(self._days)
+        names, step = [day for day, _ in self.days], _step(self.size.width, self.days)
+        width = step * len(names)
         if self.picked not in names:
             first = f"{names[0][5:]} " if names[1:] else ""
             return [(first.ljust(width - 7, "─") + " today", MUTED)]
         start, mark = step * names.index(self.picked), "▲" * max(1, step - 1)
-        before, after = "─" * start, "─" * (width - start - len(mark))
-        return [(before, MUTED), (mark, BOLD), (after, MUTED)]
+        return [("─" * start, MUTED), (mark, BOLD), ("─" * (width - start - len(mark)), MUTED)]
+
+
+class DayChart(Vertical, can_focus=True):
+    """While it has the focus, Enter leads from the day that is picked to its sessions."""
+
+    DEFAULT_CSS = "DayChart { & > Bars { height: 1fr; } & > Axis { height: 2; } }"
+
+    def __init__(self) -> None:
+        self._bars, self._axis = Bars(), Axis()
+        super().__init__(self._bars, self._axis)
+
+    @property
+    def picked(self) -> str | None:
+        return self._axis.picked
+
+    def pick(self, day: str | None) -> None:
+        self._axis.picked = day
+        self._axis.refresh()
+
+    def show(self, days: Days, unit: str) -> None:
+        """Draw each day's cost by cause, oldest first."""
+        self._bars.days = self._axis.days = days
+        self._bars.sign = "$" if unit == "USD" else ""
+        self._bars.refresh()
+        self._axis.refresh()
+
+
+def _step(width: int, days: Days) -> int:
+    return max(1, min(_WIDEST_STEP, (width - _GUTTER) // len(days)))
 
 
 def _stack(costs: Mapping[str, float], rows_per_unit: float, height: int) -> list[Span]:

@@ -10,6 +10,7 @@ from textual import on
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical
+from textual.events import DescendantFocus
 from textual.message import Message
 from textual.widgets import Static
 
@@ -76,7 +77,7 @@ class SpendTab(Vertical):
         yield from (self._facts, self._chart, self._day_line, self.table, self._caveat)
 
     def enter(self) -> None:
-        self._chart.picked = None
+        self._chart.pick(None)
         self.add_up()
         self.table.action_jump(0)
         self.table.focus()
@@ -108,13 +109,20 @@ class SpendTab(Vertical):
         self._show_day(self._chart.picked if self._chart.picked in self._days else None)
 
     def _show_day(self, day: str | None) -> None:
-        self._chart.picked = day
-        self._chart.refresh()
+        self._chart.pick(day)
         self.table.list_day(day)
+        self._describe_day()
+
+    @on(DescendantFocus)
+    def _describe_day(self) -> None:
+        day = self._chart.picked
         words = content(("← → pick a day, and Enter shows a session's dearest turns.", MUTED))
         if day:
+            hint = (
+                "Enter shows this session's turns." if self.table.has_focus else "Enter goes to its sessions."
+            )
             cost = safe_line(self._bill.money(self._bill.by_day.get(day, 0)))
-            words = content((f"{self._period.name}: {cost}", BOLD), ("  Enter goes in, and Esc back.", MUTED))
+            words = content((f"{self._period.name}: {cost}", BOLD), (f"  {hint}", MUTED))
         self._day_line.show(words)
 
     @property

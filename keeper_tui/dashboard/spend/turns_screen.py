@@ -1,5 +1,6 @@
 """A session's dearest turns in one period, and why each was dear."""
 
+import math
 import time
 from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
@@ -33,14 +34,15 @@ class Period(NamedTuple):
 class TurnTable(Table):
     """A row's key is its place."""
 
-    def __init__(self, bill: Bill) -> None:
+    def __init__(self, bill: Bill, period: Period) -> None:
         super().__init__()
+        self._time_format = "%H:%M" if math.isfinite(period.until) else "%m-%d %H:%M"
         self.bill = bill
         self.turns: Sequence[NamedTurn] = ()
 
     def columns_for(self, width: int) -> list[Column]:
         return [
-            Column("When", 11),
+            Column("When", len(time.strftime(self._time_format))),
             Column("Cost", 11, True),
             Column("Prompt", width * 3 // 10),
             Column("Why", 0),
@@ -49,7 +51,7 @@ class TurnTable(Table):
     def cells(self, key: str, columns: Sequence[Column]) -> tuple[Line, ...]:
         turn, name, _ = self.turns[int(key)]
         return (
-            line((time.strftime("%m-%d %H:%M", time.localtime(turn.at)), MUTED)),
+            line((time.strftime(self._time_format, time.localtime(turn.at)), MUTED)),
             line(safe_line(self.bill.money(turn.cost))),
             line(safe_line(name)),
             line((turn.why, WARNING)),
@@ -70,7 +72,7 @@ class TurnsScreen(Screen[None]):
         super().__init__()
         self._services, self._family, self._period = services, family, period
         self._words = (safe_line(f"Dearest turns of {name}, {period.name}"), BOLD)
-        self._heading, self.table, self._facts = Static(id="heading"), TurnTable(bill), Facts()
+        self._heading, self.table, self._facts = Static(id="heading"), TurnTable(bill, period), Facts()
         self.table.when_empty = "Reading its turns…"
 
     def compose(self) -> ComposeResult:
