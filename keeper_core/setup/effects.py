@@ -103,7 +103,7 @@ def _of_heartbeats(
 def _compared(
     effect: Effect, before: list[Paid], after: list[Paid], size_before: float, size_after: float
 ) -> Effect:
-    if min(len(before), len(after)) < _FEWEST_CALLS:
+    if min(len(before), len(after)) < _FEWEST_CALLS or not (size_before and size_after):
         return effect
     old, new = (sum(cost for _, cost in before) / size_before, sum(cost for _, cost in after) / size_after)
     return effect._replace(before=old, after=new, saved=(old - new) * size_after)

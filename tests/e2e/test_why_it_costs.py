@@ -12,7 +12,7 @@ from tests.lab.subscriber import AGENTS_CHARS, plan
 from tests.lab.user import unique
 
 pytestmark = pytest.mark.gateway("subscriber")
-SECRET = "sk-ant-api03-" + "Zq7x" * 12
+MADE_UP = "sk-ant-api03-" + "Zq7x" * 12
 
 
 def times_asked(lab):
@@ -70,7 +70,7 @@ async def test_the_dearest_turns_have_their_prompts_and_reasons(home, user, mode
     await user.say(warm := unique("warm"), prompt_tokens=21_000, cached_tokens=20_000)
     model.when(broken := unique("broken"), tool=("read", {"path": "none"}), prompt_tokens=120_000)
     model.when(broken, prompt_tokens=160_000, cached_tokens=120_000)
-    await user.say(f"{broken} with {SECRET}")
+    await user.say(f"{broken} with {MADE_UP}")
 
     turns = await turns_of(home, user.key, "--since", "today")
 
@@ -80,7 +80,7 @@ async def test_the_dearest_turns_have_their_prompts_and_reasons(home, user, mode
         (warm, 1, []),
     ]
     assert sum(turn["cost"] for turn in turns) == pytest.approx(sum(model.bill_for(plain)))
-    assert SECRET not in json.dumps(turns)
+    assert MADE_UP not in json.dumps(turns)
     assert not (await home.run("spend", user.key, "--until", "yesterday", "--json")).json["totals"]
 
     assert (await home.run("forget", user.key, turns[1]["place"], "--yes")).status == 0

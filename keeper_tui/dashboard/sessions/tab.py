@@ -39,7 +39,7 @@ _FIRST_START = (
 class SessionsTab(SessionActions):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "details", "Details", tooltip="The session's chart, facts and last messages"),
-        Binding("slash", "filter", "Filter", tooltip="By name, key, model or state"),
+        Binding("slash", "filter", "Filter", show=False, tooltip="By name, key, model or state"),
         Binding(
             "s",
             "sort",
