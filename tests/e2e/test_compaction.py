@@ -75,7 +75,10 @@ async def test_the_agent_gets_the_whole_note_and_its_newest_turns_with_no_model_
     context = await user.next_context()
     note = note_in(context)
     assert f"{scene.opening} costs $1 or $&. {RULE}" in note
-    assert [context.count(f"Answer to {word}.") for word in words[1:]] == [1] * 4, "no gap, and nothing twice"
+    # The tail has two turns. Of those before it, only the last is sure of room in the note.
+    quoted = [context.count(f"Answer to {word}.") for word in words]
+    assert (quoted[2:], max(quoted)) == ([1, 1, 1], 1), "no gap, and nothing twice"
+    assert f"Answer to {words[2]}." in note
     assert words[-1] not in note
     if lab.version != "demo":  # which gives only the stored text
         assert scene.archives()[-1].note() in note

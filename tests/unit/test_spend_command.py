@@ -62,7 +62,7 @@ def test_since_takes_a_span_or_a_date(run):
     assert part["cost"] == pytest.approx(sum(cost for on, cost in whole["by_day"].items() if on >= day))
     assert 0 < run("spend", BILLING, "--since", " 1D ", "--json")["sessions"][0]["cost"] < part["cost"]
     assert "in that time" in run("spend", "--since", "2999-01-01")
-    assert "nor a date like" in run("spend", "--since", "recent", status=2)
+    assert "nor a day like" in run("spend", "--since", "recent", status=2)
     assert "no session" in run("spend", "agent:main:nobody", status=1)
 
 
