@@ -178,6 +178,11 @@ class Setup:
         return self.setting("plugins", "entries", PLUGIN, "enabled") is True
 
     @property
+    def has_codex(self) -> bool:
+        """Whether its config turns the Codex plugin on."""
+        return self.setting("plugins", "entries", "codex", "enabled") is True
+
+    @property
     def compacts_with_note(self) -> bool:
         """Whether it asks the companion for a compaction's text."""
         provider = self.setting("agents", "defaults", "compaction", "provider")

@@ -89,7 +89,8 @@ def _compaction(keeper: Keeper, session: Session) -> Compaction:
         return "no"
     if keeper.setup.compacts_with_note:
         return "ready"
-    return "possible" if keeper.gateway.can.runs_companion and keeper.gateway.is_on_this_machine else "no"
+    is_open = keeper.gateway.can.runs_companion and keeper.gateway.is_on_this_machine
+    return "possible" if is_open and not keeper.setup.has_codex else "no"
 
 
 def _cheaper_model(keeper: Keeper, session: Session) -> tuple[str, Pricing] | None:

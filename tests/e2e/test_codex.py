@@ -82,19 +82,14 @@ async def test_the_companion_names_the_new_thread_and_the_agent_keeps_a_note(lab
         await home.run("companion", "uninstall", "--yes")
 
 
-async def test_compaction_with_the_note_leaves_its_thread_alone(lab, home, user):
+async def test_compaction_is_not_set_up_beside_it(lab, home):
+    """That change reloads every plugin, and a thread's next turn then fails."""
+    config = lab.home / ".openclaw/openclaw.json"
     home.config_path.with_name("service.env").write_text(f"OPENCLAW_GATEWAY_TOKEN='{lab.token}'\n")
-    assert (await home.run("companion", "install", "--yes")).status == 0
     try:
-        scene = await grown(home, user)
-        assert (await home.run("companion", "install", "--compaction", "--yes")).status == 0
+        refused = await home.run("companion", "install", "--compaction", "--yes")
 
-        refused = await home.run("compact", user.key, "--yes")
-
-        assert (refused.status, "Roll it over instead" in refused.stderr) == (1, True)
-        await user.say(word := unique("after"))
-        before, after = (user.model.requests_for(each)[-1] for each in (scene.last_request, word))
-        assert after["prompt_cache_key"] == before["prompt_cache_key"]
-        assert after["messages"][: len(before["messages"])] == before["messages"]
+        assert (refused.status, "This Gateway runs Codex" in refused.stderr) == (1, True)
+        assert '"compaction"' not in config.read_text()
     finally:
         await home.run("companion", "uninstall", "--yes")

@@ -105,6 +105,13 @@ def compaction_obstacle(keeper: Keeper) -> KeeperError | None:
         return KeeperError(
             f"The plugin {other} already compacts this Gateway's sessions.", fix, code="unsupported"
         )
+    if keeper.setup.has_codex and not keeper.setup.compacts_with_note:
+        return KeeperError(
+            "This Gateway runs Codex. The change would reload that plugin, which fails a Codex session's next turn.",
+            f'Stop the Gateway, set agents.defaults.compaction.provider to "{NOTE_PROVIDER}" in openclaw.json, '
+            "and start it again.",
+            code="unsupported",
+        )
     return obstacle(keeper)
 
 
