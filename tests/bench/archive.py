@@ -11,7 +11,7 @@ from statistics import median
 from keeper_core import Keeper
 from keeper_core.gateway.history import Transcript
 from keeper_core.rollover.archive_writer import write_archive
-from tests.bench.rig import prose, real_gateway, run, usage_of, verdict
+from tests.bench.rig import guard, prose, real_gateway, run, usage_of
 
 MESSAGE_CHARS, MESSAGES, ROUNDS = 100_000, 400, 5
 
@@ -62,13 +62,13 @@ async def main():
             ]
         ours, bare = map(median, zip(*rounds, strict=True))
         figure = f"40 MB: archive {ours:.2f} s, bare paging {bare:.2f} s: {ours / bare:.2f} times"
-        speed = verdict(figure, "1.3 or less", ours / bare <= 1.3)
+        speed = guard(figure, "1.15 or less", ours / bare <= 1.15)
 
         low = await peak_of_rollover(rig.home, small.key)
         await fill(large, 10 * MESSAGES)
         high = await peak_of_rollover(rig.home, large.key)
     figure = f"peak memory of a rollover: {low / 1e6:.0f} MB at 40 MB, {high / 1e6:.0f} MB at 400 MB"
-    return [speed, verdict(f"{figure}: {high / low:.2f} times", "under 2", high / low < 2)]
+    return [speed, guard(f"{figure}: {high / low:.2f} times", "under 2", high / low < 2)]
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from textual import events
 from keeper_core.demo import open_demo
 from keeper_tui.cli.garbage import calm_for_frames
 from tests.bench.dashboard import dashboard
-from tests.bench.rig import prose, real_gateway, run, verdict
+from tests.bench.rig import guard, prose, real_gateway, run, verdict
 from tests.bench.spend import fill
 
 ROUNDS, PRESSES = 7, 25
@@ -35,7 +35,7 @@ async def context_against_status(rig, turns):
     figure = (
         f"{tokens:,} tokens: context {context:.2f} s, status {status:.2f} s, {context / status:.2f} times"
     )
-    return verdict(figure, "1.5 or less", context / status <= 1.5)
+    return guard(figure, "1.4 or less", context / status <= 1.4)
 
 
 async def spend_tab():

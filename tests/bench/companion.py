@@ -4,7 +4,7 @@ import time
 from statistics import median
 
 from keeper_core.gateway.messages import turn_result
-from tests.bench.rig import real_gateway, run, verdict
+from tests.bench.rig import guard, real_gateway, run
 
 ROUNDS, WARM_UP, TURNS = ("install", "uninstall", "uninstall", "install") * 2, 5, 20
 
@@ -25,7 +25,7 @@ async def main():
     figure = (
         f"a turn takes {with_it:.3f} s with it and {without:.3f} s without: {with_it / without:.3f} times"
     )
-    return [verdict(figure, "1.02", with_it / without <= 1.02)]
+    return [guard(figure, "1.08 or less", with_it / without <= 1.08)]
 
 
 if __name__ == "__main__":

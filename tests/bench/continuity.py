@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import mean
 
 from keeper_core.transcript.messages import Message
-from tests.bench.rig import run, verdict
+from tests.bench.rig import guard, run, verdict
 from tests.lab.notes import Desk, quotes_in
 
 HERE = Path(__file__).parent
@@ -39,6 +39,12 @@ def share_quoted(requests, note):
     return held / len(requests)
 
 
+def share_unquoted(note):
+    """The share of a note, up to its list of files, that is the keeper's own wording."""
+    quoted = sum(len(words) for _, words in quotes_in(note))
+    return 1 - quoted / len(note.partition("\n\n## Files")[0])
+
+
 async def compose(generations, budget=None):
     """Return the note for the last of these generations, and the CPU time that it took."""
     with tempfile.TemporaryDirectory(prefix="keeper-bench-") as folder:
@@ -55,9 +61,7 @@ async def keys_held(name, messages, questions):
     for budget in (32_000, 16_000):
         note, _ = await compose([messages], budget)
         held = mean(all(key.lower() in note.lower() for key in question["keys"]) for question in questions)
-        structure = 1 - sum(len(words) for _, words in quotes_in(note)) / len(
-            note.partition("\n\n## Files")[0]
-        )
+        structure = share_unquoted(note)
         print(
             f"{name}: the keys of {held:.0%} of the questions in {budget:,} characters, {structure:.0%} unquoted"
         )
@@ -89,11 +93,17 @@ async def speed(coding):
     once, four = [
         (await compose([[row for day in range(days) for row in repeated(coding, day)]]))[1] for days in (2, 8)
     ]
-    return verdict(
+    return guard(
         f"{once:.2f} s for the coding conversation twice over, and {four / once:.1f} times that for eight",
-        "5",
-        four < 5 * once,
+        "under 0.2 s, and under 5 times",
+        once < 0.2 and four < 5 * once,
     )
+
+
+async def own_wording(coding):
+    note, _ = await compose([coding], 32_000)
+    share = share_unquoted(note)
+    return guard(f"coding: {share:.1%} of the note is not quotation", "12% or less", share <= 0.12)
 
 
 async def one_generation(name, messages, questions):
@@ -144,6 +154,7 @@ async def main():
     generations = [repeated(coding, number) for number in range(GENERATIONS)]
     verdicts.append(await standing("coding", generations, instructions))
     verdicts.append(await speed(coding))
+    verdicts.append(await own_wording(coding))
     for keys in sorted(data.glob("*.keys.jsonl")):
         name = keys.name.partition(".")[0]
         await keys_held(name, lines_of(data / f"{name}.jsonl"), lines_of(keys))

@@ -18,7 +18,7 @@ from keeper_core import Keeper, load_config
 from keeper_core.demo.launch import open_demo
 from keeper_tui.cli.garbage import calm_for_frames
 from keeper_tui.dashboard.app import KeeperApp
-from tests.bench.rig import real_gateway, run, verdict
+from tests.bench.rig import guard, real_gateway, run, verdict
 from tests.ui.driver import INCIDENT, Driver
 
 SIZE = (200, 60)
@@ -26,6 +26,9 @@ SAMPLES, TARGETS_MS = 100, {"key": 100, "event": 50}
 IDLE_SECONDS = 30
 EVENTS, WARM_UP_EVENTS, BATCH = 100_000, 10_000, 500
 REAL_SESSIONS = 1_000
+IDLE_GUARD_ON_DEMO, IDLE_GUARD_ON_REAL = 0.02, 0.03  # shares of a core
+MEMORY_GUARDS = {50: 0.10, 5_000: 0.05}  # growth, by the number of sessions
+SCALING_GUARDS = {"key": 1.3, "event": 1.9}  # the latency at 5,000 sessions over that at 50
 
 
 class Timed(KeeperApp):
@@ -104,7 +107,7 @@ async def event_latency(ui, emit):
     return latency("event", seconds)
 
 
-async def idle_load(ui):
+async def idle_load(ui, most):
     await ui.press("g")
     await ui.settled()
     connection = ui.app.services.keeper.gateway.connection
@@ -112,10 +115,10 @@ async def idle_load(ui):
     await asyncio.sleep(IDLE_SECONDS)
     share, requests = (time.process_time() - cpu) / IDLE_SECONDS, connection.requests_sent - requests
     figure = f"  idle for {IDLE_SECONDS} s: {share:.1%} of a core, {requests} requests"
-    return verdict(figure, "under 3%, at most 1", share < 0.03 and requests <= 1)
+    return guard(figure, f"under {most:.0%}, at most 1", share < most and requests <= 1)
 
 
-async def memory_growth(ui, emit):
+async def memory_growth(ui, emit, most):
     dice, keys, heard = random.Random(0), sorted(ui.table.keys), asyncio.Semaphore(0)
     ui.app.services.keeper.gateway.connection.listeners.append(lambda *_: heard.release())
 
@@ -129,7 +132,7 @@ async def memory_growth(ui, emit):
 
     before, after = await resident_after(WARM_UP_EVENTS), await resident_after(EVENTS)
     figure = f"  memory over {EVENTS:,} events: {before:.0f} to {after:.0f} MB, {after / before - 1:+.1%}"
-    return verdict(figure, "under 10%", after < 1.1 * before)
+    return guard(figure, f"under {most:.0%}", after < (1 + most) * before)
 
 
 async def on_demo(sessions):
@@ -143,9 +146,10 @@ async def on_demo(sessions):
 
     try:
         async with dashboard(load_config(*pipe.recv())) as ui:
-            idle = await idle_load(ui)
+            idle = await idle_load(ui, IDLE_GUARD_ON_DEMO)
             (key, key_met), (event, event_met) = await key_latency(ui), await event_latency(ui, emit)
-            return key, event, [idle, key_met, event_met, await memory_growth(ui, emit)]
+            memory = await memory_growth(ui, emit, MEMORY_GUARDS[sessions])
+            return key, event, [idle, key_met, event_met, memory]
     finally:
         pipe.send(None)
         server.join()
@@ -153,12 +157,10 @@ async def on_demo(sessions):
 
 async def on_both_demos():
     (*few, few_met), (*many, many_met) = await on_demo(50), await on_demo(5_000)
-    ratios = zip(
-        ("key", "event"), (large / small for small, large in zip(few, many, strict=True)), strict=True
-    )
-    scaling = [
-        verdict(f"{name}, p95 at 5,000 over 50: {by:.2f}", "at most 2", by <= 2) for name, by in ratios
-    ]
+    scaling = []
+    for name, small, large in zip(("key", "event"), few, many, strict=True):
+        ratio, most = large / small, SCALING_GUARDS[name]
+        scaling.append(guard(f"{name}, p95 at 5,000 over 50: {ratio:.2f}", f"at most {most}", ratio <= most))
     return few_met + many_met + scaling
 
 
@@ -174,7 +176,7 @@ async def on_real_gateway():
         await asyncio.gather(*(create(rig.user(f"chat-{number:04}")) for number in range(REAL_SESSIONS)))
         print(f"OpenClaw {rig.lab.version}:", end=" ")
         async with dashboard(rig.home.config) as ui:
-            met = [await idle_load(ui), (await key_latency(ui))[1]]
+            met = [await idle_load(ui, IDLE_GUARD_ON_REAL), (await key_latency(ui))[1]]
             await ui.press("g")
             return [*met, await real_event_latency(ui, rig)]
 

@@ -5,7 +5,7 @@ import random
 import time
 from statistics import median
 
-from tests.bench.rig import prose, real_gateway, run, verdict
+from tests.bench.rig import guard, prose, real_gateway, run
 from tests.lab.scene import Scene
 
 FEW, MANY, CHARS = 30, 300, 100_000
@@ -42,7 +42,7 @@ async def main():
                 )
                 await asyncio.to_thread(rig.lab.start)
     growth = stored[MANY] / stored[FEW]
-    return [verdict(f"the store grew {growth:.1f} times", f"{MANY // FEW} at most", growth <= MANY / FEW)]
+    return [guard(f"the store grew {growth:.1f} times", f"{MANY // FEW} at most", growth <= MANY / FEW)]
 
 
 if __name__ == "__main__":

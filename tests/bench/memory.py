@@ -6,7 +6,7 @@ import sys
 
 from keeper_core.demo import changes, open_demo
 from keeper_core.demo.model import Answer, text_message
-from tests.bench.rig import prose, run, usage_of, verdict
+from tests.bench.rig import guard, prose, run, usage_of
 
 KEY = "agent:main:bench"
 
@@ -50,13 +50,13 @@ def of_job_posts(count):
 
 async def main():
     verdicts = []
-    for name, measure, size in (
-        ("MB that have ended", of_an_ended_generation, 40),
-        ("posts", of_job_posts, 2_000),
+    for name, measure, size, most in (
+        ("MB that have ended", of_an_ended_generation, 40, 1.15),
+        ("posts", of_job_posts, 2_000, 1.7),
     ):
         low, high = measure(size), measure(10 * size)
         figure = f"{low:.0f} MB for {size:,} {name}, and {high:.0f} MB for ten times as much"
-        verdicts.append(verdict(figure, "under twice", high / low < 2))
+        verdicts.append(guard(figure, f"under {most} times", high / low < most))
     return verdicts
 
 

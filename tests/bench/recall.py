@@ -18,7 +18,7 @@ from keeper_core.recall.index import INDEX
 from keeper_core.recall.search import Recall
 from keeper_core.state.store import Store
 from keeper_core.transcript.messages import Message
-from tests.bench.rig import verdict
+from tests.bench.rig import guard, verdict
 from tests.lab.archives import Lineage
 from tests.lab.home import Home
 from tests.lab.notes import used
@@ -110,11 +110,11 @@ def scale(chats, folder):
         )
         costs.append(seconds / size)
     share, growth = index.stat().st_size / size, costs[1] / costs[0]
-    yield verdict(f"indexing takes {memory:.0f} MB", "under 150 MB", memory < 150)
-    yield verdict(
-        f"at five times the size a byte takes {growth:.2f} times as long", "1.3 or less", growth <= 1.3
+    yield guard(f"indexing takes {memory:.0f} MB", "under 80 MB", memory < 80)
+    yield guard(
+        f"at five times the size a byte takes {growth:.2f} times as long", "1.1 or less", growth <= 1.1
     )
-    yield verdict(f"the index is {share:.0%} of the archives", "50% or less", share <= 0.5)
+    yield guard(f"the index is {share:.0%} of the archives", "17% or less", share <= 0.17)
     for question in QUESTIONS:
         rounds = [
             (measured(home, "recall", KEY, question)[0], measured(home, "recall", "--help")[0])
@@ -122,7 +122,7 @@ def scale(chats, folder):
         ]
         asking, starting = map(median, zip(*rounds, strict=True))
         figure = f"{question!r}: {asking:.2f} s, {asking / starting:.2f} times `recall --help`"
-        yield verdict(figure, "1.5 or less", asking <= 1.5 * starting)
+        yield guard(figure, "1.4 or less", asking <= 1.4 * starting)
 
 
 def main():

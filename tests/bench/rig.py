@@ -65,10 +65,17 @@ def usage_of(command, env, typed=b""):
 
 
 def verdict(figure, target, met):
+    """Report a figure that a user can feel. Its target is never loosened to fit a result."""
     print(f"{figure} (target: {target}) {'ok' if met else 'MISSED'}", flush=True)
     return met
 
 
+def guard(figure, limit, holds):
+    """Report a figure that no user can feel. Its limit is a little worse than docs/benchmarks.md has it."""
+    print(f"{figure} (guard: {limit}) {'ok' if holds else 'WORSE'}", flush=True)
+    return holds
+
+
 def run(benchmark):
-    """`benchmark` returns its verdicts."""
+    """`benchmark` returns whether each of its targets and guards holds."""
     sys.exit(not all(asyncio.run(benchmark())))

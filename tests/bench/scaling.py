@@ -9,7 +9,7 @@ from statistics import median
 from keeper_core import Keeper
 from keeper_core.gateway.history import Transcript, file_entries, transcript_file
 from keeper_core.rollover.archive_writer import write_archive
-from tests.bench.rig import prose, real_gateway, run, verdict
+from tests.bench.rig import guard, prose, real_gateway, run
 from tests.lab.install import OLD
 from tests.lab.user import unique
 
@@ -87,10 +87,10 @@ async def main():
 
         keeper.gateway.session = with_a_wrong_window
         for read, size, unit, most in [
-            (large_messages, 10, "MB", 15),
-            (behind_heartbeats, 1_500, "heartbeats", 15),
-            (one_more_heartbeat, 1_500, "heartbeats", 2),
-            (suspect_count, 300, "turns", 2),
+            (large_messages, 10, "MB", 11),
+            (behind_heartbeats, 1_500, "heartbeats", 5.5),
+            (one_more_heartbeat, 1_500, "heartbeats", 1.2),
+            (suspect_count, 300, "turns", 1.6),
         ]:
             sizes = size, 10 * size
             low, high = [await read(keeper, rig.user(unique("scale")), one) for one in sizes]
@@ -100,7 +100,7 @@ async def main():
                 )
             ratio = high[0] / low[0]
             verdicts.append(
-                verdict(f"{read.__name__}: {ratio:.1f} times the CPU", f"under {most}", ratio < most)
+                guard(f"{read.__name__}: {ratio:.1f} times the CPU", f"under {most}", ratio < most)
             )
     return verdicts
 

@@ -14,7 +14,7 @@ import psutil
 from keeper_core import GatewayError
 from keeper_core.gateway.messages import turn_result
 from keeper_core.transcript.markers import marker_of
-from tests.bench.rig import real_gateway, run, verdict
+from tests.bench.rig import guard, real_gateway, run, verdict
 from tests.lab.relay import Relay
 from tests.lab.scene import Scene
 from tests.lab.user import eventually
@@ -68,7 +68,7 @@ async def reaction(rig):
                 delays.append(time.time() - eligible_at)
                 await watch.until(number)
     figure = f"from eligible to the cutover: median {median(delays):.2f} s, slowest of 10 {max(delays):.2f} s"
-    return verdict(figure, "under 1 s", max(delays) < 1)
+    return guard(figure, "under 0.4 s, and under 1.8 s", median(delays) < 0.4 and max(delays) < 1.8)
 
 
 async def chatter(user, answered, told, stop):
@@ -122,7 +122,7 @@ async def soak(rig):
     memory = f"resident memory {warm:.1f} MB after {WARM_UP} rollovers, {end:.1f} MB at the end"
     return [
         verdict(f"{len(lost)} messages in neither an archive nor a session", "0", not lost),
-        verdict(f"{memory}: {end / warm - 1:+.1%}", "under 10%", end < 1.1 * warm),
+        guard(f"{memory}: {end / warm - 1:+.1%}", "under 10%", end < 1.1 * warm),
     ]
 
 

@@ -16,7 +16,7 @@ from keeper_core.state.ledger import open_ledger
 from keeper_core.state.ledger_rows import About
 from keeper_core.state.meter import Meter, save
 from keeper_core.state.store import Store
-from tests.bench.rig import run, usage_of, verdict
+from tests.bench.rig import guard, run, usage_of, verdict
 from tests.lab.bills import a_year_of_talk
 
 KEY = "agent:main:billing-migration"
@@ -58,7 +58,7 @@ async def main():
         f"a second spend {spend:.2f} s (CPU {spend_cpu:.2f} s), a dry run {dry:.2f} s (CPU {dry_cpu:.2f} s): "
         f"{spend / dry:.2f} times as long (CPU {spend_cpu / dry_cpu:.2f})"
     )
-    return [verdict(figure, "2 or less", spend / dry <= 2), *a_year_against_a_month()]
+    return [guard(figure, "1.8 or less", spend / dry <= 1.8), *a_year_against_a_month()]
 
 
 def fill(demo, days):
@@ -109,7 +109,7 @@ def a_year_against_a_month():
         if name.startswith("advise"):
             yield verdict(figure, "2 s", cpu <= 2)
         else:
-            yield verdict(figure, "twice or less", max(cpu / month_cpu, peak / month_peak) <= 2)
+            yield guard(figure, "1.2 times or less", max(cpu / month_cpu, peak / month_peak) <= 1.2)
 
 
 if __name__ == "__main__":

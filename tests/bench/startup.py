@@ -5,7 +5,7 @@ import sys
 import time
 from statistics import median
 
-from tests.bench.rig import real_gateway, run, verdict
+from tests.bench.rig import guard, real_gateway, run
 
 SESSIONS, MANAGED, ROUNDS = 20, 3, 9
 
@@ -29,7 +29,7 @@ async def main():
     figure = (
         f"dry run {ours:.2f} s, `openclaw sessions --json` {theirs:.2f} s: {theirs / ours:.1f} times as fast"
     )
-    return [verdict(figure, "5 or more", theirs / ours >= 5)]
+    return [guard(figure, "5.5 or more", theirs / ours >= 5.5)]
 
 
 if __name__ == "__main__":
