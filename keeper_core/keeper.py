@@ -21,6 +21,7 @@ from keeper_core.policy.facts import Reading
 from keeper_core.prices.book import PriceBook
 from keeper_core.sources import Sources
 from keeper_core.state.journal import Journal
+from keeper_core.state.names import Names
 from keeper_core.state.overflows import Overflows
 from keeper_core.state.presence import Presence
 from keeper_core.state.store import Store
@@ -39,7 +40,7 @@ class Keeper:
     ) -> None:
         self.read_only, self.clock = read_only, clock
         self.gateway = Gateway.from_config(config, read_only=read_only)
-        self.sources = Sources(self.gateway, config)
+        self.sources = Sources(self.gateway, config, names=Names.load(Store.from_config(config)))
         self.presence = Presence()
         self.is_identified = False
         self._identifying = asyncio.Lock()
@@ -62,6 +63,10 @@ class Keeper:
         return self.sources.setup
 
     @property
+    def names(self) -> Names:
+        return self.sources.names
+
+    @property
     def prices(self) -> PriceBook:
         return self.sources.prices
 
@@ -82,6 +87,7 @@ class Keeper:
         async with self._identifying:
             if not self.is_identified:
                 self.sources = replace(self.sources, config=replace(self.config, gateway_id=hello.identity))
+                self.sources = replace(self.sources, names=Names.load(self.store))
                 if os.path.isdir(self.store.root.parent):  # a first dry run is to write nothing
                     self.config.addresses.remember(hello.identity)
                 await claim_proven(self.store, self.gateway)
@@ -92,6 +98,7 @@ class Keeper:
         await self.identify()
         setup = await self.gateway.setup()
         self.sources = replace(self.sources, setup=setup, overflows=Overflows.load(self.store))
+        self.names.learn_agents(setup.default_agent, setup.main_key)
         self.read_presence()
 
     async def close(self) -> None:
@@ -115,11 +122,7 @@ class Keeper:
         self.reconfigure(self.config.with_override(key, **choices))
 
     async def sessions(self) -> list[Session]:
-        """List the Gateway's sessions, and learn from their sizes which models take more than was thought."""
-        sessions = await self.gateway.sessions()
-        for session in sessions:
-            self.sources.overflows.lift_by(session)
-        return sessions
+        return await self.sources.sessions()
 
     async def examine(
         self, key: str, earlier: Reading | None = None, *, remember: bool = False

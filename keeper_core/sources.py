@@ -31,6 +31,7 @@ from keeper_core.state.ledger import open_ledger
 from keeper_core.state.ledger_file import DamagedLedgerError
 from keeper_core.state.manifest import Manifest
 from keeper_core.state.meter import Meter, save
+from keeper_core.state.names import Names
 from keeper_core.state.overflows import Overflow, Overflows
 from keeper_core.state.store import Store, load_readable
 
@@ -43,6 +44,7 @@ class Sources:
     config: Config
     setup: Setup = field(default_factory=Setup)
     overflows: Overflows = field(default_factory=Overflows)
+    names: Names = field(default_factory=Names)
 
     @cached_property
     def store(self) -> Store:
@@ -55,6 +57,15 @@ class Sources:
     @property
     def budget_unit(self) -> str:
         return same_unit(self.config.file.budget.unit, self.prices.units)
+
+    async def sessions(self) -> list[Session]:
+        """List the Gateway's sessions. Learn their names, and which models take more than was thought."""
+        sessions = await self.gateway.sessions()
+        for session in sessions:
+            self.overflows.lift_by(session)
+        self.names.learn_all(sessions, self.config)
+        self.names.save(self.store)
+        return sessions
 
     async def read(self, key: str, earlier: Reading | None, *, remember: bool) -> tuple[Session, Reading]:
         """Read a session's row, and its transcript from where `earlier` left off. Only `remember` writes."""
@@ -81,8 +92,18 @@ class Sources:
         """Add what the config and the state folder say, without asking the Gateway."""
         key, rules = session.key, self.config.rules_for(session.key)
         pricing, overflow = self.prices.lookup(session.model), self.overflows.limit(session.model, now)
-        facts = Facts(session, rules, reading, pricing, self.setup, overflow, gateway=self.config.label)
-        facts = replace(facts, has_list_price=bool(pricing) and self.prices.is_list_price(session.model))
+        self.names.learn(session, self.config)
+        facts = Facts(
+            session,
+            rules,
+            reading,
+            pricing,
+            self.setup,
+            overflow,
+            name=self.names.of(key),
+            gateway=self.config.label,
+            has_list_price=bool(pricing) and self.prices.is_list_price(session.model),
+        )
         if not (rules.managed and reading):
             return facts
         newest = load_readable(self.store.files(f"{FOLDERS}/{MANIFEST}", key)[-1:], Manifest)

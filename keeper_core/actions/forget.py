@@ -9,10 +9,10 @@ from itertools import islice
 from keeper_core.base.errors import BusyError, ConfigError, GatewayError, KeeperError, NoSessionError
 from keeper_core.config import Config
 from keeper_core.gateway.client import Gateway
+from keeper_core.gateway.labels import is_label_from, is_named_by_id, label_from
 from keeper_core.gateway.sessions import Session
 from keeper_core.gateway.settings import set_label
 from keeper_core.note.earlier import kept_beside, remove_from
-from keeper_core.note.labels import is_label_from, is_named_by_id, label_from
 from keeper_core.note.quotes import harmless
 from keeper_core.recall.generations import Past
 from keeper_core.recall.index import drop_index
@@ -23,6 +23,7 @@ from keeper_core.state.forgotten import FORGOTTEN, add_forgotten
 from keeper_core.state.journal import Journal
 from keeper_core.state.ledger import count_archives, erase_job_name
 from keeper_core.state.ledger_file import DamagedLedgerError
+from keeper_core.state.names import erase_label
 from keeper_core.state.store import LOCK, Store
 from keeper_core.transcript.messages import moment_of
 from keeper_core.transcript.speech import is_request, words_of
@@ -57,7 +58,7 @@ def messages_at(past: Past, places: Sequence[str]) -> list[Passage]:
         passage = next(_candidates(past, number, seq), None)
         if passage is None:
             raise ConfigError(
-                f"{past.key} has no message at {number}:{seq}, so nothing was forgotten.",
+                f"The session has no message at {number}:{seq}, so nothing was forgotten.",
                 "Take the place from `keeper-tui recall`, or from a note.",
                 code="usage",
             )
@@ -91,6 +92,7 @@ async def forget(store: Store, gateway: Gateway | None, key: str, ids: Collectio
         remove_from(own_archives(store, key), ids)
         drop_index(store.folder(key))
         (store.folder(key) / "lasting.json").unlink(missing_ok=True)  # format 2's copy of old requests
+        erase_label(store, key)
         return await _drop_label(gateway, key, openings)
 
 
@@ -106,6 +108,7 @@ async def forget_all(config: Config, gateway: Gateway | None, key: str) -> list[
         with suppress(OSError, DamagedLedgerError):  # a full disk is no reason to keep the words
             count_archives(store, key)
         erase_notes(store, key)
+        erase_label(store, key)
         for archive in own_archives(store, key):
             discard(archive)
         # The list of forgotten messages stays throughout, or those in the live session would come back.

@@ -40,7 +40,7 @@ def _without_pin(config: Config, key: str, number: int) -> Config:
     pins = rules.all_pins
     if not 1 <= number <= len(pins):
         raise ConfigError(
-            f"There is no pin {number}: {key} has {plural(len(pins), 'pin')}.",
+            f"There is no pin {number}: this session has {plural(len(pins), 'pin')}.",
             "Leave out --remove to list them.",
             code="usage",
         )

@@ -45,6 +45,7 @@ class Spender:
     cheaper_model: tuple[str, Pricing] | None = None  # for heartbeats
     compaction: Compaction = "no"  # with the note
     has_economy: bool = False
+    name: str = ""
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,7 @@ class Saving:
     is_list_price: bool = False
     compacts: bool = False  # economy would, and not roll over
     has_economy: bool = False
+    name: str = ""  # of the session
 
     def money(self, cost: float) -> str:
         return money(cost, self.unit, is_list_price=self.is_list_price)
@@ -67,7 +69,7 @@ class Saving:
     @property
     def words(self) -> str:
         """The summary, with the session that it is about."""
-        return f"{self.key}: {self.summary}" if self.key else self.summary
+        return f"{self.name}: {self.summary}" if self.key else self.summary
 
     @property
     def is_recommended(self) -> bool:
@@ -121,7 +123,7 @@ class Saving:
             return "openclaw config set agents.defaults.compaction.midTurnPrecheck.enabled true"
         if self.key:
             steps = [("companion", "install", "--compaction")] if self.kind == "compaction" else []
-            steps += [] if self.has_economy else [("manage", self.key, "--economy")]
+            steps += [] if self.has_economy else [("manage", self.name, "--economy")]
             return " && ".join(pasted_command(*words, gateway=gateway) for words in steps)
         return pasted_command("advise", "--apply", self.kind, gateway=gateway)
 
@@ -266,6 +268,7 @@ def savings_of(spender: Spender, since: float) -> Iterator[Saving]:
                 is_list_price=history.bill.has_list_prices,
                 compacts=kind == "economy" and spender.compaction == "ready",
                 has_economy=spender.has_economy,
+                name=spender.name if key else "",
             )
             now = after if amount > 0 else now
 

@@ -100,7 +100,7 @@ async def collect(meter: Meter, gateway: Gateway, session: Session | None) -> No
     if last and last._replace(newest_id="") == now and not session.running:
         return
     calls, forked_at = await read_calls(gateway, session, meter.find)
-    about = About(_job_name(session), session.parent, meter.about.forked_at or forked_at)
+    about = About(session.job, session.parent, meter.about.forked_at or forked_at)
     if about != meter.about:
         meter.add(about)
     if last and last.newest_id and all(call.id != last.newest_id for call in calls):
@@ -112,9 +112,3 @@ async def collect(meter: Meter, gateway: Gateway, session: Session | None) -> No
         now = now._replace(newest_id=calls[-1].id)
     if now != last:
         meter.add(now)
-
-
-def _job_name(session: Session) -> str:
-    if not session.name.startswith("cron:"):
-        return ""
-    return session.label.partition(": ")[2] or session.label

@@ -25,6 +25,7 @@ from keeper_core.state.ledger import using_ledger
 from keeper_core.state.ledger_file import LedgerFile, damage_warnings
 from keeper_core.state.ledger_rows import parents, totals_since
 from keeper_core.state.meter import Meter
+from keeper_core.state.names import Names
 from keeper_core.state.store import Store
 from keeper_core.transcript.calls import ModelCall
 from keeper_core.transcript.token_estimate import CHARS_PER_TOKEN
@@ -46,6 +47,9 @@ class Source(Protocol):
     def store(self) -> Store: ...
     @property
     def prices(self) -> PriceBook: ...
+    @property
+    def names(self) -> Names: ...
+    async def sessions(self) -> list[Session]: ...
 
 
 @dataclass(frozen=True)
@@ -57,20 +61,13 @@ class Account:
     unit: str
     saved: float | None
     faults: tuple[str, ...] = ()
-    job: str = ""
+    name: str = ""
     parent: str = ""
     undercounts: tuple[str, ...] = ()  # why its cost is only a lower bound
 
     @property
     def agent(self) -> str:
         return "" if self.key == UNATTRIBUTED else Session(self.key).agent
-
-    @property
-    def name(self) -> str:
-        """What to call it: a job by its name, and anything else by its key."""
-        if self.key.endswith(":heartbeat"):
-            return f"Heartbeats of {self.agent}"
-        return f"Job: {one_line(mask(self.job)[0])}" if self.job else self.key or "Unattributed"
 
 
 @dataclass(frozen=True)
@@ -83,6 +80,7 @@ class SessionBill:
     meter: Meter
     history: History
     undercounts: tuple[str, ...]
+    name: str
 
     @classmethod
     def of(
@@ -105,7 +103,8 @@ class SessionBill:
         history = History(
             calls, source.prices, meter.resumed, note_tokens, compacts_at, meter.own_compactions
         )
-        return cls(meter, history, tuple(_undercounts(source, session or Session(meter.key), calls)))
+        undercounts = tuple(_undercounts(source, session or Session(meter.key), calls))
+        return cls(meter, history, undercounts, _name(source.names, meter))
 
     @classmethod
     async def read(cls, source: Source, key: str, session: Session | None, since: float) -> "SessionBill":
@@ -135,7 +134,7 @@ class SessionBill:
             history.unit,
             saved,
             tuple(meter.faults),
-            meter.about.job,
+            self.name,
             meter.about.parent,
             self.undercounts,
         )
@@ -152,7 +151,7 @@ class Ledger:
     @classmethod
     async def read(cls, source: Source, since: float, *, also: Iterable[str] = ()) -> "Ledger":
         """Bring the ledger up to date, and read a period. The sessions in `also` are read even if idle in it."""
-        sessions = {session.key: session for session in await source.gateway.sessions()}
+        sessions = {session.key: session for session in await source.sessions()}
 
         async def read(file: LedgerFile) -> Ledger:
             collector = Collector(source.gateway, file, sessions)
@@ -171,11 +170,7 @@ class Ledger:
     @property
     def faults(self) -> list[str]:
         """All that is not counted."""
-        own = (
-            f"{key or 'Unattributed'}: {fault}"
-            for key, bill in self.bills.items()
-            for fault in bill.meter.faults
-        )
+        own = (f"{bill.name}: {fault}" for bill in self.bills.values() for fault in bill.meter.faults)
         return [*self.warnings, *own]
 
     def family(self, key: str) -> list[SessionBill]:
@@ -184,6 +179,14 @@ class Ledger:
             raise NoSessionError(key)
         parents = {name: bill.meter.about.parent for name, bill in self.bills.items()}
         return [bill for name, bill in self.bills.items() if key in (name, root_of(name, parents))]
+
+
+def _name(names: Names, meter: Meter) -> str:
+    if meter.key == UNATTRIBUTED:
+        return "Unattributed"
+    if meter.about.job and not names.labels.get(meter.key):  # OpenClaw soon deletes a job's session
+        return f"Job: {one_line(mask(meter.about.job)[0])}"
+    return names.of(meter.key)
 
 
 def _undercounts(source: Source, session: Session, calls: Sequence[ModelCall]) -> Iterator[str]:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from keeper_core.base.errors import KeeperError
 from keeper_core.base.tasks import timeout
@@ -26,6 +27,14 @@ _SPANS = {"day": "1d", "daily": "1d", "week": "7d", "weekly": "7d", "month": "30
 _OTHER_NAMES = {"anthropic": ("claude-cli",), "openai": ("openai-codex", "codex")}  # in a model's name
 
 
+class User(NamedTuple):
+    """A session, and the tokens that it has used in a window."""
+
+    key: str
+    name: str
+    tokens: int
+
+
 @dataclass(frozen=True)
 class Window:
     """One period of a plan. `heaviest` has the sessions that used the most tokens in it, where its start is known."""
@@ -35,7 +44,7 @@ class Window:
     name: str
     used_percent: float
     resets_at: float | None
-    heaviest: tuple[tuple[str, int], ...] = ()
+    heaviest: tuple[User, ...] = ()
 
     @property
     def title(self) -> str:
@@ -49,10 +58,7 @@ class Window:
 
     @property
     def users(self) -> str:
-        return ", ".join(
-            f"{chat_name(key.removeprefix('agent:'))} ({money(tokens, TOKENS)})"
-            for key, tokens in self.heaviest
-        )
+        return ", ".join(f"{chat_name(user.name)} ({money(user.tokens, TOKENS)})" for user in self.heaviest)
 
     def figures(self, now: float) -> str:
         resets = f", resets in {duration(self.resets_at - now)}" if self.resets_at else ""
@@ -107,12 +113,13 @@ def with_heaviest(source: Source, windows: list[Window]) -> list[Window]:
     return windows
 
 
-def _heaviest(source: Source, window: Window) -> tuple[tuple[str, int], ...]:
+def _heaviest(source: Source, window: Window) -> tuple[User, ...]:
     if window.began_at is None:
         return ()
     providers = (window.provider, *_OTHER_NAMES.get(window.provider, ()))
     with open_ledger(source.store, read_only=True) as file:
-        return tuple(tokens_by_session(file, window.began_at, providers)[:_HEAVIEST])
+        heaviest = tokens_by_session(file, window.began_at, providers)[:_HEAVIEST]
+    return tuple(User(key, source.names.of(key), tokens) for key, tokens in heaviest)
 
 
 def quota_alerts(windows: Iterable[Window], now: float) -> Iterator[Alert]:
@@ -120,6 +127,6 @@ def quota_alerts(windows: Iterable[Window], now: float) -> Iterator[Alert]:
         if level := level_of(window.used_percent / 100):
             text = f"The quota of {chat_name(window.title)} is {window.figures(now)}."
             if window.heaviest:
-                text += f" {chat_name(window.heaviest[0][0])} used the most."
+                text += f" {chat_name(window.heaviest[0].name)} used the most."
             occasion = str(window.resets_at) if window.resets_at else day_of(now)
             yield Alert("quota", f"quota-{window.provider}-{window.name}-{level}", occasion, text)

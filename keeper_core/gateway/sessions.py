@@ -144,6 +144,13 @@ class Session:
         return self.label or self.display_name or self.name
 
     @property
+    def job(self) -> str:
+        """The name of the scheduled job that runs in it, if one does."""
+        if not self.name.startswith("cron:"):
+            return ""
+        return self.label.partition(": ")[2] or self.label
+
+    @property
     def channel(self) -> str:
         """The chat service that its key names, else the one that it last answered in."""
         first, *rest = self.name.split(":")

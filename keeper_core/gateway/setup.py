@@ -49,6 +49,7 @@ class _Agent(Wire, frozen=True):
 class Agents(Wire, frozen=True):
     agents: list[_Agent]
     default_id: str = "main"
+    main_key: str = "main"
 
 
 class Configuration(Wire, frozen=True):
@@ -123,6 +124,7 @@ class Setup:
     has_memory: bool = False
     mcp_servers: tuple[str, ...] = ()
     default_agent: str = "main"
+    main_key: str = "main"  # how the key of each agent's main session ends
     _resets: Mapping[str, Any] = field(default_factory=dict)
     _config: Json = field(default_factory=dict, repr=False)
 
@@ -156,6 +158,7 @@ class Setup:
             has_memory=can.memory_search and not memory_off,
             mcp_servers=tuple(dig(config, "mcp", "servers") or ()),
             default_agent=listed.default_id,
+            main_key=listed.main_key,
             _resets=default_reset | session,
             _config=config,
         )
@@ -263,7 +266,7 @@ class Setup:
         return bool(mode == "all" or (mode == "non-main" and not self.is_main(session)))
 
     def is_main(self, session: Session) -> bool:
-        return bool(global_agent(session.key)) or session.name == self._resets.get("mainKey", "main")
+        return bool(global_agent(session.key)) or session.name == self.main_key
 
     def history_limit(self, session: Session) -> int | None:
         """How many of its latest turns the model is shown, where its channel limits that."""

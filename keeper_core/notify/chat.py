@@ -10,7 +10,7 @@ from keeper_core.gateway.messages import announce, inject
 from keeper_core.gateway.sessions import Session
 from keeper_core.gateway.wire import Route
 from keeper_core.keeper import Keeper
-from keeper_core.sessions.names import ambiguity, likely_key, named
+from keeper_core.sessions.names import ambiguity, likely_name, named
 from keeper_core.state.store import load_readable, save_record
 from keeper_core.transcript.markers import new_marker
 
@@ -70,20 +70,21 @@ async def _usual_chat(keeper: Keeper) -> tuple[Session, Route]:
 
 async def owners_chat(keeper: Keeper) -> tuple[Session, Route]:
     """The session that `[budget] chat` names, and the way to the owner. Raises KeeperError if there is none."""
-    typed, sessions = normal_key(keeper.config.file.budget.chat or ""), await keeper.gateway.sessions()
-    found = named(typed, sessions, keeper.config)
+    typed, sessions = normal_key(keeper.config.file.budget.chat or ""), await keeper.sessions()
+    found = named(typed, sessions, keeper.config, keeper.names)
     if not found:
-        raise NoSessionError(typed, meant=likely_key(typed, sessions))
+        raise NoSessionError(typed, meant=likely_name(typed, sessions, keeper.names))
     if len(found) > 1:
-        raise ambiguity(typed, [(keeper.config, session) for session in found])
-    route = keeper.setup.owners.route_for(found[0])
+        raise ambiguity(typed, found)
+    session = next(session for session in sessions if session.key == found[0].key)
+    route = keeper.setup.owners.route_for(session)
     if route is None:
         raise KeeperError(
-            f"No chat of the owner is known for {found[0].key}.",
+            f"No chat of the owner is known for {found[0].name}.",
             "Set commands.ownerAllowFrom in openclaw.json.",
             code="config",
         )
-    return found[0], route
+    return session, route
 
 
 async def tell(keeper: Keeper, key: str, route: Route, text: str, once: str = "") -> None:

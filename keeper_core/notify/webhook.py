@@ -15,7 +15,7 @@ import msgspec
 from keeper_core.base.errors import BusyError, ConfigError, KeeperError
 from keeper_core.base.files import write_file
 from keeper_core.base.tasks import timeout
-from keeper_core.base.text import one_line
+from keeper_core.base.text import chat_name, one_line
 from keeper_core.config import Config
 from keeper_core.gateway.discovery import Endpoint
 from keeper_core.keeper import Keeper
@@ -25,7 +25,6 @@ URL_VARIABLE = "KEEPER_TUI_WEBHOOK_URL"
 _TIMEOUT_SECONDS, _PATIENCE_SECONDS, _STALE_SECONDS = 10, 60, 86_400
 _OUTBOX = "outbox"
 _KEPT = "The alert is kept, and will be sent again."
-_KEY_CHARS = 300
 _MENTION = re.compile(r"@(?=everyone|here|channel|all|[!&]?\d+>)", re.I)
 _SENTENCES = {
     "rollover": "was rolled over",
@@ -125,7 +124,7 @@ def _retry_after(header: str) -> float:
 
 def about_session(keeper: Keeper, result: Result, event: str) -> dict[str, object]:
     outcome, label = result.outcome, keeper.config.label
-    name = one_line(outcome.key)[:_KEY_CHARS] + (f" on {label}" if label else "")
+    name = chat_name(keeper.names.of(outcome.key)) + (f" on {label}" if label else "")
     lacks_quota = event == "failing" and result.before and result.before.session.is_out_of_quota
     cause = ", for lack of quota" if lacks_quota else ""
     return payload_for(keeper, event, f"{name} {_SENTENCES[event]}{cause}.") | {

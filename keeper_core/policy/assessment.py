@@ -46,7 +46,8 @@ class Assessment:
 
     @property
     def title(self) -> str:
-        return self.rules.label or self.session.title
+        """The session's one name."""
+        return self.facts.name
 
     @property
     def born_at(self) -> float | None:

@@ -40,6 +40,7 @@ class Facts:
     unfinished: bool = False
     step: Progress | None = None  # at which some keeper is with it now
     error: KeeperError | None = None  # why it cannot be read
+    name: str = ""  # of the session
     gateway: str = ""  # its name, where the config lists several
     has_list_price: bool = False  # its `pricing` may not be what the user pays
 

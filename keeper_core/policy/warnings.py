@@ -54,15 +54,13 @@ def missing_note(facts: Facts, now: float) -> Notice | None:
         and activity
         and not (activity.birth and now - activity.birth.at > NOTE_STALE_AFTER)
     ):
-        return Caution.NO_NOTE.about(
-            command=pasted_command("resume", facts.session.key, gateway=facts.gateway)
-        )
+        return Caution.NO_NOTE.about(command=pasted_command("resume", facts.name, gateway=facts.gateway))
     return None
 
 
 def about_health(facts: Facts, state: State) -> Iterator[Notice]:
     if caution := _OF_STATES.get(state):
-        yield caution.about(command=pasted_command("rollover", facts.session.key, gateway=facts.gateway))
+        yield caution.about(command=pasted_command("rollover", facts.name, gateway=facts.gateway))
 
 
 def about_setup(session: Session, setup: Setup) -> Iterator[Notice]:

@@ -43,3 +43,8 @@ class Result:
     before: Assessment | None
     outcome: Outcome
     listed: bool = False  # whether the config manages a session that has no `before`
+
+    @property
+    def name(self) -> str:
+        """The session's name. One that could not be read goes by its key."""
+        return self.before.title if self.before else self.outcome.key

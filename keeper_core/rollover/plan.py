@@ -9,11 +9,11 @@ from pathlib import Path
 from keeper_core.base.progress import Progress
 from keeper_core.gateway.companion import ask_companion
 from keeper_core.gateway.history import Transcript
+from keeper_core.gateway.labels import label_for
 from keeper_core.gateway.sessions import Settings, Status
 from keeper_core.gateway.settings import progress_card
 from keeper_core.keeper import Keeper
 from keeper_core.note import Note, NoteRequest, check_edited, compose, with_brief
-from keeper_core.note.labels import label_for
 from keeper_core.rollover.archive_writer import check_complete
 from keeper_core.rollover.checks import Check, idle_checks
 from keeper_core.rollover.cutover import CUTOVERS, choose_cutover, require_clearable

@@ -18,6 +18,7 @@ from keeper_core.rollover.outcome import Outcome
 from keeper_core.rollover.pipeline import Pipeline
 from keeper_core.state.archive import Archive
 from keeper_core.state.journal import Intent, Journal, Record
+from keeper_core.state.names import Names
 from keeper_core.transcript.markers import marker_of
 
 
@@ -126,9 +127,10 @@ def abandon(journal: Journal, key: str, now: float) -> Archive | None:
     journals = [Journal(store) for store in journal.store.with_shared]
     journal = next((journal for journal in journals if journal.is_unfinished(key)), journal)
     if not journal.is_unfinished(key):
-        others = ", ".join(sorted(key for journal in journals for key in journal.unfinished_keys()))
+        names = Names.load(journal.store)
+        others = ", ".join(sorted(names.of(key) for journal in journals for key in journal.unfinished_keys()))
         hint = others and f"Unfinished: {others}"
-        raise KeeperError(f"No rollover of {key!r} is unfinished.", hint, code="nothing_to_abandon")
+        raise KeeperError(f"No rollover of {names.of(key)!r} is unfinished.", hint, code="nothing_to_abandon")
     with journal.store.lock(key):
         archive = None
         with suppress(KeeperError, FileNotFoundError):  # a damaged intent is a reason to abandon it

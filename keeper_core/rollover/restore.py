@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 
 from keeper_core.base.errors import KeeperError, RefusedError
+from keeper_core.gateway.labels import made_unique
 from keeper_core.gateway.sessions import Session, Settings
 from keeper_core.gateway.settings import (
     chosen_settings,
@@ -13,7 +14,6 @@ from keeper_core.gateway.settings import (
     set_label,
 )
 from keeper_core.keeper import Keeper
-from keeper_core.note.labels import made_unique
 from keeper_core.state.journal import Intent
 
 

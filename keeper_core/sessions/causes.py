@@ -15,6 +15,7 @@ from keeper_core.gateway.sessions import Session
 from keeper_core.keeper import Keeper
 from keeper_core.prices.rates import dollars_worth, money
 from keeper_core.sessions.prompt_pieces import fixed_pieces
+from keeper_core.state.names import Names
 
 _LOOKED_AT = 8  # of the sessions, the busiest
 _LEAST, _LEAST_SHARE = 0.1, 0.03  # in dollars' worth, and of those sessions' bill
@@ -31,6 +32,7 @@ class Cause(NamedTuple):
 
     kind: str
     key: str
+    name: str  # of that session
     amount: float
     unit: str
     summary: str
@@ -42,7 +44,9 @@ class Cause(NamedTuple):
 
     def command(self, gateway: str) -> str:
         """The command that shows it."""
-        words = ("spend", self.key, "--by", "turn") if self.kind == "cache_misses" else ("context", self.key)
+        words = (
+            ("spend", self.name, "--by", "turn") if self.kind == "cache_misses" else ("context", self.name)
+        )
         return pasted_command(*words, gateway=gateway)
 
 
@@ -59,20 +63,22 @@ async def find_causes(keeper: Keeper, ledger: Ledger) -> list[Cause]:
     listed = [key for key in histories if key in ledger.sessions]
     busiest = sorted(listed, key=lambda key: -histories[key].spend.prompt_tokens)[:_LOOKED_AT]
     reports = await asyncio.gather(*(read_prompt_report(keeper.gateway, key) for key in busiest))
-    causes = list(
-        _of_prompts({key: report for key, report in zip(busiest, reports, strict=True) if report}, histories)
-    )
+    by_key = {key: report for key, report in zip(busiest, reports, strict=True) if report}
+    causes = list(_of_prompts(by_key, histories, keeper.names))
     for key, history in histories.items():
         if waste := cache_waste(history):
-            summary = f"{key}: {waste.words}"
+            name = keeper.names.of(key)
+            summary = f"{name}: {waste.words}"
             causes.append(
-                Cause("cache_misses", key, waste.amount, history.unit, summary, _is_listed(history))
+                Cause("cache_misses", key, name, waste.amount, history.unit, summary, _is_listed(history))
             )
     worthwhile = (cause for cause in causes if cause.amount >= _LEAST * dollars_worth(cause.unit))
     return sorted(worthwhile, key=lambda cause: -cause.amount / dollars_worth(cause.unit))
 
 
-def _of_prompts(reports: dict[str, PromptReport], histories: dict[str, History]) -> Iterator[Cause]:
+def _of_prompts(
+    reports: dict[str, PromptReport], histories: dict[str, History], names: Names
+) -> Iterator[Cause]:
     """An agent's sessions share its files and tools, so their costs are added."""
     costs: dict[_Bulk, dict[str, float]] = {}
     sizes: dict[_Bulk, int] = {}
@@ -94,7 +100,15 @@ def _of_prompts(reports: dict[str, PromptReport], histories: dict[str, History])
                 f"{bulk.name} adds {round(sizes[bulk], -2):,} tokens to every model call of the agent "
                 f"{bulk.agent}. {_FIXES[bulk.kind]}"
             )
-            yield Cause(bulk.kind, dearest, amount, bulk.unit, summary, _is_listed(histories[dearest]))
+            yield Cause(
+                bulk.kind,
+                dearest,
+                names.of(dearest),
+                amount,
+                bulk.unit,
+                summary,
+                _is_listed(histories[dearest]),
+            )
 
 
 def _is_listed(history: History) -> bool:

@@ -49,6 +49,7 @@ class Context:
     """One session's prompt. Costs are those of the last week, in the history's unit."""
 
     key: str
+    name: str
     tokens: int
     parts: tuple[Part, ...]
     history: History
@@ -79,6 +80,7 @@ class Context:
         tail = None if session.has_own_thread else keeper.setup.tail_tokens
         return cls(
             key,
+            found.title,
             size,
             _parts(pieces, carrying),
             bill.history,

@@ -81,6 +81,7 @@ def _spender(keeper: Keeper, session: Session, history: History, *, heeds_no: bo
         cheaper_model=_cheaper_model(keeper, session),
         compaction=_compaction(keeper, session) if is_conversation and not rules.held else "no",
         has_economy=rules.managed and rules.economy,
+        name=keeper.names.of(key),
     )
 
 

@@ -11,7 +11,7 @@ from keeper_core.keeper import Keeper
 from keeper_core.note.memory import find_memories
 from keeper_core.policy.assessment import Assessment
 from keeper_core.prices.rates import moneys, summed
-from keeper_core.sessions.names import ambiguity, likely_key, named
+from keeper_core.sessions.names import ambiguity, likely_name, named
 from keeper_core.sessions.savings import read_recent, recommended_savings
 from keeper_core.setup import companion
 from keeper_core.transcript.markers import RECALL_SERVER
@@ -116,9 +116,9 @@ class Survey:
 
     def key_of(self, name: str) -> str:
         """A glob, and a name that no session has, stay as they are."""
-        found = named(name, (row.session for row in self.sessions), self.config)
+        found = named(name, (row.session for row in self.sessions), self.config, self.keeper.names)
         if len(found) > 1:
-            raise ambiguity(name, [(self.config, session) for session in found])
+            raise ambiguity(name, found)
         return found[0].key if found else name
 
     def has_match(self, name: str) -> bool:
@@ -130,7 +130,11 @@ class Survey:
             return None
         if is_glob(name):
             return f"{name} matches no session yet."
-        return str(NoSessionError(name, meant=likely_key(name, (row.session for row in self.sessions))))
+        return str(
+            NoSessionError(
+                name, meant=likely_name(name, (row.session for row in self.sessions), self.keeper.names)
+            )
+        )
 
 
 async def try_memory(keeper: Keeper, agent: str) -> None:

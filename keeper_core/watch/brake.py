@@ -105,7 +105,7 @@ class Brake:
             self._tasks.start(self._act(turn, found))
 
     async def _act(self, turn: _Running, found: Excess) -> None:
-        session, name = turn.session, chat_name(turn.session.key)
+        session, name = turn.session, chat_name(self._keeper.names.of(turn.session.key))
         state = "has ended" if turn.is_over else "is still running"
         event, text = "runaway", f"A turn in {name} {state}, and has cost {found.words}."
         if turn.is_stopped:

@@ -183,7 +183,7 @@ class Chat:
         if not _is_shared(ledger.sessions[self.key]):
             lines.append(f"All: {costs(bills)}")
             for dear in families([bill.since(week_start) for bill in bills])[:_DEAREST_SHOWN]:
-                lines.append(f"• {chat_name(dear.head.name.removeprefix('agent:'))}: {_cost(dear.spend)}")
+                lines.append(f"• {chat_name(dear.head.name)}: {_cost(dear.spend)}")
             recent = [RecentSpend.of(bill, today, self.keeper.sources.budget_unit) for bill in bills]
             budgets = standings(self.keeper.config.file.budget, recent, now)
             lines += [f"{budget.title.capitalize()}: {budget.figures}" for budget in budgets]

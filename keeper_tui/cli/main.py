@@ -197,7 +197,7 @@ def open_config(args: argparse.Namespace) -> AbstractContextManager[Config]:
 
 
 def aim(args: argparse.Namespace, config: Config) -> Config:
-    """Put the session's whole key in place of the name that was typed, and return its Gateway's config."""
+    """Put the session's whole key in place of what was typed, note its name, and return its Gateway's config."""
     if args.command in WITHOUT_CONFIG:
         return config
     config = config.picked(args.gateway) if args.gateway else config
@@ -207,10 +207,10 @@ def aim(args: argparse.Namespace, config: Config) -> Config:
         from keeper_core.sessions.names import find_session
         from keeper_tui.cli.runner import waited_for
 
-        found, key = waited_for(find_session(config, getattr(args, name), must_exist=args.command in SAVING))
-        setattr(args, name, key)
-        args.session_gateway = found.label
-        return config if args.command == "dashboard" else found
+        found = waited_for(find_session(config, getattr(args, name), must_exist=args.command in SAVING))
+        setattr(args, name, found.key)
+        args.session_gateway, args.session_name = found.config.label, found.name
+        return config if args.command == "dashboard" else found.config
     if args.command in ON_ONE_GATEWAY and config.every_gateway[1:]:
         tell(f"This is the Gateway {config.label}. For another, add --gateway NAME.")
     return config

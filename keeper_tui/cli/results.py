@@ -42,13 +42,13 @@ def warnings_of(result: Result) -> list[str]:
 
 
 def each_once(warnings: Iterable[tuple[str, str]]) -> list[str]:
-    """Word pairs of a key and a warning so that a warning which many sessions share takes one line."""
-    keys: dict[str, list[str]] = defaultdict(list)
-    for key, warning in warnings:
-        keys[warning].append(key)
+    """Word pairs of a session's name and a warning so that a warning which many sessions share takes one line."""
+    names: dict[str, list[str]] = defaultdict(list)
+    for name, warning in warnings:
+        names[warning].append(name)
     return [
         (", ".join(named) if len(named) < 3 else f"{named[0]} and {len(named) - 1:,} others") + f": {warning}"
-        for warning, named in keys.items()
+        for warning, named in names.items()
     ]
 
 
@@ -70,10 +70,10 @@ def status_of_stop(error: KeeperError) -> int:
     return error.exit_status if isinstance(error, UnreachableError | AccessError) else KeeperError.exit_status
 
 
-def report(outcome: Outcome, describe: Callable[[Archive], str], *, as_json: bool) -> int:
+def report(outcome: Outcome, name: str, describe: Callable[[Archive], str], *, as_json: bool) -> int:
     """Print the outcome of a command on one session, and return the exit status."""
     if outcome.error:
-        tell(f"keeper-tui: {outcome.key} {outcome.action}. {outcome.error}")
+        tell(f"keeper-tui: {name} {outcome.action}. {outcome.error}")
         if as_json:
             print_json(ok=False, key=outcome.key, error=error_fields(outcome.error))
         return BusyError.exit_status if outcome.action == "deferred" else status_of_stop(outcome.error)
@@ -83,7 +83,7 @@ def report(outcome: Outcome, describe: Callable[[Archive], str], *, as_json: boo
             ok=True, key=outcome.key, archive=archive_fields(outcome.archive), warnings=outcome.warnings
         )
     else:
-        say(f"{outcome.key}: {describe(outcome.archive)}")
+        say(f"{name}: {describe(outcome.archive)}")
     for warning in outcome.warnings:
         tell(f"warning: {warning}")
     return 0

@@ -97,9 +97,11 @@ class Services:
         self.monitor.touch(key)
 
     def title_of(self, key: str) -> str:
-        known = self.monitor.sessions.get(key)
-        title = known.title if known else key
-        return f"{title} on {self.label}" if self.label else title
+        return self.placed(self.keeper.names.of(key))
+
+    def placed(self, name: str) -> str:
+        """A session's name, with its Gateway where there are several."""
+        return f"{name} on {self.label}" if self.label else name
 
     def show_news(self, key: str) -> None:
         self.acted_on.add(key)

@@ -147,7 +147,7 @@ async def test_spend_tells_the_owner_of_all_sessions_and_a_group_of_its_own(home
 
     assert own == "This chat: $1.00 today, $1.00 in 7 days"
     assert everything == "All: $1.50 today, $1.50 in 7 days"
-    assert (dearest, second[-5:]) == (f"• {user.key.removeprefix('agent:')}: $1.00", "$0.50")
+    assert (dearest, second[-5:]) == (f"• {user.name}: $1.00", "$0.50")
     assert budget.startswith("The monthly budget: $1.50 of $10")
     assert await keeper_says("spend", key=group.key) == "This chat: $0.50 today, $0.50 in 7 days"
 

@@ -41,7 +41,11 @@ async def test_a_mistake_is_refused_and_saves_nothing(home, user, arguments, fix
 async def test_a_mistyped_name_is_refused_with_the_likely_one(scene, home):
     for typed in (scene.key[:-1], scene.key.removeprefix("agent:main:")[1:], "agent:nobody:*"):
         refused = await home.run("pin", typed, "Be brief.")
-        assert (refused.status, f"Did you mean {scene.key}?" in refused.stderr) == (1, "*" not in typed)
+        meant = scene.key if typed.startswith("agent:") else scene.user.name
+    assert (
+            refused.status,
+            f"Did you mean {meant}?" in refused.stderr,
+        ) == (1, "*" not in typed)
     assert home.config.choices == {}
 
 

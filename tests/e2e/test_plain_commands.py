@@ -10,6 +10,7 @@ from subprocess import PIPE
 import pytest
 
 from tests.lab.install import NEW
+from tests.lab.openclaw import free_port
 from tests.lab.relay import CUTOVERS, TURNS
 from tests.lab.scene import Scene
 from tests.lab.user import eventually, unique
@@ -44,15 +45,15 @@ async def test_a_session_is_managed_tuned_snoozed_and_rolled_over_by_its_label(s
 
 
 async def test_an_ambiguous_name_lists_the_candidates_and_a_whole_key_beats_a_label(scene, user, relay):
-    short_name, other = user.key.rpartition(":")[2], user.in_session(unique("agent:main:other"))
+    end = unique("end")
+    other, third = (user.in_session(f"agent:main:{place}:{end}") for place in ("here", "there"))
     await other.say("hello")
-    await other.choose(label=short_name)
+    await third.say("hello")
 
-    refused = await scene.home.run("--run-once", "--force", "--session", short_name, "--json")
+    refused = await scene.home.run("--run-once", "--force", "--session", end, "--json")
 
     assert (refused.status, refused.json["error"]["code"], relay.sent(*CUTOVERS)) == (2, "ambiguous", [])
-    assert user.key in refused.stderr
-    assert other.key in refused.stderr
+    assert refused.stderr.split()[-2:] == [f"here:{end}", f"there:{end}"]
     await other.choose(label=user.key)
     assert (await status(scene))[1]["key"] == user.key
 
@@ -176,3 +177,27 @@ async def test_forgetting_the_first_message_takes_the_keepers_label_with_it(home
 
     assert (await user.row())["label"] == user.key.removeprefix("agent:main:")
     assert ("sessions_search" in finished.stdout, finished.stderr) == (True, "")
+
+
+@pytest.mark.gateway("own")
+async def test_a_session_has_one_name_in_every_command_and_while_the_gateway_is_down(scene, user, relay):
+    await user.choose(label="Tax return")
+    await scene.roll()
+    await user.say("more", prompt_tokens=240_000)
+    commands = [
+        "status",
+        "history",
+        "spend",
+        "spend --by turn",
+        "archive list",
+        "doctor",
+        "--run-once --dry-run",
+    ]
+    about_it = ["status", "context", "advise", "pin", "manage", "rollover"]
+
+    for words in [*map(str.split, commands), *([command, "tax return"] for command in about_it)]:
+        shown = (await scene.home.run(*words)).stdout.replace(f"Key      {user.key}", "")
+        assert ("Tax return" in shown, user.key in shown) == (True, False), words
+
+    scene.configure({"gateway": {"url": f"ws://127.0.0.1:{free_port()}"}})
+    assert "Tax return" in (await scene.home.run("history", "Tax return")).stdout

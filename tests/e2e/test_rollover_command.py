@@ -17,7 +17,7 @@ async def test_without_a_yes_nothing_is_rolled_over(scene, flags, typing):
 @pytest.mark.parametrize(("flags", "typing"), [(["--yes"], None), ([], b"y\n")])
 async def test_with_a_yes_it_says_what_happened_and_how_to_go_back(scene, flags, typing):
     finished = await scene.home.run("rollover", scene.key, *flags, typing=typing)
-    assert f"keeper-tui undo {scene.key}" in finished.stdout
+    assert f"keeper-tui undo {scene.user.name}" in finished.stdout
     assert scene.archives()[0].sha256 not in finished.stdout + finished.stderr
     await scene.assert_rolled_over_once()
 

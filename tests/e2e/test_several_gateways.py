@@ -68,7 +68,7 @@ async def test_one_watcher_serves_each_with_its_own_conversation(scenes, home):
 async def test_a_key_that_two_have_needs_the_gateways_name_and_a_pass_outlasts_one_that_is_down(scenes, home):
     key = scenes[0].key
     refused = await home.run("unmanage", key)
-    assert (refused.status, f"{key} --gateway second" in refused.stderr) == (2, True)
+    assert (refused.status, f"{scenes[0].user.name} --gateway second" in refused.stderr) == (2, True)
     assert (await home.run("unmanage", key, "--gateway", "Second")).status == 0
 
     finished = await home.run("--run-once", "--json")
@@ -85,7 +85,7 @@ async def test_errors_and_choices_name_their_gateway(scenes, home):
     assert not home.config.overrides_path.exists()
 
     snoozed = await home.run("snooze", scenes[0].key, "1h", "--gateway", "first")
-    assert snoozed.stdout.startswith(f"{scenes[0].key} on first: ")
+    assert snoozed.stdout.startswith(f"{scenes[0].user.name} on first: ")
     errors = (await home.run("status")).stderr
     assert "down: No OpenClaw Gateway answers" in errors
     assert "url under [gateways.down]" in errors

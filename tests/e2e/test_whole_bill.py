@@ -143,7 +143,7 @@ async def test_a_budget_alerts_once_at_each_level_through_restarts_and_a_429(hom
             await home.run("--run-once")
 
     assert [post["content"] for post in posts] == [
-        f"keeper-tui: The monthly budget is 80% used: $0.85 of $1.00 (85%). {user.key} spent the most.",
-        f"keeper-tui: The monthly budget is used up: $1.10 of $1.00 (110%). {user.key} spent the most.",
+        f"keeper-tui: The monthly budget is 80% used: $0.85 of $1.00 (85%). {user.name} spent the most.",
+        f"keeper-tui: The monthly budget is used up: $1.10 of $1.00 (110%). {user.name} spent the most.",
     ]
     assert "alert: The monthly budget is used up" in (await home.run("status")).stderr

@@ -108,7 +108,10 @@ async def test_the_quota_is_shown_and_seldom_asked_for(lab, home, user):
         "5h",
         85,
     ]
-    assert (long["window"], short["sessions"][0]) == ("Week", {"key": user.key, "tokens": 9_000_010})
+    assert (long["window"], short["sessions"][0]) == (
+        "Week",
+        {"key": user.key, "name": user.name, "tokens": 9_000_010},
+    )
     assert "▰▰▰▱▱▱▱▱▱▱ lab Max Week: 30% used, resets in 1h" in again.stdout
     assert again.stderr.count("alert: The quota") == again.stderr.count("5h is 85% used") == 1
     assert asked == times_asked(lab) > 0

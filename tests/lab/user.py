@@ -8,6 +8,7 @@ import uuid
 from keeper_core.gateway.messages import turn_result
 from keeper_core.gateway.scope import addressed
 from keeper_core.gateway.settings import patch_without_admin
+from keeper_core.state.names import Names
 from keeper_core.transcript.calls import calls_among
 from keeper_core.transcript.messages import Message
 
@@ -33,6 +34,7 @@ async def eventually(check, seconds=120):
 class User:
     def __init__(self, gateway, model, key):
         self.gateway, self.model, self.key = gateway, model, key
+        self.name = Names().of(key)  # while it has no label
 
     def in_session(self, key):
         return User(self.gateway, self.model, key)

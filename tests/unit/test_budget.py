@@ -1,18 +1,23 @@
+from pathlib import Path
+
 import pytest
 
 from keeper_core.bill.breakdown import month_projected
 from keeper_core.bill.budget import alerts, misses_most, standings
 from keeper_core.bill.ledger import Account
 from keeper_core.bill.recent import Budgeted, RecentSpend, days_before, midnight
+from keeper_core.config import Config
 from keeper_core.config.schema import BudgetTable
+from keeper_core.gateway.sessions import Session
 from keeper_core.prices.charges import Bill, Spend
+from keeper_core.state.names import Names
 from tests.lab.bills import Talk
 
 HOUR = 500_000
 
 
 def spender(key, by_hour):
-    return RecentSpend(Account(key, Spend(), "USD", None), budgeted=Budgeted(by_hour=by_hour))
+    return RecentSpend(Account(key, Spend(), "USD", None, name=key), budgeted=Budgeted(by_hour=by_hour))
 
 
 def test_an_hour_that_costs_several_times_the_usual_names_its_cause():
@@ -29,7 +34,9 @@ def test_an_hour_that_costs_several_times_the_usual_names_its_cause():
 
 def test_a_jobs_name_in_an_alert_is_plain_masked_text_that_calls_nobody():
     fake = "sk-" + "ant-api03-" + "a1B2" * 8
-    account = Account("agent:main:cron:1", Spend(), "USD", None, job=f"\x1b[31m@everyone [a](b) `c` {fake}")
+    job, names = Session("agent:main:cron:1", label=f"Cron: \x1b[31m@everyone [a](b) `c` {fake}"), Names()
+    names.learn(job, Config(Path("config.toml")))
+    account = Account(job.key, Spend(), "USD", None, name=names.of(job.key))
     usual = spender("agent:main:main", {HOUR - age: 1.0 for age in range(30)})
     (alert,) = alerts(
         BudgetTable(), [usual, RecentSpend(account, budgeted=Budgeted(by_hour={HOUR: 9}))], HOUR * 3600

@@ -97,13 +97,17 @@ def test_it_never_replaces_a_config_even_one_that_appears_meanwhile(gateway, ini
 
 
 def test_the_picker_asks_again_until_the_answer_makes_sense(gateway, init):
-    shown = init(typed="99\n3-1\nagent:main:biling-migration\n1-2, agent:main:project-* 1\n")
+    shown = init(typed="99\n3-1\nagent:main:biling-migration\n1-2, agent:main:project-* 1, search  Rewrite\n")
     assert "99 is not in the list" in shown
     assert "3-1 is not in the list" in shown
     assert f"Did you mean {BILLING}?" in shown
-    offered = re.findall(r"^  [12] .*?(agent:\S+)", shown, re.M)
-    assert list(load_config().file.sessions) == [*offered, "agent:main:project-*"]
-    assert len(offered) == 2
+    assert re.findall(r"^  [12] .* (\w+ \w+)$", shown, re.M) == ["Contract review", "Billing migration"]
+    assert list(load_config().file.sessions) == [
+        "agent:main:contract-review",
+        BILLING,
+        "agent:main:project-*",
+        SEARCH,
+    ]
 
 
 @pytest.mark.parametrize("typed", ["-\n", None])

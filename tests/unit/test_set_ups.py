@@ -25,6 +25,7 @@ from keeper_core.policy.facts import Facts, Reading
 from keeper_core.policy.limits import limits_for
 from keeper_core.policy.warnings import kept_context
 from keeper_core.state.manifest import Manifest, Outline
+from keeper_core.state.names import Names
 from keeper_core.state.overflows import Overflow, Overflows
 
 GPT = Session("agent:main:x", provider="openai", model_name="gpt")
@@ -278,7 +279,7 @@ def test_a_config_pasted_with_its_fence_is_told_so(tmp_path):
 
 
 def test_a_webhook_suits_slack_and_discord_and_mentions_nobody():
-    keeper = SimpleNamespace(config=SimpleNamespace(label=""), clock=lambda: 0)
+    keeper = SimpleNamespace(config=SimpleNamespace(label=""), names=Names(), clock=lambda: 0)
     key = "agent:main:@everyone <!channel> <@123> @here" + "x" * 3_000
 
     payload = about_session(keeper, Result(None, Outcome(key, "rollover", "")), "rollover")

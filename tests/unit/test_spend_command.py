@@ -70,7 +70,7 @@ def test_a_deleted_session_keeps_its_spend(demo, run):
     roll_over(demo)
     [before] = run("spend", BILLING, "--json")["sessions"]
     demo.gateway.apply(lambda world: world.sessions.pop(BILLING))
-    assert before in run("spend", "--json")["sessions"]
+    assert before | {"name": "billing-migration"} in run("spend", "--json")["sessions"]
     assert "Saved is an estimate" in run("spend", BILLING)
 
 

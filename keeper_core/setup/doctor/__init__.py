@@ -11,6 +11,8 @@ from keeper_core.keeper import locate
 from keeper_core.setup.doctor.finding import Finding
 from keeper_core.setup.doctor.gateway import check_gateway
 from keeper_core.setup.doctor.machine import check_machine
+from keeper_core.state.names import Names
+from keeper_core.state.store import Store
 
 __all__ = ["Finding", "diagnose"]
 
@@ -28,9 +30,10 @@ async def diagnose(
         return
     told: set[Finding] = set()
     for config in configs:
+        names = Names.load(Store.from_config(config))
         for finding in check_machine(config):
             if finding.keys or finding not in told:  # most of it is the same for every Gateway
                 told.add(finding)
-                yield replace(finding, gateway=config.label)
+                yield replace(finding.named(names), gateway=config.label)
         async for finding in check_gateway(config):
             yield replace(finding, gateway=config.label)

@@ -30,7 +30,7 @@ async def check_gateway(config: Config) -> AsyncIterator[Finding]:
             for finding in _connected(keeper.gateway):
                 yield finding
             async for finding in check_sessions(keeper):
-                yield finding
+                yield finding.named(keeper.names)
     except KeeperError as error:
         yield Finding.from_error(_CHECK_BY_ERROR.get(error.code, "gateway"), error, _ASK_OPENCLAW)
         yield Finding("sessions", "skipped", "Sessions and memory cannot be checked without the Gateway.")

@@ -158,13 +158,13 @@ def _session(keeper: Keeper, assessment: Assessment) -> Finding:
         detail = 'It has cutover = "rewind", which this Gateway does not offer.'
         return Finding("sessions", "failed", detail, 'Set cutover = "auto", or upgrade OpenClaw.', keys)
     if rules.held:
-        release = pasted_command("undo", "--release", assessment.key, gateway=assessment.gateway)
+        release = pasted_command("undo", "--release", assessment.title, gateway=assessment.gateway)
         fix = f"To let the keeper roll it over again: {release}"
         return Finding("sessions", "warning", "It has been left alone since an undo.", fix, keys)
     history = keeper.journal.history(assessment.key)
     if history and history[0].kind == "stop" and not assessment.unfinished:
         fix = history[0].fix or "Try again: " + pasted_command(
-            "rollover", assessment.key, gateway=assessment.gateway
+            "rollover", assessment.title, gateway=assessment.gateway
         )
         detail = f"Its last attempt stopped: {history[0].cause or history[0].summary}"
         return Finding("sessions", "warning", detail, fix, keys)

@@ -24,7 +24,7 @@ def run(args: Namespace, config: Config) -> int:
     if args.json:
         print_json(ok=True, key=args.key, folder=folder)
     else:
-        say(f"{args.key}: the unfinished rollover is closed.")
+        say(f"{args.session_name}: the unfinished rollover is closed.")
         say(f"Its files stay in {folder}")
         say("If the agent has lost the thread, send it note.md from there.")
         say("After a cutover by rewind, `keeper-tui undo` can bring the conversation back instead.")

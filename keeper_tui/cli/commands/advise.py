@@ -171,7 +171,7 @@ def _advise_session(args: Namespace, config: Config) -> list[str]:
         )
         return faults
     cost = f"cost {one_line(bill.money(bill.cost))}" if bill else "are on record"
-    say(f"{session.key}: {plural(found.history.spend.calls, 'model call')} {cost}.")
+    say(f"{session.title}: {plural(found.history.spend.calls, 'model call')} {cost}.")
     in_force = f"a rollover at {limits.rollover:,} ({limits.why})"
     say(f"In force: {in_force if session.rules.managed else 'no rollover, as it is not managed'}.\n")
     if bill and found.candidates.options[1:]:
@@ -179,7 +179,7 @@ def _advise_session(args: Namespace, config: Config) -> list[str]:
     for note in notes:
         say_wrapped(note)
     if found.best and not (session.rules.economy and session.rules.managed):
-        command = pasted_command("manage", session.key, "--economy", gateway=config.label)
+        command = pasted_command("manage", session.title, "--economy", gateway=config.label)
         say(f"To have the keeper follow this: {command}")
     return faults
 

@@ -16,6 +16,7 @@ from keeper_core.note.earlier import damage_beside
 from keeper_core.state.archive import FOLDERS, Archive, list_archives
 from keeper_core.state.journal import Journal
 from keeper_core.state.markdown import as_markdown
+from keeper_core.state.names import Names
 from keeper_core.state.store import Store
 from keeper_core.transcript.messages import Message
 from keeper_tui.cli.output import add_json_flag, print_json, say, tell
@@ -118,7 +119,8 @@ def _chosen(args: Namespace, store: Store) -> list[Archive]:
     if args.key is not None and not archives:
         which = "" if args.generation is None else f" of generation {args.generation}"
         raise ConfigError(
-            f"There is no archive{which} for {args.key!r}. See `keeper-tui archive list`.", code="usage"
+            f"There is no archive{which} for {args.session_name!r}. See `keeper-tui archive list`.",
+            code="usage",
         )
     return archives
 
@@ -131,10 +133,15 @@ def _fields(archive: Archive) -> dict[str, object]:
     return {**facts, "messages": made.outline.messages, "path": str(archive.transcript)}
 
 
-def _summary(archive: Archive) -> str:
+def _summary(archive: Archive, names: Names) -> str:
     made = archive.manifest
     what = f"generation {made.generation}  {made.kind}  {local_time(made.created_at)}  {made.extent}"
-    return f"{one_line(made.key)}  {what}\n  {archive.transcript}"
+    return f"{names.of(made.key)}  {what}\n  {archive.transcript}"
+
+
+def _summaries(archives: list[Archive], store: Store) -> list[str]:
+    names = Names.load(store)
+    return [_summary(archive, names) for archive in archives]
 
 
 def _list(args: Namespace, store: Store) -> int:
@@ -146,7 +153,10 @@ def _list(args: Namespace, store: Store) -> int:
         )
     else:
         unknown = "\n  unclaimed: the first release did not record whose Gateway it came from"
-        listed = (_summary(archive) + ("" if _is_own(archive, store) else unknown) for archive in archives)
+        names = Names.load(store)
+        listed = (
+            _summary(archive, names) + ("" if _is_own(archive, store) else unknown) for archive in archives
+        )
         say("\n".join(listed) or "No archives yet. A checkpoint or a rollover makes one.")
     return 0
 
@@ -159,7 +169,7 @@ def _claim(args: Namespace, store: Store) -> int:
     if args.json:
         print_json(ok=True, archives=[_fields(archive) for archive in claimed])
     else:
-        say("\n".join([*map(_summary, claimed), f"Claimed {plural(len(claimed), 'archive')}."]))
+        say("\n".join([*_summaries(claimed, store), f"Claimed {plural(len(claimed), 'archive')}."]))
     return 0
 
 
@@ -170,7 +180,7 @@ def _show(args: Namespace, store: Store) -> int:
     if args.json:
         print_json(ok=True, archive={**_fields(archive), "gaps": gaps, "note": note})
     else:
-        say("\n  ".join([_summary(archive), f"SHA-256 {archive.sha256}", *gaps]))
+        say("\n  ".join([_summary(archive, Names.load(store)), f"SHA-256 {archive.sha256}", *gaps]))
         say(f"\n{note or 'No note was made from it.'}")
     return 0
 
@@ -269,7 +279,7 @@ def _prune(args: Namespace, store: Store) -> int:
         try:
             pruned += prune(store, key, keep=args.keep or 1, made_before=made_before, delete=args.yes)
         except KeeperError as error:
-            tell(f"keeper-tui: {one_line(key)} was not pruned: {error}")
+            tell(f"keeper-tui: {Names.load(store).of(key)} was not pruned: {error}")
             errors.append(error)
     if args.json:
         archives = [_fields(archive) for archive in pruned]
@@ -279,5 +289,5 @@ def _prune(args: Namespace, store: Store) -> int:
             f"{plural(len(pruned), 'archive')}, {file_size(sum(archive.manifest.size for archive in pruned))}"
         )
         verdict = f"Deleted {amount}." if args.yes else f"Would delete {amount}. Add --yes to do it."
-        say("\n".join([*map(_summary, pruned), verdict if pruned else "Nothing to delete."]))
+        say("\n".join([*_summaries(pruned, store), verdict if pruned else "Nothing to delete."]))
     return KeeperError.exit_status if errors else 0

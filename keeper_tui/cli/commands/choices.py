@@ -64,7 +64,7 @@ def run(args: Namespace, config: Config) -> int:
             in_force["snoozed_until"] = iso_stamp(rules.snoozed_until) if rules.snoozed_until else None
         print_json(ok=True, key=args.key, gateway=config.label or None, settings=in_force, warnings=warnings)
     else:
-        say(f"{args.key}{config.label and f' on {config.label}'}: {_describe(args, in_force)}.")
+        say(f"{args.session_name}{config.label and f' on {config.label}'}: {_describe(args, in_force)}.")
     for warning in warnings:
         tell(f"warning: {warning}")
     return 0

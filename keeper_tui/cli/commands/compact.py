@@ -9,6 +9,7 @@ from keeper_core.actions.compactions import compact, preview_compaction
 from keeper_core.bill.ledger import SessionBill
 from keeper_core.config import Config, normal_key
 from keeper_core.keeper import Keeper
+from keeper_core.policy.assessment import Assessment
 from keeper_core.rollover.compaction_plan import CompactionPlan
 from keeper_core.rollover.outcome import Outcome, Result
 from keeper_tui.cli.commands.rollover import show_preview
@@ -36,9 +37,9 @@ def run(args: Namespace, config: Config) -> int:
     if cannot_ask:
         request = replace(request, dry_run=True, with_note=args.verbose)
     elif not (args.yes or args.dry_run):
-        previewed = with_keeper(config, partial(_preview, args))
+        before, previewed = with_keeper(config, partial(_preview, args))
         if isinstance(previewed, Outcome):
-            return report(request, {config.label: [Result(None, previewed)]}, [])
+            return report(request, {config.label: [Result(before, previewed)]}, [])
         if not agrees("Compact it?"):
             tell("Nothing was changed.")
             return 0
@@ -50,7 +51,7 @@ def run(args: Namespace, config: Config) -> int:
     return status
 
 
-async def _preview(args: Namespace, keeper: Keeper) -> CompactionPlan | Outcome:
+async def _preview(args: Namespace, keeper: Keeper) -> tuple[Assessment, CompactionPlan | Outcome]:
     # These bring in Textual, which a script does without.
     from keeper_tui.dashboard.widgets.outlook import Outlook
     from keeper_tui.dashboard.widgets.plan_facts import compaction_facts
@@ -59,5 +60,5 @@ async def _preview(args: Namespace, keeper: Keeper) -> CompactionPlan | Outcome:
     plan = await preview_compaction(keeper, args.key, progress_for(args))
     if isinstance(plan, CompactionPlan):
         history = (await SessionBill.read(keeper, args.key, before.session, since=math.inf)).history
-        show_preview(args.key, compaction_facts(plan, Outlook(before, history)))
-    return plan
+        show_preview(before.title, compaction_facts(plan, Outlook(before, history)))
+    return before, plan

@@ -10,11 +10,9 @@ from typing import Any, cast
 import argcomplete
 
 from keeper_core.base.errors import KeeperError
-from keeper_core.base.secret_masks import mask
-from keeper_core.base.text import one_line
 from keeper_core.config import Config, load_config
 from keeper_core.config.schema import SessionTable
-from keeper_core.sessions.names import Known, labels_of
+from keeper_core.sessions.names import Known
 from keeper_tui.cli.output import say
 
 _PATIENCE_SECONDS = 1
@@ -62,5 +60,4 @@ def _names(config: Config) -> Iterator[str]:
     for known in asyncio.run(ask()):
         for session in (*(known.listed or ()), *known.remembered):
             if session.key.isprintable() and not session.is_background:
-                yield from (session.key, session.name)
-                yield from (one_line(mask(label)[0]) for label in labels_of(session, known.config)[:1])
+                yield from (session.key, known.names.short_key(session.key), known.names.of(session.key))

@@ -43,11 +43,11 @@ def run(args: Namespace, config: Config) -> int:
     elif context.parts:
         total = Part("system", "Total", context.tokens, sum(part.cost for part in context.parts))
         rows = [*_rows(context, context.parts, show_all=args.all), _row(context, total)]
-        show_figures((one_line(context.key), "Tokens", "Share", f"Last {WEEK_DAYS} days"), rows)
+        show_figures((context.name, "Tokens", "Share", f"Last {WEEK_DAYS} days"), rows)
         say("")
         say_wrapped(context.outlook)
     else:
-        say(f"The context of {context.key} is empty.")
+        say(f"The context of {context.name} is empty.")
     return 0
 
 

@@ -59,10 +59,11 @@ def run(args: Namespace, config: Config) -> int:
             return run(Namespace(**{**vars(args), "session": None}), demo_config)
     if app.crash:
         raise app.crash
-    for key in sorted(
-        key for keeper in keepers for key in keeper.journal.unfinished_keys() - keeper.presence.steps.keys()
-    ):
-        tell(f"The rollover of {key} is unfinished. `keeper-tui --run-once` finishes it.")
+    for keeper in keepers:
+        for key in sorted(keeper.journal.unfinished_keys() - keeper.presence.steps.keys()):
+            tell(
+                f"The rollover of {keeper.names.of(key)} is unfinished. `keeper-tui --run-once` finishes it."
+            )
     return app.return_code or 0
 
 

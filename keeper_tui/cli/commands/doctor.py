@@ -113,7 +113,7 @@ def _show(finding: Finding) -> None:
     from rich.text import Text  # JSON output should not pay for this import
 
     status = (f"{finding.status:<9}", _STYLES[finding.status])
-    about = f"{', '.join(finding.keys)}: " if finding.keys else ""
+    about = f"{', '.join(finding.names)}: " if finding.keys else ""
     first, *rest = wrapped(about + finding.detail, len(_INDENT))
     show(Text.assemble(status, f"\n{_INDENT}".join([f"{finding.check:<12}{first}", *rest])))
     if finding.fix:

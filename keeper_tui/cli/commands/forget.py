@@ -56,7 +56,7 @@ def _some(args: Namespace, config: Config) -> tuple[bool, list[str]]:
 
 def _all(args: Namespace, config: Config) -> tuple[bool, list[str]]:
     archives = plural(len(own_archives(Store.from_config(config), args.key)), "archive")
-    change = f"This deletes, for good, the history and pins of {args.key}, and {archives}."
+    change = f"This deletes, for good, the history and pins of {args.session_name}, and {archives}."
     if not is_agreed(args, change, "Delete?"):
         return False, []
     return True, _with_gateway(config, lambda found: forget_all(config, found.gateway, args.key))

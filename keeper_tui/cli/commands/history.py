@@ -10,6 +10,7 @@ from keeper_core.config.keys import is_whole_key
 from keeper_core.keeper import locate
 from keeper_core.state.archive import TRANSCRIPT
 from keeper_core.state.journal import Journal, Record
+from keeper_core.state.names import Names
 from keeper_core.state.store import Store
 from keeper_tui.cli.output import add_json_flag, print_json, say, show, tell
 from keeper_tui.cli.runner import on_each, waited_for
@@ -27,6 +28,7 @@ class _Entry(NamedTuple):
     gateway: str
     store: Store
     record: Record
+    name: str
 
 
 def run(args: Namespace, config: Config) -> int:
@@ -35,7 +37,11 @@ def run(args: Namespace, config: Config) -> int:
         if isinstance(gateway, KeeperError):
             raise gateway
         journal = Journal(Store.from_config(gateway))
-        entries += [_Entry(gateway.label, journal.store, record) for record in journal.history(key)]
+        names = Names.load(journal.store)
+        entries += [
+            _Entry(gateway.label, journal.store, record, names.of(record.key))
+            for record in journal.history(key)
+        ]
         for fault in journal.damage(key).values():
             tell(f"warning: {fault}")
     if key and not (entries or is_whole_key(key)):
@@ -71,8 +77,8 @@ def _print(entries: list[_Entry]) -> None:
 
     columns = Column("When", no_wrap=True), "Event", Column("Session", overflow="fold"), "Summary"
     table = Table(*columns, box=None, pad_edge=False)
-    for gateway, _, record in entries[:_SHOWN]:
-        session = record.key + (gateway and f" on {gateway}")
+    for gateway, _, record, name in entries[:_SHOWN]:
+        session = name + (gateway and f" on {gateway}")
         summary = " Warning: ".join([record.summary, *record.warnings])
         table.add_row(local_time(record.at), record.kind, one_line(session), one_line(summary))
     show(table)

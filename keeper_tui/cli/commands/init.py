@@ -182,7 +182,7 @@ def _chosen(args: Namespace, found: Survey, named: list[str], *, asks: bool) -> 
         if not keys and args.yes:
             keys = found.recommended
     if found.recommended and not (keys or asks):
-        listed = shorten(", ".join(found.recommended), 200)
+        listed = shorten(", ".join(map(found.keeper.names.of, found.recommended)), 200)
         tell(f"With --yes, it would manage {plural(len(found.recommended), 'session')}: {listed}")
     pays = found.economy if asks or args.yes else ()
     return {key: {"economy": True} if args.economy or key in pays else {} for key in keys}

@@ -72,7 +72,7 @@ def _tried(step: Callable[[], bool]) -> bool:
 
 
 def _summary(found: Survey, program: str, *, is_served: bool) -> Iterator[tuple[str, str]]:
-    names = ", ".join(f"{row.key} (economy)" if row.rules.economy else row.key for row in found.managed)
+    names = ", ".join(f"{row.title} (economy)" if row.rules.economy else row.title for row in found.managed)
     yield "Managed", shorten(names, 400) or f"nothing yet. To take the advice: {program} init --yes"
     if is_served or found.is_watched:
         yield "Keeper", "running, so each is archived and rolled over when it is due."

@@ -3,7 +3,7 @@
 import re
 
 from keeper_core.base.errors import ConfigError
-from keeper_core.base.text import printable
+from keeper_core.base.text import one_line, printable
 from keeper_core.config import normal_key
 from keeper_core.config.keys import is_glob
 from keeper_core.setup.survey import Survey
@@ -34,9 +34,8 @@ def ask_for_sessions(found: Survey) -> list[str]:
             advice = "manage"
         else:
             advice = "is managed" if row.rules.managed else ""
-        label = f"  ({row.session.label})" if row.session.label else ""
         lead = f"{number:>3} {row.count.tokens or 0:>9,}  {advice:<24}"
-        tell(lead + f"\n{' ' * len(lead)}".join(wrapped(row.key + label, len(lead))))
+        tell(lead + f"\n{' ' * len(lead)}".join(wrapped(row.title, len(lead))))
     if unlisted := len(found.sessions) - len(rows):
         tell(f"    and {unlisted:,} more, smaller or run in the background")
     if economy:
@@ -51,9 +50,15 @@ def ask_for_sessions(found: Survey) -> list[str]:
         if (word := answer.strip().lower()) in ("", "y", "yes", "-", "n", "no", "none"):
             return recommended if word in ("", "y", "yes") else []
         try:
-            return known_keys(read_choice(answer, [row.key for row in rows]), found)
+            return known_keys(read_choice(_with_keys(answer, found), [row.key for row in rows]), found)
         except ConfigError as error:
             tell(str(error))
+
+
+def _with_keys(answer: str, found: Survey) -> str:
+    """Put keys in place of the names that have spaces. Such a name stands between commas."""
+    keys = {row.title.casefold(): row.key for row in found.sessions if " " in row.title}
+    return ",".join(keys.get(one_line(part).casefold(), part) for part in answer.split(","))
 
 
 def wants_profile(profile: str) -> bool:

@@ -32,7 +32,7 @@ def run(args: Namespace, config: Config) -> int:
         )
     else:
         listed = (f"{number:>2}  {indent(text, '    ').lstrip()}" for number, text in pins.items())
-        say("\n".join(listed) or f"{args.key} has no pins.")
+        say("\n".join(listed) or f"{args.session_name} has no pins.")
         if args.text is not None:
             say(WHEN_PINS_ARRIVE)
     return 0

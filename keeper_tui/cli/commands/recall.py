@@ -6,6 +6,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 
 from keeper_core.base.errors import ConfigError, KeeperError
 from keeper_core.base.text import (
@@ -26,6 +27,7 @@ from keeper_core.recall.search import DEFAULT_CHARS, Recall
 from keeper_core.recall.sources import PastReader, without_gateway
 from keeper_core.setup.service.job import saved_variables
 from keeper_core.state.archive import own_archives
+from keeper_core.state.names import Names
 from keeper_core.state.store import Store
 from keeper_tui.cli.output import add_json_flag, print_json, say, tell
 from keeper_tui.cli.runner import run_until_stopped
@@ -86,7 +88,8 @@ class _Request:
 def run(args: Namespace, config: Config) -> int:
     request, progress = _Request.of(args), _Progress()
     pasts, warnings = run_until_stopped(_gather(config, request.key, args.handle, progress))
-    recall = Recall(pasts, cleared=args.cleared, on_indexing=progress.indexing)
+    names = Names.load(pasts[0].store) if pasts else Names()
+    recall = Recall(pasts, cleared=args.cleared, on_indexing=partial(progress.indexing, names))
     try:
         if args.around:
             passages = recall.around(pasts[0].key, args.around, request.room)
@@ -108,7 +111,7 @@ def run(args: Namespace, config: Config) -> int:
     elif args.handle is not None:
         say(as_history(passages))
     elif passages:
-        say("\n\n".join(_shown(passage, with_key=args.all) for passage in passages))
+        say("\n\n".join(_shown(each, names.of(each.key) if args.all else "") for each in passages))
     else:
         tell("Nothing was found. Try the words that would have been used at the time.")
     return 0
@@ -178,8 +181,8 @@ class _Progress:
     def reading(self, done: int, due: int) -> None:
         self._tell(f"Reading live sessions: {done:,} of {due:,}")
 
-    def indexing(self, key: str, done: int, due: int) -> None:
-        self._tell(f"Indexing {one_line(key)}: {file_size(done)} of {file_size(due)}", at_once=done == 0)
+    def indexing(self, names: Names, key: str, done: int, due: int) -> None:
+        self._tell(f"Indexing {names.of(key)}: {file_size(done)} of {file_size(due)}", at_once=done == 0)
 
     def _tell(self, line: str, *, at_once: bool = False) -> None:
         if at_once or time.monotonic() - self._told_at > _PROGRESS_SECONDS:
@@ -192,10 +195,10 @@ def _fields(passage: Passage) -> dict[str, object]:
     return {**{name: getattr(passage, name) for name in names}, "at": iso_time(passage.at)}
 
 
-def _shown(passage: Passage, *, with_key: bool) -> str:
+def _shown(passage: Passage, session: str) -> str:
     """Format a passage. Its text is indented, so none of it can pass for a heading."""
     when = local_time(passage.at.timestamp()) if passage.at else ""
-    facts = (passage.key if with_key else "", passage.place, when, passage.speaker, passage.mark.upper())
+    facts = (session, passage.place, when, passage.speaker, passage.mark.upper())
     text = with_ellipses(passage.text, before=passage.start > 0)
     if passage.rest:
         text += f"… (on at {passage.rest})"

@@ -21,4 +21,4 @@ def run(args: Namespace, config: Config) -> int:
         return f"the agent has a note from generation {archive.manifest.generation}."
 
     outcome = with_keeper(config, lambda keeper: resume(keeper, args.key, progress_for(args)))
-    return report(outcome, describe, as_json=args.json)
+    return report(outcome, args.session_name, describe, as_json=args.json)

@@ -7,7 +7,6 @@ from dataclasses import replace
 from functools import partial
 
 from keeper_core.actions.rollovers import preview, roll_over
-from keeper_core.base.text import one_line
 from keeper_core.bill.ledger import SessionBill
 from keeper_core.config import Config, normal_key
 from keeper_core.keeper import Keeper
@@ -65,12 +64,12 @@ async def _preview(args: Namespace, keeper: Keeper) -> tuple[Assessment, Plan | 
     if isinstance(plan, Plan):
         history = (await SessionBill.read(keeper, args.key, before.session, since=math.inf)).history
         facts = plan_facts(plan, Outlook(before, history), keeper.config, compact=True, has_keys=False)
-        show_preview(args.key, facts)
+        show_preview(before.title, facts)
     return before, plan
 
 
-def show_preview(key: str, facts: Iterable[tuple[str, Sequence[tuple[str, str]]]]) -> None:
-    tell(f"{'Session':<{_LABEL_WIDTH}}{one_line(key)}")
+def show_preview(name: str, facts: Iterable[tuple[str, Sequence[tuple[str, str]]]]) -> None:
+    tell(f"{'Session':<{_LABEL_WIDTH}}{name}")
     for label, spans in facts:
         lines = wrapped("".join(text for text, _ in spans), _LABEL_WIDTH)
         tell(label.ljust(_LABEL_WIDTH) + f"\n{' ' * _LABEL_WIDTH}".join(lines))

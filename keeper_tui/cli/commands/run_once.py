@@ -71,8 +71,8 @@ def run_pass(request: Request, config: Config, on_progress: OnProgress | None) -
 def report(request: Request, passes: dict[str, list[Result]], unreached: list[KeeperError]) -> int:
     """Print the results of each Gateway that answered, and return the exit status."""
     results = [result for found in passes.values() for result in found]
-    stops = [result.outcome for result in results if result.outcome.action == "stopped"]
-    errors = [stop.error for stop in stops if stop.error]
+    stops = [result for result in results if result.outcome.action == "stopped"]
+    errors = [stop.outcome.error for stop in stops if stop.outcome.error]
     status = max([0, *map(status_of_stop, errors), *(error.exit_status for error in unreached)])
     errors += unreached
     if request.force and results[0].outcome.action == "deferred":
@@ -96,7 +96,7 @@ def report(request: Request, passes: dict[str, list[Result]], unreached: list[Ke
                 say(f"Gateway {label}")
             _print_report(found, request)
     for stop in stops:
-        tell(f"keeper-tui: {stop.key} stopped. {stop.reason}")
+        tell(f"keeper-tui: {stop.name} stopped. {stop.outcome.reason}")
     return status
 
 
@@ -114,9 +114,7 @@ def _print_report(results: list[Result], request: Request) -> None:
             say(f"  memory   {note.memory_provider if note else 'none'}")
         if note and not archive and request.with_note:
             say(f"\nThe note that would be sent (memory: {note.memory_provider}):\n\n{note.text}")
-    for line in each_once(
-        (result.outcome.key, warning) for result in results for warning in warnings_of(result)
-    ):
+    for line in each_once((result.name, warning) for result in results for warning in warnings_of(result)):
         tell(f"warning: {line}")
 
 
@@ -125,17 +123,17 @@ def _what_happened(result: Result) -> str:
     size = f" at {before.count} tokens" if before else ""
     if not outcome.archive:
         return (
-            f"{outcome.key} would be {'compacted' if outcome.action == 'compact' else 'rolled over'}{size}."
+            f"{result.name} would be {'compacted' if outcome.action == 'compact' else 'rolled over'}{size}."
         )
     if outcome.action == "compact":
-        return f"{outcome.key} was compacted{size}. The agent has its note, its newest turns and recall."
+        return f"{result.name} was compacted{size}. The agent has its note, its newest turns and recall."
     words = (
-        f"{outcome.key} was rolled over{size}. It is archived ({outcome.archive.manifest.extent}), and the agent "
+        f"{result.name} was rolled over{size}. It is archived ({outcome.archive.manifest.extent}), and the agent "
         "has its note. Go on chatting as before."
     )
     if outcome.can_be_undone:
         words += (
-            f" To go back: {pasted_command('undo', outcome.key, gateway=before.gateway if before else '')}"
+            f" To go back: {pasted_command('undo', result.name, gateway=before.gateway if before else '')}"
         )
     return words
 
@@ -151,7 +149,7 @@ def _print_table(results: list[Result], *, dry_run: bool) -> None:
     for result in results:
         outcome, before = result.outcome, result.before
         table.add_row(
-            Text(one_line(outcome.key)),
+            Text(one_line(result.name)),
             str(before.count) if before else "unknown",
             "yes" if result_fields(result)["managed"] else "no",
             Text(outcome.action, _ACTION_STYLES.get(outcome.action, "dim")),

@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import Any, Literal, NamedTuple, get_args
 
 from keeper_core.base.errors import ConfigError
-from keeper_core.base.text import one_line, parse_duration, plural, shorten
+from keeper_core.base.text import one_line, parse_duration, plural
 from keeper_core.bill.breakdown import (
     CAUSES,
     Family,
@@ -23,7 +23,6 @@ from keeper_core.bill.ledger import Account, Ledger
 from keeper_core.bill.recent import days_before, midnight
 from keeper_core.bill.reconciliation import UNATTRIBUTED
 from keeper_core.config import Config, normal_key
-from keeper_core.gateway.sessions import Session
 from keeper_core.keeper import Keeper
 from keeper_core.prices.charges import PARTS, Bill, Spend, day_of
 from keeper_core.prices.rates import TOKENS, moneys, summed
@@ -119,7 +118,7 @@ def run(args: Namespace, config: Config) -> int:
         )
     elif total.calls:
         if args.by == "turn":
-            print_turns(turns, total, with_keys=not args.key)
+            print_turns(turns, total, {} if args.key else {each.key: each.name for each in accounts})
         else:
             (_print_groups if args.by else _print_sessions)(accounts, total, args)
         say("")
@@ -248,7 +247,7 @@ def _print_sessions(accounts: list[Account], total: Spend, args: Namespace) -> N
 def _family_rows(family: Family) -> Iterator[tuple[str, ...]]:
     yield _row(family.head.name, [family.head])
     for subagent in family.subagents[:_SUBAGENTS_SHOWN]:
-        yield _row(shorten(Session(subagent.key).name, 17), [subagent], indent="  └ ")
+        yield _row(subagent.name, [subagent], indent="  └ ")
     if rest := family.subagents[_SUBAGENTS_SHOWN:]:
         yield _row(f"{len(rest):,} more", rest, indent="  └ ")
 

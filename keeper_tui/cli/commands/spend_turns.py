@@ -1,5 +1,6 @@
 """`keeper-tui spend --by turn`: the dearest turns, and what made each so."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from keeper_core.base.text import iso_stamp, local_time, one_line
@@ -25,12 +26,12 @@ def turn_fields(named: NamedTurn) -> dict[str, Any]:
     }
 
 
-def print_turns(by_unit: dict[str, list[NamedTurn]], total: Spend, *, with_keys: bool) -> None:
+def print_turns(by_unit: dict[str, list[NamedTurn]], total: Spend, names: Mapping[str, str]) -> None:
     for bill in total.ordered:
-        _print_bill(by_unit[bill.unit], bill, with_keys=with_keys)
+        _print_bill(by_unit[bill.unit], bill, names)
 
 
-def _print_bill(turns: list[NamedTurn], bill: Bill, *, with_keys: bool) -> None:
+def _print_bill(turns: list[NamedTurn], bill: Bill, names: Mapping[str, str]) -> None:
     shown, rest = turns[:TURNS_SHOWN], turns[TURNS_SHOWN:]
     width = max(len(one_line(bill.money(cost))) for cost in (bill.cost, shown[-1].turn.cost))
 
@@ -39,7 +40,7 @@ def _print_bill(turns: list[NamedTurn], bill: Bill, *, with_keys: bool) -> None:
 
     for turn, name, place in shown:
         say_wrapped(name, lead=lead(turn.cost))
-        about = (local_time(turn.at), turn.key if with_keys else "", place and f"message {place}")
+        about = (local_time(turn.at), names.get(turn.key, ""), place and f"message {place}")
         for words in filter(None, (", ".join(filter(None, about)), turn.why)):
             say_wrapped(words, lead=" " * (width + 2))
     if rest:

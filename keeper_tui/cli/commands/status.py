@@ -12,7 +12,7 @@ from keeper_core.advice.savings import Saving
 from keeper_core.base.errors import KeeperError
 from keeper_core.base.secret_masks import mask
 from keeper_core.base.tasks import timeout
-from keeper_core.base.text import iso_stamp, one_line, pasted_command, shorten, text_gauge
+from keeper_core.base.text import iso_stamp, one_line, pasted_command, text_gauge
 from keeper_core.bill.budget import Standing, alerts, misses_most, standings
 from keeper_core.bill.quota import ON_DEMAND, Window, quota_alerts, read_quota, with_heaviest
 from keeper_core.bill.recent import RecentSpend
@@ -31,7 +31,7 @@ from keeper_tui.cli.output import add_json_flag, print_json, say, say_wrapped, s
 from keeper_tui.cli.results import each_once, error_fields, first_failure
 from keeper_tui.cli.runner import at_gateway, on_each, run_until_stopped
 
-_UNMANAGED_SHOWN, _TITLE_CHARS = 15, 32
+_UNMANAGED_SHOWN = 15
 _SPEND_SECONDS = 20
 _STYLES = {"quiet": "", "busy": "cyan", "waiting": "yellow", "alarm": "bold red"}
 
@@ -93,7 +93,7 @@ class _Look:
         if self.results and not self.recent:
             yield "Budgets and savings are left out, as the spend is not all read yet. Run: keeper-tui spend"
         yield from each_once(
-            (result.outcome.key, fault)
+            (result.name, fault)
             for result in self.results
             for fault in (result.before.warnings if result.before else [result.outcome.reason])
         )
@@ -176,7 +176,7 @@ def _gateway_fields(look: _Look) -> dict[str, Any]:
                 "window": window.name,
                 "used_percent": window.used_percent,
                 "resets_at": iso_stamp(window.resets_at) if window.resets_at else None,
-                "sessions": [{"key": key, "tokens": tokens} for key, tokens in window.heaviest],
+                "sessions": [user._asdict() for user in window.heaviest],
             }
             for window in look.quota
         ],
@@ -198,7 +198,8 @@ def _session_fields(look: _Look, assessment: Assessment) -> dict[str, Any]:
     return {
         "key": assessment.key,
         "gateway": assessment.gateway or None,
-        "label": mask(assessment.title)[0],
+        "name": assessment.title,
+        "label": mask(assessment.rules.label or assessment.session.title)[0],
         "agent": assessment.session.agent,
         "channel": assessment.session.channel or None,
         "model": assessment.session.model,
@@ -251,7 +252,8 @@ def _print(look: _Look, *, in_detail: bool, is_first: bool) -> None:
 def _print_session(look: _Look, assessment: Assessment) -> None:
     tasks = assessment.activity.tasks if assessment.activity else ()
     facts = [
-        ("Session", f"{mask(assessment.title)[0]} ({assessment.key})"),
+        ("Session", assessment.title),
+        ("Key", assessment.key),
         ("Model", assessment.session.model),
         ("Size", f"{assessment.count} tokens"),
         ("Due at", f"{assessment.limits.rollover:,} tokens ({assessment.limits.why})"),
@@ -271,12 +273,10 @@ def _print_table(look: _Look) -> None:
     sessions = look.sessions
     shown = sessions[: sum(assessment.rules.managed for assessment in sessions) + _UNMANAGED_SHOWN]
     for assessment in shown:
-        coming, names = (
-            look.next_for(assessment),
-            map(one_line, (shorten(mask(assessment.title)[0], _TITLE_CHARS), assessment.session.agent)),
-        )
+        coming = look.next_for(assessment)
         table.add_row(
-            *names,
+            assessment.title,
+            one_line(assessment.session.agent),
             str(assessment.count),
             f"{assessment.limits.rollover:,}",
             Text(coming.words, _STYLES[coming.tone]),

@@ -30,14 +30,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace, config: Config) -> int:
     if args.release:
         if not config.rules_for(args.key).held:
-            raise ConfigError(f"{args.key} is not held by an undo. Check the key.", code="usage")
+            raise ConfigError(f"{args.session_name} is not held by an undo. Check the name.", code="usage")
         _, effect = save_choices(args, config, held=None)
         for warning in effect.warnings:
             tell(f"warning: {warning}")
         if args.json:
             print_json(ok=True, key=args.key, warnings=effect.warnings)
         else:
-            say(f"{args.key}: the keeper may roll it over again.")
+            say(f"{args.session_name}: the keeper may roll it over again.")
         return 0
     if can_ask() and not (args.yes or args.json) and not _is_loss_accepted(config, args.key):
         tell("Nothing was changed.")
@@ -51,7 +51,7 @@ def run(args: Namespace, config: Config) -> int:
             "To let the keeper roll it over again, run this command with --release."
         )
 
-    return report(outcome, describe, as_json=args.json)
+    return report(outcome, args.session_name, describe, as_json=args.json)
 
 
 def _is_loss_accepted(config: Config, key: str) -> bool:

@@ -50,7 +50,8 @@ class Reporter:
         warnings = [*outcome.warnings, *(standing if standing != self._warned.get(outcome.key) else ())]
         self._warned[outcome.key] = standing
         archive = f" (archive {outcome.archive.folder.name})" if outcome.archive else ""
-        message = " Warning: ".join([f"{outcome.key} {outcome.action}: {outcome.reason}{archive}", *warnings])
+        session = outcome.key if self.as_json else result.name
+        message = " Warning: ".join([f"{session} {outcome.action}: {outcome.reason}{archive}", *warnings])
         self.line("decision", message, **result_fields(result, self.gateway))
 
 

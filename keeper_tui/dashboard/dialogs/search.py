@@ -106,7 +106,10 @@ class SearchScreen(Screen[None]):
         """Called on the thread, which would hold up quitting if it went on."""
         if self._is_closed:
             raise KeeperError("The search was closed.")
-        self.call_later(self._say, f"Indexing {safe_line(key)}: {file_size(done)} of {file_size(due)}")
+        self.call_later(
+            self._say,
+            f"Indexing {safe_line(self._services.title_of(key))}: {file_size(done)} of {file_size(due)}",
+        )
 
     def _say(self, status: str) -> None:
         self.table.when_empty, self.table.border_subtitle = status, ""

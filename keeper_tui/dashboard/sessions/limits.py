@@ -38,7 +38,7 @@ def _limits(services: Services) -> Iterator[tuple[float, str, str]]:
         if standing.level:
             yield standing.spent / standing.limit, place + standing.warning, ""
     for window in services.spending.quota:
-        names = ", ".join(services.title_of(key) for key, _ in window.heaviest)
+        names = ", ".join(services.title_of(user.key) for user in window.heaviest)
         yield window.used_percent / 100, f"{place}{window.title}: {window.figures(now)}", names
 
 

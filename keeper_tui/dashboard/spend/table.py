@@ -20,8 +20,7 @@ class Spender(NamedTuple):
 
     @property
     def name(self) -> str:
-        head = self.family.head
-        return self.services.title_of(head.key) if head.name == head.key else head.name
+        return self.services.placed(self.family.head.name)
 
     def cost(self, day: str | None) -> float:
         return self.bill.by_day.get(day, 0) if day else self.bill.cost

@@ -1,0 +1,119 @@
+"""The one name of each session, as every screen, command and chat shows it.
+
+The names are kept in a file, so that they are the same while the Gateway is down.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+
+from keeper_core.base.secret_masks import mask
+from keeper_core.base.text import one_line, shorten
+from keeper_core.config import Config
+from keeper_core.config.keys import is_whole_key
+from keeper_core.gateway.labels import is_label_from
+from keeper_core.gateway.scope import global_agent
+from keeper_core.gateway.sessions import Session
+from keeper_core.state.store import Store, load_readable, save_record
+
+NAMES = "names.json"
+_LONGEST = 60
+
+
+@dataclass
+class Names:
+    """The names of one Gateway's sessions. No two are alike, and every command takes them.
+
+    A session goes by its label. Without one, or where that is not enough, it goes by its short key.
+    """
+
+    default_agent: str = "main"
+    main_key: str = "main"
+    labels: dict[str, str] = field(default_factory=dict)  # by key; empty for a session that has none
+
+    @classmethod
+    def load(cls, store: Store) -> "Names":
+        return next((names for _, names in load_readable([store.root / NAMES], cls)), cls())
+
+    def save(self, store: Store) -> None:
+        """Write them if they have changed. A first dry run writes nothing, and a full disk may cost them."""
+        with suppress(OSError):
+            if store.root.is_dir() and self != Names.load(store):
+                save_record(store.root / NAMES, self)
+
+    def of(self, key: str) -> str:
+        return self._by_label.get(key) or self.short_key(key)
+
+    def short_key(self, key: str) -> str:
+        """`main` for the default agent's `agent:AGENT:main`, and `ops:main` for that of the agent ops."""
+        short = key.removeprefix(f"agent:{self.default_agent}:")
+        return one_line(short.removeprefix("agent:") if short == key else short)
+
+    def learn(self, session: Session, config: Config) -> None:
+        label = self._label_of(session, config)
+        if self.labels.get(session.key) != label:
+            self.labels = {**self.labels, session.key: label}  # never in place, as a thread may be reading it
+            self._start_over()
+
+    def learn_all(self, sessions: Iterable[Session], config: Config) -> None:
+        """Take a whole list of sessions, in place of those that were known."""
+        self.labels = {session.key: self._label_of(session, config) for session in sessions}
+        self._start_over()
+
+    def learn_agents(self, default_agent: str, main_key: str) -> None:
+        self.default_agent, self.main_key = default_agent, main_key
+        self._start_over()
+
+    def _start_over(self) -> None:
+        self.__dict__.pop("_by_label", None)
+
+    def _label_of(self, session: Session, config: Config) -> str:
+        return _as_name(config.rules_for(session.key).label or self._label_in_openclaw(session))
+
+    def _label_in_openclaw(self, session: Session) -> str:
+        if session.name == f"{self.main_key}:heartbeat":
+            return f"Heartbeats of {session.agent}"
+        if session.job:
+            return f"Job: {session.job}"
+        if session.label:  # one that a rollover made from the key would hide the agent
+            return "" if is_label_from(session.label, session.name) else session.label
+        # OpenClaw calls a shared session after whoever wrote last.
+        is_shared = session.name == self.main_key or global_agent(session.key)
+        return "" if is_shared else session.display_name
+
+    @cached_property
+    def _by_label(self) -> dict[str, str]:
+        """The names that come from labels. Of equal ones, those of other agents than the default name theirs."""
+        wanted = {key: label for key, label in self.labels.items() if label}
+        for key in self._clashing(wanted):
+            agent = Session(key).agent
+            if agent != self.default_agent:
+                wanted[key] += f" ({agent})"
+        clashing = self._clashing(wanted)
+        return {key: name for key, name in wanted.items() if key not in clashing}
+
+    def _clashing(self, wanted: dict[str, str]) -> set[str]:
+        """The keys whose wanted name is also another session's, or another's short key."""
+        claims = defaultdict(set)
+        claims["main"].add(f"agent:{self.default_agent}:main")
+        for key in self.labels:
+            claims[self.short_key(key).casefold()].add(key)
+        for key, name in wanted.items():
+            claims[name.casefold()].add(key)
+        return {key for key, name in wanted.items() if len(claims[name.casefold()]) > 1}
+
+
+def erase_label(store: Store, key: str) -> None:
+    """Remove a label from the file, as it may quote what the user wants forgotten."""
+    names = Names.load(store)
+    names.labels.pop(key, None)
+    names.save(store)
+
+
+@lru_cache(maxsize=10_000)
+def _as_name(label: str) -> str:
+    """A label as it is safe to show, and as a command takes it: not as a flag, and not as a key."""
+    name = shorten(one_line(mask(label)[0]).lstrip("- "), _LONGEST)
+    return "" if is_whole_key(name.casefold()) else name

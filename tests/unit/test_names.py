@@ -1,0 +1,78 @@
+"""One name for a session: how it is chosen, and that it leads back to that session alone."""
+
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from keeper_core.config import Config, normal_key
+from keeper_core.gateway.sessions import Session
+from keeper_core.sessions.names import named
+from keeper_core.state.names import Names
+
+CONFIG = Config(Path("config.toml"))
+
+
+def names_for(*sessions, default_agent="main"):
+    names = Names(default_agent)
+    names.learn_all(sessions, CONFIG)
+    return names
+
+
+@pytest.mark.parametrize(
+    ("session", "name"),
+    [
+        (Session("agent:main:main", display_name="Owner id:5550101"), "main"),
+        (Session("agent:ops:main", label="main"), "ops:main"),
+        (Session("agent:ops:main", label="main 3fa9"), "ops:main"),
+        (Session("agent:main:main", label="Home"), "Home"),
+        (Session("agent:main:other", label="Main"), "other"),
+        (Session("agent:ops:telegram:group:-100", display_name="Family"), "Family"),
+        (Session("agent:main:cron:7", label="Cron: backup"), "Job: backup"),
+        (Session("agent:ops:main:heartbeat", display_name="Owner id:1"), "Heartbeats of ops"),
+        (Session("global:ops", display_name="Owner id:1"), "global:ops"),
+        (Session("agent:main:x", label="agent:main:main"), "x"),
+        (Session("agent:main:x", label="--yes\n\x1b[2J"), "yes \\x1b[2J"),
+    ],
+)
+def test_the_name_of_a_session(session, name):
+    assert names_for(session).of(session.key) == name
+
+
+def test_a_name_holds_no_secret():
+    fake = "sk-" + "a1B2" * 10
+    assert fake not in names_for(Session("agent:main:x", label=f"key {fake}")).of("agent:main:x")
+
+
+def test_equal_labels_get_the_agent_and_then_give_way_to_the_keys():
+    keys = ["agent:main:a", "agent:ops:a", "agent:web:a", "agent:web:b"]
+    names = names_for(*(Session(key, display_name="Family") for key in keys))
+    assert list(map(names.of, keys)) == ["Family", "Family (ops)", "web:a", "web:b"]
+
+
+def test_main_is_the_default_agents_and_never_anothers():
+    sessions = [Session("agent:main:main", label="main"), Session("agent:work:main", label="Home")]
+    names = names_for(*sessions, default_agent="work")
+    assert [(match.key, match.name) for match in named("main", sessions, CONFIG, names)] == [
+        ("agent:work:main", "Home")
+    ]
+    assert names.of("agent:main:main") == "main:main"
+    assert named("main", sessions[:1], CONFIG, names) == []
+
+
+WORDS = st.sampled_from(
+    ["", "main", "Main", "a", "ops:a", "A  b", "a b (ops)", "-a", "*", "global", "é" * 70]
+)
+KEYS = st.builds(
+    "agent:{}:{}".format, st.sampled_from(["main", "ops"]), st.sampled_from(["main", "a", "b:a"])
+)
+
+
+@settings(derandomize=True, max_examples=200, deadline=None)
+@given(st.lists(st.builds(Session, KEYS, label=WORDS, display_name=WORDS), unique_by=lambda each: each.key))
+def test_every_name_as_it_is_shown_leads_to_its_own_session(sessions):
+    names = names_for(*sessions)
+    for session in sessions:
+        typed = normal_key(names.of(session.key))
+        assert [match.key for match in named(typed, sessions, CONFIG, names)] == [session.key]
