@@ -56,7 +56,7 @@ class Sources:
 
     @property
     def budget_unit(self) -> str:
-        return same_unit(self.config.file.budget.unit, self.prices.units)
+        return same_unit(self.config.budget.unit, self.prices.units)
 
     async def sessions(self) -> list[Session]:
         """List the Gateway's sessions. Learn their names, and which models take more than was thought."""

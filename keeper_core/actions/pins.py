@@ -1,12 +1,14 @@
 """What the user wants in every note of a session. Pins are choices, so they belong to one Gateway and outlast /new."""
 
+import shlex
+
 from keeper_core.base.errors import ConfigError
 from keeper_core.base.text import plural, printable
 from keeper_core.config import Config
 from keeper_core.config.keys import is_glob
 
 MAX_PIN = 4_000
-WHEN_PINS_ARRIVE = "The agent gets it with the note of the next rollover. Until then, tell the agent too."
+WHEN_PINS_ARRIVE = "The agent gets it with the next rollover or compaction. Until then, tell the agent too."
 
 
 def pin(config: Config, key: str, text: str) -> Config:
@@ -41,7 +43,7 @@ def _without_pin(config: Config, key: str, number: int) -> Config:
     if not 1 <= number <= len(pins):
         raise ConfigError(
             f"There is no pin {number}: this session has {plural(len(pins), 'pin')}.",
-            "Leave out --remove to list them.",
+            "List them to see their numbers.",
             code="usage",
         )
     pin = pins[number - 1]
@@ -51,7 +53,11 @@ def _without_pin(config: Config, key: str, number: int) -> Config:
         glob = next(
             name for name, chosen in config.choices.items() if is_glob(name) and pin in (chosen.pins or ())
         )
-        raise ConfigError(f"Pin {number} is for all of {glob}.", "Name that glob to remove it.", code="usage")
+        raise ConfigError(
+            f"Pin {number} is for all of {glob}.",
+            f"To remove it, use: keeper-tui pin {shlex.quote(glob)}",
+            code="usage",
+        )
     if key in config.choices and config.choices[key].pinned:
         return config.supposing(key, pinned=None)
     raise ConfigError(f"Pin 1 is set in {config.path}.", "Remove `pinned` there.", code="usage")

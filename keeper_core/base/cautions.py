@@ -1,5 +1,6 @@
 """What a user should know although nothing failed. Every warning is worded here."""
 
+from collections.abc import Iterable
 from enum import Enum
 
 _KEPT = "The rollover is closed, and its archive is kept."
@@ -52,7 +53,7 @@ class Caution(Enum):
     )
     UNWATCHED = (
         "Managed sessions will not be rolled over. {who}",
-        "Start a keeper: keeper-tui service install",
+        "Start a keeper with `keeper-tui service install`, or keep `keeper-tui --watch` running.",
     )
     WEAK_HEARTBEATS = (
         "Since a change that an earlier keeper recommended, heartbeats {lacks}.",
@@ -84,6 +85,7 @@ class Caution(Enum):
         "Restore it from a backup. `keeper-tui archive verify` names it.",
     )
     ARCHIVE_GAP = "{gap}", ""
+    WITHHELD = "{withheld}", ""
     SPOKE_FIRST = "The user spoke after the cutover: {messages} reached the agent before the note.", ""
     NOTE_REPEATED = "The note is in the history {times} times.", ""
     NOTE_WORKED_ON = (
@@ -108,3 +110,8 @@ class Notice(str):
     kind: Caution
     cause: str
     fix: str
+
+
+def concerns(warnings: Iterable[str]) -> list[str]:
+    """The warnings that a person should see unasked. What a Gateway hides from everyone is a mere detail."""
+    return [each for each in warnings if not (isinstance(each, Notice) and each.kind is Caution.WITHHELD)]

@@ -14,6 +14,8 @@ _SCALE = {"": 1, "k": 1_000, "m": 1_000_000}
 # Control characters drive a terminal, bidi overrides reorder it, and half a surrogate pair cannot be encoded.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _CHAT_NAME_CHARS = 100
+_FOLDERS = re.compile(r"(?<![\w/:.~-])(?:~/|/[^\s/]+/)(?:[^\s/]+/)*")
+_MESSAGE_NUMBERS = re.compile(r": #\d+(?:-\d+)?(?:, (?:#\d+(?:-\d+)?|…))*")
 _NO_MARKDOWN = str.maketrans("[]<>", "()()", "*`~|\\")
 
 
@@ -90,6 +92,11 @@ def chat_name(name: str) -> str:
     """A name for a chat or a webhook, in which it is no Markdown and calls nobody."""
     plain = shorten(one_line(name), _CHAT_NAME_CHARS).translate(_NO_MARKDOWN)
     return plain.replace("@", "@\N{ZERO WIDTH SPACE}")
+
+
+def for_phone(text: str) -> str:
+    """The keeper's words without what is of no use away from its machine: folders, and messages' numbers."""
+    return _MESSAGE_NUMBERS.sub("", _FOLDERS.sub("", text))
 
 
 def pasted_command(*words: str, gateway: str) -> str:

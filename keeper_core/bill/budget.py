@@ -112,8 +112,7 @@ def alerts(budget: BudgetTable, recent: Collection[RecentSpend], now: float) -> 
 def misses_most(budget: BudgetTable, recent: Collection[RecentSpend]) -> str | None:
     """Warn of a budget that says little, as most of the spend is in another unit."""
     main = Spend.total(each.account.spend for each in recent).main
-    has_limit = budget.turn or budget.daily or budget.monthly or budget.agents
-    if not (has_limit and main) or budget.unit.lower() in (TOKENS, main.unit.lower()):
+    if not (budget.has_limit and main) or budget.unit.lower() in (TOKENS, main.unit.lower()):
         return None
     return one_line(
         f'The budget is in {budget.unit}, and most recent spend is not. Set unit = "{main.unit}" under [budget].'

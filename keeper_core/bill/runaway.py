@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from keeper_core.advice.history import History
 from keeper_core.base.secret_masks import mask
-from keeper_core.base.text import chat_name, plural
+from keeper_core.base.text import chat_name, for_phone, plural
 from keeper_core.bill.turn_costs import turn_spans
 from keeper_core.prices.rates import dollars_worth, money
 from keeper_core.transcript.turns import Turn
@@ -69,4 +69,4 @@ def deeds_of(turn: Turn) -> str:
 
 
 def _shown(text: str) -> str:
-    return chat_name(mask(text[:_MASKED_CHARS])[0])
+    return chat_name(for_phone(mask(text[:_MASKED_CHARS])[0]))

@@ -18,7 +18,14 @@ from keeper_core.config.gateways import environment_for, file_for, labels_in
 from keeper_core.config.keys import is_glob, matches_glob
 from keeper_core.config.parser import read_tables, spell
 from keeper_core.config.rules import Rules
-from keeper_core.config.schema import ConfigFile, OverridesFile, SessionOverride, Table
+from keeper_core.config.schema import (
+    BudgetOverride,
+    BudgetTable,
+    ConfigFile,
+    OverridesFile,
+    SessionOverride,
+    Table,
+)
 
 MAX_GLOBS, MAX_GLOB_CHARS = 250, 500  # each is tried on every key, and Python 3.10 keeps 256 compiled
 
@@ -93,6 +100,27 @@ class Config:
         for name in self.gateway_names:
             choices |= self.overrides.gateways.get(self._scope(name), {})
         return choices
+
+    @property
+    def chosen_budget(self) -> BudgetOverride | None:
+        """The limits from a chat. They lapse if the config gets limits in another unit."""
+        chosen, own = self.overrides.budgets.get(self._scope(self.gateway_names[-1])), self.file.budget
+        if chosen and own.has_limit and chosen.unit.lower() != own.unit.lower():
+            return None
+        return chosen
+
+    @cached_property
+    def budget(self) -> BudgetTable:
+        """The config's budget, with the limits from a chat in place of its own."""
+        own, chosen = self.file.budget, self.chosen_budget
+        if chosen is None:
+            return own
+        return msgspec.structs.replace(
+            own,
+            unit=chosen.unit,
+            daily=own.daily if chosen.daily is None else chosen.daily or None,
+            monthly=own.monthly if chosen.monthly is None else chosen.monthly or None,
+        )
 
     @cached_property
     def _globs(self) -> list[str]:
@@ -184,6 +212,14 @@ class Config:
         if disorder and any(name.endswith("_tokens") for name in choices):
             raise ConfigError(f"Nothing was saved: {disorder}.", "Keep them in rising order.")
         return config
+
+    def supposing_budget(self, chosen: BudgetOverride) -> "Config":
+        """This config with other limits from a chat, not saved."""
+        scope = self._scope(self.gateway_names[-1])
+        budgets = {name: other for name, other in self.overrides.budgets.items() if name != scope}
+        if (chosen.daily, chosen.monthly) != (None, None):
+            budgets[scope] = chosen
+        return replace(self, overrides=msgspec.structs.replace(self.overrides, budgets=budgets))
 
     def with_override(self, key: str, **choices: Any) -> "Config":
         """Save choices for one session, named as in `Rules`. None takes a choice back."""

@@ -103,6 +103,10 @@ class BudgetTable(Budget, frozen=True):
         if self.stop and not self.turn:
             raise ConfigError("budget.stop needs a limit.", "Add one under [budget], such as turn = 5.")
 
+    @property
+    def has_limit(self) -> bool:
+        return bool(self.turn or self.daily or self.monthly or self.agents)
+
 
 class TierTable(Table, frozen=True):
     above: Tokens
@@ -141,9 +145,17 @@ class SessionOverride(SessionTable, frozen=True):
     pins: tuple[str, ...] | None = None
 
 
+class BudgetOverride(Table, frozen=True):
+    """Limits that were set in a chat. 0 turns the config's off."""
+
+    unit: str = "USD"
+    daily: Annotated[float, Meta(ge=0, le=1e13)] | None = None
+    monthly: Annotated[float, Meta(ge=0, le=1e13)] | None = None
+
+
 class OverridesFile(Table, frozen=True):
     theme: str | None = None
     sessions: dict[str, SessionOverride] = field(default_factory=dict)
-    gateways: dict[str, dict[str, SessionOverride]] = field(
-        default_factory=dict
-    )  # by config file and Gateway
+    # These two are by config file and Gateway.
+    gateways: dict[str, dict[str, SessionOverride]] = field(default_factory=dict)
+    budgets: dict[str, BudgetOverride] = field(default_factory=dict)

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from keeper_core.base.errors import BusyError, KeeperError, NoSessionError
+from keeper_core.base.text import for_phone
 from keeper_core.config import normal_key
 from keeper_core.gateway.messages import announce, inject
 from keeper_core.gateway.sessions import Session
@@ -26,7 +27,7 @@ class _Waiting:
 
 def is_wanted(keeper: Keeper) -> bool:
     """Whether alerts go to a chat. Whoever has installed the companion has asked for the keeper there."""
-    return bool(keeper.config.file.budget.chat) or keeper.setup.has_companion
+    return bool(keeper.config.budget.chat) or keeper.setup.has_companion
 
 
 def queue(keeper: Keeper, text: str) -> None:
@@ -45,7 +46,7 @@ async def deliver(keeper: Keeper) -> str | None:
             for path in [path for path, alert in waiting.items() if time.time() - alert.at >= _STALE_SECONDS]:
                 path.unlink()
                 del waiting[path]
-            session, route = await (owners_chat if keeper.config.file.budget.chat else _usual_chat)(keeper)
+            session, route = await (owners_chat if keeper.config.budget.chat else _usual_chat)(keeper)
             for path, alert in waiting.items():
                 await tell(keeper, session.key, route, alert.text, f"keeper-alert-{path.stem}")
                 path.unlink()
@@ -70,7 +71,7 @@ async def _usual_chat(keeper: Keeper) -> tuple[Session, Route]:
 
 async def owners_chat(keeper: Keeper) -> tuple[Session, Route]:
     """The session that `[budget] chat` names, and the way to the owner. Raises KeeperError if there is none."""
-    typed, sessions = normal_key(keeper.config.file.budget.chat or ""), await keeper.sessions()
+    typed, sessions = normal_key(keeper.config.budget.chat or ""), await keeper.sessions()
     found = named(typed, sessions, keeper.config, keeper.names)
     if not found:
         raise NoSessionError(typed, meant=likely_name(typed, sessions, keeper.names))
@@ -89,7 +90,7 @@ async def owners_chat(keeper: Keeper) -> tuple[Session, Route]:
 
 async def tell(keeper: Keeper, key: str, route: Route, text: str, once: str = "") -> None:
     """Tell a chat outside any turn. The web chat has no route, and shows the session's history."""
-    text = f"keeper-tui: {text}"
+    text = f"keeper-tui: {for_phone(text)}"
     if route.to and route.channel != "webchat":
         await announce(keeper.gateway, route, Session(key).agent, text, once=once or new_marker())
     else:

@@ -21,11 +21,7 @@ _LOCK, _LOCK_SECONDS = "news", 5
 
 def wants_alerts(keeper: Keeper) -> bool:
     """Whether spend is worth following without a screen, as that reads every session."""
-    return (
-        keeper.config.file.budget != BudgetTable()
-        or webhook.is_wanted(keeper.config)
-        or chat.is_wanted(keeper)
-    )
+    return keeper.config.budget != BudgetTable() or webhook.is_wanted(keeper.config) or chat.is_wanted(keeper)
 
 
 async def tell_results(keeper: Keeper, results: Iterable[Result]) -> list[str]:

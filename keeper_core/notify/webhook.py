@@ -15,7 +15,7 @@ import msgspec
 from keeper_core.base.errors import BusyError, ConfigError, KeeperError
 from keeper_core.base.files import write_file
 from keeper_core.base.tasks import timeout
-from keeper_core.base.text import chat_name, one_line
+from keeper_core.base.text import chat_name, for_phone, one_line
 from keeper_core.config import Config
 from keeper_core.gateway.discovery import Endpoint
 from keeper_core.keeper import Keeper
@@ -136,7 +136,7 @@ def about_session(keeper: Keeper, result: Result, event: str) -> dict[str, objec
 
 def payload_for(keeper: Keeper, event: str, text: str) -> dict[str, object]:
     """Slack reads `text`, Discord reads `content`, and both ignore the other keys."""
-    sentence = "keeper-tui: " + _MENTION.sub("@\N{ZERO WIDTH SPACE}", one_line(text))
+    sentence = "keeper-tui: " + _MENTION.sub("@\N{ZERO WIDTH SPACE}", for_phone(one_line(text)))
     return {
         "schema": 1,
         "event": event,

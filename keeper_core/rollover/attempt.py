@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from typing import Literal, TypeVar
 
-from keeper_core.base.cautions import Notice
+from keeper_core.base.cautions import Notice, concerns
 from keeper_core.base.errors import AccessError, BusyError, KeeperError, NoSessionError
 from keeper_core.base.progress import OnProgress, Operation, Progress, Step, StepState
 from keeper_core.gateway.history import Transcript
@@ -95,7 +95,7 @@ class Attempt:
 
     def record(self, kind: RecordKind, summary: str, cause: str = "", fix: str = "") -> None:
         folder = self.archive.folder.name if self.archive else None
-        account = tuple(self.steps.values()), tuple(map(str, self.warnings)), cause, fix
+        account = tuple(self.steps.values()), tuple(map(str, concerns(self.warnings))), cause, fix
         self.journal.record(Record(self.key, self.keeper.clock(), kind, summary, folder, *account))
 
     @contextmanager

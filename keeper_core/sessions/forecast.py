@@ -16,7 +16,7 @@ class Forecast(NamedTuple):
     tone: Tone
     words: str
     brief: str = ""  # for a narrow table, where `words` are too long
-    steady: str = ""  # for a view that is not drawn each second, where `words` hold a countdown
+    steady: str = ""  # for the chat and the details: with no countdown, and no shorthand
 
 
 _OF_STATES = {
@@ -34,9 +34,8 @@ def forecast(assessment: Assessment, now: float, *, is_watched: bool, key_hint: 
     """Say what comes next for a session. `key_hint` is the key that rolls it over, if the view has one."""
     decision, state = assessment.decision, assessment.decision.state
     if assessment.step:
-        return Forecast(
-            "busy", f"{assessment.step.operation}: {assessment.step.place}", assessment.step.place
-        )
+        operation, place = assessment.step.operation, assessment.step.place
+        return Forecast("busy", f"{operation}: {place}", place, f"its {operation} is under way")
     if state in _OF_STATES:
         return _OF_STATES[state]
     if state is State.FAILING and assessment.session.is_out_of_quota:
@@ -74,14 +73,18 @@ def _when_due(assessment: Assessment, now: float, *, is_watched: bool) -> Foreca
         age = f" ({rough_duration(now - decision.blocked_since)})" if decision.blocked_since else ""
         return Forecast("waiting", f"waits for its {awaited}{age}", f"{awaited} runs{age}")
     if decision.obstacle in (Obstacle.NOT_IDLE, Obstacle.CACHE_WARM):
-        when = "idle" if decision.obstacle is Obstacle.NOT_IDLE else "cold"
+        when, pause = ("idle", "pause") if decision.obstacle is Obstacle.NOT_IDLE else ("cold", "long pause")
         left = _countdown((decision.changes_at or now) - now)
         return Forecast(
-            "waiting", f"{verb} when {when}, in {left}", f"{verb} in {left}", f"{verb} when {when}"
+            "waiting", f"{verb} when {when}, in {left}", f"{verb} in {left}", f"{verb} at the next {pause}"
         )
     if decision.action != "rollover":
         return Forecast("waiting", "due")
-    return Forecast("busy", "rolls over next") if is_watched else Forecast("alarm", "due, unwatched")
+    return (
+        Forecast("busy", "rolls over next")
+        if is_watched
+        else Forecast("alarm", "due, but no keeper runs", "due, no keeper")
+    )
 
 
 def _of_compaction(assessment: Assessment, tokens: int, now: float, *, is_watched: bool) -> Forecast:
@@ -90,12 +93,15 @@ def _of_compaction(assessment: Assessment, tokens: int, now: float, *, is_watche
         return (
             Forecast("busy", "compacts next")
             if is_watched
-            else Forecast("waiting", "to compact, unwatched", "to compact")
+            else Forecast("waiting", "no keeper runs to compact it", "to compact")
         )
     if decision.obstacle is Obstacle.CACHE_WARM:
         left = _countdown((decision.changes_at or now) - now)
         return Forecast(
-            "quiet", f"compacts when cold, in {left}", f"compacts in {left}", "compacts when cold"
+            "quiet",
+            f"compacts when cold, in {left}",
+            f"compacts in {left}",
+            "compacts at the next long pause",
         )
     if tokens >= assessment.compacts_from:
         return Forecast("quiet", "compacts between turns", "compacts later")

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
@@ -198,6 +198,10 @@ class Journal:
         found = (path for store in self.store.with_shared for path in store.files(_HISTORY, key))
         paths = sorted(found, key=lambda path: path.name, reverse=True)
         return [record for _, record in load_readable(paths, Record)]
+
+    def newest(self, key: str, kinds: Collection[RecordKind]) -> Record | None:
+        newest_first = (record for _, record in load_readable(self.store.files(_HISTORY, key)[::-1], Record))
+        return next((record for record in newest_first if record.kind in kinds), None)
 
     def since(self, key: str, moment: float) -> list[Record]:
         newest_first = (record for _, record in load_readable(self.store.files(_HISTORY, key)[::-1], Record))

@@ -118,7 +118,8 @@ class Outline:
 
     @property
     def gaps(self) -> list[Notice]:
-        return [Caution.ARCHIVE_GAP.about(gap=gap) for gap in (*self.faults, *self.withheld)]
+        faults = [Caution.ARCHIVE_GAP.about(gap=gap) for gap in self.faults]
+        return faults + [Caution.WITHHELD.about(withheld=gap) for gap in self.withheld]
 
 
 def _listed(spans_by_cause: dict[str, list[Span]]) -> list[str]:

@@ -3,6 +3,7 @@
 The names are kept in a file, so that they are the same while the Gateway is down.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
@@ -20,6 +21,7 @@ from keeper_core.state.store import Store, load_readable, save_record
 
 NAMES = "names.json"
 _LONGEST = 60
+_SENDERS_ID = re.compile(r" id:\S+$")
 
 
 @dataclass
@@ -81,7 +83,7 @@ class Names:
             return "" if is_label_from(session.label, session.name) else session.label
         # OpenClaw calls a shared session after whoever wrote last.
         is_shared = session.name == self.main_key or global_agent(session.key)
-        return "" if is_shared else session.display_name
+        return "" if is_shared else _SENDERS_ID.sub("", session.display_name)
 
     @cached_property
     def _by_label(self) -> dict[str, str]:

@@ -91,7 +91,7 @@ class Brake:
         self._check(turn)
 
     def _check(self, turn: _Running) -> None:
-        keeper, budget = self._keeper, self._keeper.config.file.budget
+        keeper, budget = self._keeper, self._keeper.config.budget
         stops = self._may_stop and budget.stop and not turn.is_over
         if self._turns.get(turn.session.key) is not turn or turn.is_stopped or (turn.is_told and not stops):
             return

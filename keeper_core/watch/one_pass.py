@@ -108,7 +108,7 @@ async def _tell(keeper: Keeper, results: list[Result], *, with_alerts: bool) -> 
     with suppress(KeeperError, OSError):  # the pass has done its work, and the next one tries again
         if with_alerts and recipients.wants_alerts(keeper):
             now = keeper.clock()
-            raised = list(alerts(keeper.config.file.budget, await read_recent(keeper), now))
+            raised = list(alerts(keeper.config.budget, await read_recent(keeper), now))
             raised += quota_alerts(with_heaviest(keeper, await read_quota(keeper, now, IN_BACKGROUND)), now)
             fresh = [alert.for_owner for alert in recipients.queue_alerts(keeper, raised)]
     return [*fresh, *await recipients.tell_results(keeper, results)]

@@ -62,7 +62,7 @@ class SpendMonitor:
         keeper = self._monitor.keeper
         if not self.is_reconciled:
             return []
-        budget, now = keeper.config.file.budget, keeper.clock()
+        budget, now = keeper.config.budget, keeper.clock()
         return [*alerts(budget, self.spenders(), now), *quota_alerts(self.quota, now)]
 
     async def run(self, on_news: Callable[..., object]) -> None:
@@ -169,7 +169,7 @@ class SpendMonitor:
             moved = (time.monotonic() // RECONCILE_SECONDS, found.activity and found.activity.total)
         return (
             found.pricing,
-            self._monitor.keeper.config.file.budget.unit,
+            self._monitor.keeper.config.budget.unit,
             rules.managed,
             rules.economy,
             rules.is_declined,

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from keeper_core.base.cautions import concerns
 from keeper_core.base.errors import AccessError, BusyError, KeeperError, UnreachableError
 from keeper_core.rollover.outcome import Outcome, Result
 from keeper_core.state.archive import Archive
@@ -84,6 +85,6 @@ def report(outcome: Outcome, name: str, describe: Callable[[Archive], str], *, a
         )
     else:
         say(f"{name}: {describe(outcome.archive)}")
-    for warning in outcome.warnings:
+    for warning in concerns(outcome.warnings):
         tell(f"warning: {warning}")
     return 0

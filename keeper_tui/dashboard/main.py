@@ -116,8 +116,7 @@ class MainScreen(Screen[None]):
         """Add the spend up again if it has changed, and tell of new alerts."""
         self._spend_timer, fleet = None, self._fleet
         state = [
-            (services, services.spending.version, services.keeper.config.file.budget)
-            for services in fleet.shown
+            (services, services.spending.version, services.keeper.config.budget) for services in fleet.shown
         ]
         if state == self._spend_shown:
             return

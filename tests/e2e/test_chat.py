@@ -8,7 +8,9 @@ import pytest
 
 from keeper_core.actions import rollovers
 from keeper_core.actions.choices import NOW_DUE
+from keeper_core.config.schema import OverridesFile
 from keeper_core.transcript.markers import NOTE_OPENING
+from keeper_core.transcript.messages import Message
 from keeper_tui.chat import answers
 from tests.lab.scene import Scene
 from tests.lab.user import unique
@@ -49,7 +51,7 @@ async def test_the_status_gives_size_cost_and_what_comes_next(home, user, keeper
     await user.say("hello", prompt_tokens=117_500)
     assert (await keeper_says(words)).splitlines() == [
         "▰▰▰▰▰▱▱▱▱▱ 50%",
-        "117,500 of 235,000 tokens",
+        f"{user.name}: 117,500 of 235,000 tokens",
         "Today: $0.59",
         "Next: not managed",
     ]
@@ -102,7 +104,7 @@ async def test_the_web_chat_gets_its_report_in_the_history(scene, keeper_says):
 async def test_a_rollover_of_a_working_session_is_reported_as_deferred(scene, keeper_says, monkeypatch):
     monkeypatch.setattr(rollovers, "_IDLE_TRIES", 2)
     reply, run = await scene.user.begin_turn(unique("work"))
-    assert re.search("The rollover was deferred: .*a turn is running", await keeper_says("rollover"))
+    assert re.search("The rollover has not begun: .*a turn is running", await keeper_says("rollover"))
     reply.release()
     assert await scene.user.finish(run) == "ok"
     await scene.assert_untouched()
@@ -116,12 +118,21 @@ async def test_a_pin_is_quoted_as_typed_in_the_next_note(scene, keeper_says):
 
 @pytest.mark.parametrize(
     ("words", "complaint"),
-    [("pin", "no text to pin"), ("pin " + "x" * 4_001, "up to 4,000"), ("snooze soon", "no duration")],
-    ids=["empty pin", "long pin", "snooze"],
+    [
+        ("pin " + "x" * 4_001, "up to 4,000"),
+        ("snooze soon", "no duration"),
+        ("unpin 1", "no pin 1"),
+        ("unpin", "Which one?"),
+        *(
+            (f"budget {typed}", "no budget")
+            for typed in ("lots", "-5", "5,50", "1.000", "5 euros", "weekly 5", "1e99")
+        ),
+    ],
+    ids=lambda words: words[:20],
 )
 async def test_bad_input_is_answered_with_its_cause_and_saves_nothing(scene, keeper_says, words, complaint):
     assert complaint in await keeper_says(words)
-    assert not scene.home.config.choices
+    assert scene.home.config.overrides == OverridesFile()
 
 
 @pytest.mark.parametrize(("words", "hours"), [("snooze", 4), ("SNOOZE 2h", 2)])
@@ -192,4 +203,71 @@ async def test_a_rollover_from_the_chat_is_posted_to_the_webhook_once(scene, kee
 async def test_a_follow_up_that_fails_before_it_starts_tells_the_chat(lab, home, user):
     await answer_to(home, kind="follow-up", sessionKey=user.key, words="rollover", route=TELEGRAM)
     told = lab.demo.deliveries[-1]["message"]
-    assert re.match(f"keeper-tui: The rollover was stopped: .*no session.*{user.key}", told)
+    assert re.match(f"keeper-tui: The rollover has stopped: .*no session.*{user.key}", told)
+
+
+async def test_pins_are_listed_and_removed(scene, keeper_says):
+    assert (await keeper_says("pins")).startswith("Nothing is pinned.")
+    await keeper_says("pin Never deploy\non a Friday.")
+    await keeper_says("pin Answer in French.")
+    assert (await keeper_says("pin")).splitlines()[1:3] == [
+        "1. Never deploy on a Friday.",
+        "2. Answer in French.",
+    ]
+
+    assert "\n1 pin:\n1. Answer in French.\n" in await keeper_says("unpin 1")
+
+    note = (await scene.roll()).note.text
+    assert ("Friday" in note, "French" in note) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("words", "limits"),
+    [
+        ("5", (5, 40)),
+        ("Daily $12.50", (12.5, 40)),
+        ("3 dollars a day", (3, 40)),
+        ("monthly 1,000", (2, 1_000)),
+        ("100/month", (2, 100)),
+        ("off", (None, 40)),
+        ("monthly off", (2, None)),
+        ("2M tokens", (2, 40)),
+    ],
+)
+async def test_a_budget_from_the_chat_replaces_one_limit_of_the_config(scene, keeper_says, words, limits):
+    scene.configure({"budget": {"daily": 2, "monthly": 40}})
+    await keeper_says(f"budget {words}")
+    budget = scene.home.config.budget
+    assert (budget.daily, budget.monthly, budget.unit) == (*limits, "USD")
+
+
+@pytest.mark.gateway("own")
+async def test_a_budget_from_the_chat_alerts_and_lapses_beside_one_in_another_unit(home, user, keeper_says):
+    await user.say("hello", prompt_tokens=200_000)
+    assert (await keeper_says("budget")).startswith("No daily or monthly budget is set.")
+
+    assert (await keeper_says("budget monthly 100k tokens")).startswith("The monthly budget: 200")
+    assert "The monthly budget is used up" in (await home.run("--run-once")).stderr
+
+    home.configure(budget={"daily": 50})
+    assert (await keeper_says("budget")).startswith("The daily budget: $1.00 of $50.00 (2%)\nYou are told")
+
+
+async def test_the_status_says_when_the_last_rollover_was(scene, keeper_says):
+    assert "Last:" not in await keeper_says("")
+    await scene.roll()
+    assert re.search(r"^Last: rolled over \d+[sm] ago$", await keeper_says(""), re.M)
+
+
+async def test_the_chat_is_spared_paths_message_numbers_and_shorthand(lab, scene, keeper_says, monkeypatch):
+    monkeypatch.setattr(Message, "lacks_media", True)
+    lab.demo.apply(lambda world: setattr(world.sessions[scene.key], "tokens_fresh", False))
+    heard = [await keeper_says(""), await keeper_says("rollover")]
+    assert scene.archives()[0].manifest.outline.withheld
+    scene.configure(pinned="Be brief.")
+    heard.append(await keeper_says("unpin 1"))
+
+    assert "about 240,000" in heard[0]
+    assert heard[1].endswith("/keeper undo brings it back.")
+    assert heard[-1].startswith("Pin 1 is set in config.toml.")
+    assert re.findall(r"stale|unwatched|#\d|\w/\w", "\n".join(heard)) == []

@@ -57,7 +57,7 @@ async def test_the_owner_sees_pins_rolls_over_and_undoes_with_no_model_call_but_
 
     asked = len(model.requests_for(opening))
 
-    assert (await chat("/keeper")).startswith("▰▰▰▰▰▱▱▱▱▱ 50%\n117,500 of 235,000 tokens\nToday: $")
+    assert (await chat("/keeper")).startswith("▰▰▰▰▰▱▱▱▱▱ 50%\nOwner: 117,500 of 235,000 tokens\nToday: $")
     assert "Pinned." in await chat(f"/keeper pin {(pin := '--remove 1 $(touch x); `id`')}")
     assert "No automatic rollover until" in await chat("/keeper SNOOZE 2h")
     assert "/keeper undo" in await chat("/keeper what")

@@ -43,9 +43,9 @@ async def test_a_mistyped_name_is_refused_with_the_likely_one(scene, home):
         refused = await home.run("pin", typed, "Be brief.")
         meant = scene.key if typed.startswith("agent:") else scene.user.name
     assert (
-            refused.status,
-            f"Did you mean {meant}?" in refused.stderr,
-        ) == (1, "*" not in typed)
+        refused.status,
+        f"Did you mean {meant}?" in refused.stderr,
+    ) == (1, "*" not in typed)
     assert home.config.choices == {}
 
 

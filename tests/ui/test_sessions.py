@@ -19,7 +19,7 @@ async def test_the_most_urgent_come_first_and_say_why(ui):
     assert ui.table.keys[:4] == [BILLING, INCIDENT, CONTRACT, SEARCH]
     assert ui.table.selected == BILLING
     await ui.see_in_row("Incident review", "subagent runs (4m)")
-    for words in ("●", "main", "241k", "102%", " 2d ", " 14m ", "*demo/large", "due, unwatched"):
+    for words in ("●", "main", "241k", "102%", " 2d ", " 14m ", "*demo/large", "due, no keeper"):
         await ui.see_in_row("Billing migration", words)
     for words in ("○", "*demo/pro", "due, not managed"):
         assert words in ui.row("Contract review")

@@ -24,6 +24,7 @@ def names_for(*sessions, default_agent="main"):
     ("session", "name"),
     [
         (Session("agent:main:main", display_name="Owner id:5550101"), "main"),
+        (Session("agent:main:telegram:direct:7", display_name="Ada id:7"), "Ada"),
         (Session("agent:ops:main", label="main"), "ops:main"),
         (Session("agent:ops:main", label="main 3fa9"), "ops:main"),
         (Session("agent:main:main", label="Home"), "Home"),

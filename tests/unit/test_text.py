@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from keeper_core.base.text import duration, file_size, one_line, parse_number, plural, printable
+from keeper_core.base.text import duration, file_size, for_phone, one_line, parse_number, plural, printable
 from keeper_core.transcript.token_estimate import estimate_tokens
 
 
@@ -88,3 +88,16 @@ def test_plural():
 )
 def test_a_chinese_japanese_or_korean_character_is_a_whole_token(text, tokens):
     assert estimate_tokens(text) == tokens
+
+
+@pytest.mark.parametrize(
+    ("text", "sent"),
+    [
+        ("Cannot use /home/ada/.local/state/x.json: full.", "Cannot use x.json: full."),
+        ("It changed ~/notes/a.md, ~/b.md.", "It changed a.md, b.md."),
+        ("3 messages cut short: #5, #8-9, …. Retry.", "3 messages cut short. Retry."),
+        ("Send /keeper undo for openai/gpt-5, see https://a.example/b/c", None),
+    ],
+)
+def test_a_phone_gets_no_folders_and_no_message_numbers(text, sent):
+    assert for_phone(text) == (sent or text)

@@ -58,7 +58,7 @@ async def check_sessions(keeper: Keeper) -> AsyncIterator[Finding]:
         yield finding
     for finding in (*_owner(keeper, sessions), *_absent(found)):
         yield finding
-    if keeper.config.file.budget.chat:
+    if keeper.config.budget.chat:
         try:
             await owners_chat(keeper)
         except KeeperError as error:

@@ -10,7 +10,7 @@ import msgspec
 from keeper_core.actions.compactions import text_for_openclaw
 from keeper_core.base.errors import ConfigError, KeeperError
 from keeper_core.base.secret_masks import mask
-from keeper_core.base.text import one_line
+from keeper_core.base.text import for_phone, one_line
 from keeper_core.config import Config, normal_key
 from keeper_core.gateway.scope import GLOBAL, global_key
 from keeper_core.gateway.setup import PLUGIN
@@ -176,7 +176,7 @@ def _answer(config: Config) -> int:
     except msgspec.DecodeError:
         text = "keeper-tui did not understand the companion. Run: keeper-tui companion install"
     except KeeperError as error:
-        text = mask(str(error))[0]
+        text = for_phone(mask(str(error))[0])
     print_json(text=text, followUp=follow_up)
     return 0
 

@@ -3,6 +3,7 @@
 from argparse import Namespace
 from dataclasses import dataclass
 
+from keeper_core.base.cautions import concerns
 from keeper_core.base.errors import BusyError, KeeperError
 from keeper_core.base.progress import OnProgress
 from keeper_core.base.text import one_line, pasted_command
@@ -114,7 +115,8 @@ def _print_report(results: list[Result], request: Request) -> None:
             say(f"  memory   {note.memory_provider if note else 'none'}")
         if note and not archive and request.with_note:
             say(f"\nThe note that would be sent (memory: {note.memory_provider}):\n\n{note.text}")
-    for line in each_once((result.name, warning) for result in results for warning in warnings_of(result)):
+    shown = list if request.verbose else concerns
+    for line in each_once((result.name, each) for result in results for each in shown(warnings_of(result))):
         tell(f"warning: {line}")
 
 

@@ -58,11 +58,11 @@ class _Look:
 
     @property
     def budgets(self) -> list[Standing]:
-        return list(standings(self.keeper.config.file.budget, self.recent, self.keeper.clock()))
+        return list(standings(self.keeper.config.budget, self.recent, self.keeper.clock()))
 
     @property
     def alerts(self) -> list[str]:
-        budget, now = self.keeper.config.file.budget, self.keeper.clock()
+        budget, now = self.keeper.config.budget, self.keeper.clock()
         return [alert.text for alert in (*alerts(budget, self.recent, now), *quota_alerts(self.quota, now))]
 
     @property
@@ -88,7 +88,7 @@ class _Look:
             yield notice
         with suppress(KeeperError):  # `doctor` names a damaged record
             yield from (lack for _, lack in weakened_heartbeats(self.keeper))
-        if idle_budget := misses_most(self.keeper.config.file.budget, self.recent):
+        if idle_budget := misses_most(self.keeper.config.budget, self.recent):
             yield idle_budget
         if self.results and not self.recent:
             yield "Budgets and savings are left out, as the spend is not all read yet. Run: keeper-tui spend"

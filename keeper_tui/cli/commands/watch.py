@@ -6,6 +6,7 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
+from keeper_core.base.cautions import concerns
 from keeper_core.base.tasks import Supervisor
 from keeper_core.base.text import one_line, plural
 from keeper_core.bill.budget import Alert
@@ -47,7 +48,10 @@ class Reporter:
     def result(self, result: Result) -> None:
         outcome = result.outcome
         standing = result.before.warnings if result.before else ()
-        warnings = [*outcome.warnings, *(standing if standing != self._warned.get(outcome.key) else ())]
+        warnings = [
+            *concerns(outcome.warnings),
+            *(standing if standing != self._warned.get(outcome.key) else ()),
+        ]
         self._warned[outcome.key] = standing
         archive = f" (archive {outcome.archive.folder.name})" if outcome.archive else ""
         session = outcome.key if self.as_json else result.name

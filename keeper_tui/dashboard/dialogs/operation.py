@@ -12,6 +12,7 @@ from textual.screen import ModalScreen
 from textual.widget import Widget
 from textual.widgets import Button, Static
 
+from keeper_core.base.cautions import concerns
 from keeper_core.base.progress import Operation, Progress, Step
 from keeper_core.rollover.outcome import Outcome
 from keeper_tui.dashboard.services import ACTING, Services
@@ -97,7 +98,7 @@ class OperationScreen(ModalScreen[None]):
 
     def end(self, outcome: Outcome) -> None:
         severity = severity_of(outcome)
-        text = " ".join([self.explain(outcome), *map(sentence, outcome.warnings)])
+        text = " ".join([self.explain(outcome), *map(sentence, concerns(outcome.warnings))])
         self.banner.say(f"{HEADLINES[outcome.action]}.", text, severity.replace("information", "success"))
         steps = step_facts(self.OPERATION, self.reported, with_rest=bool(outcome.error))
         self.facts.show([*steps, *self._aftermath(outcome)])

@@ -34,7 +34,7 @@ class LimitLines(Static):
 def _limits(services: Services) -> Iterator[tuple[float, str, str]]:
     """Each with its share, its words, and who has used the most of it."""
     keeper, now, place = services.keeper, services.keeper.clock(), services.label and f"{services.label}: "
-    for standing in standings(keeper.config.file.budget, services.spending.spenders(), now):
+    for standing in standings(keeper.config.budget, services.spending.spenders(), now):
         if standing.level:
             yield standing.spent / standing.limit, place + standing.warning, ""
     for window in services.spending.quota:

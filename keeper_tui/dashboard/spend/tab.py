@@ -138,7 +138,7 @@ class SpendTab(Vertical):
             (budget.spent / budget.limit, budget, services.label)
             for services in self._fleet.shown
             for keeper in [services.keeper]
-            for budget in standings(keeper.config.file.budget, services.spending.spenders(), keeper.clock())
+            for budget in standings(keeper.config.budget, services.spending.spenders(), keeper.clock())
         ]
         facts: list[Fact] = []
         for share, budget, label in sorted(found, reverse=True)[:_BUDGETS_SHOWN]:

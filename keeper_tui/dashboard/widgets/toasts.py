@@ -6,6 +6,7 @@ from typing import Any
 from textual.app import App
 from textual.notifications import Notification, SeverityLevel
 
+from keeper_core.base.cautions import concerns
 from keeper_core.rollover.outcome import Outcome
 from keeper_tui.dashboard.widgets.spans import safe, safe_line, sentence
 
@@ -35,9 +36,9 @@ def crowded_out(toasts: Iterable[Notification]) -> list[Notification]:
 def severity_of(outcome: Outcome) -> SeverityLevel:
     if outcome.action == "stopped":
         return "error"
-    return "warning" if outcome.action == "deferred" or outcome.warnings else "information"
+    return "warning" if outcome.action == "deferred" or concerns(outcome.warnings) else "information"
 
 
 def toast_outcome(app: App[Any], title: str, outcome: Outcome) -> None:
-    text = "\n".join(map(sentence, [outcome.reason, *outcome.warnings]))
+    text = "\n".join(map(sentence, [outcome.reason, *concerns(outcome.warnings)]))
     toast(app, f"{HEADLINES[outcome.action]}: {title}", text, severity_of(outcome))
