@@ -1,7 +1,7 @@
 """What a session's row does not say: its generation's age, when somebody last spoke, its real size."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass, field, replace
 from functools import reduce
 
@@ -18,7 +18,7 @@ from keeper_core.transcript.turns import Turn, turns
 _FIRST_LOOK = 30
 _PREVIEW_CHARS = 2000
 _MAX_SHOWN = 20_000
-_RECENT_KEPT = 6
+RECENT_KEPT = 6
 
 
 @dataclass(frozen=True)
@@ -104,6 +104,11 @@ async def read_activity(gateway: Gateway, session: Session, earlier: Activity | 
     return reduce(_after, read, now)
 
 
+def last_words(rows: Iterable[Message]) -> tuple[tuple[bool, str], ...]:
+    """The last things that were said in these rows, as in `Activity.recent`."""
+    return reduce(_after, turns(rows), Activity()).recent
+
+
 def _without_inner_posts(page: list[Message], kept_id: str | None) -> list[Message]:
     """Keep only the ends of a page that is all posts of jobs. Thousands may lie behind the last request."""
     if not all(is_injected(message) and message.id != kept_id for message in page):
@@ -130,7 +135,7 @@ def _after(activity: Activity, turn: Turn) -> Activity:
     if not (talk := [row for row in turn.rows if not (row.is_compaction_row or row.is_reset_row)]):
         return activity
     asked = [(True, turn.words)] if turn.words and talk[0] is turn.prompt else []
-    recent = (*activity.recent, *asked, *((False, speech.text) for speech in turn.speech))[-_RECENT_KEPT:]
+    recent = (*activity.recent, *asked, *((False, speech.text) for speech in turn.speech))[-RECENT_KEPT:]
     spoke_at = talk[-1].at if turn.cause is Cause.PERSON else activity.spoke_at
     return replace(activity, recent=recent, spoke_at=spoke_at, moved_at=talk[-1].at, moved_seq=talk[-1].seq)
 

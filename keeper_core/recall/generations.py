@@ -2,11 +2,13 @@
 
 import io
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import IO
 
+from keeper_core.base.errors import KeeperError
 from keeper_core.recall.passages import Entry, Source, entries_of
 from keeper_core.state.archive import Archive, ancestors, current_generation
 from keeper_core.state.forgotten import forgotten_ids
@@ -168,7 +170,8 @@ class Past:
         Without the Gateway, the newest archive stands for the present, unless a later ending is on record.
         """
         if self.live:
-            return list(ancestors(self.archives, *self.live.outline.links(self.live.session_id)))
+            linked = list(ancestors(self.archives, *self.live.outline.links(self.live.session_id)))
+            return linked or self._awaiting_note(self.live)
         if not self.archives:
             return []
         newest = self.archives[-1]
@@ -178,3 +181,24 @@ class Past:
             return []
         earlier = list(ancestors(self.archives, *newest.manifest.links))
         return earlier if newest.manifest.kind == "undo" else [newest, *earlier]
+
+    def _awaiting_note(self, live: Live) -> list[Archive]:
+        """The lineage between a cutover and its note, which is the usual link to the archive.
+
+        Once a person has spoken or cleared it, nothing shows that this is the generation that the keeper began.
+        """
+        if live.outline.first_user_id or not live.exists:
+            return []
+        intent = None
+        with suppress(
+            KeeperError, FileNotFoundError
+        ):  # it has just been finished, or `doctor` names the damage
+            intent = Journal(self.store).intent(self.key)
+        for archive in self.archives:
+            if (
+                intent
+                and archive.folder.name == intent.archive
+                and archive.manifest.outline.newest_id not in live.ids
+            ):
+                return [archive, *ancestors(self.archives, *archive.manifest.links)]
+        return []

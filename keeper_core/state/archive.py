@@ -18,6 +18,7 @@ from keeper_core.transcript.messages import Message, messages_in
 TRANSCRIPT, NOTE, MANIFEST, SUMS = "transcript.jsonl", "note.md", "manifest.json", "SHA256SUMS"
 GATEWAY_COPY, LATE = "gateway-transcript.jsonl", "late.jsonl"
 
+_TAIL_BYTES = 2**20
 FOLDERS = "[0-9]*"
 PARTIAL = ".partial-"  # begins the name of a folder that is being written or deleted
 
@@ -44,6 +45,13 @@ class Archive:
         with self.transcript.open("rb", buffering=2**18) as file:
             for message in messages_in(file, on_damage or self._refuse):
                 yield message.vouched_for(self.manifest.owner_id)
+
+    def last_messages(self) -> list[Message]:
+        """Its newest rows, without reading the rest."""
+        with self.transcript.open("rb") as file:
+            file.seek(max(0, self.manifest.size - _TAIL_BYTES))
+            rows = messages_in(file, on_damage=lambda number: None)  # the first line may be half of one
+            return [row.vouched_for(self.manifest.owner_id) for row in rows]
 
     def _refuse(self, number: int) -> None:
         raise KeeperError(

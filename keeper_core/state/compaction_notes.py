@@ -28,6 +28,10 @@ class SavedNote:
             0 < compaction.seq - self.after_seq <= ROWS_BETWEEN and compaction.at - self.at < _LONGEST_SECONDS
         )
 
+    def is_for_time(self, compacted_at: float) -> bool:
+        """Whether it was written just before a compaction of which only the time is known."""
+        return 0 <= compacted_at - self.at < _LONGEST_SECONDS
+
 
 def saved_notes(store: Store, key: str | None = None) -> list[SavedNote]:
     """List the notes of one session or of all, oldest first."""

@@ -53,7 +53,7 @@ _SECTIONS = {
         "unfinished": "a rollover stopped midway; o finishes it",
     },
     "History": {
-        "Enter n": "read and search the transcript; read the note",
+        "Enter n l": "read and search the transcript; read the note; list what it left out",
         "v f": "verify the archive; finish or abandon an unfinished rollover",
     },
     "Cost": {

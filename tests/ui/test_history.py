@@ -31,12 +31,18 @@ async def checkpoint_in_history(ui):
     return list_archives(ui.app.services.keeper.store, BILLING)[-1]
 
 
-async def test_a_rollover_is_listed_with_its_steps_and_its_note(ui):
+async def test_a_rollover_is_listed_with_its_note_and_what_that_left_out(ui):
     await ui.press("c")
     await ui.hear("Checkpoint saved")
-    await ui.roll_over()
-    await ui.press("2")
-    await ui.see("6 cut over   ✓ by rewind", "generation 1, 140 messages")
+    await ui.preview()
+    foreseen = ui.app.screen.plan.note
+    await ui.confirm()
+    await ui.press("escape", "2")
+    await ui.see("generation 1, 140 messages", "Keeps  ", "Drops  ", "Earlier words")
+    await ui.press("l")
+    await ui.see(foreseen.coverage)
+    assert ui.app.screen.table.messages == foreseen.messages
+    await ui.press("escape")
     assert [entry.kind for _, entry in ui.table_of_history.entries.values()] == ["rollover", "checkpoint"]
     await ui.press("n")
     await ui.see("Note from Billing migration, generation 1", "[keeper-tui handover note]")
@@ -116,3 +122,17 @@ async def test_finishing_what_another_keeper_has_closed_starts_no_rollover(stopp
     await stopped.confirm()
     await stopped.see("Nothing to do.")
     assert len(relay.cutovers) == 1
+
+
+async def test_a_search_between_the_cutover_and_the_note_finds_the_archived_words(stopped):
+    await stopped.select(BILLING)
+    await stopped.press("f")
+    await stopped.type("thursday")
+    await stopped.see("What is left before Thursday")
+    assert "left out" not in stopped.text
+
+
+async def test_after_a_rollover_the_last_messages_are_those_before_it(ui):
+    await ui.roll_over()
+    await ui.select(BILLING)
+    await ui.see("before the rollover:", "What is left before Thursday's switch?", "peak 241,000")

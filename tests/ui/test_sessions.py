@@ -106,7 +106,7 @@ async def test_the_mouse_selects_sorts_opens_and_changes_tabs(ui):
     await ui.pilot.click(ui.table, offset=(5, 0))
     await ui.see("by name")
     await ui.pilot.double_click(ui.table, offset=(10, 1))
-    await ui.see("Back", f"Billing migration {BILLING}")
+    await ui.see("Back", "─ Billing migration ─", BILLING)
     await ui.press("escape")
     await ui.pilot.click(offset=(15, 1))
     await ui.see("Nothing yet.")

@@ -151,6 +151,7 @@ async def test_crossing_toast(viewing, stored, gateway):
         await ui.play()
         gateway.say(SEARCH, "go on", tokens=256_000)
         await ui.see_in_row("Search rewri", "256k")
+        await ui.see("256,000 tokens", "if rolled over")  # the toast, and the last line of the details
         assert await ui.picture(toasts=True) == stored()
 
 

@@ -63,7 +63,6 @@ class OperationScreen(ModalScreen[None]):
     def compose(self) -> ComposeResult:
         with Vertical(classes="dialog") as dialog:
             dialog.border_title = content(f"{self.VERB}: {safe_line(self.session_title)}")
-            dialog.border_subtitle = content(safe_line(self.key))
             yield self.banner
             yield VerticalScroll(self.facts, *self.beside_facts(), id="body", can_focus=False)
             yield Horizontal(self._keys, self._cancel, self._confirm, id="buttons")

@@ -2,7 +2,9 @@
 
 import asyncio
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from itertools import takewhile
 from typing import ClassVar
 
@@ -12,25 +14,25 @@ from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 
 from keeper_core.base.errors import KeeperError
+from keeper_core.note.conversation import Quote
 from keeper_core.state.archive import Archive
 from keeper_core.state.journal import Record
+from keeper_tui.dashboard.dialogs.forget import ask_to_forget
+from keeper_tui.dashboard.dialogs.left_out import LeftOutScreen
 from keeper_tui.dashboard.dialogs.unfinished import UnfinishedScreen
 from keeper_tui.dashboard.fleet import Fleet
+from keeper_tui.dashboard.history.entry import EntryPane
 from keeper_tui.dashboard.history.reader import NoteScreen, TranscriptScreen
 from keeper_tui.dashboard.history.table import (
     CUTS,
     HistoryTable,
     Unfinished,
-    entry_facts,
     open_archive,
     read_effects,
     read_history,
 )
 from keeper_tui.dashboard.services import Services
-from keeper_tui.dashboard.widgets.facts import Facts
-from keeper_tui.dashboard.widgets.pager import Pager
 from keeper_tui.dashboard.widgets.search_box import SearchBox
-from keeper_tui.dashboard.widgets.spans import content, safe_line
 from keeper_tui.dashboard.widgets.table import Table
 from keeper_tui.dashboard.widgets.toasts import toast
 
@@ -41,6 +43,7 @@ class HistoryTab(Vertical):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "transcript", "Transcript", tooltip="Read and search the archived transcript"),
         Binding("n", "note", "Note", tooltip="Read the note that was made from it"),
+        Binding("l", "left_out", "Left out", tooltip="List the messages that the note left out, and pin one"),
         Binding("v", "verify", "Verify", tooltip="Check the archive's files against their SHA-256"),
         Binding("f", "finish", "Finish", tooltip="Finish or abandon the unfinished rollover"),
         Binding("slash", "filter", "Filter", tooltip="By session, event or summary"),
@@ -52,10 +55,8 @@ class HistoryTab(Vertical):
         self._fleet = fleet
         self.table = HistoryTable()
         self._filter = SearchBox(self.table, "words from a session, an event or a summary")
-        self._facts = Facts()
         self._effects_read: dict[tuple[Services, str], object] = {}
-        self._record = Pager(self._facts, id="record", classes="panel")
-        self._described: Record | None = None
+        self._record = EntryPane()
 
     @property
     def selected(self) -> Record | None:
@@ -119,14 +120,8 @@ class HistoryTab(Vertical):
 
     @on(Table.Moved)
     def _describe(self) -> None:
-        if (entry := self.selected) == self._described:
-            return
-        self._described = entry
-        self._record.visible = entry is not None
+        self._record.describe(self.table.entries.get(self.table.selected or ""))
         self.refresh_bindings()
-        if entry:
-            self._record.border_title = content(safe_line(entry.key))
-            self._facts.show(entry_facts(entry, self._services.keeper))
 
     # Actions
 
@@ -138,6 +133,8 @@ class HistoryTab(Vertical):
                 and entry.kind == "unfinished"
                 and not self._services.keeper.read_only
             )
+        if action == "left_out":
+            return self._record.note is not None
         return action not in ("transcript", "note", "verify") or bool(entry and entry.archive)
 
     @on(Table.Opened)
@@ -148,6 +145,16 @@ class HistoryTab(Vertical):
     def action_note(self) -> None:
         if archive := self._archive():
             self.app.push_screen(NoteScreen(archive, self._heading(archive)))
+
+    def action_left_out(self) -> None:
+        entry, services, note = self.selected, self._services, self._record.note
+        if not (entry and note):
+            return
+
+        def forget(said: Quote, then: Callable[[], None]) -> None:
+            ask_to_forget(self, services, entry.key, said.ids, said.text, then)
+
+        self.app.push_screen(LeftOutScreen(note, partial(services.pin, entry.key), forget))
 
     @work(group="verifying")
     async def action_verify(self) -> None:

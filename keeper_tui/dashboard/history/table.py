@@ -9,7 +9,6 @@ from typing import Literal, NamedTuple
 
 from keeper_core.advice.replay import RolloverSavings
 from keeper_core.base.errors import KeeperError
-from keeper_core.base.progress import Operation
 from keeper_core.base.text import local_time
 from keeper_core.bill.ledger import SessionBill
 from keeper_core.gateway.sessions import Session
@@ -18,7 +17,6 @@ from keeper_core.state.archive import Archive, own_archives
 from keeper_core.state.journal import Record
 from keeper_tui.dashboard.services import Services
 from keeper_tui.dashboard.widgets.chart import short
-from keeper_tui.dashboard.widgets.facts import Fact
 from keeper_tui.dashboard.widgets.spans import (
     ALARM,
     CALM,
@@ -28,13 +26,10 @@ from keeper_tui.dashboard.widgets.spans import (
     Line,
     line,
     safe_line,
-    short_path,
 )
-from keeper_tui.dashboard.widgets.steps import step_facts
 from keeper_tui.dashboard.widgets.table import Column, Table
 
 CUTS = ("rollover", "compaction")
-_OPERATIONS: dict[str, Operation] = {"undo": "undo", "resume": "resume"}
 _KIND_STYLES = {
     "rollover": GOOD,
     "compaction": GOOD,
@@ -128,23 +123,6 @@ def _unfinished(keeper: Keeper) -> Iterator[Record]:
             yield Unfinished(
                 key, intent.started_at, "unfinished", intent.error or "interrupted", intent.archive
             )
-
-
-def entry_facts(entry: Record, keeper: Keeper) -> Iterator[Fact]:
-    yield entry.kind.capitalize(), line(safe_line(entry.summary))
-    for warning in entry.warnings:
-        yield "Warning", line((safe_line(warning), WARNING))
-    # Records of earlier releases do not name their operation.
-    operation = _OPERATIONS.get(entry.kind, entry.steps[0].operation if entry.steps else "rollover")
-    yield from step_facts(operation, {progress.step: progress for progress in entry.steps}, with_rest=False)
-    try:
-        if archive := open_archive(entry, keeper):
-            made = archive.manifest
-            yield "Archive", line(f"generation {made.generation}, {made.extent}")
-            yield "", line((short_path(archive.transcript, keeper.config), MUTED))
-            yield "SHA-256", line((made.sha256, MUTED))
-    except KeeperError as error:
-        yield "Archive", line((safe_line(str(error)), MUTED))
 
 
 class HistoryTable(Table):

@@ -38,11 +38,12 @@ class ContextChart(Widget):
         marks.append((limits.rollover, "threshold", ALARM))
         rules = {int(at * rows_per_token): (at, name, style) for at, name, style in marks if at}
         bars = resampled(prompts, min(width, _WIDEST_BAR * len(prompts)), rows_per_token)
-        spans: list[Span] = []
+        peak, spans = max(prompts), list[Span]()
+        peak_row = min(height - 1, int(peak * rows_per_token))
         for row in reversed(range(height)):
             area = "".join(bar_cell(bar, row) for bar in bars).ljust(width)
             fill = _fill_style((row + 1) / rows_per_token, limits)
-            spans += _row(area, fill, rules.get(row))
+            spans += _row(area, fill, rules.get(row), short(peak) if row == peak_row else "")
         cuts = {(_COMPACTED, "compaction"): compactions, (_ROLLED, "rollover"): rollovers}
         marked = {
             min(len(bars) - 1, -(-place * len(bars) // len(prompts))): sign
@@ -55,7 +56,7 @@ class ContextChart(Widget):
         legend = "".join(
             f"{sign} {plural(len(places), name)} · " for (sign, name), places in cuts.items() if places
         )
-        caption = f"{legend}{plural(len(prompts), 'model call')}".rjust(width + _GUTTER)
+        caption = f"peak {peak:,} · {legend}{plural(len(prompts), 'model call')}".rjust(width + _GUTTER)
         return content(*spans, ("0└".rjust(_GUTTER), MUTED), *axis, (f"\n{caption}", MUTED))
 
 
@@ -65,9 +66,10 @@ def _fill_style(tokens: float, limits: Limits) -> str:
     return WARNING if tokens > limits.checkpoint else CALM
 
 
-def _row(area: str, fill: str, rule: tuple[int, str, str] | None) -> list[Span]:
+def _row(area: str, fill: str, rule: tuple[int, str, str] | None, peak: str) -> list[Span]:
+    """One row of the chart. A threshold that lies in the row of the peak takes the axis from it."""
     if rule is None:
-        return [(axis_label("", _GUTTER), FAINT), (f"{area}\n", fill)]
+        return [(axis_label(peak, _GUTTER), fill if peak else FAINT), (f"{area}\n", fill)]
     at, name, style = rule
     label = f"╌ {name} "
     room = area.find(" " * len(label))  # the first stretch that no bar covers

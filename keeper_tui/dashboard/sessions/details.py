@@ -1,6 +1,7 @@
 """The selected session: in depth, or at a glance."""
 
 import asyncio
+from collections.abc import Sequence
 from contextlib import suppress
 
 from textual import work
@@ -9,15 +10,18 @@ from textual.containers import Container
 from textual.content import Content
 
 from keeper_core.base.errors import KeeperError
+from keeper_core.gateway.activity import RECENT_KEPT, last_words
 from keeper_core.policy.assessment import Assessment
 from keeper_core.state.archive import Archive, own_archives
+from keeper_core.state.forgotten import forgotten_ids
+from keeper_core.state.store import Store
 from keeper_tui.dashboard.fleet import Fleet
 from keeper_tui.dashboard.sessions.context_chart import ContextChart
 from keeper_tui.dashboard.sessions.facts import decision, last_messages, session_facts
 from keeper_tui.dashboard.widgets.facts import Facts
 from keeper_tui.dashboard.widgets.header import StatusLine
 from keeper_tui.dashboard.widgets.outlook import Outlook
-from keeper_tui.dashboard.widgets.spans import MUTED, WARNING, content, line, safe_line
+from keeper_tui.dashboard.widgets.spans import WARNING, content, line, safe_line
 
 
 class Details(Container):
@@ -28,6 +32,7 @@ class Details(Container):
         self._fleet = fleet
         self._assessment: Assessment | None = None
         self._archives: list[Archive] = []
+        self._earlier: Sequence[tuple[bool, str]] = ()
         self._chart, self._facts, self._messages = ContextChart(), Facts(id="facts"), Facts(id="messages")
         self._no_usage, self._is_watched = "", False
 
@@ -47,7 +52,7 @@ class Details(Container):
             and self._assessment
             and (assessment.gateway, assessment.key) == (self._assessment.gateway, self._assessment.key)
         ):
-            self._archives, self._no_usage = [], "Reading its usage…"
+            self._archives, self._earlier, self._no_usage = [], (), "Reading its usage…"
         self._assessment = assessment
         self.visible = assessment is not None
         if assessment:
@@ -56,10 +61,10 @@ class Details(Container):
 
     @work(exclusive=True)
     async def _read_more(self, assessment: Assessment) -> None:
-        with suppress(OSError):
-            self._archives = await asyncio.to_thread(
-                own_archives, self._fleet.of(assessment).keeper.store, assessment.key
-            )
+        store = self._fleet.of(assessment).keeper.store
+        with suppress(OSError, KeeperError):
+            self._archives = await asyncio.to_thread(own_archives, store, assessment.key)
+            self._earlier = await asyncio.to_thread(_before_rollover, assessment, self._archives, store)
         try:
             await self._fleet.of(assessment).fetch_history(assessment)
             self._no_usage = "No usage is on record."
@@ -73,15 +78,22 @@ class Details(Container):
         services = self._fleet.of(assessment)
         outlook = Outlook(assessment, services.history(assessment.key))
         self._is_watched = services.is_watched
-        title = content(
-            safe_line(services.title_of(assessment.key)),
-            " ",
-            (safe_line(assessment.key), f"not bold {MUTED}"),
-        )
-        self._facts.border_title = title
+        self._facts.border_title = content(safe_line(services.placed(assessment.title)))
         self._facts.show(session_facts(outlook, self._archives, services))
         self._chart.show(services.sizes(assessment.key), assessment.limits, self._no_usage)
-        self._messages.show(last_messages(assessment))
+        self._messages.show(last_messages(assessment, self._earlier))
+
+
+def _before_rollover(
+    assessment: Assessment, archives: Sequence[Archive], store: Store
+) -> Sequence[tuple[bool, str]]:
+    """The last words of the generation before, while this one has too few to fill the pane."""
+    reading = assessment.facts.reading
+    if not (reading and reading.ended) or len(reading.activity.recent) >= RECENT_KEPT:
+        return ()
+    forgotten = forgotten_ids(store, assessment.key)
+    ended = (archive for archive in archives if archive.manifest.marker == reading.ended.marker)
+    return last_words(row for archive in ended for row in archive.last_messages() if row.id not in forgotten)
 
 
 class Glance(StatusLine):
@@ -116,8 +128,5 @@ class Glance(StatusLine):
             warning or outlook.growth(),
             outlook.cost(),
         ]
-        self.border_title = content(
-            safe_line(assessment.key),
-            (assessment.gateway and f" on {assessment.gateway}", f"not bold {MUTED}"),
-        )
+        self.border_title = content(safe_line(self._fleet.of(assessment).placed(assessment.title)))
         self.show(Content("\n").join(content(*spans) for spans in lines))

@@ -62,6 +62,7 @@ def session_facts(outlook: Outlook, archives: Sequence[Archive], services: Servi
     yield "Due at", line((f"{limits.rollover:,} tokens", BOLD), (f" ({limits.why})", MUTED))
     yield "Keeper", _policy(assessment, services)
     yield "Settings", _settings(assessment)
+    yield "Key", line((safe_line(assessment.key), MUTED))
     for pin in assessment.rules.all_pins:
         yield "Pinned", line(_excerpt(pin))
     if session.goal:
@@ -72,9 +73,23 @@ def session_facts(outlook: Outlook, archives: Sequence[Archive], services: Servi
     yield from _generations(assessment, archives)
 
 
-def last_messages(assessment: Assessment) -> Iterator[Fact]:
-    """List the last messages, newest first, so that a short pane loses the oldest."""
-    for is_user, words in reversed(assessment.activity.recent if assessment.activity else ()):
+def last_messages(assessment: Assessment, earlier: Sequence[tuple[bool, str]]) -> Iterator[Fact]:
+    """List the last messages, newest first, so that a short pane loses the oldest.
+
+    `earlier` are those from before the rollover that began this generation.
+    """
+    if assessment.activity is None:
+        return
+    yield from _spoken(assessment.activity.recent)
+    if earlier:
+        yield "", line(("before the rollover:", MUTED))
+        yield from _spoken(earlier)
+    elif not assessment.activity.recent:
+        yield "", line(("Nothing has been said yet.", MUTED))
+
+
+def _spoken(messages: Sequence[tuple[bool, str]]) -> Iterator[Fact]:
+    for is_user, words in reversed(messages):
         yield "user" if is_user else "agent", line((_excerpt(words), BOLD if is_user else PLAIN))
 
 

@@ -25,8 +25,7 @@ def plan_facts(
     note, is_idle = plan.note, all(check.passed for check in plan.checks)
     yield "Size", _sizes(plan, outlook)
     yield "Cost", outlook.cost()
-    yield "Keeps", line((note.tally(Shown.WHOLE, Shown.SHORTENED) or "no message", BOLD), _shortened(note))
-    yield "Drops", _left_out(note)
+    yield from note_facts(note)
     verified = f"{made.extent} archived, SHA-256 {made.sha256[:12]}"
     yield (
         "Checks",
@@ -98,6 +97,11 @@ def compaction_facts(plan: CompactionPlan, outlook: Outlook) -> Iterator[Fact]:
         yield "Masked", line((plural(note.masked, "credential"), WARNING))
 
 
+def note_facts(note: Note) -> Iterator[Fact]:
+    yield "Keeps", line((note.tally(Shown.WHOLE, Shown.SHORTENED) or "no message", BOLD), _shortened(note))
+    yield "Drops", _left_out(note)
+
+
 def _sizes(plan: Plan, outlook: Outlook) -> Line:
     note_tokens = estimate_tokens(plan.note.text)
     after = f"about {outlook.restart_tokens(note_tokens):,} tokens"
@@ -116,7 +120,13 @@ def _shortened(note: Note) -> tuple[str, str]:
 
 def _left_out(note: Note) -> Line:
     lost = note.tally(Shown.LEFT_OUT)
-    return line((lost and f"{lost}, ", WARNING), "tool output and thinking", ("; recall finds them", MUTED))
+    return line(
+        (lost and f"{lost} and ", WARNING),
+        "tool output",
+        (", which recall finds; ", MUTED),
+        "thinking",
+        (", which it does not", MUTED),
+    )
 
 
 def _brief_cost(assessment: Assessment) -> str:
