@@ -85,7 +85,13 @@ def connect_params(challenge: Json, endpoint: Endpoint, device: Device, scopes: 
         "role": "operator",
         "scopes": list(scopes),
         "auth": dict(endpoint.credential),
-        "client": {"id": "cli", "mode": "cli", "version": __version__, "platform": sys.platform},
+        "client": {
+            "id": "cli",
+            "mode": "cli",
+            "displayName": f"keeper-tui on {socket.gethostname()}",  # in `openclaw devices list`
+            "version": __version__,
+            "platform": sys.platform,
+        },
         "device": {"id": device.id, "publicKey": device.public_key, **proof},
     }
 

@@ -51,5 +51,10 @@ def key_path(state_dir: Path, *, read_only: bool) -> Path:
     return state_dir / "device-read-only.key" if read_only and is_new else main
 
 
+def paired_devices(state_dir: Path) -> list[Device]:
+    """The devices as which this keeper has connected."""
+    return [Device.kept_in(path) for path in sorted(state_dir.glob("device*.key"))]
+
+
 def _base64url(raw: bytes) -> str:
     return base64.urlsafe_b64encode(raw).rstrip(b"=").decode()

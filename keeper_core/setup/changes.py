@@ -3,7 +3,7 @@
 import asyncio
 import json
 import shlex
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, field
@@ -16,9 +16,25 @@ from keeper_core.gateway.config_patch import REDACTED, ConfigPath, Written, need
 from keeper_core.gateway.setup import dig
 from keeper_core.gateway.wire import Json
 from keeper_core.keeper import Keeper
+from keeper_core.state.compaction_notes import saved_notes
 from keeper_core.state.store import Store, load_record, save_record
 
 _RECORD = "openclaw-changes.json"
+_TAKING_BACK = {
+    "companion": (
+        "Remove the companion from OpenClaw. /keeper and the agent's recall then end. "
+        "It cannot work without keeper-tui."
+    ),
+    "compaction": "Have OpenClaw compact with its own summary again, in place of the keeper's note.",
+    "recall": "Remove the agent's recall tool from OpenClaw. It cannot work without keeper-tui.",
+    "idle servers": "Let idle MCP servers run for as long as they did before.",
+    "resets": "Turn OpenClaw's own resets of conversations on again.",
+    "long_cache": "Go back to the usual, shorter prompt cache.",
+    "heartbeats": "Run heartbeats with the conversation again.",
+    "heartbeat_interval": "Run heartbeats as often as before.",
+    "heartbeat_model": "Run heartbeats on the model that they had before.",
+}
+_RELOADS_CODEX = "This reloads the Codex plugin, which may fail the next turn of each Codex session."
 _SOURCES_OF_TOOLS = (("plugins", "entries"), ("mcp", "servers"))
 _READ_BACK_PAUSES = (1, 2, 4, 8, 15, 30, 30)  # the Gateway may be restarting
 
@@ -41,7 +57,7 @@ class TakingBack:
 
     @property
     def purpose(self) -> str:
-        return f"Take back: {self.name}"
+        return _TAKING_BACK.get(self.name, f"Undo the keeper's change {self.name}.")
 
 
 @dataclass(frozen=True)
@@ -105,6 +121,7 @@ class Proposal:
     record: ChangeLog  # as it is to be afterwards
     prepare: Callable[[], object] = lambda: None
     new_threads: Sequence[str] = ()  # the sessions for which Codex starts one
+    warnings: Sequence[str] = ()
 
     @property
     def lines(self) -> list[str]:
@@ -118,7 +135,7 @@ class Proposal:
                 "with the newest 24,000 characters and a note's most important 6,000. "
                 f"A rollover afterwards gives it a whole note: keeper-tui rollover {shlex.quote(self.new_threads[0])}"
             )
-        return lines or ["Nothing in it differs."]
+        return [*lines, *self.warnings] or ["Nothing in it differs."]
 
     async def apply(self, keeper: Keeper) -> None:
         """Patch the config, and read it back. The record comes first, so that a crash leaves a way back."""
@@ -175,16 +192,27 @@ async def propose_taking_back(keeper: Keeper, name: str) -> Proposal:
         [made for made in record.changes if made.name != name],
         [path for path in record.tables if dig(new, *path) is not None],
     )
-    purpose = f"Take back: {changes[-1].purpose if changes else name}"
     return Proposal(
-        purpose,
+        TakingBack(name).purpose,
         edits,
         await _restarts(keeper, edits),
         old,
         new,
         left,
         new_threads=await _new_threads(keeper, edits),
+        warnings=list(_warnings_of_taking_back(keeper, name)),
     )
+
+
+def _warnings_of_taking_back(keeper: Keeper, name: str) -> Iterator[str]:
+    if name == "compaction" and keeper.setup.has_codex:
+        yield _RELOADS_CODEX
+    compacted = sorted({keeper.names.of(note.key) for note in saved_notes(keeper.store)})
+    if name == "companion" and compacted:
+        yield (
+            "Without the companion, a compacted session has only its short note, and OpenClaw's excerpt, which "
+            f"ignores `forget`. A rollover avoids both. These were compacted: {', '.join(compacted)}"
+        )
 
 
 def standing_changes(store: Store) -> list[str]:
@@ -213,8 +241,12 @@ async def _restarts(keeper: Keeper, edits: list[Edit]) -> bool:
 async def _new_threads(keeper: Keeper, edits: list[Edit]) -> list[str]:
     if not any(edit.path[:2] in _SOURCES_OF_TOOLS for edit in edits):
         return []
-    sessions = await keeper.gateway.sessions()
-    return [session.key for session in sessions if session.runs_in_harness and not session.is_background]
+    sessions = await keeper.sessions()
+    return [
+        keeper.names.of(session.key)
+        for session in sessions
+        if session.runs_in_harness and not session.is_background
+    ]
 
 
 async def _read_back(keeper: Keeper) -> Written:

@@ -53,5 +53,5 @@ def take_back(args: Namespace, config: Config) -> int:
     config = located(config)
     names = standing_changes(Store.from_config(config))
     for name in names:
-        offer(args, config, TakingBack(name))
+        offer(args, config, TakingBack(name), by_default=True)
     return len(names)

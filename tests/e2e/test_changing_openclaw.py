@@ -91,7 +91,10 @@ async def test_advise_applies_a_saving_and_uninstalling_offers_it_back(home, use
     assert "heartbeats" not in (await home.run("status")).stderr, "the user was told what it gives up"
     assert (await home.run("advise", "--json")).json["savings"] == []
 
-    assert "Take back" in (await home.run("service", "uninstall", "--yes")).stdout
+    assert "doctor --take-back" in (await home.run("service", "uninstall")).stderr
+    leaving = await home.run("service", "uninstall", typing=b"\n")
+    assert "Run heartbeats with the conversation again." in leaving.stdout
+    assert "openclaw devices remove " in leaving.stdout
     assert "agents" not in await written()
 
 

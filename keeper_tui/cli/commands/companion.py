@@ -10,7 +10,7 @@ import msgspec
 from keeper_core.actions.compactions import text_for_openclaw
 from keeper_core.base.errors import ConfigError, KeeperError
 from keeper_core.base.secret_masks import mask
-from keeper_core.base.text import for_phone, one_line
+from keeper_core.base.text import for_phone
 from keeper_core.config import Config, normal_key
 from keeper_core.gateway.scope import GLOBAL, global_key
 from keeper_core.gateway.setup import PLUGIN
@@ -19,14 +19,12 @@ from keeper_core.keeper import Keeper
 from keeper_core.setup import companion
 from keeper_core.setup.changes import Change, Proposal, propose_taking_back, standing_changes
 from keeper_core.setup.service.job import saved_variables
-from keeper_core.state.compaction_notes import saved_notes
-from keeper_core.state.store import Store
 from keeper_tui.chat.answers import Chat
 from keeper_tui.cli.commands.recall import answer_agent
 from keeper_tui.cli.offers import offer, offer_proposal
-from keeper_tui.cli.output import add_json_flag, print_json, say, tell
+from keeper_tui.cli.output import add_json_flag, print_json, say
 from keeper_tui.cli.questions import add_yes_flag
-from keeper_tui.cli.runner import located, run_until_stopped, with_keeper
+from keeper_tui.cli.runner import run_until_stopped, with_keeper
 
 _LOAD_TRIES, _LOAD_PAUSE = 60, 0.5
 
@@ -47,12 +45,6 @@ class _Question(Wire, frozen=True):
     route: Route = Route()
     sessions: tuple[_Compacting, ...] = ()  # whose compaction has begun
     stamps: tuple[float | None, ...] = ()
-
-
-_AFTER_COMPACTION = (
-    "Without the companion, a compacted session has only its short note, and OpenClaw's excerpt, which does not "
-    "heed `forget`. A rollover avoids both. These were compacted:"
-)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -140,12 +132,10 @@ def _uninstall(args: Namespace, config: Config) -> None:
             raise KeeperError("This keeper has no record of installing the companion.", fix)
         return None
 
-    if keys := sorted({note.key for note in saved_notes(Store.from_config(located(config)))}):
-        tell(f"warning: {_AFTER_COMPACTION} {one_line(', '.join(keys))}")
     if found := with_keeper(config, of_compaction):
-        offer_proposal(args, config, found)
+        offer_proposal(args, config, found, by_default=True)
     found = with_keeper(config, proposal)
-    if found and offer_proposal(args, config, found):
+    if found and offer_proposal(args, config, found, by_default=True):
         with_keeper(config, partial(_wait_for, companion.Condition.ABSENT))
 
 

@@ -6,15 +6,23 @@ from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Sequence
 from contextlib import suppress
 
-from keeper_core.base.errors import ConfigError
+from keeper_core.base.errors import ConfigError, KeeperError
 from keeper_core.config import Config
+from keeper_core.gateway.identity import paired_devices
+from keeper_core.setup.changes import standing_changes
 from keeper_core.setup.service import MANAGERS, SERVICE_NAME, USUAL_MANAGER
 from keeper_core.setup.service.job import ServiceSpec, require_secrets_in_reach
 from keeper_core.setup.service.manager import Manager, run_program
+from keeper_core.state.store import Store
 from keeper_tui.cli.offers import take_back
 from keeper_tui.cli.output import say, tell
 from keeper_tui.cli.questions import add_yes_flag
-from keeper_tui.cli.runner import loaded_config
+from keeper_tui.cli.runner import loaded_config, located
+
+_CHANGES_STAND = (
+    "warning: OpenClaw's config still has changes that the keeper made. Before you uninstall keeper-tui, undo them: "
+    "keeper-tui doctor --take-back"
+)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -27,7 +35,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     for name, act, summary in [
         ("install", _install, "write the service file, start it now and at every login"),
         ("status", _status, "say whether it runs; exit 1 if it does not (the default)"),
-        ("uninstall", _uninstall, "stop it and remove its file; the config and archives stay"),
+        (
+            "uninstall",
+            _uninstall,
+            "stop it, and offer to undo the keeper's changes to OpenClaw; the archives stay",
+        ),
         ("print", _print, "print the service file, and change nothing"),
     ]:
         action = actions.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
@@ -94,10 +106,26 @@ def _uninstall(args: Namespace, config: Config, manager: Manager) -> int:
         say(f"Stopped {manager.name} and removed {manager.path}. The config and the archives stay.")
     else:
         say(f"The service {manager.name} is not installed.")
-    with suppress(ConfigError):
-        for gateway in loaded_config(args, config).every_gateway:
-            take_back(args, gateway)
+    with suppress(ConfigError):  # a broken config is no reason to keep the service
+        config = loaded_config(args, config)
+        are_clean = [_take_back(args, gateway) for gateway in config.every_gateway]
+        if not all(are_clean):
+            tell(_CHANGES_STAND)
+        elif devices := paired_devices(config.state_dir):
+            say("\nTo leave for good, uninstall keeper-tui, and on the Gateway's machine run:")
+            say("\n".join(f"  openclaw devices remove {device.id}" for device in devices))
+            say(f"Your archives stay in {config.state_dir}")
     return 0
+
+
+def _take_back(args: Namespace, config: Config) -> bool:
+    """Offer to undo the keeper's changes to OpenClaw's config, and return whether none is left."""
+    try:
+        take_back(args, config)
+    except KeeperError:
+        tell(_CHANGES_STAND)
+        raise
+    return not standing_changes(Store.from_config(located(config)))
 
 
 def _print(args: Namespace, config: Config, manager: Manager) -> int:
