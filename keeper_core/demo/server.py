@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from websockets.asyncio.server import Server, ServerConnection, serve
 from websockets.http11 import Request, Response
 
+from keeper_core.base.files import make_folder
 from keeper_core.demo.model import Answer, Prompt
 from keeper_core.demo.protocol import SCOPES, Json
 from keeper_core.demo.sockets import SocketHandler
@@ -32,6 +33,9 @@ class DemoGateway:
         self.token = secrets.token_hex(16)
         self.port = 0
         self._world = world
+        make_folder(
+            world.home / ".openclaw"
+        )  # by its state folder, a keeper knows a Gateway of its own machine
         self._sockets = SocketHandler(world, self.token)
         self._server: Server | None = None
         self._loop = asyncio.new_event_loop()

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager
@@ -58,7 +59,9 @@ class Gateway:
         """Whether it sees the keeper's files. Loopback alone does not tell: it may be a tunnel or a container."""
         if self._same_machine is not None:
             return self._same_machine
-        return self.connection.endpoint.is_loopback and self.hello.shares_hostname
+        # A container on the host's network has the host's name, but folders of its own.
+        shares_files = self.hello.state_dir is None or os.path.isdir(self.hello.state_dir)
+        return self.connection.endpoint.is_loopback and self.hello.shares_hostname and shares_files
 
     def now(self) -> float:
         """The time on its own clock."""

@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,6 +16,10 @@ from keeper_core.gateway.tls import Pin
 
 Credential = Mapping[str, str]  # {"token": ...}, {"password": ...}, both or neither
 _KINDS = ("token", "password")
+
+
+class PlaintextError(ConfigError):
+    """A secret would cross a network unencrypted, and the config does not allow that."""
 
 
 @dataclass(frozen=True)
@@ -36,12 +41,19 @@ def gateway_host(config: Config) -> str:
     return "localhost" if _is_loopback(url) else str(urlsplit(url).hostname)
 
 
+def address_from(typed: str) -> str:
+    """Read an address as people know it: that of the Control UI, or a bare host with its port."""
+    url = re.sub("^http", "ws", typed.strip(), flags=re.I) if "://" in typed else f"ws://{typed.strip()}"
+    url = _checked(url, "The address").rstrip("/")
+    return url if "://" in typed or _is_loopback(url) else url.replace("ws://", "wss://", 1)
+
+
 def discover(config: Config) -> Endpoint:
     table, url = config.file.gateway, _url(config)
     named_by = next((key for key in ("token_env", "password_env", "token_file") if getattr(table, key)), None)
     credential = _named_in_config(config, named_by) if named_by else _found(config, url)
     if credential and url.startswith("ws://") and not _is_loopback(url) and not table.allow_plaintext:
-        raise ConfigError(
+        raise PlaintextError(
             f"The Gateway's secret would travel unencrypted to {url}.",
             "Use wss:// or an SSH tunnel, or on a network that you trust set allow_plaintext = true under "
             f"[{config.table}] in {config.path}.",

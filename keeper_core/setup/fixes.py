@@ -27,6 +27,10 @@ class LocalFix:
     do: Callable[[], object]
 
 
+def has_service_manager(config: Config) -> bool:
+    return MANAGERS[USUAL_MANAGER](SERVICE_NAME, config.env).is_available()
+
+
 def service(config: Config) -> LocalFix:
     """One service watches every Gateway of the config."""
     config = config.whole or config

@@ -1,8 +1,9 @@
-"""A real Gateway as a remote one is: behind TLS with a certificate of its own, and pairing no device unasked."""
+"""A real Gateway as a remote one is: under another host name, behind TLS of its own, and pairing no device unasked."""
 
+import json
 import re
+import socket
 import ssl
-import subprocess
 from datetime import datetime, timedelta, timezone
 from ipaddress import ip_address
 
@@ -13,6 +14,8 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from keeper_core import Keeper
+from keeper_tui.cli.commands import init_gateway
+from tests.lab.home import Home
 from tests.lab.install import NEW
 from tests.lab.openclaw import RealGateway
 from tests.lab.scene import Scene
@@ -45,17 +48,12 @@ class RemoteGateway(RealGateway):
             version, home, model, {"gateway": {"tls": tls, "nodes": {"pairing": {"autoApproveLocal": False}}}}
         )
         self.url = f"wss://127.0.0.1:{self.port}"
+        (home / "hostname.cjs").write_text('require("node:os").hostname = () => "far-away";')
+        self.env["NODE_OPTIONS"] += f" --require {home / 'hostname.cjs'}"
 
     def is_ready(self):
         trusted = ssl.create_default_context(cafile=self.certificate)
         return httpx.get(f"https://127.0.0.1:{self.port}/readyz", trust_env=False, verify=trusted).is_success
-
-    def openclaw(self, *arguments):
-        """As its owner would, in a shell on its host."""
-        done = subprocess.run(
-            [self.program, *arguments], env=self.env, capture_output=True, text=True, timeout=240
-        )
-        assert done.returncode == 0, done.stdout + done.stderr
 
 
 @pytest.fixture(scope="module")
@@ -80,7 +78,7 @@ async def test_a_certificate_is_trusted_only_if_named_and_made_for_that_host(lab
 
 
 async def test_after_the_approval_that_doctor_asks_for_a_rollover_works(lab, home, model):
-    remote = {"gateway": {"ca_file": str(lab.certificate), "same_machine": False}}
+    remote = {"gateway": {"ca_file": str(lab.certificate)}}
     home.configure(**remote)
     assert (await failure(home))["code"] == "pairing"
     refused = await home.run("doctor", "--json")
@@ -100,3 +98,29 @@ async def test_after_the_approval_that_doctor_asks_for_a_rollover_works(lab, hom
         ]
         assert (await scene.run_once())["action"] == "rollover"
         await scene.assert_rolled_over_once()
+
+
+async def test_init_asks_its_way_in_and_says_what_is_not_available(lab, tmp_path, monkeypatch):
+    home = Home(tmp_path, None, "")
+    home.config_path.unlink()
+    fingerprint = x509.load_pem_x509_certificate(lab.certificate.read_bytes()).fingerprint(hashes.SHA256())
+    answers, told = [f"https://127.0.0.1:{lab.port}/", fingerprint.hex(":")], []
+
+    def answer(prompt=""):
+        if answers:
+            return answers.pop(0)
+        lab.openclaw(*re.search("`openclaw (devices approve .+?)`", told[-1])[1].split())
+        return "\n"
+
+    monkeypatch.setattr(init_gateway, "read_answer", answer)
+    monkeypatch.setattr(init_gateway, "tell", told.append)
+    monkeypatch.setattr("getpass.getpass", lambda prompt: lab.token)
+
+    finished = await home.run("init", typing=b"n\n" * 4)
+
+    assert finished.status == 0, finished.stderr
+    assert "Remote    the Gateway runs on another machine" in finished.stdout
+    assert "companion" not in finished.stdout
+    assert (await home.run("status")).status == 0
+    devices = json.loads(lab.openclaw("devices", "list", "--json"))["paired"]
+    assert f"keeper-tui on {socket.gethostname()}" in [device.get("displayName") for device in devices]

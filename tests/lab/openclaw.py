@@ -130,6 +130,14 @@ class RealGateway:
                 os.killpg(self.process.pid, signal.SIGKILL)
                 self.process.wait()
 
+    def openclaw(self, *arguments):
+        """Run its command line as its owner would, in a shell on its host."""
+        done = subprocess.run(
+            [self.program, *arguments], env=self.env, capture_output=True, text=True, timeout=240
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
     def restart(self):
         self.stop()
         self.start()

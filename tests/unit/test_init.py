@@ -12,8 +12,11 @@ from keeper_core.base.errors import ConfigError
 from keeper_core.base.files import write_file
 from keeper_core.config import default_config_path, load_config
 from keeper_core.demo import open_demo
+from keeper_core.gateway.discovery import address_from
 from keeper_core.setup.init.draft import Draft
+from keeper_tui.cli.commands import init_gateway
 from keeper_tui.cli.main import main
+from tests.lab.openclaw import free_port
 
 BILLING, SEARCH = "agent:main:billing-migration", "agent:main:project-search"
 FAMILY = "agent:main:telegram:group:-1001234567890"
@@ -274,16 +277,67 @@ def test_run_again_it_keeps_what_the_user_wrote(gateway, init):
     assert (config.rules_for(BILLING).managed, config.rules_for(SEARCH).economy) == (False, True)
 
 
-def test_enter_finishes_the_set_up_and_a_step_that_fails_leaves_the_others(init, monkeypatch, tmp_path):
+@pytest.mark.parametrize("has_manager", [True, False])
+def test_enter_finishes_the_set_up_and_a_step_that_fails_leaves_the_others(
+    init, monkeypatch, tmp_path, has_manager
+):
+    monkeypatch.setattr("keeper_core.setup.service.manager.Manager.is_available", lambda _: has_manager)
     with open_demo(live=False) as demo:
         monkeypatch.setenv("OPENCLAW_GATEWAY_PORT", str(demo.gateway.port))
         monkeypatch.setenv("OPENCLAW_GATEWAY_TOKEN", demo.gateway.token)
         monkeypatch.setenv("PATH", str(tmp_path))
         demo.gateway.apply(lambda world: world.config.update(session={"reset": {"mode": "daily"}}))
 
-        shown = init(typed="\n\nn\n\n\n")
+        shown = init(typed="\n" + "\n" * has_manager + "n\n\n\n")
 
         config = demo.gateway.apply(lambda world: world.config)
-    assert "That failed." in shown
-    assert "Keeper    not running" in shown
+    assert ("That failed." in shown, "service install" in shown) == (has_manager, False)
+    assert re.search(r"Keeper    not running[^:]*:\s+keeper-tui\s+--watch", shown)
     assert (config["session"], list(config["mcp"]["servers"])) == ({"reset": {"mode": "none"}}, ["keeper"])
+
+
+@pytest.fixture
+def tokens(monkeypatch):
+    """What is typed where it is not shown."""
+    typed = []
+    monkeypatch.setattr("getpass.getpass", lambda prompt: typed.pop(0))
+    monkeypatch.setattr(init_gateway, "_USUAL_ADDRESS", f"ws://127.0.0.1:{free_port()}")
+    monkeypatch.delenv("OPENCLAW_GATEWAY_PORT")
+    return typed
+
+
+def test_it_asks_for_a_gateway_that_it_cannot_find_until_it_gets_in(
+    demo, init, tokens, monkeypatch, tmp_path
+):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    tokens += ["for nobody", "wrong", f' "{demo.gateway.token}" ']
+    addresses = f"no such thing\n127.0.0.1:{free_port()}\nhttp://127.0.0.1:{demo.gateway.port}/\n"
+
+    shown = init(typed=addresses + "-\nn\nn\nn\n")
+
+    for words in ("must look like", "nothing listens there", "rejected the token", "Found OpenClaw"):
+        assert words in shown
+    config = load_config()
+    stored = config.locate(config.file.gateway.token_file)
+    assert (config.file.gateway.url, stored.read_text().strip()) == (demo.gateway.url, demo.gateway.token)
+    assert stored.stat().st_mode & 0o777 == 0o600
+    assert demo.gateway.token not in shown + config.path.read_text()
+
+
+def test_a_token_is_not_sent_unencrypted_unasked_and_giving_up_writes_nothing(init, tokens):
+    tokens.append("hush")
+    shown = init(typed="ws://gateway.invalid\n\n\n", status=3)
+    assert ("unencrypted" in shown, "nothing was written" in shown) == (True, True)
+    assert not default_config_path().parent.exists()
+
+
+@pytest.mark.parametrize(
+    ("typed", "url"),
+    [
+        ("localhost:1", "ws://localhost:1"),
+        ("a.example", "wss://a.example"),
+        ("HTTPS://a.example/", "wss://a.example"),
+    ],
+)
+def test_an_address_is_read_as_people_know_it(typed, url):
+    assert address_from(typed) == url

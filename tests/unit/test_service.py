@@ -196,7 +196,7 @@ def test_a_url_with_a_secret_never_reaches_the_file(service, monkeypatch):
 def test_a_refused_install_leaves_the_file_as_it_was(service, manager, step, monkeypatch):
     with monkeypatch.context() as refusing:
         refusing.setenv("REFUSE", step)
-        assert "Failed to connect to bus. Where no service manager" in service("install", manager, status=1)
+        assert "Failed to connect to bus. Without a service manager" in service("install", manager, status=1)
     assert not file_of(manager).exists()
     service("install", manager)
     before = file_of(manager).read_text()

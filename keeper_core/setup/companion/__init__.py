@@ -79,9 +79,9 @@ def obstacle(keeper: Keeper) -> KeeperError | None:
 def installation(keeper: Keeper) -> Change:
     """The change that installs it. Each version gets its own folder, as Node never loads a path twice."""
     digest, home = _digest(keeper), _home(keeper.store)
-    paths = [
-        path for path in keeper.setup.setting("plugins", "load", "paths") or () if Path(path).parent != home
-    ]
+    listed = keeper.setup.setting("plugins", "load", "paths") or ()
+    # An earlier copy may lie under another state folder, as after a move to a new machine.
+    paths = [path for path in listed if Path(path).parent.parts[-2:] != home.parts[-2:]]
     values: dict[tuple[str, ...], Any] = {
         ("plugins", "load", "paths"): [*paths, str(home / digest)],
         ("plugins", "entries", PLUGIN, "enabled"): True,

@@ -10,7 +10,7 @@ import msgspec
 import tomli_w
 
 from keeper_core.base.errors import ConfigError
-from keeper_core.base.files import make_folder, sync, sync_folder
+from keeper_core.base.files import make_folder, sync, sync_folder, write_file
 from keeper_core.config import Config
 from keeper_core.config.schema import ConfigFile
 
@@ -41,6 +41,7 @@ class Draft:
     memory: TomlTable = field(default_factory=dict)
     sessions: dict[str, TomlTable] = field(default_factory=dict)
     gateways: dict[str, TomlTable] = field(default_factory=dict)
+    token: str = field(default="", repr=False)  # that the user typed
     left_out: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
@@ -49,7 +50,8 @@ class Draft:
         return {name: table for name in _COMMENTS if (table := getattr(self, name))}
 
     def applied_to(self, config: Config) -> Config:
-        return replace(config, file=msgspec.convert(self._tables, ConfigFile))
+        env = {**config.env, "OPENCLAW_GATEWAY_TOKEN": self.token} if self.token else config.env
+        return replace(config, file=msgspec.convert(self._tables, ConfigFile), env=env)
 
     def text(self) -> str:
         parts = [
@@ -62,6 +64,9 @@ class Draft:
     def write(self, path: Path) -> None:
         """Write it with mode 0600, whole or not at all. Unlike a rename, a link never replaces a file."""
         make_folder(path.parent)
+        if self.token:
+            write_file(token_path(path), f"{self.token}\n".encode())
+            self.gateway["token_file"] = token_path(path).name
         with tempfile.NamedTemporaryFile(dir=path.parent, prefix=f".{path.name}.") as file:
             file.write(self.text().encode())
             file.flush()
@@ -71,6 +76,11 @@ class Draft:
             except FileExistsError:
                 raise already_exists(path) from None
         sync_folder(path.parent)
+
+
+def token_path(config_path: Path) -> Path:
+    """Where `init` stores a token that is typed. Each config has its own."""
+    return config_path.with_name(f"{config_path.stem}.token")
 
 
 def already_exists(path: Path) -> ConfigError:

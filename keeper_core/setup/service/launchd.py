@@ -50,6 +50,9 @@ class Launchd(Manager):
     def advice(self, spec: ServiceSpec) -> list[str]:
         return [f"Its log: tail -f {shlex.quote(str(spec.log_file))}", "It runs while you are logged in."]
 
+    def _probe(self) -> None:
+        self.run(["launchctl", "print", self._domain])
+
     def _start(self) -> None:
         self._unload()
         self.run(["launchctl", "bootstrap", self._domain, str(self.path)])

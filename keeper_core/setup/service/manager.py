@@ -13,7 +13,7 @@ from keeper_core.base.text import one_line
 from keeper_core.setup.service.job import STOP_SECONDS, ServiceSpec
 
 SIGNATURE = "Written by `keeper-tui service install`, which replaces it when run again."
-_USE_CRON = "Where no service manager runs for your user, call `keeper-tui --run-once` from cron."
+_DO_WITHOUT = "Without a service manager, keep `keeper-tui --watch` running, or call `--run-once` from cron."
 
 Runner = Callable[[Sequence[str]], str]
 
@@ -35,12 +35,14 @@ def run_program(command: Sequence[str]) -> str:
             timeout=STOP_SECONDS + 30,
         )
     except OSError as error:
-        raise KeeperError(f"Cannot run {command[0]}: {error.strerror}. {_USE_CRON}", code="service") from None
+        raise KeeperError(
+            f"Cannot run {command[0]}: {error.strerror}. {_DO_WITHOUT}", code="service"
+        ) from None
     except subprocess.TimeoutExpired:
         raise KeeperError(f"`{shown}` did not end. Run it by hand to see why.", code="service") from None
     if done.returncode:
         reason = one_line(done.stderr).rstrip(".") or f"exit status {done.returncode}"
-        raise CommandError(f"`{shown}` failed: {reason}. {_USE_CRON}")
+        raise CommandError(f"`{shown}` failed: {reason}. {_DO_WITHOUT}")
     return done.stdout
 
 
@@ -77,6 +79,18 @@ class Manager(ABC):
 
     @abstractmethod
     def _state(self) -> ServiceStatus: ...
+
+    @abstractmethod
+    def _probe(self) -> None:
+        """Ask the manager something harmless."""
+
+    def is_available(self) -> bool:
+        """Whether this manager runs for the user. In a container, or over some logins, none does."""
+        try:
+            self._probe()
+        except KeeperError:
+            return False
+        return True
 
     def install(self, spec: ServiceSpec) -> None:
         """Write the file and start the service. If the manager refuses, the file is put back as it was."""

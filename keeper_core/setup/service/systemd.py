@@ -66,6 +66,9 @@ class Systemd(Manager):
             "To keep it running while you are logged out: loginctl enable-linger",
         ]
 
+    def _probe(self) -> None:
+        self._systemctl("show", "--property=Version")
+
     def _start(self) -> None:
         self._systemctl("daemon-reload")
         self._systemctl("restart", self.path.name)

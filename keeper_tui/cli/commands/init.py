@@ -15,11 +15,12 @@ from keeper_core.config.keys import is_glob
 from keeper_core.config.schema import ConfigFile, ListedGateway, MemoryProvider
 from keeper_core.gateway.installation import is_installed, other_profiles
 from keeper_core.note.memory import nmem_program
-from keeper_core.setup.init.draft import Draft, TomlTable, already_exists
+from keeper_core.setup.init.draft import Draft, TomlTable, already_exists, token_path
 from keeper_core.setup.init.first_look import survey_for
 from keeper_core.setup.init.script_import import import_script_config
 from keeper_core.setup.survey import Survey
 from keeper_tui.cli.commands.init_finish import finish
+from keeper_tui.cli.commands.init_gateway import reach_gateway
 from keeper_tui.cli.commands.init_questions import (
     ask_for_sessions,
     known_keys,
@@ -74,7 +75,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="add the Gateway of this OpenClaw profile; may be repeated",
     )
     option("--print", action="store_true", help="print the config instead of writing it")
-    option = parser.add_argument_group("a Gateway other than this machine's").add_argument
+    option = parser.add_argument_group(
+        "a Gateway in a container or on a server; in a terminal, init asks for these"
+    ).add_argument
     option("--url", type=_read_text, help="such as wss://gateway.example")
     option("--token-file", metavar="FILE", type=_read_path, help="a file that holds its token")
     option("--ca-file", metavar="FILE", type=_read_path, help="a PEM certificate to trust for it")
@@ -129,6 +132,8 @@ def _first_config(args: Namespace, config: Config, named: list[str], *, asks: bo
     draft.memory["provider"] = "nmem" if args.memory == "auto" and takes_nmem else args.memory
     profiles = _profiles(draft, args, config, asks=asks)
     if draft.gateway or draft.sessions or is_installed(config.env) or not profiles:
+        if asks and not (args.print or args.demo):
+            reach_gateway(draft, config)
         _choose_sessions(draft, args, config, named, asks=asks)
         named = []
         if profiles and not (draft.gateway or draft.sessions):
@@ -143,6 +148,8 @@ def _first_config(args: Namespace, config: Config, named: list[str], *, asks: bo
     else:
         draft.write(config.path)
         say(f"Wrote {config.path}")
+        if draft.token:
+            say(f"The token is in {token_path(config.path)}, which only you can read.")
     if draft.left_out:
         tell("\n  ".join([f"\nNot carried over from {args.source}:", *draft.left_out]))
     for warning in dict.fromkeys(draft.warnings):

@@ -18,24 +18,36 @@ from keeper_tui.cli.offers import offer
 from keeper_tui.cli.output import say, say_wrapped, tell
 from keeper_tui.cli.runner import with_keeper
 
+_REMOTE = (
+    "the Gateway runs on another machine or in a container. Rollovers, spend and the dashboard work. But it can "
+    "neither start keeper-tui nor read the archives, so there is no /keeper in the chat, no compaction with the note, "
+    "and no recall for the agent. To have those, install keeper-tui beside the Gateway."
+)
+
 
 def finish(args: Namespace, config: Config, *, asks: bool) -> None:
     """Offer each further step if it `asks`. One that fails or is declined leaves the others."""
     program = f"keeper-tui --config {shlex.quote(str(config.path))}" if args.config else "keeper-tui"
-    is_served = False
+    can_serve, is_served = fixes.has_service_manager(config), False
     for gateway in config.every_gateway:
         try:
             found = with_keeper(gateway, Survey.read_with_spend)
             if asks:
-                if found.managed and not (found.is_watched or is_served):
-                    is_served = _tried(partial(offer, args, gateway, fixes.service(config), by_default=True))
+                if found.managed and can_serve and not (found.is_watched or is_served):
+                    try:
+                        is_served = offer(args, gateway, fixes.service(config), by_default=True)
+                    except KeeperError as error:
+                        tell(f"That failed. {error}")
+                        can_serve = False
                 _offer_changes(args, gateway, found)
                 found = with_keeper(gateway, Survey.read_with_spend)
         except KeeperError as error:
             tell(f"warning: {gateway.label or 'the Gateway'} was not set up further. {error}")
             continue
         say(gateway.label and f"\nGateway   {gateway.label}")
-        for name, words in _summary(found, program, is_served=is_served):
+        for name, words in _summary(
+            found, program, _keeper(found, program, is_served=is_served, can_serve=can_serve)
+        ):
             say_wrapped(words, lead=f"{name:<10}")
     if args.source:
         say("\nStop the script's own timer first, or both will roll the same sessions over.")
@@ -71,13 +83,23 @@ def _tried(step: Callable[[], bool]) -> bool:
         return False
 
 
-def _summary(found: Survey, program: str, *, is_served: bool) -> Iterator[tuple[str, str]]:
+def _keeper(found: Survey, program: str, *, is_served: bool, can_serve: bool) -> str:
+    """Say whether a keeper runs, or how to start one."""
+    presence, now = found.keeper.presence, found.keeper.clock()
+    if is_served or presence.working(now):
+        return "running, so each is archived and rolled over when it is due."
+    state = presence.describe(now) if found.is_watched else "not running, so nothing is rolled over yet."
+    if can_serve:
+        return f"{state} Start it: {program} service install"
+    return f"{state} It cannot be a service here, so keep this running, such as in tmux: {program} --watch"
+
+
+def _summary(found: Survey, program: str, keeper: str) -> Iterator[tuple[str, str]]:
     names = ", ".join(f"{row.title} (economy)" if row.rules.economy else row.title for row in found.managed)
     yield "Managed", shorten(names, 400) or f"nothing yet. To take the advice: {program} init --yes"
-    if is_served or found.is_watched:
-        yield "Keeper", "running, so each is archived and rolled over when it is due."
-    else:
-        yield "Keeper", f"not running, so nothing is rolled over yet. Start it: {program} service install"
+    yield "Keeper", keeper
+    if not found.keeper.gateway.is_on_this_machine:
+        yield "Remote", _REMOTE
     if found.has_recall:
         yield "Recall", "the agent can search what was rolled over."
     elif found.keeper.gateway.is_on_this_machine:
