@@ -22,7 +22,8 @@ class Standing(NamedTuple):
     period: str
     spent: float
     limit: float
-    dearest: str
+    dearest: str  # the name of the session that spent the most
+    dearest_key: str
     unit: str
     is_list_price: bool
 
@@ -54,6 +55,7 @@ class Alert(NamedTuple):
     occasion: str
     text: str
     private: str = ""  # more words, which quote the conversation, and so are not for the webhook
+    key: str = ""  # of the session that it names
 
     @property
     def for_owner(self) -> str:
@@ -73,9 +75,10 @@ def standings(budget: BudgetTable, recent: Collection[RecentSpend], now: float) 
             ("monthly", day_of(now)[:7], limits.monthly),
         ):
             if limit:
-                spent = [(_spent_in(period, each), each.account.name) for each in own]
-                total, (_, dearest) = sum(cost for cost, _ in spent), max(spent, default=(0, ""))
-                yield Standing(agent, name, period, total, limit, dearest, *_unit_of(budget, own))
+                spent = [(_spent_in(period, each), each.account.name, each.account.key) for each in own]
+                total = sum(cost for cost, _, _ in spent)
+                _, dearest, key = max(spent, default=(0, "", ""))
+                yield Standing(agent, name, period, total, limit, dearest, key, *_unit_of(budget, own))
 
 
 def alerts(budget: BudgetTable, recent: Collection[RecentSpend], now: float) -> Iterator[Alert]:
@@ -88,6 +91,7 @@ def alerts(budget: BudgetTable, recent: Collection[RecentSpend], now: float) -> 
                 f"{standing.agent}-{standing.name}-{level}",
                 f"{standing.period} {standing.limit}",
                 text,
+                key=standing.dearest_key,
             )
     by_hour, hour = defaultdict[int, float](float), int(now // 3600)
     for number, cost in (pair for each in recent for pair in each.budgeted.by_hour.items()):
@@ -98,13 +102,17 @@ def alerts(budget: BudgetTable, recent: Collection[RecentSpend], now: float) -> 
     unit, is_list_price = _unit_of(budget, recent)
     for number in (hour - 1, hour):
         if usual and by_hour[number] > max(_SURGE_TIMES * usual, _LEAST_SURGE * dollars_worth(unit)):
-            dearest = max(recent, key=lambda each: each.budgeted.by_hour.get(number, 0)).account.name
+            dearest = max(recent, key=lambda each: each.budgeted.by_hour.get(number, 0)).account
             spent, as_usual = (
                 money(each, unit, is_list_price=is_list_price) for each in (by_hour[number], usual)
             )
             text = f"One hour cost {spent}, and a busy one usually costs {as_usual}."
             yield Alert(
-                "surge", "surge", day_of(number * 3600), f"{text} {chat_name(dearest)} spent the most."
+                "surge",
+                "surge",
+                day_of(number * 3600),
+                f"{text} {chat_name(dearest.name)} spent the most.",
+                key=dearest.key,
             )
             return
 

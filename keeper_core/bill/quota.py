@@ -126,7 +126,8 @@ def quota_alerts(windows: Iterable[Window], now: float) -> Iterator[Alert]:
     for window in windows:
         if level := level_of(window.used_percent / 100):
             text = f"The quota of {chat_name(window.title)} is {window.figures(now)}."
-            if window.heaviest:
+            key = window.heaviest[0].key if window.heaviest else ""
+            if key:
                 text += f" {chat_name(window.heaviest[0].name)} used the most."
             occasion = str(window.resets_at) if window.resets_at else day_of(now)
-            yield Alert("quota", f"quota-{window.provider}-{window.name}-{level}", occasion, text)
+            yield Alert("quota", f"quota-{window.provider}-{window.name}-{level}", occasion, text, key=key)

@@ -58,7 +58,7 @@ def queue_alerts(keeper: Keeper, raised: Collection[Alert]) -> list[Alert]:
             if keeper.journal.has_happened(*news):
                 continue
             if webhook.is_wanted(keeper.config):
-                webhook.queue(keeper, webhook.payload_for(keeper, alert.event, alert.text))
+                webhook.queue(keeper, webhook.about_alert(keeper, alert))
             if chat.is_wanted(keeper):
                 chat.queue(keeper, alert.for_owner)
             keeper.journal.first_time(*news)

@@ -16,6 +16,7 @@ from keeper_core.base.errors import BusyError, ConfigError, KeeperError
 from keeper_core.base.files import write_file
 from keeper_core.base.tasks import timeout
 from keeper_core.base.text import chat_name, for_phone, one_line
+from keeper_core.bill.budget import Alert
 from keeper_core.config import Config
 from keeper_core.gateway.discovery import Endpoint
 from keeper_core.keeper import Keeper
@@ -124,7 +125,7 @@ def _retry_after(header: str) -> float:
 
 def about_session(keeper: Keeper, result: Result, event: str) -> dict[str, object]:
     outcome, label = result.outcome, keeper.config.label
-    name = chat_name(keeper.names.of(outcome.key)) + (f" on {label}" if label else "")
+    name = chat_name(keeper.names.without_quote(outcome.key)) + (f" on {label}" if label else "")
     lacks_quota = event == "failing" and result.before and result.before.session.is_out_of_quota
     cause = ", for lack of quota" if lacks_quota else ""
     return payload_for(keeper, event, f"{name} {_SENTENCES[event]}{cause}.") | {
@@ -132,6 +133,11 @@ def about_session(keeper: Keeper, result: Result, event: str) -> dict[str, objec
         "tokens": result.before.count.tokens if result.before else None,
         "error": outcome.error.code if outcome.error else None,
     }
+
+
+def about_alert(keeper: Keeper, alert: Alert) -> dict[str, object]:
+    name, stand_in = keeper.names.of(alert.key), keeper.names.without_quote(alert.key)
+    return payload_for(keeper, alert.event, alert.text.replace(chat_name(name), chat_name(stand_in)))
 
 
 def payload_for(keeper: Keeper, event: str, text: str) -> dict[str, object]:

@@ -14,7 +14,7 @@ from keeper_core.base.secret_masks import mask
 from keeper_core.base.text import one_line, shorten
 from keeper_core.config import Config
 from keeper_core.config.keys import is_whole_key
-from keeper_core.gateway.labels import is_label_from
+from keeper_core.gateway.labels import is_label_from, is_named_by_id
 from keeper_core.gateway.scope import global_agent
 from keeper_core.gateway.sessions import Session
 from keeper_core.state.store import Store, load_readable, save_record
@@ -47,6 +47,12 @@ class Names:
 
     def of(self, key: str) -> str:
         return self._by_label.get(key) or self.short_key(key)
+
+    def without_quote(self, key: str) -> str:
+        """A name for those who may not read the conversation. That of a web chat or a subagent may quote it."""
+        session = Session(key)
+        may_quote = is_named_by_id(session) and not session.name.startswith("cron:")
+        return self.short_key(key) if may_quote else self.of(key)
 
     def short_key(self, key: str) -> str:
         """`main` for the default agent's `agent:AGENT:main`, and `ops:main` for that of the agent ops."""

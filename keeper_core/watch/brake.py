@@ -124,7 +124,7 @@ class Brake:
         if event == "turn_stopped" and is_followed:
             text += " A message had just joined that turn. It is stored, and the agent sees it when you write again."
         occasion = turn.first.run_id or (stored.rows[0].id if stored.rows else turn.first.id)
-        self._on_alert(Alert(event, f"{event}-{session.key}", occasion, text, deeds_of(stored)))
+        self._on_alert(Alert(event, f"{event}-{session.key}", occasion, text, deeds_of(stored), session.key))
 
     async def _stored(self, session: Session) -> tuple[Turn, bool]:
         """Read the newest turn that has used a tool, and whether a later message is left without an answer."""

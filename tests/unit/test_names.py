@@ -1,13 +1,21 @@
 """One name for a session: how it is chosen, and that it leads back to that session alone."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from keeper_core import Outcome, Result
+from keeper_core.bill.budget import alerts
+from keeper_core.bill.ledger import Account
+from keeper_core.bill.recent import Budgeted, RecentSpend
 from keeper_core.config import Config, normal_key
+from keeper_core.config.schema import BudgetTable
 from keeper_core.gateway.sessions import Session
+from keeper_core.notify.webhook import about_alert, about_session
+from keeper_core.prices.charges import Spend, day_of
 from keeper_core.sessions.names import named
 from keeper_core.state.names import Names
 
@@ -77,3 +85,19 @@ def test_every_name_as_it_is_shown_leads_to_its_own_session(sessions):
     for session in sessions:
         typed = normal_key(names.of(session.key))
         assert [match.key for match in named(typed, sessions, CONFIG, names)] == [session.key]
+
+
+def test_the_webhook_gets_no_name_that_may_quote_the_conversation():
+    chat = Session("agent:main:dashboard:7", display_name="Divorce papers")
+    keeper = SimpleNamespace(config=CONFIG, names=names_for(chat), clock=lambda: 0)
+    spender = RecentSpend(
+        Account(chat.key, Spend(), "USD", None, name="Divorce papers"),
+        budgeted=Budgeted(by_day={day_of(0): 9}),
+    )
+    (alert,) = alerts(BudgetTable(daily=5), [spender], 0)
+
+    assert alert.for_owner.endswith("Divorce papers spent the most.")
+    assert about_alert(keeper, alert)["content"].endswith("dashboard:7 spent the most.")
+    assert "Divorce" not in str(
+        about_session(keeper, Result(None, Outcome(chat.key, "rollover", "")), "rollover")
+    )
