@@ -80,3 +80,8 @@ def test_spend_what_was_forgotten_and_the_changes_to_openclaw_open_whole(stored)
     ]
     assert Recall([Past(store, KEY, own_archives(store, KEY), None)]).ask("salary") == []
     assert standing_changes(store) == ["idle servers"]
+
+
+@pytest.mark.parametrize("stored", [4], indirect=True)
+def test_a_budget_from_the_chat_and_the_names_open_whole(stored):
+    assert (stored.budget.daily, Keeper(stored).names.of(KEY)) == (5, "Launch plan")
