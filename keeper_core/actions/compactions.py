@@ -5,13 +5,13 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import replace
 
+from keeper_core.actions.rollovers import rehearse_forced
 from keeper_core.base.errors import KeeperError
 from keeper_core.base.progress import OnProgress
 from keeper_core.gateway.history import read_tail
 from keeper_core.keeper import Keeper
 from keeper_core.notify.recipients import tell_results
 from keeper_core.policy.assessment import Assessment
-from keeper_core.rollover.checks import idle_checks, require
 from keeper_core.rollover.compaction import Compaction
 from keeper_core.rollover.compaction_plan import CompactionPlan, rehearse_compaction
 from keeper_core.rollover.outcome import Outcome, Result
@@ -37,7 +37,7 @@ async def compact(
     with suppress(KeeperError):  # the compaction meets the same fault, and reports it
         before = await keeper.examine(key)
     if dry_run:
-        return Result(before, await _rehearse(keeper, key))
+        return Result(before, await rehearse_forced(keeper, key, rehearse_compaction))
     compaction = Compaction(keeper, key, BY_HAND, on_progress)
     outcome = await (compaction.confirm(plan) if plan else compaction.run())
     untold = await tell_results(keeper, [Result(before, outcome)])
@@ -74,12 +74,3 @@ def _takes_note(keeper: Keeper, key: str, tail: list[Message]) -> bool:
     notes = saved_notes(keeper.store, key)
     has_note = any(note.is_for(row) for row in tail if row.is_compaction_row for note in notes)
     return has_note or keeper.config.rules_for(key).managed
-
-
-async def _rehearse(keeper: Keeper, key: str) -> Outcome:
-    try:
-        status = await keeper.gateway.status(key)
-        require(idle_checks(status))
-        return await rehearse_compaction(keeper, status, BY_HAND)
-    except Exception as error:
-        return Outcome.of_error(key, KeeperError.of(error))

@@ -1,13 +1,14 @@
 """Rolling a session over and undoing that: by hand, or as the policy has decided."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import NamedTuple
 
 from keeper_core.base.errors import KeeperError
 from keeper_core.base.progress import OnProgress
+from keeper_core.gateway.sessions import Status
 from keeper_core.keeper import Keeper
 from keeper_core.notify.recipients import queue_results, tell_results
 from keeper_core.policy.assessment import Assessment
@@ -18,6 +19,8 @@ from keeper_core.rollover.plan import Plan, rehearse
 from keeper_core.rollover.rollover import BY_HAND, Rollover
 from keeper_core.rollover.undo import Undo, settle_undo
 from keeper_core.state.manifest import Manifest
+
+Rehearsal = Callable[[Keeper, Status, str], Awaitable[Outcome]]
 
 _IDLE_TRIES, _IDLE_PAUSE = 240, 0.5
 
@@ -100,11 +103,12 @@ async def follow_policy(
         return await (rollover.run() if due else rollover.checkpoint())
 
 
-async def rehearse_forced(keeper: Keeper, key: str) -> Outcome:
+async def rehearse_forced(keeper: Keeper, key: str, rehearsal: Rehearsal = rehearse) -> Outcome:
+    """Work out what a rollover by hand would do, or another `rehearsal`, and change nothing."""
     try:
         status = await keeper.gateway.status(key)
         require(idle_checks(status))
-        return await rehearse(keeper, status, BY_HAND)
+        return await rehearsal(keeper, status, BY_HAND)
     except Exception as error:
         return Outcome.of_error(key, KeeperError.of(error))
 

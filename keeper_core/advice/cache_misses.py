@@ -53,7 +53,7 @@ def cache_waste(history: History) -> Waste | None:
         )
     elif after_pause > len(misses) / 2:
         fix = (
-            f"{after_pause:,} came after a pause. Where the provider offers a longer-lived cache, set the "
+            f"In {after_pause:,} cases it had expired during a pause. If the provider has a longer cache, set the "
             'model\'s params.cacheRetention to "long" in openclaw.json.'
         )
     else:

@@ -101,8 +101,8 @@ class Saving:
             ),
             "heartbeats": (
                 "Every wake loses the conversation: heartbeats, reminders, and the follow-up of a background "
-                "command, which no longer knows what it was for. A wake's own text does not reach the model. "
-                "What a heartbeat asks you is told to the agent with your next message only, and no note or "
+                "command, which no longer knows what it was for. The model is not told the text of the event that "
+                "woke it. What a heartbeat asks you is told to the agent with your next message only, and no note or "
                 "recall has it."
             ),
             "heartbeat_interval": "Its findings, and reminders that wait for one, may come half an hour later.",

@@ -78,7 +78,7 @@ def _of_size(calls: list[ModelCall], tier: int) -> dict[Reason, str]:
     """`tier` is the size above which some of the calls cost more, or 0."""
     reasons: dict[Reason, str] = {}
     if tier:
-        reasons["long_tier"] = f"the long tier, above {tier:,} tokens"
+        reasons["long_tier"] = f"the higher price above {tier:,} tokens"
     if len(calls) >= _MANY_CALLS:
         reasons["many_calls"] = f"{len(calls):,} model calls"
     result = max(

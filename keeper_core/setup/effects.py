@@ -35,7 +35,10 @@ class Effect(NamedTuple):
     def words(self) -> str:
         if self.before is None or self.after is None:
             return f"{self.summary} There is too little on record to compare before and after."
-        return f"{self.summary} Before {self.money(self.before)}, after {self.money(self.after)}, {self.per}."
+        before, after = self.money(self.before), self.money(self.after)
+        if self.kind == "cuts":
+            return f"{self.summary} About {before} without them, and {after} with them, {self.per}."
+        return f"{self.summary} Before {before}, after {after}, {self.per}."
 
 
 def effects(ledger: Ledger, changes: Sequence[Made], now: float) -> Iterator[Effect]:

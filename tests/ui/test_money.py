@@ -66,7 +66,7 @@ async def test_a_day_leads_to_its_sessions_and_those_to_their_dearest_turns(ui):
     assert "Contract review" not in ui.text
     await ui.press("right", "enter", "enter")
     await ui.see(
-        "Dearest turns of Contract review, Monday", "the cache had expired after 10 days; the long tier"
+        "Dearest turns of Contract review, Monday", "the cache had expired after 10 days; the higher price"
     )
     await ui.see_in_row("Now the hosting contract.", "$31.46")
     await ui.press("escape", "escape", "escape")

@@ -32,7 +32,7 @@ def warm(model="lab/flat"):
             {"cold_cache": "the cache had expired after 47 minutes"},
         ),
         (warm().turn(40_000, cold=True), {"cache_broken": "the prompt's start changed"}),
-        (warm("lab/tiered").turn(201_000), {"long_tier": "the long tier, above 200,000 tokens"}),
+        (warm("lab/tiered").turn(201_000), {"long_tier": "the higher price above 200,000 tokens"}),
         (warm().turn(*range(40_000, 40_031)), {"many_calls": "31 model calls"}),
         (warm().turn(40_000, 81_000), {"large_output": "a tool result of 41,000 tokens"}),
         (warm().turn(201_000), {"large_context": "a context of 201,000 tokens"}),

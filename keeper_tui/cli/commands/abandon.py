@@ -13,7 +13,7 @@ from keeper_tui.cli.runner import located
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.epilog = "It changes nothing on the Gateway, and keeps the archive and the note."
-    parser.add_argument("key", metavar="KEY", type=normal_key, help="the session's key")
+    parser.add_argument("key", metavar="KEY", type=normal_key, help="the session's name or key")
     add_json_flag(parser)
 
 

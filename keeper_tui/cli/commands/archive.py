@@ -41,7 +41,9 @@ def add_arguments(parser: ArgumentParser) -> None:
                 "key", metavar="KEY", type=normal_key, nargs="?", help="only this session"
             )
         else:
-            argument_parser.add_argument("key", metavar="KEY", type=normal_key, help="the session's key")
+            argument_parser.add_argument(
+                "key", metavar="KEY", type=normal_key, help="the session's name or key"
+            )
         if act is not _prune:
             argument_parser.add_argument(
                 "--generation", type=_count, metavar="N", help="only this generation"
@@ -262,7 +264,9 @@ def _verify(args: Namespace, store: Store) -> int:
     damaged = sum(map(bool, faults.values()))
     if args.json:
         archives = [{"folder": folder, "faults": found} for folder, found in faults.items()]
-        print_json(ok=not (damaged or journal), archives=archives, journal_faults=journal)
+        damage = KeeperError("Some stored files are damaged.", "Restore them from a backup.", code="damaged")
+        errors = [damage] if damaged or journal else []
+        print_json(ok=not errors, archives=archives, journal_faults=journal, **first_failure(errors))
     else:
         for folder, found in faults.items():
             say("\n  ".join([f"{'DAMAGED' if found else 'ok'}  {folder}", *found]))

@@ -24,7 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "It is saved in overrides.toml, beside the config. A running keeper follows within seconds."
     )
     option, command = parser.add_argument, parser.prog.split()[-1]
-    option("key", metavar="KEY", type=normal_key, help="the session's key, label or short name")
+    option("key", metavar="KEY", type=normal_key, help="the session's name or key")
     if command == "snooze":
         option("seconds", metavar="DURATION", type=snooze_seconds, help="such as 30m, 4h, 1d or 2w; or off")
     elif command == "manage":

@@ -1,32 +1,27 @@
 """`keeper-tui compact KEY`: preview a session's compaction, ask, and make it."""
 
 import math
-from argparse import SUPPRESS, ArgumentParser, Namespace
+from argparse import ArgumentParser, Namespace
 from dataclasses import replace
 from functools import partial
 
 from keeper_core.actions.compactions import compact, preview_compaction
 from keeper_core.bill.ledger import SessionBill
-from keeper_core.config import Config, normal_key
+from keeper_core.config import Config
 from keeper_core.keeper import Keeper
 from keeper_core.policy.assessment import Assessment
 from keeper_core.rollover.compaction_plan import CompactionPlan
 from keeper_core.rollover.outcome import Outcome, Result
-from keeper_tui.cli.commands.rollover import show_preview
+from keeper_tui.cli.commands.rollover import add_cut_arguments, show_preview
 from keeper_tui.cli.commands.run_once import Request, report
-from keeper_tui.cli.output import add_json_flag, tell
-from keeper_tui.cli.questions import add_yes_flag, agrees, can_ask
+from keeper_tui.cli.output import tell
+from keeper_tui.cli.questions import agrees, can_ask
 from keeper_tui.cli.runner import progress_for, with_keeper
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.epilog = "The newest turns stay word for word. It needs `companion install --compaction`."
-    parser.add_argument("key", metavar="KEY", type=normal_key, help="the session's key, label or short name")
-    parser.add_argument(
-        "--dry-run", action="store_true", default=SUPPRESS, help="print the note, and change nothing"
-    )
-    add_yes_flag(parser)
-    add_json_flag(parser)
+    add_cut_arguments(parser)
 
 
 def run(args: Namespace, config: Config) -> int:

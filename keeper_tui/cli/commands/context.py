@@ -18,7 +18,7 @@ _LISTED_BY_FILE = ("workspace_file", "tool_output")
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.epilog = "The size is the provider's count. Its parts are estimated from their characters."
-    parser.add_argument("key", metavar="KEY", type=normal_key, help="the session's key, label or short name")
+    parser.add_argument("key", metavar="KEY", type=normal_key, help="the session's name or key")
     parser.add_argument("--all", action="store_true", help="show every file, skill and tool")
     add_json_flag(parser)
 

@@ -34,7 +34,8 @@ def ask_for_sessions(found: Survey) -> list[str]:
             advice = "manage"
         else:
             advice = "is managed" if row.rules.managed else ""
-        lead = f"{number:>3} {row.count.tokens or 0:>9,}  {advice:<24}"
+        size = "unknown" if row.count.tokens is None else f"{row.count.tokens:,}"
+        lead = f"{number:>3} {size:>9}  {advice:<24}"
         tell(lead + f"\n{' ' * len(lead)}".join(wrapped(row.title, len(lead))))
     if unlisted := len(found.sessions) - len(rows):
         tell(f"    and {unlisted:,} more, smaller or run in the background")

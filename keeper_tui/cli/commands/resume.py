@@ -12,7 +12,7 @@ from keeper_tui.cli.runner import progress_for, with_keeper
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.epilog = "The note is made from the generation that the reset ended. What was said since stays."
-    parser.add_argument("key", metavar="KEY", type=normal_key, help="the session's key")
+    parser.add_argument("key", metavar="KEY", type=normal_key, help="the session's name or key")
     add_json_flag(parser)
 
 

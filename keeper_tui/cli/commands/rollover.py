@@ -23,7 +23,12 @@ _LABEL_WIDTH = 9
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.epilog = "It does so whatever the session's size, but never while the session is working."
-    parser.add_argument("key", metavar="KEY", type=normal_key, help="the session's key, label or short name")
+    add_cut_arguments(parser)
+
+
+def add_cut_arguments(parser: ArgumentParser) -> None:
+    """Add what `rollover` and `compact` both take."""
+    parser.add_argument("key", metavar="KEY", type=normal_key, help="the session's name or key")
     parser.add_argument(
         "--dry-run", action="store_true", default=SUPPRESS, help="print the note, and change nothing"
     )

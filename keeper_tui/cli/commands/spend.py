@@ -130,7 +130,7 @@ def run(args: Namespace, config: Config) -> int:
             say_wrapped(
                 f"This month: {so_far} so far, and about {projected} by its end, at the last week's pace."
             )
-        _print_caveats(accounts, total)
+        _print_caveats(accounts, total, has_saved=not args.by)
     else:
         say("No model call is on record" + ("." if (args.since, args.until) == _ALWAYS else " in that time."))
     for warning in warnings:
@@ -272,7 +272,7 @@ def _cost_and_share(cost: float, bill: Bill) -> tuple[str, str]:
     return one_line(bill.money(cost)), f"{cost / (bill.cost or 1):.0%}"
 
 
-def _print_caveats(accounts: list[Account], total: Spend) -> None:
+def _print_caveats(accounts: list[Account], total: Spend, *, has_saved: bool) -> None:
     say_wrapped(caveat(accounts))
     if total.unpriced:
         models = ", ".join(
@@ -282,7 +282,7 @@ def _print_caveats(accounts: list[Account], total: Spend) -> None:
             f"No price is known for {plural(sum(total.unpriced.values()), 'model call')}: {models}. They count in "
             'tokens, where usage was reported, until the config has a [prices."provider/model"] table.'
         )
-    if _saved(accounts):
+    if has_saved and _saved(accounts):
         say_wrapped(
             "Saved is an estimate: the same model calls without the keeper, less what was really paid."
         )

@@ -19,7 +19,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.epilog = (
         "The current generation is archived first. Afterwards the keeper leaves the session alone."
     )
-    parser.add_argument("key", metavar="KEY", type=normal_key, help="the session's key")
+    parser.add_argument("key", metavar="KEY", type=normal_key, help="the session's name or key")
     parser.add_argument(
         "--release", action="store_true", help="undo nothing: let the keeper roll the session over again"
     )
