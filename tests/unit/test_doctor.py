@@ -186,3 +186,10 @@ def test_people_get_the_fix_under_the_fault(home, capsys):
     assert fault.split()[:3] == ["warning", "sessions", r"[bold]agent\x1b"]
     assert fix.split()[:4] == ["fix", "List", "the", "sessions"]
     assert summary.endswith("2 warnings, 0 failed.")
+
+
+def test_without_a_service_manager_it_names_watch_and_offers_no_service(home, capsys, monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    main(["doctor", "--fix"])
+    shown = "".join(capsys.readouterr())
+    assert ("keeper-tui --watch" in shown, "as a service" in shown) == (True, False)

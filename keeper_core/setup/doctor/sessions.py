@@ -1,5 +1,6 @@
 """The checks of the managed sessions, and of the memory that their notes draw on."""
 
+import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator
 
@@ -26,6 +27,7 @@ from keeper_core.transcript.turns import turns
 
 _LIST_KEYS = "List the sessions with: keeper-tui status"
 
+_WITHOUT_SERVICE = "No service manager runs here, so keep this running: keeper-tui --watch"
 _LONG_WAIT_SECONDS = 3_600
 _SHARED = (
     "Somebody else has written in this direct chat. They share its context, so its notes quote no memory."
@@ -73,7 +75,10 @@ async def check_sessions(keeper: Keeper) -> AsyncIterator[Finding]:
         yield Finding("sessions", "warning", "No session is managed, so none is rolled over by itself.", fix)
         return
     if notice := unwatched(keeper.presence, len(managed), keeper.clock()):
-        yield Finding("watching", "warning", notice.cause, notice.fix, mend=fixes.service(keeper.config))
+        if await asyncio.to_thread(fixes.has_service_manager, keeper.config):
+            yield Finding("watching", "warning", notice.cause, notice.fix, mend=fixes.service(keeper.config))
+        else:
+            yield Finding("watching", "warning", notice.cause, _WITHOUT_SERVICE)
     else:
         yield Finding("watching", "ok", keeper.presence.describe(keeper.clock()))
     assessments = []
