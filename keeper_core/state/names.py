@@ -103,11 +103,12 @@ class Names:
         return {key: name for key, name in wanted.items() if key not in clashing}
 
     def _clashing(self, wanted: dict[str, str]) -> set[str]:
-        """The keys whose wanted name is also another session's, or another's short key."""
+        """The keys whose wanted name is also another session's, or the end of another's key."""
         claims = defaultdict(set)
         claims["main"].add(f"agent:{self.default_agent}:main")
         for key in self.labels:
             claims[self.short_key(key).casefold()].add(key)
+            claims[Session(key).name.casefold()].add(key)
         for key, name in wanted.items():
             claims[name.casefold()].add(key)
         return {key for key, name in wanted.items() if len(claims[name.casefold()]) > 1}

@@ -101,3 +101,8 @@ def test_the_webhook_gets_no_name_that_may_quote_the_conversation():
     assert "Divorce" not in str(
         about_session(keeper, Result(None, Outcome(chat.key, "rollover", "")), "rollover")
     )
+
+
+def test_a_title_cannot_take_over_what_led_to_another_session():
+    sessions = [Session("agent:ops:billing"), Session("agent:main:telegram:group:-1", display_name="Billing")]
+    assert len(named("billing", sessions, CONFIG, names_for(*sessions))) == 2
