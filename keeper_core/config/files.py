@@ -267,12 +267,7 @@ def _read(path: Path, env: Mapping[str, str]) -> Config:
         raise ConfigError(
             f"{path}: state_dir cannot use a variable.", "Write the path out, or start it with ~/."
         )
-    units = dict.fromkeys(["USD", "tokens", *(table.unit for table in config.file.prices.values())])
-    if config.file.budget.unit.lower() not in map(str.lower, units):
-        raise ConfigError(
-            f"{path}: budget.unit is no unit of a [prices] table.",
-            f"Write one of: {one_line(', '.join(units))}.",
-        )
+    _require_known_unit(config, config.file.budget.unit, f"{path}: budget.unit")
     places: dict[tuple[str, ...], Rules] = {
         ("thresholds",): Rules.layered([config.file.thresholds], listed=False)
     }
@@ -284,5 +279,16 @@ def _read(path: Path, env: Mapping[str, str]) -> Config:
         if disorder := rules.disorder():
             raise ConfigError(f"{path}: in [{spell(place)}], {disorder}.", "Keep them in rising order.")
     if config.overrides_path.exists():
-        return replace(config, overrides=read_tables(config.overrides_path, OverridesFile))
+        config = replace(config, overrides=read_tables(config.overrides_path, OverridesFile))
+    for scope, chosen in config.overrides.budgets.items():
+        if scope.startswith(f"{path.name.lower()} "):  # another config may have other prices
+            _require_known_unit(config, chosen.unit, f"{config.overrides_path}: a unit under [budgets]")
     return config
+
+
+def _require_known_unit(config: Config, unit: str, place: str) -> None:
+    units = dict.fromkeys(["USD", "tokens", *(table.unit for table in config.file.prices.values())])
+    if unit.lower() not in map(str.lower, units):
+        raise ConfigError(
+            f"{place} is no unit of a [prices] table.", f"Write one of: {one_line(', '.join(units))}."
+        )

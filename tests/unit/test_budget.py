@@ -2,11 +2,12 @@ from pathlib import Path
 
 import pytest
 
+from keeper_core.base.errors import ConfigError
 from keeper_core.bill.breakdown import month_projected
 from keeper_core.bill.budget import alerts, misses_most, standings
 from keeper_core.bill.ledger import Account
 from keeper_core.bill.recent import Budgeted, RecentSpend, days_before, midnight
-from keeper_core.config import Config
+from keeper_core.config import Config, load_config
 from keeper_core.config.schema import BudgetTable
 from keeper_core.gateway.sessions import Session
 from keeper_core.prices.charges import Bill, Spend
@@ -70,3 +71,10 @@ def test_a_budget_counts_in_its_own_unit_and_says_when_that_is_nothing(unit, fig
     [standing] = standings(budget, recent(unit), history.calls[0].at)
     assert (standing.figures, misses_most(budget, recent(unit))) == (figures, None)
     assert 'Set unit = "credits"' in misses_most(BudgetTable(daily=4), recent("USD"))
+
+
+def test_a_budget_from_the_chat_in_an_unknown_unit_is_an_error_and_not_one_that_counts_nothing(tmp_path):
+    (tmp_path / "config.toml").touch()
+    (tmp_path / "overrides.toml").write_text('[budgets."config.toml x"]\nunit = "USD."\ndaily = 5')
+    with pytest.raises(ConfigError, match="Write one of: USD, tokens"):
+        load_config(tmp_path / "config.toml")
