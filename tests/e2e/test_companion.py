@@ -74,7 +74,7 @@ async def test_a_stranger_is_refused_and_a_group_hears_of_no_other_session(home,
     await chat("Hello, team.", place=GROUP)
     assert "requires authorization" in await chat("/keeper spend", place=STRANGER)
     assert (await chat("/keeper spend", place=GROUP)).count("\n") == 0
-    assert user.key.removeprefix("agent:") in await chat("/keeper spend")
+    assert user.name in await chat("/keeper spend")
 
 
 async def test_a_rollover_from_the_web_chat_reports_there(home, user):

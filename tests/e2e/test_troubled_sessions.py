@@ -45,7 +45,7 @@ async def test_an_overflow_that_is_not_named_waits_for_the_user(stuck):
     entry = await stuck.run_once()
 
     assert (entry["state"], entry["action"]) == ("failing", "none")
-    assert f"rollover {stuck.key}" in entry["warnings"][0]
+    assert f"rollover {stuck.user.name}" in entry["warnings"][0]
     await stuck.run_once("--force", "--session", stuck.key)
     assert stuck.last_request in await stuck.assert_rolled_over_once()
 

@@ -232,3 +232,15 @@ async def test_the_footer_offers_undo_only_where_it_can_work(ui):
     assert "u Undo" not in ui.text
     await ui.roll_over()
     await ui.see("u Undo")
+
+
+async def test_a_small_screen_is_whole_again_when_its_last_toast_has_gone(new_app):
+    async with new_app().run_test(size=(80, 24), notifications=True) as pilot:
+        ui = Driver(pilot)
+        await ui.listed()
+        await ui.settled()
+        ui.app.clear_notifications()
+        ui.app.notify("Soon gone")
+        await ui.see("Soon gone", "if rolled over")
+        await pilot.click("Toast")  # which ends it as its timer does
+        await ui.until(lambda: "o Roll over" in ui.lines[-1] and "Billing migration" in ui.lines[3])
