@@ -35,9 +35,17 @@ class Owners:
         return cls(tuple(allowed)) if is_sole else cls()
 
     @property
-    def unnamed_id(self) -> str:
-        """The id of an owner whom OpenClaw marks as not being one, as the config does not name them."""
-        return self.people[0].id if self.people and not self.are_named else ""
+    def unnamed(self) -> Person | None:
+        """The only person who may write, while the config does not name them. OpenClaw then refuses them /keeper."""
+        return self.people[0] if self.people and not self.are_named else None
+
+    def id_in(self, session: Session) -> str:
+        """The owner's id in this session. OpenClaw marks what they wrote before they were named as a stranger's."""
+        last_writer = _person(session.route.to).id if session.route else ""
+        ranked = sorted(
+            self.people, key=lambda each: (each.id != last_writer, each.channel != session.channel)
+        )
+        return ranked[0].id if ranked else ""
 
     def route_for(self, session: Session) -> Route | None:
         """The owner's own chat: the session's if it is that, as it goes to whoever wrote last, and else another."""

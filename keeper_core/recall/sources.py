@@ -97,7 +97,7 @@ class PastReader:
             session = await gateway.session(key)
             messages = await Transcript(gateway, session).read_all()
             has_guests = any(speaker_of(row).startswith(GUEST) for row in messages if row.is_user)
-            owner_id = (await gateway.setup()).owners.unnamed_id if has_guests else ""
+            owner_id = (await gateway.setup()).owners.id_in(session) if has_guests else ""
         except UnreachableError as error:
             self._do_without(error)
         except KeeperError as error:

@@ -154,7 +154,7 @@ class Attempt:
                 Transcript(self.gateway, status.session),
                 now=self.keeper.clock(),
                 accept_incomplete=self.keeper.config.rules_for(self.key).accept_incomplete_archive,
-                owner_id=self.keeper.setup.owners.unnamed_id,
+                owner_id=self.keeper.setup.owners.id_in(status.session),
                 keep=unfinished.archive if unfinished else None,
                 on_progress=lambda read, total: self.report("running", f"{read:,} of {total:,} messages"),
             )

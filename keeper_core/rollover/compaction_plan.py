@@ -115,7 +115,8 @@ async def rehearse_compaction(keeper: Keeper, status: Status, reason: str) -> Ou
     session, outline = status.session, Outline()
     await require_compactable(keeper, session)
     read = await Transcript(keeper.gateway, session).read_all()
-    messages = [row.vouched_for(keeper.setup.owners.unnamed_id) for row in read]
+    owner_id = keeper.setup.owners.id_in(session)
+    messages = [row.vouched_for(owner_id) for row in read]
     outline.add_older(messages)
     request = await note_request_for(
         keeper, status, outline, session.session_id, reason, Path(TRANSCRIPT), ""

@@ -164,7 +164,7 @@ async def _archive(keeper: Keeper, ended: Ended, first_id: str) -> Archive | Non
         now=keeper.clock(),
         accept_incomplete=True,
         keep=damaged,
-        owner_id=keeper.setup.owners.unnamed_id,
+        owner_id=keeper.setup.owners.id_in(ended.session),
     )
 
 

@@ -128,7 +128,8 @@ async def rehearse(keeper: Keeper, status: Status, reason: str) -> Outcome:
     key, rules = status.session.key, keeper.config.rules_for(status.session.key)
     require_clearable(keeper, status.session)
     transcript, outline = Transcript(keeper.gateway, status.session), Outline()
-    messages = [row.vouched_for(keeper.setup.owners.unnamed_id) for row in await transcript.read_all()]
+    owner_id = keeper.setup.owners.id_in(status.session)
+    messages = [row.vouched_for(owner_id) for row in await transcript.read_all()]
     outline.add_older(messages)
     check_complete(outline, transcript, accept_incomplete=rules.accept_incomplete_archive)
     archives = own_archives(keeper.store, key)

@@ -26,6 +26,7 @@ _TAKING_BACK = {
         "It cannot work without keeper-tui."
     ),
     "compaction": "Have OpenClaw compact with its own summary again, in place of the keeper's note.",
+    "owner": "Name no owner in OpenClaw's config, as before.",
     "recall": "Remove the agent's recall tool from OpenClaw. It cannot work without keeper-tui.",
     "idle servers": "Let idle MCP servers run for as long as they did before.",
     "resets": "Turn OpenClaw's own resets of conversations on again.",
@@ -157,7 +158,8 @@ class Proposal:
         if all(dig(now, *edit.path) == edit.before for edit in self.edits):
             save_record(path, earlier)
         cause = refusal.cause if refusal else "The Gateway took the change, but its config does not show it."
-        raise KeeperError(cause, "Run the command again, or make the change by hand.", code="not_changed")
+        fix = "If that names a command, run it first. Then try again, or make the change by hand."
+        raise KeeperError(f"{cause.rstrip('.')}.", fix, code="not_changed")
 
 
 async def propose(keeper: Keeper, change: Change) -> Proposal:
@@ -207,7 +209,13 @@ async def propose_taking_back(keeper: Keeper, name: str) -> Proposal:
 def _warnings_of_taking_back(keeper: Keeper, name: str) -> Iterator[str]:
     if name == "compaction" and keeper.setup.has_codex:
         yield _RELOADS_CODEX
-    compacted = sorted({keeper.names.of(note.key) for note in saved_notes(keeper.store)})
+    cuts = ("compaction", "rollover", "outside reset")
+    last_cuts = {
+        key: keeper.journal.newest(key, cuts) for key in {note.key for note in saved_notes(keeper.store)}
+    }
+    compacted = sorted(
+        keeper.names.of(key) for key, cut in last_cuts.items() if not cut or cut.kind == "compaction"
+    )
     if name == "companion" and compacted:
         yield (
             "Without the companion, a compacted session has only its short note, and OpenClaw's excerpt, which "

@@ -168,6 +168,31 @@ async def test_the_only_person_who_may_write_is_the_owner(lab, home, main, chat,
     assert re.search(r"owner, named Owner; [^\n]*3107", text_of(asked["messages"][-1]) + newest_input(asked))
 
 
+async def test_once_named_the_only_person_gets_keeper_and_their_earlier_words_stay_the_owners(
+    lab, home, main, chat, companion
+):
+    await chat("Always answer in French.")
+    assert "names no owner" in (await home.run("companion", "status")).stderr
+
+    assert (await home.run("companion", "install", typing=b"y\n")).status == 0
+    try:
+        assert "main: " in await eventually_answered(lab, "/keeper")
+        note = (await home.run("rollover", "main", "--dry-run")).stdout
+        assert "owner, named Owner] Always answer in French." in note
+        assert "not the owner" not in note
+    finally:
+        async with Keeper(home.config) as keeper:
+            await (await propose_taking_back(keeper, "owner")).apply(keeper)
+
+
+async def eventually_answered(lab, command):
+    """The channel takes up a new config a moment after the Gateway has."""
+    for _ in range(10):
+        if "operator.admin" not in (answer := await lab.telegram.ask(ME, command)):
+            break
+    return answer
+
+
 async def test_a_second_person_gets_no_recall_and_no_alert(lab, home, main, chat, companion):
     async def recalled_for(sender):
         asked = await chat(unique("what-pay"), sender, tool=(COMPANION_TOOL, {"question": "salary"}))

@@ -131,16 +131,16 @@ NAMED = {"ownerAllowFrom": ["telegram:11"]}
 
 
 @pytest.mark.parametrize(
-    ("config", "unnamed_id", "alerts_go_to"),
+    ("config", "owner_id", "alerts_go_to"),
     [
         ({"channels": ONE}, "11", "11"),
         ({"channels": TWO}, "", None),
-        ({"channels": TWO, "commands": NAMED}, "", "11"),
+        ({"channels": TWO, "commands": NAMED}, "11", "11"),
         ({"channels": {"telegram": {"dmPolicy": "open", "allowFrom": [11]}}}, "", None),
         ({"channels": ONE | {"whatsapp": {"allowFrom": ["+15550101"]}}}, "", None),
-        ({"commands": {"ownerAllowFrom": ["discord:7"]}}, "", "user:7"),
-        ({"commands": {"ownerAllowFrom": ["tg:22"]}}, "", "telegram:22"),
-        ({"commands": {"ownerAllowFrom": ["matrix:@ada:22"]}}, "", "@ada:22"),
+        ({"commands": {"ownerAllowFrom": ["discord:7"]}}, "7", "user:7"),
+        ({"commands": {"ownerAllowFrom": ["tg:22"]}}, "22", "telegram:22"),
+        ({"commands": {"ownerAllowFrom": ["matrix:@ada:22"]}}, "@ada:22", "@ada:22"),
         ({"channels": {"telegram": {"dmPolicy": "pairing"}, "whatsapp": {"allowFrom": ["+1999"]}}}, "", None),
     ],
     ids=[
@@ -155,10 +155,11 @@ NAMED = {"ownerAllowFrom": ["telegram:11"]}
         "paired",
     ],
 )
-def test_who_the_owner_is_when_somebody_else_wrote_last(config, unnamed_id, alerts_go_to):
+def test_who_the_owner_is_when_somebody_else_wrote_last(config, owner_id, alerts_go_to):
     owners = setup_of(**config).owners
-    route = owners.route_for(Session("agent:main:main", route=Route("telegram", "telegram:22")))
-    assert (owners.unnamed_id, route and route.to) == (unnamed_id, alerts_go_to)
+    session = Session("agent:main:main", route=Route("telegram", "telegram:22"))
+    route = owners.route_for(session)
+    assert (owners.id_in(session), route and route.to) == (owner_id, alerts_go_to)
 
 
 @pytest.mark.parametrize(

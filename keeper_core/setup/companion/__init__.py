@@ -23,6 +23,7 @@ from keeper_core.state.store import Store
 
 CHANGE, COMPACTION_CHANGE = "companion", "compaction"
 ANSWER_MS = 45_000
+OWNER_REFUSED = "OpenClaw refuses /keeper outside its web chat, as its config names no owner."
 
 _SOURCE = Path(__file__).with_name("plugin")
 _PURPOSE = (
@@ -96,6 +97,18 @@ def installation(keeper: Keeper) -> Change:
             write_file(home / digest / name, content)
 
     return Change(CHANGE, _PURPOSE, values, copy_files)
+
+
+def naming_the_owner(keeper: Keeper) -> Change | None:
+    """The change that lets the only person who may write use /keeper. None where it is not needed or not clear."""
+    person = keeper.setup.owners.unnamed
+    if person is None:
+        return None
+    purpose = (
+        "Name the only person who may write to the agent as its owner, so that /keeper answers them. "
+        "They can then also use OpenClaw's other commands and tools for the owner."
+    )
+    return Change("owner", purpose, {("commands", "ownerAllowFrom"): [f"{person.channel}:{person.id}"]})
 
 
 def compaction_obstacle(keeper: Keeper) -> KeeperError | None:

@@ -16,7 +16,7 @@ from keeper_core.notify.chat import owners_chat
 from keeper_core.policy.assessment import Assessment
 from keeper_core.policy.warnings import unwatched
 from keeper_core.sessions.names import likely_key
-from keeper_core.setup import fixes
+from keeper_core.setup import companion, fixes
 from keeper_core.setup.changes import TakingBack
 from keeper_core.setup.doctor.finding import Finding, Status
 from keeper_core.setup.doctor.recall import check_recall
@@ -36,8 +36,8 @@ _UNSHARE = (
     'To give each person a session of their own, set session.dmScope to "per-channel-peer" in openclaw.json.'
 )
 _NO_OWNER = (
-    "Nothing says who the owner of the chats is. So notes take nobody's words there for rules, the agent's recall "
-    "answers nobody, and a chat that people share gets no alerts."
+    "Nothing says who the owner of the chats is. So notes take nobody's words there for rules, /keeper and recall "
+    "answer nobody, and a chat that people share gets no alerts."
 )
 _NAME_THE_OWNER = 'Set commands.ownerAllowFrom in openclaw.json, such as ["telegram:12345"].'
 _CHECKS = {
@@ -130,10 +130,8 @@ async def _memory(keeper: Keeper, agents: list[str]) -> Finding:
 async def _is_shared(keeper: Keeper, session: Session) -> bool:
     if session.is_group or not session.route:
         return False
-    rows = await read_tail(keeper.gateway, session.key)
-    return any(
-        turn.is_guests for turn in turns(row.vouched_for(keeper.setup.owners.unnamed_id) for row in rows)
-    )
+    rows, owner_id = await read_tail(keeper.gateway, session.key), keeper.setup.owners.id_in(session)
+    return any(turn.is_guests for turn in turns(row.vouched_for(owner_id) for row in rows))
 
 
 def _owner(keeper: Keeper, sessions: list[Session]) -> Iterator[Finding]:
@@ -141,6 +139,10 @@ def _owner(keeper: Keeper, sessions: list[Session]) -> Iterator[Finding]:
         session.route and session.channel != "webchat" for session in sessions
     ):
         yield Finding("owner", "warning", _NO_OWNER, _NAME_THE_OWNER)
+    if keeper.setup.has_companion and (change := companion.naming_the_owner(keeper)):
+        yield Finding(
+            "owner", "warning", companion.OWNER_REFUSED, "Run: keeper-tui doctor --fix", mend=change
+        )
 
 
 def _absent(found: Survey) -> Iterator[Finding]:

@@ -22,8 +22,8 @@ from keeper_core.setup.service.job import saved_variables
 from keeper_tui.chat.answers import Chat
 from keeper_tui.cli.commands.recall import answer_agent
 from keeper_tui.cli.offers import offer, offer_proposal
-from keeper_tui.cli.output import add_json_flag, print_json, say
-from keeper_tui.cli.questions import add_yes_flag
+from keeper_tui.cli.output import add_json_flag, print_json, say, tell
+from keeper_tui.cli.questions import add_yes_flag, can_ask
 from keeper_tui.cli.runner import run_until_stopped, with_keeper
 
 _LOAD_TRIES, _LOAD_PAUSE = 60, 0.5
@@ -74,7 +74,10 @@ def run(args: Namespace, config: Config) -> int:
             raise ConfigError("The demo runs no plugins.", "Leave out --demo.", code="usage")
         if args.compaction:
             with_keeper(config, _compaction)  # before any change, if it is refused
-        if install(args, config) and args.compaction:
+        is_installed = install(args, config)
+        if is_installed and can_ask() and not args.yes:  # --yes is not for giving anybody more rights
+            offer_owner(args, config)
+        if is_installed and args.compaction:
             offer_compaction(args, config)
     elif args.action == "uninstall":
         _uninstall(args, config)
@@ -87,6 +90,8 @@ def run(args: Namespace, config: Config) -> int:
         print_json(ok=is_fine, state=state.name.lower(), **failure)
     else:
         say(state.value + (" Send /keeper in a chat." if state.is_loaded else ""))
+    if state.is_loaded and with_keeper(config, _naming_the_owner):
+        tell(f"warning: {companion.OWNER_REFUSED} Run: keeper-tui doctor --fix")
     return 0 if is_fine else 1
 
 
@@ -105,6 +110,16 @@ def install(args: Namespace, config: Config, *, by_default: bool = False) -> boo
         with_keeper(config, partial(_wait_for, companion.Condition.CURRENT))
     with_keeper(config, companion.require_answer)
     return True
+
+
+def offer_owner(args: Namespace, config: Config, *, by_default: bool = False) -> bool:
+    """Offer to name the owner where /keeper needs that, and return whether it then answers them."""
+    needed = with_keeper(config, _naming_the_owner)
+    return not needed or offer(args, config, needed, by_default=by_default)
+
+
+async def _naming_the_owner(keeper: Keeper) -> Change | None:
+    return companion.naming_the_owner(keeper)
 
 
 def offer_compaction(args: Namespace, config: Config, *, by_default: bool = False) -> bool:

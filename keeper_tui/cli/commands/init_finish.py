@@ -13,7 +13,7 @@ from keeper_core.sessions.savings import missed_in_a_week
 from keeper_core.setup import companion, fixes
 from keeper_core.setup.changes import Change, standing_changes
 from keeper_core.setup.survey import Survey
-from keeper_tui.cli.commands.companion import install, offer_compaction
+from keeper_tui.cli.commands.companion import install, offer_compaction, offer_owner
 from keeper_tui.cli.offers import offer
 from keeper_tui.cli.output import say, say_wrapped, tell
 from keeper_tui.cli.runner import with_keeper
@@ -63,6 +63,8 @@ def _offer_changes(args: Namespace, config: Config, found: Survey) -> None:
     if not (has_companion or companion.obstacle(keeper)):
         has_companion = _tried(partial(install, args, config, by_default=True))
         has_recall |= has_companion
+    if has_companion:
+        _tried(partial(offer_owner, args, config, by_default=True))
     if has_companion and companion.would_compact(keeper, [row.session for row in found.managed]):
         _tried(partial(offer_compaction, args, config, by_default=True))
     if not has_recall and keeper.gateway.is_on_this_machine:
@@ -104,7 +106,9 @@ def _summary(found: Survey, program: str, keeper: str) -> Iterator[tuple[str, st
         yield "Recall", "the agent can search what was rolled over."
     elif found.keeper.gateway.is_on_this_machine:
         yield "Recall", f"the agent has no tool for it yet. Add one: {program} doctor --fix"
-    if found.has_companion:
+    if found.has_companion and found.keeper.setup.owners.unnamed:
+        yield "Chat", f"{companion.OWNER_REFUSED} Name one: {program} doctor --fix"
+    elif found.has_companion:
         yield "Chat", "send /keeper for a conversation's size and cost."
     if found.keeper.setup.compacts_with_note:
         yield "Compacts", "with the note, in every managed session."
