@@ -3,6 +3,7 @@
 import pytest
 
 from keeper_core import list_archives
+from keeper_tui.dashboard.dialogs.operation import Stage
 from tests.lab.relay import TURNS
 from tests.ui.driver import BILLING, MAIN, SEARCH, Driver, notes_in
 
@@ -136,3 +137,19 @@ async def test_after_a_rollover_the_last_messages_are_those_before_it(ui):
     await ui.roll_over()
     await ui.select(BILLING)
     await ui.see("before the rollover:", "What is left before Thursday's switch?", "peak 241,000")
+
+
+async def test_a_compaction_keeps_its_note_when_a_later_archive_replaces_its_own(ui, clock):
+    await ui.press("x")
+    await ui.reach(Stage.ASKING)
+    await ui.confirm()
+    await ui.press("escape")
+    clock.now += 60
+    await ui.select(BILLING)
+    await ui.roll_over()
+    await ui.press("2")
+    await ui.see("Rollover  ")
+    await ui.press("j")
+    await ui.see("Compaction  ", "Keeps  ", "generation 1, ")
+    await ui.press("n")
+    await ui.see("[keeper-tui compaction note]")

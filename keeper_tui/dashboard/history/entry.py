@@ -1,6 +1,7 @@
 """One entry of the history: its note and what that left out, or the step at which it stopped."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import takewhile
 
 from textual import work
@@ -32,9 +33,10 @@ class EntryPane(Pager):
     """Describes the selected entry. `note` is its note, once the archive has been compared with that."""
 
     def __init__(self) -> None:
-        self._facts, self._text = Facts(), Static(id="note")
-        super().__init__(self._facts, self._text, id="record", classes="panel")
+        self._facts, self._body = Facts(), Static(id="note")
+        super().__init__(self._facts, self._body, id="record", classes="panel")
         self._listed: Listed | None = None
+        self.text = ""  # of its note
         self.note: Note | None = None
 
     def describe(self, listed: Listed | None) -> None:
@@ -46,9 +48,10 @@ class EntryPane(Pager):
             return
         services, record = listed
         archive, text = _archive_and_note(record, services.keeper)
+        self.text = text
         self.border_title = content(safe_line(services.title_of(record.key)))
         self._facts.show(_facts(record, services.keeper, has_note=bool(text)))
-        self._text.update(as_conversation(safe(text)))
+        self._body.update(as_conversation(safe(text)))
         self.scroll_home(animate=False)
         if archive and text:
             self._compare(listed, archive, text)
@@ -74,16 +77,16 @@ class EntryPane(Pager):
 
 
 def _archive_and_note(record: Record, keeper: Keeper) -> tuple[Archive | None, str]:
-    """An entry's archive and its note. A compaction's note outlasts its archive, which is a checkpoint."""
+    """An entry's archive and its note. A compaction's archive is soon replaced by one with another note."""
     if record.kind not in _WITH_NOTE:
         return None, ""
-    try:
-        if archive := open_archive(record, keeper):
+    archive = None
+    with suppress(KeeperError, OSError):  # the facts say why
+        archive = open_archive(record, keeper)
+        if archive and archive.folder.name == record.archive:
             return archive, archive.note() or ""
-    except (KeeperError, OSError):  # the facts say why
-        pass
     saved = saved_notes(keeper.store, record.key) if record.kind == "compaction" else []
-    return None, next((note.text for note in reversed(saved) if note.is_for_time(record.at)), "")
+    return archive, next((note.text for note in reversed(saved) if note.is_for_time(record.at)), "")
 
 
 def _facts(record: Record, keeper: Keeper, *, has_note: bool, note: Note | None = None) -> Iterator[Fact]:
@@ -92,7 +95,9 @@ def _facts(record: Record, keeper: Keeper, *, has_note: bool, note: Note | None 
         yield "Warning", line((safe_line(warning), WARNING))
     if note:
         yield from note_facts(note)
-    if not has_note:
+    if record.kind == "compaction" and not has_note:
+        yield "Note", line(("no longer kept, as later compactions have replaced it", MUTED))
+    elif not has_note:
         # Records of earlier releases do not name their operation.
         operation = _OPERATIONS.get(record.kind, record.steps[0].operation if record.steps else "rollover")
         yield from step_facts(operation, {step.step: step for step in record.steps}, with_rest=False)

@@ -29,16 +29,16 @@ _SHOWN_CHARS = 20_000
 class NoteScreen(Screen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss", "Back")]
 
-    def __init__(self, archive: Archive, heading: str) -> None:
+    def __init__(self, archive: Archive, heading: str, note: str | None = None) -> None:
         super().__init__()
-        self._archive, self._heading = archive, heading
+        self._archive, self._heading, self._note = archive, heading, note
 
     def compose(self) -> ComposeResult:
         try:
-            note = self._archive.note() or "No note was made from this archive."
+            note = self._archive.note() if self._note is None else self._note
         except OSError as error:
             note = str(KeeperError.from_disk(error))
-        pager = Pager(Static(note_text(safe(note))), classes="panel")
+        pager = Pager(Static(note_text(safe(note or "No note is kept for this entry."))), classes="panel")
         pager.border_title = content(f"Note from {safe_line(self._heading)}")
         yield from (pager, Footer(compact=True))
 

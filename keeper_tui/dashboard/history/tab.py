@@ -144,7 +144,9 @@ class HistoryTab(Vertical):
 
     def action_note(self) -> None:
         if archive := self._archive():
-            self.app.push_screen(NoteScreen(archive, self._heading(archive)))
+            # A compaction's archive may be a later one, with another note.
+            own = self._record.text if self.selected and self.selected.kind == "compaction" else None
+            self.app.push_screen(NoteScreen(archive, self._heading(archive), own))
 
     def action_left_out(self) -> None:
         entry, services, note = self.selected, self._services, self._record.note

@@ -30,6 +30,7 @@ from keeper_tui.dashboard.widgets.spans import (
 from keeper_tui.dashboard.widgets.table import Column, Table
 
 CUTS = ("rollover", "compaction")
+_WIDE = 100  # columns, from which a summary has room beside what a cut saved
 _KIND_STYLES = {
     "rollover": GOOD,
     "compaction": GOOD,
@@ -55,10 +56,19 @@ def open_archive(record: Record, keeper: Keeper) -> Archive | None:
     try:
         return Archive.open(next(filter(os.path.exists, places), places[0]))
     except FileNotFoundError:
+        if record.kind == "compaction" and (later := _successor(record, keeper)):
+            return later
         why = "a newer archive has replaced it" if record.kind == "checkpoint" else "it was pruned or moved"
         raise KeeperError(f"Its archive is gone: {why}.") from None
     except OSError as error:
         raise KeeperError.from_disk(error) from None
+
+
+def _successor(record: Record, keeper: Keeper) -> Archive | None:
+    """The archive that has replaced a compaction's. It is of the same generation, and so holds the same messages."""
+    generation = str(record.archive).partition("-")[0]
+    archives = own_archives(keeper.store, record.key)
+    return next((each for each in archives if each.folder.name.startswith(f"{generation}-")), None)
 
 
 class Listed(NamedTuple):
@@ -144,7 +154,7 @@ class HistoryTable(Table):
         return [
             Column("When", 17),
             Column("Event", 14),
-            Column("Session", width // 4 - 2),
+            Column("Session", width // 4),
             Column("Summary", 0),
         ]
 
@@ -155,9 +165,9 @@ class HistoryTable(Table):
             if entry.kind in CUTS
             else None
         )
-        summary = (
-            (*effect, (f"  {safe_line(entry.summary)}", MUTED)) if effect else line(safe_line(entry.summary))
-        )
+        summary = effect or line(safe_line(entry.summary))
+        if effect and self.size.width >= _WIDE:
+            summary = (*effect, (f"  {safe_line(entry.summary)}", MUTED))
         return (
             line((local_time(entry.at), MUTED)),
             line((entry.kind, _KIND_STYLES.get(entry.kind, WARNING))),
