@@ -124,11 +124,11 @@ class Undo:
             why = "The previous generation's archive is not in this state folder, as after a prune, and undo needs it."
             raise KeeperError(why, code="no_undo")
         if previous is None:
-            raise _impossible("the current generation did not begin with a rollover", ended[-1])
+            raise _impossible("this conversation has been started afresh since its last rollover", ended[-1])
         leaves = await self.gateway.branch_leaves(self.key)
         if not (leaf := _leaf_of(previous.manifest.outline, leaves, birth.at if birth else math.inf)):
             raise _impossible(
-                "the Gateway keeps no branch of the previous generation, as after a reset", previous
+                "OpenClaw no longer has the conversation from before the rollover, as after a reset", previous
             )
         if not session.can_undo(by_rewind=True):
             why = "another program holds this session's context, and would go on with an empty one"

@@ -71,7 +71,12 @@ def _when_due(assessment: Assessment, now: float, *, is_watched: bool) -> Foreca
         return Forecast("alarm", "due, but not managed", "due, not managed")
     if awaited := decision.obstacle and _AWAITED.get(decision.obstacle):
         age = f" ({rough_duration(now - decision.blocked_since)})" if decision.blocked_since else ""
-        return Forecast("waiting", f"waits for its {awaited}{age}", f"{awaited} runs{age}")
+        return Forecast(
+            "waiting",
+            f"waits for its {awaited}{age}",
+            f"{awaited} runs{age}",
+            f"{verb} once its {awaited} has ended",
+        )
     if decision.obstacle in (Obstacle.NOT_IDLE, Obstacle.CACHE_WARM):
         when, pause = ("idle", "pause") if decision.obstacle is Obstacle.NOT_IDLE else ("cold", "long pause")
         left = _countdown((decision.changes_at or now) - now)

@@ -12,12 +12,13 @@ from keeper_core.actions.rollovers import preview_undo, roll_over, undo, until_i
 from keeper_core.base.cautions import concerns
 from keeper_core.base.errors import KeeperError
 from keeper_core.base.secret_masks import mask
-from keeper_core.base.text import local_time, plural
+from keeper_core.base.text import for_phone, local_time, plural
 from keeper_core.gateway.wire import Route
 from keeper_core.keeper import Keeper
 from keeper_core.notify.chat import tell
 from keeper_core.rollover.compaction_plan import require_compactable
 from keeper_core.rollover.outcome import Outcome, Result
+from keeper_core.state.journal import RecordKind
 from keeper_tui.chat import reports
 
 HELP = """\
@@ -39,6 +40,8 @@ _BUDGET = re.compile(
 )
 _BUDGET_CHARS = 100
 _USUAL_SNOOZE = "4h"
+_TRIES = 3
+_RECORDS: dict[str, RecordKind] = {"rollover": "rollover", "compact": "compaction", "undo": "undo"}
 
 
 @dataclass(frozen=True)
@@ -88,24 +91,37 @@ class Chat:
 
     async def follow_up(self) -> None:
         """Roll over, compact or undo, once the command's own turn has ended, and report to the chat that asked."""
-        verb, _ = self._verb_and_rest
-        try:
-            await until_idle(self.keeper, self.key)
-            if verb == "undo":
-                result = Result(None, await undo(self.keeper, self.key))
-            elif verb == "compact":
-                result = await compact(self.keeper, self.key)
-            else:
-                result = await roll_over(self.keeper, self.key)
-        except KeeperError as error:
-            result = Result(None, Outcome.of_error(self.key, error))
+        verb, asked_at = self._verb_and_rest[0], self.keeper.clock()
+        for _ in range(_TRIES):  # another /keeper counts as a turn, and may come in between
+            try:
+                await until_idle(self.keeper, self.key)
+                done = self.keeper.journal.newest(self.key, [_RECORDS[verb]])
+                if done and done.at > asked_at:  # it was asked for twice, and the other has reported
+                    return
+                result = await self._perform(verb)
+            except KeeperError as error:
+                result = Result(None, Outcome.of_error(self.key, error))
+            if result.outcome.action != "deferred":
+                break
         lines = [_ending(verb, result), *concerns(result.outcome.warnings)]
         await tell(self.keeper, self.key, self.route, mask("\n".join(lines))[0])
+
+    async def _perform(self, verb: str) -> Result:
+        if verb == "undo":
+            return Result(None, await undo(self.keeper, self.key))
+        if verb == "compact":
+            return await compact(self.keeper, self.key)
+        return await roll_over(self.keeper, self.key)
 
     async def _undo(self, *, is_confirmed: bool) -> tuple[str, bool]:
         lost = (await preview_undo(self.keeper, self.key)).turns_lost
         if lost and not is_confirmed:
             question = f"The agent would forget the {plural(lost, 'turn')} since the rollover."
+            last = self.keeper.journal.newest(self.key, ["rollover", "compaction"])
+            if last and last.kind == "compaction":
+                question = (
+                    f"A compaction cannot be undone, so this would undo the rollover before it. {question}"
+                )
             return f"{question} To go ahead: /keeper undo yes", False
         return "Undoing the last rollover. I will tell you here when it is done.", True
 
@@ -125,8 +141,12 @@ class Chat:
         return f"{ended} {NOW_DUE}" if effect.starts_rollover else ended
 
     def _unpin(self, typed: str) -> str:
-        if not re.fullmatch(r"[0-9]{1,6}", typed):
-            return f"Which one? Send its number, as in /keeper unpin 1\n{reports.pins(self.keeper, self.key)}"
+        rules = self.keeper.config.rules_for(self.key)
+        text = {str(number): each for number, each in enumerate(rules.all_pins, 1)}.get(typed)
+        if text is None:
+            return f"That is not the number of a pin.\n{reports.pins(self.keeper, self.key)}"
+        if text not in rules.pins:
+            return "That pin was not made for this chat alone, or is in the config. Remove it on the keeper's machine."
         self.keeper.reconfigure(unpin(self.keeper.config, self.key, int(typed)))
         return f"Removed. The agent keeps it until its next note.\n{reports.pins(self.keeper, self.key)}"
 
@@ -134,19 +154,27 @@ class Chat:
         """Set a budget if the words name one, and list those that then hold."""
         typed = _BUDGET.fullmatch(" ".join(words.lower().split()))
         assert typed is not None  # every part is optional
-        if typed["amount"]:
-            period: Period = "monthly" if "month" in typed[0] else "daily"
-            self.keeper.reconfigure(set_budget(self.keeper.config, period, typed["amount"]))
-        return await reports.budgets(self.keeper, self.key)
+        if not typed["amount"]:
+            return await reports.budgets(self.keeper, self.key)
+        period: Period = "monthly" if "month" in typed[0] else "daily"
+        self.keeper.reconfigure(set_budget(self.keeper.config, period, typed["amount"]))
+        state = "set" if getattr(self.keeper.config.budget, period) else "off"
+        return f"The {period} budget is {state}.\n{await reports.budgets(self.keeper, self.key)}"
+
+
+def complaint(error: KeeperError) -> str:
+    """Word an error for a phone. A fix that points to a file is of no use there."""
+    fix = error.fix if for_phone(error.fix) == error.fix else ""
+    return for_phone(mask(f"{error.cause.rstrip('.')}. {fix}")[0]).strip()
 
 
 def _ending(verb: str, result: Result) -> str:
     outcome = result.outcome
     if outcome.error:
         what = "compaction" if verb == "compact" else verb
-        how = "has not begun" if outcome.action == "deferred" else "has stopped"
-        advice = "Try again later." if outcome.action == "deferred" else outcome.error.fix
-        return f"The {what} {how}: {outcome.error.cause.rstrip('.')}. {advice}".strip()
+        if outcome.action == "deferred":
+            return f"The {what} has not begun: {complaint(outcome.error)} Try again later."
+        return f"The {what} has stopped: {complaint(outcome.error)}"
     if outcome.action == "undo":
         return "Undone. The conversation is back, and the keeper leaves it alone until you send: /keeper snooze off"
     size = (

@@ -33,8 +33,9 @@ async def status(keeper: Keeper, key: str) -> str:
     today = (await SessionBill.read(keeper, key, found.session, day_start)).since(day_start)
     is_watched = keeper.presence.protects(now)
     coming, last = forecast(found, now, is_watched=is_watched), keeper.journal.newest(key, _CUTS)
-    if found.count.tokens is None:
-        lines = [f"{chat_name(found.title)}: its size is not known yet"]
+    # After /new or a compaction, the estimate leaves out the system prompt.
+    if found.count.tokens is None or found.count.trust == "estimate":
+        lines = [f"{chat_name(found.title)}: its size will be known after the agent's next answer"]
     else:
         share = found.count.tokens / found.limits.rollover
         lines = [
@@ -42,7 +43,9 @@ async def status(keeper: Keeper, key: str) -> str:
             f"{chat_name(found.title)}: {size(found.count)} of {found.limits.rollover:,} tokens",
         ]
     lines.append(f"Today: {_cost(today.spend)}")
-    if last:
+    if last and last.kind != "undo" and found.born_at and found.born_at > last.at:
+        lines.append(f"Last: started afresh {rough_duration(now - found.born_at)} ago")
+    elif last:
         lines.append(f"Last: {_CUTS[last.kind]} {rough_duration(now - last.at)} ago")
     lines.append(f"Next: {coming.steady or coming.words}")
     if found.rules.managed and not is_watched:
@@ -76,6 +79,8 @@ async def _limits(keeper: Keeper) -> list[str]:
 async def context(keeper: Keeper, key: str) -> str:
     """Name the largest parts of the prompt. Where others read along, no file is named."""
     found = await Context.read(keeper, key)
+    if not found.parts:
+        return "Its context is empty so far."
     is_shared = _is_shared(await keeper.gateway.session(key))
     lines = [f"{found.tokens:,} tokens, with each part's cost in {WEEK_DAYS} days:"]
     for part in found.parts[:_PARTS_SHOWN]:

@@ -12,6 +12,7 @@ from keeper_core.config.schema import OverridesFile
 from keeper_core.transcript.markers import NOTE_OPENING
 from keeper_core.transcript.messages import Message
 from keeper_tui.chat import answers
+from tests.lab.relay import CUTOVERS
 from tests.lab.scene import Scene
 from tests.lab.user import unique
 from tests.lab.webhook import webhook_for
@@ -121,8 +122,8 @@ async def test_a_pin_is_quoted_as_typed_in_the_next_note(scene, keeper_says):
     [
         ("pin " + "x" * 4_001, "up to 4,000"),
         ("snooze soon", "no duration"),
-        ("unpin 1", "no pin 1"),
-        ("unpin", "Which one?"),
+        ("unpin 1", "not the number of a pin"),
+        ("unpin", "not the number of a pin"),
         *(
             (f"budget {typed}", "no budget")
             for typed in ("lots", "-5", "5,50", "1.000", "5 euros", "weekly 5", "1e99")
@@ -246,7 +247,9 @@ async def test_a_budget_from_the_chat_alerts_and_lapses_beside_one_in_another_un
     await user.say("hello", prompt_tokens=200_000)
     assert (await keeper_says("budget")).startswith("No daily or monthly budget is set.")
 
-    assert (await keeper_says("budget monthly 100k tokens")).startswith("The monthly budget: 200")
+    assert (await keeper_says("budget monthly 100k tokens")).startswith(
+        "The monthly budget is set.\nThe monthly budget: 200"
+    )
     assert "The monthly budget is used up" in (await home.run("--run-once")).stderr
 
     home.configure(budget={"daily": 50})
@@ -257,6 +260,9 @@ async def test_the_status_says_when_the_last_rollover_was(scene, keeper_says):
     assert "Last:" not in await keeper_says("")
     await scene.roll()
     assert re.search(r"^Last: rolled over \d+[sm] ago$", await keeper_says(""), re.M)
+    await scene.user.clear()
+    assert "Last: started afresh" in await keeper_says("")
+    assert not re.search("generation|jsonl", await keeper_says("undo"))
 
 
 async def test_the_chat_is_spared_paths_message_numbers_and_shorthand(lab, scene, keeper_says, monkeypatch):
@@ -269,5 +275,19 @@ async def test_the_chat_is_spared_paths_message_numbers_and_shorthand(lab, scene
 
     assert "about 240,000" in heard[0]
     assert heard[1].endswith("/keeper undo brings it back.")
-    assert heard[-1].startswith("Pin 1 is set in config.toml.")
+    assert heard[-1].endswith("Remove it on the keeper's machine.")
     assert re.findall(r"stale|unwatched|#\d|\w/\w", "\n".join(heard)) == []
+
+
+async def test_a_rollover_that_is_asked_for_twice_happens_once(scene, keeper_says, monkeypatch):
+    async def the_other_is_quicker(keeper, key):
+        await rollovers.roll_over(keeper, key)
+
+    monkeypatch.setattr(answers, "until_idle", the_other_is_quicker)
+    await keeper_says("rollover")
+    assert len(scene.archives("rollover")) == 1
+
+
+async def test_a_turn_that_slips_in_before_the_rollover_only_delays_it(scene, relay, keeper_says):
+    relay.trap(*CUTOVERS, answer={"ok": False, "error": {"message": "the session is working"}})
+    assert "Rolled over from" in await keeper_says("rollover")

@@ -9,8 +9,6 @@ import msgspec
 
 from keeper_core.actions.compactions import text_for_openclaw
 from keeper_core.base.errors import ConfigError, KeeperError
-from keeper_core.base.secret_masks import mask
-from keeper_core.base.text import for_phone
 from keeper_core.config import Config, normal_key
 from keeper_core.gateway.scope import GLOBAL, global_key
 from keeper_core.gateway.setup import PLUGIN
@@ -19,7 +17,7 @@ from keeper_core.keeper import Keeper
 from keeper_core.setup import companion
 from keeper_core.setup.changes import Change, Proposal, propose_taking_back, standing_changes
 from keeper_core.setup.service.job import saved_variables
-from keeper_tui.chat.answers import Chat
+from keeper_tui.chat.answers import Chat, complaint
 from keeper_tui.cli.commands.recall import answer_agent
 from keeper_tui.cli.offers import offer, offer_proposal
 from keeper_tui.cli.output import add_json_flag, print_json, say, tell
@@ -181,7 +179,7 @@ def _answer(config: Config) -> int:
     except msgspec.DecodeError:
         text = "keeper-tui did not understand the companion. Run: keeper-tui companion install"
     except KeeperError as error:
-        text = for_phone(mask(str(error))[0])
+        text = complaint(error)
     print_json(text=text, followUp=follow_up)
     return 0
 
