@@ -16,6 +16,9 @@ from keeper_core.gateway.tls import Pin
 
 Credential = Mapping[str, str]  # {"token": ...}, {"password": ...}, both or neither
 _KINDS = ("token", "password")
+_PAGE = re.compile(
+    r"(?<!/)/chat(?:[/?#].*)?$|[?#].*"
+)  # of the Control UI, whose address may also hold the token
 
 
 class PlaintextError(ConfigError):
@@ -44,7 +47,7 @@ def gateway_host(config: Config) -> str:
 def address_from(typed: str) -> str:
     """Read an address as people know it: that of the Control UI, or a bare host with its port."""
     url = re.sub("^http", "ws", typed.strip(), flags=re.I) if "://" in typed else f"ws://{typed.strip()}"
-    url = _checked(url, "The address").rstrip("/")
+    url = _checked(_PAGE.sub("", url), "The address").rstrip("/")
     return url if "://" in typed or _is_loopback(url) else url.replace("ws://", "wss://", 1)
 
 

@@ -310,7 +310,7 @@ def test_it_asks_for_a_gateway_that_it_cannot_find_until_it_gets_in(
     demo, init, tokens, monkeypatch, tmp_path
 ):
     monkeypatch.setenv("PATH", str(tmp_path))
-    tokens += ["for nobody", "wrong", f' "{demo.gateway.token}" ']
+    tokens += ["wrong", f' "{demo.gateway.token}" ']
     addresses = f"no such thing\n127.0.0.1:{free_port()}\nhttp://127.0.0.1:{demo.gateway.port}/\n"
 
     shown = init(typed=addresses + "-\nn\nn\nn\n")
@@ -324,8 +324,8 @@ def test_it_asks_for_a_gateway_that_it_cannot_find_until_it_gets_in(
     assert demo.gateway.token not in shown + config.path.read_text()
 
 
-def test_a_token_is_not_sent_unencrypted_unasked_and_giving_up_writes_nothing(init, tokens):
-    tokens.append("hush")
+def test_a_token_is_not_sent_unencrypted_unasked_and_giving_up_writes_nothing(init, tokens, monkeypatch):
+    monkeypatch.setenv("OPENCLAW_GATEWAY_TOKEN", "hush")
     shown = init(typed="ws://gateway.invalid\n\n\n", status=3)
     assert ("unencrypted" in shown, "nothing was written" in shown) == (True, True)
     assert not default_config_path().parent.exists()
@@ -337,6 +337,8 @@ def test_a_token_is_not_sent_unencrypted_unasked_and_giving_up_writes_nothing(in
         ("localhost:1", "ws://localhost:1"),
         ("a.example", "wss://a.example"),
         ("HTTPS://a.example/", "wss://a.example"),
+        ("http://localhost:1/chat/main?x=1", "ws://localhost:1"),
+        ("https://chat/claw/#token=hush", "wss://chat/claw"),
     ],
 )
 def test_an_address_is_read_as_people_know_it(typed, url):

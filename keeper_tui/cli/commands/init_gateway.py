@@ -46,12 +46,15 @@ def _mend(draft: Draft, config: Config, error: GatewayError | PlaintextError) ->
             tell("Use a wss:// address, or an SSH tunnel.")
             _ask_address(draft)
     elif isinstance(error, UnreachableError):
-        tell(f"{error.cause} If it runs elsewhere, give its address. Enter ends the set-up.")
+        hint = (
+            "Without TLS, the address begins with ws://." if "TLS" in error.cause else "It may run elsewhere."
+        )
+        tell(f"{error.cause} {hint} Give its address, or press Enter to end the set-up.")
         _ask_address(draft)
     elif error.code == "auth" and "token_file" not in draft.gateway:
         tell(error.cause)
         draft.gateway["url"] = discover(draft.applied_to(config)).url  # or OpenClaw's own token would win
-        draft.token = _required(_read_token("Enter ends the set-up"))
+        draft.token = _required(_read_token())
     elif error.code == "pairing":
         tell(f"{error} In a container, put `docker exec CONTAINER` before each.")
         _required(read_answer("Press Enter once it is approved. "))
@@ -63,7 +66,7 @@ def _mend(draft: Draft, config: Config, error: GatewayError | PlaintextError) ->
 
 
 def _ask_address(draft: Draft, usual: str = "") -> None:
-    """Ask for an address and its token. What was said of another address does not hold for this one."""
+    """Ask for an address. What was said of another, such as its token, does not hold for this one."""
     while True:
         answer = _required(read_answer(f"Address [{usual}]: " if usual else "Address: "))
         typed = _required(answer.strip() or usual)
@@ -71,16 +74,16 @@ def _ask_address(draft: Draft, usual: str = "") -> None:
             url = address_from(typed)
             break
         except ConfigError as error:
-            tell(error.cause)
+            tell(f"{error.cause} Give only its host and port.")
     files = {name: value for name, value in draft.gateway.items() if name.endswith("_file")}
     draft.gateway = {"url": url, **files}
-    draft.token = "" if "token_file" in files else _read_token("Enter for none")
+    draft.token = ""
 
 
-def _read_token(what_enter_does: str) -> str:
+def _read_token() -> str:
     tell("The token is gateway.auth.token in the Gateway's openclaw.json, or its OPENCLAW_GATEWAY_TOKEN.")
     try:
-        token = getpass.getpass(f"Token (not shown; {what_enter_does}): ").strip().strip("\"'")
+        token = getpass.getpass("Token (not shown; Enter ends the set-up): ").strip().strip("\"'")
     except EOFError:
         return ""
     if not token.isprintable():
