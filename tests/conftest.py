@@ -2,6 +2,7 @@
 
 import gc
 import os
+from dataclasses import replace
 
 import pytest
 from hypothesis import settings
@@ -148,6 +149,8 @@ async def user(lab, model, tmp_path_factory):
     """A user in a session that no other test touches. It exists once they have said something."""
     folder = tmp_path_factory.mktemp("user")
     gateway = Gateway.from_config(Home(folder, lab.url, lab.token).config)
+    # 2026.7 names a session after the client that last wrote in it.
+    gateway.connection.device = replace(gateway.connection.device, name="lab")
     await gateway.connection.open()
     user = User(gateway, model, unique("agent:main:test"))
     yield user

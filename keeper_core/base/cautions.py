@@ -53,7 +53,7 @@ class Caution(Enum):
     )
     UNWATCHED = (
         "Managed sessions will not be rolled over. {who}",
-        "Start a keeper with `keeper-tui service install`, or keep `keeper-tui --watch` running.",
+        "Keep `keeper-tui --watch` running, or have `keeper-tui service install` do that.",
     )
     WEAK_HEARTBEATS = (
         "Since a change that an earlier keeper recommended, heartbeats {lacks}.",

@@ -88,7 +88,7 @@ def connect_params(challenge: Json, endpoint: Endpoint, device: Device, scopes: 
         "client": {
             "id": "cli",
             "mode": "cli",
-            "displayName": f"keeper-tui on {socket.gethostname()}",  # in `openclaw devices list`
+            "displayName": device.name,
             "version": __version__,
             "platform": sys.platform,
         },

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import os
+import socket
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from keeper_core.base.files import write_file
 @dataclass(frozen=True)
 class Device:
     key: Ed25519PrivateKey
+    name: str = f"keeper-tui on {socket.gethostname()}"  # in `openclaw devices list`
 
     @classmethod
     def kept_in(cls, path: Path) -> "Device":

@@ -17,6 +17,7 @@ from keeper_core.gateway.setup import dig
 from keeper_core.gateway.wire import Json
 from keeper_core.keeper import Keeper
 from keeper_core.state.compaction_notes import saved_notes
+from keeper_core.state.journal import RecordKind
 from keeper_core.state.store import Store, load_record, save_record
 
 _RECORD = "openclaw-changes.json"
@@ -209,7 +210,7 @@ async def propose_taking_back(keeper: Keeper, name: str) -> Proposal:
 def _warnings_of_taking_back(keeper: Keeper, name: str) -> Iterator[str]:
     if name == "compaction" and keeper.setup.has_codex:
         yield _RELOADS_CODEX
-    cuts = ("compaction", "rollover", "outside reset")
+    cuts: list[RecordKind] = ["compaction", "rollover", "outside reset"]
     last_cuts = {
         key: keeper.journal.newest(key, cuts) for key in {note.key for note in saved_notes(keeper.store)}
     }

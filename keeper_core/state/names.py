@@ -20,7 +20,7 @@ from keeper_core.gateway.sessions import Session
 from keeper_core.state.store import Store, load_readable, save_record
 
 NAMES = "names.json"
-_LONGEST = 60
+_LONGEST, _KEY_END = 60, 5
 _SENDERS_ID = re.compile(r" id:\S+$")
 
 
@@ -62,8 +62,11 @@ class Names:
     def learn(self, session: Session, config: Config) -> None:
         label = self._label_of(session, config)
         if self.labels.get(session.key) != label:
-            self.labels = {**self.labels, session.key: label}  # never in place, as a thread may be reading it
-            self._start_over()
+            self.relabel(session.key, label)
+
+    def relabel(self, key: str, label: str) -> None:
+        self.labels = {**self.labels, key: _as_name(label)}  # never in place, as a thread may be reading it
+        self._start_over()
 
     def learn_all(self, sessions: Iterable[Session], config: Config) -> None:
         """Take a whole list of sessions, in place of those that were known."""
@@ -85,20 +88,24 @@ class Names:
             return f"Heartbeats of {session.agent}"
         if session.job:
             return f"Job: {session.job}"
-        if session.label:  # one that a rollover made from the key would hide the agent
-            return "" if is_label_from(session.label, session.name) else session.label
+        if is_label_from(session.label or session.display_name, session.name):  # which would hide the agent
+            return ""
+        if session.label:
+            return session.label
         # OpenClaw calls a shared session after whoever wrote last.
         is_shared = session.name == self.main_key or global_agent(session.key)
         return "" if is_shared else _SENDERS_ID.sub("", session.display_name)
 
     @cached_property
     def _by_label(self) -> dict[str, str]:
-        """The names that come from labels. Of equal ones, those of other agents than the default name theirs."""
+        """The names that come from labels. Equal ones get their agent, unless it is the default, or their key's end."""
         wanted = {key: label for key, label in self.labels.items() if label}
         for key in self._clashing(wanted):
             agent = Session(key).agent
             if agent != self.default_agent:
                 wanted[key] += f" ({agent})"
+        for key in self._clashing(wanted):
+            wanted[key] = f"{self.labels[key]} ({one_line(key.rpartition(':')[2][-_KEY_END:])})"
         clashing = self._clashing(wanted)
         return {key: name for key, name in wanted.items() if key not in clashing}
 

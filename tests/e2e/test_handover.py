@@ -171,3 +171,9 @@ async def test_a_note_that_starts_only_a_while_after_a_chats_turn_is_waited_for(
 
     assert (await rolling).action == "rollover"
     await scene.assert_rolled_over_once()
+
+
+@pytest.mark.on(NEW, OLD)
+async def test_the_name_of_the_keepers_device_reaches_neither_the_session_nor_the_model(scene, user):
+    await scene.roll()
+    assert "keeper-tui on " not in str(await user.row()) + await user.next_context()

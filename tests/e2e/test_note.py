@@ -121,7 +121,7 @@ async def test_files_workflows_and_nmem_reach_the_model(home, user, tmp_path):
         await roll_over(home, user)
 
     note, _ = await note_as_seen(user)
-    assert f"- {path} (written, exists, sha256 {hashlib.sha256(b'Step one').hexdigest()})" in note
+    assert f"- {path} (written, exists, sha256 {hashlib.sha256(b'Step one').hexdigest()[:12]})" in note
     assert "- Goal: Ship billing (active)" in note
     assert "- Ledger task T-7, waiting: Move billing | next step: Call Priya" in note
     assert "- Scheduled job Nightly sums (cron 0 3 * * *" in note

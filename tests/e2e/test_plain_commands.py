@@ -201,3 +201,11 @@ async def test_a_session_has_one_name_in_every_command_and_while_the_gateway_is_
 
     scene.configure({"gateway": {"url": f"ws://127.0.0.1:{free_port()}"}})
     assert "Tax return" in (await scene.home.run("history", "Tax return")).stdout
+
+
+async def test_with_the_gateway_down_no_budget_is_said_to_be_unused_and_a_label_still_takes(scene):
+    await scene.roll()
+    scene.configure({"gateway": {"url": f"ws://127.0.0.1:{free_port()}"}, "budget": {"daily": 5}})
+    assert "Budget" not in (await scene.home.run("status")).stdout
+    await scene.home.run("set", scene.key, "label", "Casa")
+    assert "Casa" in (await scene.home.run("history")).stdout

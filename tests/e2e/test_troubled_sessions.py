@@ -1,6 +1,7 @@
 """Sessions that fail, that never fall idle, or that the keeper cannot clear."""
 
 import os
+import shlex
 import signal
 
 import pytest
@@ -45,7 +46,8 @@ async def test_an_overflow_that_is_not_named_waits_for_the_user(stuck):
     entry = await stuck.run_once()
 
     assert (entry["state"], entry["action"]) == ("failing", "none")
-    assert f"rollover {stuck.user.name}" in entry["warnings"][0]
+    *_, name = shlex.split(entry["warnings"][0].partition("keeper-tui rollover ")[2])
+    assert (await stuck.home.run("status", name, "--json")).json["sessions"][0]["key"] == stuck.key
     await stuck.run_once("--force", "--session", stuck.key)
     assert stuck.last_request in await stuck.assert_rolled_over_once()
 

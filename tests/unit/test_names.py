@@ -33,10 +33,11 @@ def names_for(*sessions, default_agent="main"):
     [
         (Session("agent:main:main", display_name="Owner id:5550101"), "main"),
         (Session("agent:main:telegram:direct:7", display_name="Ada id:7"), "Ada"),
+        (Session("agent:ops:family", display_name="family"), "ops:family"),
         (Session("agent:ops:main", label="main"), "ops:main"),
         (Session("agent:ops:main", label="main 3fa9"), "ops:main"),
         (Session("agent:main:main", label="Home"), "Home"),
-        (Session("agent:main:other", label="Main"), "other"),
+        (Session("agent:main:other", label="Main"), "Main (other)"),
         (Session("agent:ops:telegram:group:-100", display_name="Family"), "Family"),
         (Session("agent:main:cron:7", label="Cron: backup"), "Job: backup"),
         (Session("agent:ops:main:heartbeat", display_name="Owner id:1"), "Heartbeats of ops"),
@@ -54,10 +55,10 @@ def test_a_name_holds_no_secret():
     assert fake not in names_for(Session("agent:main:x", label=f"key {fake}")).of("agent:main:x")
 
 
-def test_equal_labels_get_the_agent_and_then_give_way_to_the_keys():
+def test_equal_labels_get_the_agent_and_then_the_end_of_the_key():
     keys = ["agent:main:a", "agent:ops:a", "agent:web:a", "agent:web:b"]
     names = names_for(*(Session(key, display_name="Family") for key in keys))
-    assert list(map(names.of, keys)) == ["Family", "Family (ops)", "web:a", "web:b"]
+    assert list(map(names.of, keys)) == ["Family", "Family (ops)", "Family (a)", "Family (b)"]
 
 
 def test_main_is_the_default_agents_and_never_anothers():

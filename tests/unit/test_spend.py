@@ -164,7 +164,7 @@ def test_cache_writes_that_dominate_are_shown_and_no_warm_cache_is_assumed():
     assert bill.by_part["cache_write"] / bill.cost > 0.7
     run = Replay.of(talk.history()).run(80_000)
     assert run.totals.uncached_input_tokens > sum(run.prompts[::3])
-    assert "9 came after a pause" in notes(talk)
+    assert "In 9 cases it had expired during a pause" in notes(talk)
     assert "without a pause" in notes(Talk().grow(1).grow(1).grow(20, cold=True))
     assert "cache missed" not in notes(Talk().grow(30))
 

@@ -12,6 +12,7 @@ from keeper_core.base.text import iso_stamp, local_time
 from keeper_core.config import Config, normal_key
 from keeper_core.config.parser import read_setting
 from keeper_core.policy.warnings import unwatched
+from keeper_core.state.names import Names
 from keeper_core.state.presence import Presence
 from keeper_core.state.store import Store
 from keeper_tui.cli.output import add_json_flag, print_json, say, tell
@@ -58,6 +59,8 @@ def run(args: Namespace, config: Config) -> int:
         warnings += filter(None, [unwatched(Presence.read(config, Store.from_config(config), now), 1, now)])
     elif args.command != "unmanage" and not rules.managed:
         warnings.append("It is not managed, so the keeper rolls it over only when you ask.")
+    if choices.get("label"):
+        warnings += _rename(config, args.key, rules.label)
     in_force = {name: _shown(getattr(rules, name)) for name in choices}
     if args.json:
         if "snoozed_until" in in_force:
@@ -68,6 +71,17 @@ def run(args: Namespace, config: Config) -> int:
     for warning in warnings:
         tell(f"warning: {warning}")
     return 0
+
+
+def _rename(config: Config, key: str, label: str) -> list[str]:
+    """Store a session's new name, and warn if that is not its label."""
+    store = Store.from_config(config)
+    names = Names.load(store)
+    names.relabel(key, label)
+    names.save(store)
+    if names.of(key) == names.labels[key]:
+        return []
+    return [f"That label would not tell it from another session, so its name is {names.of(key)}."]
 
 
 def _choices(args: Namespace) -> dict[str, Any]:

@@ -58,6 +58,8 @@ class _Look:
 
     @property
     def budgets(self) -> list[Standing]:
+        if not self.recent and (self.error or self.results):  # the spend is unknown, and not nothing
+            return []
         return list(standings(self.keeper.config.budget, self.recent, self.keeper.clock()))
 
     @property
