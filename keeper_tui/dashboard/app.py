@@ -8,6 +8,7 @@ from typing import ClassVar, Literal
 
 from textual.app import App, SystemCommand
 from textual.binding import Binding, BindingType
+from textual.notifications import Notification
 from textual.screen import Screen
 from textual.theme import Theme
 from textual.widgets._toast import ToastRack
@@ -106,6 +107,10 @@ class KeeperApp(App[Literal["demo", "init"]]):
                     if not any(holder.id == rack._toast_id(shown) for shown in self._notifications):
                         holder.remove()
         super()._refresh_notifications()
+
+    def _unnotify(self, notification: Notification, refresh: bool = True) -> None:
+        """Always refresh, so that the rack gives its room back when its last toast expires."""
+        super()._unnotify(notification, refresh=True)
 
     def _tell_result(self, services: Services, result: Result) -> None:
         outcome, title = result.outcome, services.title_of(result.outcome.key)

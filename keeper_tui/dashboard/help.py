@@ -45,7 +45,7 @@ _SECTIONS = {
         "!": "before what comes next: a warning, which Enter explains",
     },
     "Words": {
-        "watching": "a running keeper; start one with: keeper-tui service install",
+        "watching": "a keeper runs: keeper-tui --watch, its service, or --auto",
         "due": "past its threshold, or older than the config allows",
         "Trend": "its size over its latest model calls; a drop is a rollover",
         "failing": "its last turn ended in an error",

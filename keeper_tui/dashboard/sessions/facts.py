@@ -115,7 +115,7 @@ def _policy(assessment: Assessment, services: Services) -> Line:
     if not rules.managed:
         return line("rolls it over only when you ask; a makes it managed")
     if not services.is_watched:
-        return line(("none is running", WARNING), ". To start one: keeper-tui service install")
+        return line(("none is running", WARNING), ". Start keeper-tui --watch, or its service")
     return line(
         f"archives it from {limits.checkpoint:,} tokens, and rolls it over after {duration(rules.min_idle_seconds)} "
         f"idle; from {limits.emergency:,}, as soon as no turn runs"

@@ -76,7 +76,7 @@ class MissedSavings(StatusLine):
             )
         if not services.is_watched:
             facts.append(
-                ("Keeper", line(("none is running", WARNING), ". Start one: keeper-tui service install"))
+                ("Keeper", line(("none is running", WARNING), ". Start keeper-tui --watch, or its service"))
             )
         if is_agreed := await self._ask(session.title, saving, facts):
             services.choose(session.key, managed=True, economy=True)

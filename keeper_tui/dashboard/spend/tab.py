@@ -206,6 +206,7 @@ def _totals(total: Spend, bill: Bill, accounts: list[Account], now: float) -> It
         ),
     )
     saved = summed({account.unit: account.saved} for account in accounts if account.saved)
+    saved = {unit: amount for unit, amount in saved.items() if amount > 0}
     yield (
         f"{recent_days(today)} days",
         line(

@@ -20,7 +20,9 @@ class Spender(NamedTuple):
 
     @property
     def name(self) -> str:
-        return self.services.placed(self.family.head.name)
+        head = self.family.head
+        is_listed = head.key in self.services.monitor.sessions  # and so may have been renamed since
+        return self.services.title_of(head.key) if is_listed else self.services.placed(head.name)
 
     def cost(self, day: str | None) -> float:
         return self.bill.by_day.get(day, 0) if day else self.bill.cost
