@@ -4,7 +4,6 @@ import re
 import shlex
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Sequence
-from contextlib import suppress
 
 from keeper_core.base.errors import ConfigError, KeeperError
 from keeper_core.config import Config
@@ -19,10 +18,7 @@ from keeper_tui.cli.output import say, tell
 from keeper_tui.cli.questions import add_yes_flag
 from keeper_tui.cli.runner import loaded_config, located
 
-_CHANGES_STAND = (
-    "warning: OpenClaw's config still has changes that the keeper made. Before you uninstall keeper-tui, undo them: "
-    "keeper-tui doctor --take-back"
-)
+_TAKE_BACK = "Before you uninstall keeper-tui, undo them: keeper-tui doctor --take-back"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -106,26 +102,25 @@ def _uninstall(args: Namespace, config: Config, manager: Manager) -> int:
         say(f"Stopped {manager.name} and removed {manager.path}. The config and the archives stay.")
     else:
         say(f"The service {manager.name} is not installed.")
-    with suppress(ConfigError):  # a broken config is no reason to keep the service
-        config = loaded_config(args, config)
-        are_clean = [_take_back(args, gateway) for gateway in config.every_gateway]
-        if not all(are_clean):
-            tell(_CHANGES_STAND)
-        elif devices := paired_devices(config.state_dir):
-            say("\nTo leave for good, uninstall keeper-tui, and on the Gateway's machine run:")
-            say("\n".join(f"  openclaw devices remove {device.id}" for device in devices))
-            say(f"Your archives stay in {config.state_dir}")
+    try:
+        _leave(args, loaded_config(args, config))
+    except KeeperError as error:
+        tell(f"warning: OpenClaw's config may still have changes that the keeper made. {_TAKE_BACK}")
+        if not isinstance(error, ConfigError):  # a broken config is no reason to keep the service
+            raise
     return 0
 
 
-def _take_back(args: Namespace, config: Config) -> bool:
-    """Offer to undo the keeper's changes to OpenClaw's config, and return whether none is left."""
-    try:
-        take_back(args, config)
-    except KeeperError:
-        tell(_CHANGES_STAND)
-        raise
-    return not standing_changes(Store.from_config(located(config)))
+def _leave(args: Namespace, config: Config) -> None:
+    """Offer to undo the keeper's changes to OpenClaw's config, and say what is then left to do."""
+    for gateway in config.every_gateway:
+        take_back(args, gateway)
+    if any(standing_changes(Store.from_config(located(gateway))) for gateway in config.every_gateway):
+        tell(f"warning: OpenClaw's config still has changes that the keeper made. {_TAKE_BACK}")
+    elif devices := paired_devices(config.state_dir):
+        say("\nTo leave for good, uninstall keeper-tui, and on the Gateway's machine run:")
+        say("\n".join(f"  openclaw devices remove {device.id}" for device in devices))
+        say(f"Your archives stay in {config.state_dir}")
 
 
 def _print(args: Namespace, config: Config, manager: Manager) -> int:
