@@ -86,8 +86,10 @@ class Keeper:
         hello = await self.gateway.connection.open()
         async with self._identifying:
             if not self.is_identified:
+                supposed = self.store
                 self.sources = replace(self.sources, config=replace(self.config, gateway_id=hello.identity))
-                self.sources = replace(self.sources, names=Names.load(self.store))
+                if self.store != supposed:
+                    self.sources = replace(self.sources, names=Names.load(self.store))
                 if os.path.isdir(self.store.root.parent):  # a first dry run is to write nothing
                     self.config.addresses.remember(hello.identity)
                 await claim_proven(self.store, self.gateway)

@@ -92,7 +92,7 @@ class Sources:
         """Add what the config and the state folder say, without asking the Gateway."""
         key, rules = session.key, self.config.rules_for(session.key)
         pricing, overflow = self.prices.lookup(session.model), self.overflows.limit(session.model, now)
-        self.names.learn(session, self.config)
+        self.names.learn(session, rules)
         facts = Facts(
             session,
             rules,

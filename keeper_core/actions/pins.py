@@ -43,7 +43,7 @@ def _without_pin(config: Config, key: str, number: int) -> Config:
     if not 1 <= number <= len(pins):
         raise ConfigError(
             f"There is no pin {number}: this session has {plural(len(pins), 'pin')}.",
-            "List them to see their numbers.",
+            "Leave out --remove to list them.",
             code="usage",
         )
     pin = pins[number - 1]

@@ -33,9 +33,8 @@ class DemoGateway:
         self.token = secrets.token_hex(16)
         self.port = 0
         self._world = world
-        make_folder(
-            world.home / ".openclaw"
-        )  # by its state folder, a keeper knows a Gateway of its own machine
+        # By its state folder, a keeper knows a Gateway of its own machine.
+        make_folder(world.home / ".openclaw")
         self._sockets = SocketHandler(world, self.token)
         self._server: Server | None = None
         self._loop = asyncio.new_event_loop()

@@ -16,9 +16,8 @@ from keeper_core.gateway.tls import Pin
 
 Credential = Mapping[str, str]  # {"token": ...}, {"password": ...}, both or neither
 _KINDS = ("token", "password")
-_PAGE = re.compile(
-    r"(?<!/)/chat(?:[/?#].*)?$|[?#].*"
-)  # of the Control UI, whose address may also hold the token
+# A page of the Control UI, whose address may also hold the token.
+_PAGE = re.compile(r"(?<!/)/chat(?:[/?#].*)?$|[?#].*")
 
 
 class PlaintextError(ConfigError):

@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -189,16 +188,12 @@ class Past:
         """
         if live.outline.first_user_id or not live.exists:
             return []
-        intent = None
-        with suppress(
-            KeeperError, FileNotFoundError
-        ):  # it has just been finished, or `doctor` names the damage
+        try:
             intent = Journal(self.store).intent(self.key)
+        except (KeeperError, FileNotFoundError):  # `doctor` names the damage, or it has just been finished
+            return []
         for archive in self.archives:
-            if (
-                intent
-                and archive.folder.name == intent.archive
-                and archive.manifest.outline.newest_id not in live.ids
-            ):
+            is_its_archive = intent and archive.folder.name == intent.archive
+            if is_its_archive and archive.manifest.outline.newest_id not in live.ids:
                 return [archive, *ancestors(self.archives, *archive.manifest.links)]
         return []

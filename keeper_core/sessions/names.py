@@ -34,7 +34,7 @@ class Known:
 
     @classmethod
     async def of(cls, config: Config, patience: float = _PATIENCE_SECONDS) -> "Known":
-        listed, names = None, Names.load(Store.from_config(config))
+        listed, names = None, None
         with suppress(KeeperError):
             async with answering(config, seconds=patience) as keeper:
                 agents = await keeper.gateway.read(Agents, "agents.list")
@@ -46,7 +46,7 @@ class Known:
         if os.path.isdir(store.root):
             with suppress(OSError, KeeperError):
                 keys |= remembered_keys(store)
-        return cls(config, listed, [Session(key) for key in sorted(keys - live)], names)
+        return cls(config, listed, [Session(key) for key in sorted(keys - live)], names or Names.load(store))
 
 
 class Match(NamedTuple):

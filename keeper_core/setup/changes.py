@@ -17,7 +17,6 @@ from keeper_core.gateway.setup import dig
 from keeper_core.gateway.wire import Json
 from keeper_core.keeper import Keeper
 from keeper_core.state.compaction_notes import saved_notes
-from keeper_core.state.journal import RecordKind
 from keeper_core.state.store import Store, load_record, save_record
 
 _RECORD = "openclaw-changes.json"
@@ -210,18 +209,21 @@ async def propose_taking_back(keeper: Keeper, name: str) -> Proposal:
 def _warnings_of_taking_back(keeper: Keeper, name: str) -> Iterator[str]:
     if name == "compaction" and keeper.setup.has_codex:
         yield _RELOADS_CODEX
-    cuts: list[RecordKind] = ["compaction", "rollover", "outside reset"]
-    last_cuts = {
-        key: keeper.journal.newest(key, cuts) for key in {note.key for note in saved_notes(keeper.store)}
-    }
-    compacted = sorted(
-        keeper.names.of(key) for key, cut in last_cuts.items() if not cut or cut.kind == "compaction"
-    )
-    if name == "companion" and compacted:
+    if name == "companion" and (compacted := _compacted_sessions(keeper)):
         yield (
             "Without the companion, a compacted session has only its short note, and OpenClaw's excerpt, which "
             f"ignores `forget`. A rollover avoids both. These were compacted: {', '.join(compacted)}"
         )
+
+
+def _compacted_sessions(keeper: Keeper) -> list[str]:
+    """The names of the sessions whose context still begins with a compaction's note."""
+    names = []
+    for key in {note.key for note in saved_notes(keeper.store)}:
+        cut = keeper.journal.newest(key, ["compaction", "rollover", "outside reset"])
+        if cut is None or cut.kind == "compaction":
+            names.append(keeper.names.of(key))
+    return sorted(names)
 
 
 def standing_changes(store: Store) -> list[str]:

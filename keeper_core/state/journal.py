@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
@@ -200,12 +200,13 @@ class Journal:
         return [record for _, record in load_readable(paths, Record)]
 
     def newest(self, key: str, kinds: Collection[RecordKind]) -> Record | None:
-        newest_first = (record for _, record in load_readable(self.store.files(_HISTORY, key)[::-1], Record))
-        return next((record for record in newest_first if record.kind in kinds), None)
+        return next((record for record in self._newest_first(key) if record.kind in kinds), None)
 
     def since(self, key: str, moment: float) -> list[Record]:
-        newest_first = (record for _, record in load_readable(self.store.files(_HISTORY, key)[::-1], Record))
-        return list(takewhile(lambda record: record.at >= moment, newest_first))
+        return list(takewhile(lambda record: record.at >= moment, self._newest_first(key)))
+
+    def _newest_first(self, key: str) -> Iterator[Record]:
+        return (record for _, record in load_readable(self.store.files(_HISTORY, key)[::-1], Record))
 
     def record(self, record: Record) -> None:
         """A stop that repeats the last one replaces it, or a cron job would write one every minute."""

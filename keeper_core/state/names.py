@@ -12,7 +12,7 @@ from functools import cached_property, lru_cache
 
 from keeper_core.base.secret_masks import mask
 from keeper_core.base.text import one_line, shorten
-from keeper_core.config import Config
+from keeper_core.config import Config, Rules
 from keeper_core.config.keys import is_whole_key
 from keeper_core.gateway.labels import is_label_from, is_named_by_id
 from keeper_core.gateway.scope import global_agent
@@ -59,8 +59,8 @@ class Names:
         short = key.removeprefix(f"agent:{self.default_agent}:")
         return one_line(short.removeprefix("agent:") if short == key else short)
 
-    def learn(self, session: Session, config: Config) -> None:
-        label = self._label_of(session, config)
+    def learn(self, session: Session, rules: Rules) -> None:
+        label = self._label_of(session, rules)
         if self.labels.get(session.key) != label:
             self.relabel(session.key, label)
 
@@ -70,7 +70,9 @@ class Names:
 
     def learn_all(self, sessions: Iterable[Session], config: Config) -> None:
         """Take a whole list of sessions, in place of those that were known."""
-        self.labels = {session.key: self._label_of(session, config) for session in sessions}
+        self.labels = {
+            session.key: self._label_of(session, config.rules_for(session.key)) for session in sessions
+        }
         self._start_over()
 
     def learn_agents(self, default_agent: str, main_key: str) -> None:
@@ -80,8 +82,8 @@ class Names:
     def _start_over(self) -> None:
         self.__dict__.pop("_by_label", None)
 
-    def _label_of(self, session: Session, config: Config) -> str:
-        return _as_name(config.rules_for(session.key).label or self._label_in_openclaw(session))
+    def _label_of(self, session: Session, rules: Rules) -> str:
+        return _as_name(rules.label or self._label_in_openclaw(session))
 
     def _label_in_openclaw(self, session: Session) -> str:
         if session.name == f"{self.main_key}:heartbeat":

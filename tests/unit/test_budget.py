@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import pytest
 
 from keeper_core.base.errors import ConfigError
@@ -7,7 +5,7 @@ from keeper_core.bill.breakdown import month_projected
 from keeper_core.bill.budget import alerts, misses_most, standings
 from keeper_core.bill.ledger import Account
 from keeper_core.bill.recent import Budgeted, RecentSpend, days_before, midnight
-from keeper_core.config import Config, load_config
+from keeper_core.config import Rules, load_config
 from keeper_core.config.schema import BudgetTable
 from keeper_core.gateway.sessions import Session
 from keeper_core.prices.charges import Bill, Spend
@@ -36,7 +34,7 @@ def test_an_hour_that_costs_several_times_the_usual_names_its_cause():
 def test_a_jobs_name_in_an_alert_is_plain_masked_text_that_calls_nobody():
     fake = "sk-" + "ant-api03-" + "a1B2" * 8
     job, names = Session("agent:main:cron:1", label=f"Cron: \x1b[31m@everyone [a](b) `c` {fake}"), Names()
-    names.learn(job, Config(Path("config.toml")))
+    names.learn(job, Rules())
     account = Account(job.key, Spend(), "USD", None, name=names.of(job.key))
     usual = spender("agent:main:main", {HOUR - age: 1.0 for age in range(30)})
     (alert,) = alerts(

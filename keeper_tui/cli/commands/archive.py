@@ -155,9 +155,9 @@ def _list(args: Namespace, store: Store) -> int:
         )
     else:
         unknown = "\n  unclaimed: the first release did not record whose Gateway it came from"
-        names = Names.load(store)
         listed = (
-            _summary(archive, names) + ("" if _is_own(archive, store) else unknown) for archive in archives
+            summary + ("" if _is_own(archive, store) else unknown)
+            for archive, summary in zip(archives, _summaries(archives, store), strict=True)
         )
         say("\n".join(listed) or "No archives yet. A checkpoint or a rollover makes one.")
     return 0
