@@ -108,3 +108,10 @@ def summed(amounts: Iterable[Mapping[str, float]]) -> dict[str, float]:
         for unit, cost in by_unit.items():
             total[unit] = total.get(unit, 0) + cost
     return dict(sorted(total.items()))
+
+
+def gains_and_losses(saved: dict[str, float]) -> tuple[dict[str, float], dict[str, float]]:
+    """Split savings by unit into those that are real, and the sizes of those that are negative."""
+    gained = {unit: amount for unit, amount in saved.items() if amount > 0}
+    lost = {unit: -amount for unit, amount in saved.items() if amount < 0}
+    return gained, lost

@@ -96,7 +96,8 @@ class Chat:
             try:
                 await until_idle(self.keeper, self.key)
                 done = self.keeper.journal.newest(self.key, [_RECORDS[verb]])
-                if done and done.at > asked_at:  # it was asked for twice, and the other has reported
+                if done and done.at > asked_at:  # by a second /keeper, or by a running keeper
+                    await tell(self.keeper, self.key, self.route, "That has just been done.")
                     return
                 result = await self._perform(verb)
             except KeeperError as error:

@@ -284,7 +284,7 @@ async def test_a_rollover_that_is_asked_for_twice_happens_once(scene, keeper_say
         await rollovers.roll_over(keeper, key)
 
     monkeypatch.setattr(answers, "until_idle", the_other_is_quicker)
-    await keeper_says("rollover")
+    assert (await keeper_says("rollover")).endswith("That has just been done.")
     assert len(scene.archives("rollover")) == 1
 
 

@@ -153,3 +153,24 @@ async def test_a_compaction_keeps_its_note_when_a_later_archive_replaces_its_own
     await ui.see("Compaction  ", "Keeps  ", "generation 1, ")
     await ui.press("n")
     await ui.see("[keeper-tui compaction note]")
+
+
+async def test_the_spend_tab_shows_a_rollover_that_has_not_paid_yet(ui):
+    await ui.roll_over()
+    await ui.press("4")
+    await ui.see("; rollovers cost $")
+
+
+async def test_a_read_only_dashboard_pins_nothing_from_the_history(demo, new_app):
+    async with Driver.running(new_app()) as ui:
+        await ui.listed()
+        await ui.roll_over()
+    async with Driver.running(new_app(read_only=True)) as ui:
+        await ui.listed()
+        await ui.press("2")
+        await ui.see("Keeps  ")
+        await ui.press("l")
+        await ui.see("In the note")
+        await ui.press("p")
+        await ui.see("This dashboard is read-only.")
+    assert not demo.config.reloaded().rules_for(BILLING).pins

@@ -4,7 +4,6 @@ import asyncio
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from itertools import takewhile
 from typing import ClassVar
 
@@ -156,7 +155,12 @@ class HistoryTab(Vertical):
         def forget(said: Quote, then: Callable[[], None]) -> None:
             ask_to_forget(self, services, entry.key, said.ids, said.text, then)
 
-        self.app.push_screen(LeftOutScreen(note, partial(services.pin, entry.key), forget))
+        def pin(text: str) -> None:
+            if services.keeper.read_only:
+                raise KeeperError("This dashboard is read-only.")
+            services.pin(entry.key, text)
+
+        self.app.push_screen(LeftOutScreen(note, pin, forget))
 
     @work(group="verifying")
     async def action_verify(self) -> None:

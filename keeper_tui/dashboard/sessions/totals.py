@@ -1,7 +1,7 @@
 """What all sessions have cost lately, and what rolling over has saved."""
 
 from keeper_core.bill.recent import WEEK_DAYS, list_priced
-from keeper_core.prices.rates import moneys, summed
+from keeper_core.prices.rates import gains_and_losses, moneys, summed
 from keeper_tui.dashboard.fleet import Fleet
 from keeper_tui.dashboard.widgets.header import StatusLine
 from keeper_tui.dashboard.widgets.spans import BOLD, GOOD, MUTED, WARNING, Span, content, safe_line
@@ -27,9 +27,10 @@ class SpendLine(StatusLine):
 
         spans = [("Spent ", MUTED), (shown(today) or "nothing", BOLD), (" today, ", MUTED)]
         spans += [(shown(week), BOLD), (f" in {WEEK_DAYS} days", MUTED)]
-        if gained := {unit: amount for unit, amount in saved.items() if amount > 0}:
+        gained, lost = gains_and_losses(saved)
+        if gained:
             spans += [(" · saved about ", MUTED), (shown(gained), GOOD)]
-        if lost := {unit: -amount for unit, amount in saved.items() if amount < 0}:
+        if lost:
             spans += [(" · rollovers cost ", MUTED), (shown(lost), WARNING)]
         if any(spend.has_unknown for spend in counted):
             spans.append((" · some unknown", MUTED))

@@ -19,7 +19,7 @@ from keeper_core.bill.budget import standings
 from keeper_core.bill.ledger import Account
 from keeper_core.bill.recent import days_before, midnight, recent_days
 from keeper_core.prices.charges import Bill, Spend, day_of
-from keeper_core.prices.rates import moneys, summed
+from keeper_core.prices.rates import gains_and_losses, moneys, summed
 from keeper_tui.dashboard.fleet import Fleet, row_name
 from keeper_tui.dashboard.spend.day_chart import DayChart
 from keeper_tui.dashboard.spend.table import Spender, SpenderTable
@@ -32,6 +32,7 @@ from keeper_tui.dashboard.widgets.spans import (
     FAINT,
     GOOD,
     MUTED,
+    WARNING,
     content,
     line,
     safe_line,
@@ -205,26 +206,15 @@ def _totals(total: Spend, bill: Bill, accounts: list[Account], now: float) -> It
             amount(month_projected(bill, now)),
         ),
     )
-    saved = summed({account.unit: account.saved} for account in accounts if account.saved)
-    saved = {unit: amount for unit, amount in saved.items() if amount > 0}
-    yield (
-        f"{recent_days(today)} days",
-        line(
-            *(
-                (
-                    safe_line(total.figure) or "nothing",
-                    BOLD,
-                ),
-                ("; ", MUTED),
-            ),
-            *(
-                f"{total.cached_tokens / (total.prompt_tokens or 1):.0%}",
-                (" of input cached", MUTED),
-            ),
-            *(
-                [("; the keeper saved ", MUTED), (safe_line(moneys(saved, total.list_priced)), GOOD)]
-                if saved
-                else []
-            ),
-        ),
+    gained, lost = gains_and_losses(summed({each.unit: each.saved} for each in accounts if each.saved))
+    spans = line(
+        (safe_line(total.figure) or "nothing", BOLD),
+        ("; ", MUTED),
+        f"{total.cached_tokens / (total.prompt_tokens or 1):.0%}",
+        (" of input cached", MUTED),
     )
+    if gained:
+        spans += line(("; the keeper saved ", MUTED), (safe_line(moneys(gained, total.list_priced)), GOOD))
+    if lost:
+        spans += line(("; rollovers cost ", MUTED), (safe_line(moneys(lost, total.list_priced)), WARNING))
+    yield f"{recent_days(today)} days", spans
